@@ -1,0 +1,41 @@
+"""The one error and the one warning that users meet."""
+
+import difflib
+import inspect
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+
+class InputError(ValueError):
+    """Something that the user gave cannot be used. The message gives the rule, the value and the remedy."""
+
+
+class TailwiseWarning(UserWarning):
+    """The work went ahead, but the result deserves a second look."""
+
+
+def warn(message: str) -> None:
+    """Warn from the first frame outside this package, which is the user's own line."""
+    package, frame, level = str(Path(__file__).parent), inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, TailwiseWarning, stacklevel=level)
+
+
+def choices(given: object, known: Iterable[object], most: int = 40) -> str:
+    """The sentence that follows an unknown name: the likely intent, then what there is."""
+    names = [str(name) for name in known]
+    close = difflib.get_close_matches(str(given), names, n=1)
+    listed = ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    return (f"Did you mean {close[0]!r}? " if close else "") + f"Choose from: {listed}."
+
+
+def offenders(bad: np.ndarray, values: object, state: str) -> str:
+    """Such as '3 rows are negative (first: row 17, -2)'. Rows count from 1, without the header."""
+    first, count = int(np.argmax(bad)), int(bad.sum())
+    value = np.asarray(values)[first]
+    shown = f"{value:g}" if isinstance(value, float | np.number) else repr(str(value)[:60])
+    return f"{count:,} {'row is' if count == 1 else 'rows are'} {state} (first: row {first + 1}, {shown})"

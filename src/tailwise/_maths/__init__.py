@@ -1,0 +1,1 @@
+"""Numerical building blocks on tensors, shared by the losses and the distributions."""

@@ -1,0 +1,65 @@
+"""Quantiles and modes by search, for many rows at once."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+Curve = Callable[[Tensor], Tensor]
+
+
+def bisect_integers(cdf: Curve, q: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """The smallest integer in [low, high] at which `cdf` reaches q."""
+    for _ in range(int((high - low).max()).bit_length()):
+        middle = ((low + high) / 2).floor()
+        reached = cdf(middle) >= q
+        low, high = torch.where(reached, low, torch.minimum(middle + 1, high)), torch.where(reached, middle, high)
+    return high
+
+
+def gallop(cdf: Curve, q: Tensor, guess: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """As `bisect_integers`, at a cost that grows with the guess's error in place of the range."""
+    probe, stride = guess.round().clamp(low, high), 1.0
+    low, high = low.expand_as(probe), high.expand_as(probe)
+    for _ in range(256):
+        reached = cdf(probe) >= q
+        low, high = torch.where(reached, low, torch.minimum(probe + 1, high)), torch.where(reached, probe, high)
+        if not bool((low < high).any()):
+            break
+        middle = ((low + high) / 2).floor()
+        probe = torch.where(reached, torch.maximum(probe - stride, middle), torch.minimum(probe + stride, middle))
+        stride *= 2
+    return high
+
+
+def invert(cdf: Curve, pdf: Curve, q: Tensor, guess: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """Where `cdf` meets q in [low, high]: Newton's method on the logit, bisecting when that strays or stalls."""
+    target, x = q.logit(), guess
+    previous = high - low
+    for _ in range(200):
+        p = cdf(x)
+        miss = target - p.logit()
+        done = (miss.abs() < 1e-11) | (high - low <= 4e-16 * x.abs()) | ((p - q).abs() <= 2e-16 * q)
+        if bool(done.all()):
+            break
+        low, high = torch.where(miss > 0, x, low), torch.where(miss > 0, high, x)
+        step = miss * p * (1 - p) / pdf(x)
+        sound = (x + step >= low) & (x + step <= high) & (step.abs() <= 0.7 * previous) & (x + step != x)
+        moved = torch.where(sound, x + step, (low + high) / 2)
+        x, previous = torch.where(done, x, moved), torch.where(sound, step.abs(), high - low)
+    return x
+
+
+def climb(log_prob: Curve, candidates: Tensor, whole: bool) -> Tensor:
+    """The highest point near the best of each row's sorted candidates, by ever finer grids."""
+    fractions = torch.linspace(0, 1, 9, dtype=candidates.dtype, device=candidates.device)[1:-1]
+    for _ in range(40 if whole else 10):
+        best = candidates.gather(1, log_prob(candidates).argmax(1, keepdim=True))
+        last = candidates.shape[1] - 1
+        low = candidates.gather(1, (torch.searchsorted(candidates, best) - 1).clamp(min=0))
+        high = candidates.gather(1, torch.searchsorted(candidates, best, right=True).clamp(max=last))
+        if whole and bool((high - low <= 2).all() & (best - low <= 1).all() & (high - best <= 1).all()):
+            break
+        candidates = torch.cat([low, low + (best - low) * fractions, best, best + (high - best) * fractions, high], 1)
+        candidates = candidates.round() if whole else candidates
+    return best

@@ -1,0 +1,147 @@
+"""The face that every distribution shows to users: NumPy in and out, a block of rows at a time."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from tailwise.distributions._core import Core
+from tailwise.distributions._parameters import checked
+
+_CELLS_A_BLOCK = 1 << 17  # rows × components × points: about what a core's cache holds
+
+
+class Distribution(Core):
+    """A batch of distributions, usually one for each row of a table.
+
+    Arguments broadcast against `shape` as in SciPy: for n rows, `ppf(0.5)` is (n,) and `ppf([[0.1], [0.9]])` is
+    (2, n). Index it like an array to pick rows. The subclasses are the ones in `tailwise.distributions`.
+    """
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a single distribution has no length")
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Self:
+        rows = np.array(np.arange(math.prod(self.shape)).reshape(self.shape)[key])
+        picked = self._take(torch.from_numpy(rows.ravel()).to(self._device))
+        picked.shape = rows.shape
+        return picked
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(shape={self.shape})"
+
+    @property
+    def discrete(self) -> bool:
+        """Whether all the probability lies on a grid, as a count's does."""
+        return self._grid is not None
+
+    def logpdf(self, y: ArrayLike) -> np.ndarray:
+        """The log density or, at a value that has probability of its own, the log of that probability."""
+        return self._at(y, lambda part, y: part._log_prob(y), -math.inf, -math.inf)
+
+    def pdf(self, y: ArrayLike) -> np.ndarray:
+        return np.exp(self.logpdf(y))
+
+    logpmf = logpdf
+    pmf = pdf
+
+    def cdf(self, y: ArrayLike) -> np.ndarray:
+        """P(Y ≤ y)."""
+        return self._at(y, lambda part, y: part._cdf(y), 0.0, 1.0)
+
+    def sf(self, y: ArrayLike) -> np.ndarray:
+        """P(Y > y)."""
+        return np.exp(self.logsf(y))
+
+    def logsf(self, y: ArrayLike) -> np.ndarray:
+        return self._at(y, lambda part, y: part._log_sf(y), 0.0, -math.inf)
+
+    def crps(self, y: ArrayLike) -> np.ndarray:
+        """The continuous ranked probability score, in the unit of y. Lower is better."""
+        return self._at(y, lambda part, y: part._crps(y), math.inf, math.inf)
+
+    def ppf(self, q: ArrayLike) -> np.ndarray:
+        """The smallest value at which `cdf` reaches q. At 0 and 1, the ends of the support."""
+        levels = checked("q", q, "between 0 and 1")
+        inside = (levels > 0) & (levels < 1)
+        found = self._apply(np.where(inside, levels, 0.5), lambda part, q: part._ppf(q))
+        if inside.all():
+            return found
+        ends = self._apply(levels, lambda part, q: torch.where(q == 0, *part._support()))
+        return np.where(inside, found, ends)[()]
+
+    def interval(self, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """The ends of the central interval that holds at least this share of the probability."""
+        tail = (1 - float(checked("coverage", coverage, "between 0 and 1"))) / 2
+        low, high = self.ppf(np.reshape([tail, 1 - tail], (2,) + (1,) * len(self.shape)))
+        return low, high
+
+    def median(self) -> np.ndarray:
+        return self.ppf(0.5)
+
+    def mean(self) -> np.ndarray:
+        return self._apply(np.zeros(()), lambda part, _: part._moments()[0])
+
+    def var(self) -> np.ndarray:
+        return self._apply(np.zeros(()), lambda part, _: part._moments()[1])
+
+    def std(self) -> np.ndarray:
+        return np.sqrt(self.var())
+
+    def mode(self) -> np.ndarray:
+        return self._apply(np.zeros(()), lambda part, _: part._mode())
+
+    def sample(self, size: int | None = None, random_state: int | np.random.Generator | None = None) -> np.ndarray:
+        """One draw a row or, along a new first axis, `size` of them."""
+        shape = self.shape if size is None else (size, *self.shape)
+        uniform = np.random.default_rng(random_state).random(shape).clip(1e-16)
+        return self._apply(np.asarray(uniform), lambda part, u: part._draw(u))
+
+    def _mean_and_var(self) -> np.ndarray:
+        """Both moments from one pass, as (2, *shape)."""
+        pair = np.zeros((2,) + (1,) * len(self.shape))
+        return self._apply(pair, lambda part, _: torch.cat(part._moments(), 1))
+
+    def _at(
+        self, y: ArrayLike, compute: Callable[[Core, Tensor], Tensor], far_below: float, far_above: float
+    ) -> np.ndarray:
+        points = np.asarray(y, dtype=np.float64)
+        finite = np.isfinite(points)
+        if finite.all():
+            return self._apply(points, compute)
+        limits = np.select([points < 0, points > 0], [far_below, far_above], np.nan)
+        return np.where(finite, self._apply(np.where(finite, points, 0.0), compute), limits)[()]
+
+    def _apply(self, argument: np.ndarray, compute: Callable[[Core, Tensor], Tensor]) -> np.ndarray:
+        """Run `compute` on (rows, points) blocks, and give the result the broadcast shape."""
+        shape = np.broadcast_shapes(argument.shape, self.shape)
+        own = (1,) * (len(shape) - len(self.shape)) + self.shape
+        axes = sorted(range(len(shape)), key=lambda axis: own[axis] == 1)  # the rows' own axes come first
+        arranged = np.broadcast_to(argument, shape).transpose(axes)
+        if arranged.size == 0:
+            return np.empty(shape)
+        result = np.array(arranged, order="C")
+        cells = torch.from_numpy(result.reshape(math.prod(self.shape), -1))
+        with torch.inference_mode():
+            for rows, part in self._blocks(cells.shape[1]):
+                cells[rows] = compute(part, cells[rows].to(self._device)).cpu()
+        return result.transpose(np.argsort(axes))[()]
+
+    def _blocks(self, n_points: int) -> Iterator[tuple[Tensor | slice, Core]]:
+        size = max(1, _CELLS_A_BLOCK // (self._n_components * max(n_points, 48)))
+        if math.prod(self.shape) <= size:
+            yield slice(None), self
+            return
+        if self.discrete:  # a block costs what its widest row does, so like goes with like
+            low, high = self._span()
+            order = (32 * (high - low).log1p()).to(torch.int16).ravel().argsort(stable=True)
+        else:
+            order = torch.arange(math.prod(self.shape), device=self._device)
+        for rows in order.split(size):
+            yield rows.cpu(), self._take(rows)

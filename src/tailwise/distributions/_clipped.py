@@ -1,0 +1,71 @@
+"""Declared bounds."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from tailwise._errors import InputError
+from tailwise.distributions._base import Distribution
+from tailwise.distributions._core import Core
+
+
+class Clipped(Distribution):
+    """`base`, with the probability beyond a bound moved onto it. None leaves a side open."""
+
+    _per_row = ("_base",)
+    _shared = ("_low", "_high")
+
+    def __init__(self, base: Distribution, low: float | None = None, high: float | None = None) -> None:
+        self.shape = base.shape
+        self._set(base, low, high)
+        if not self._low <= self._high:
+            raise InputError(f"the bounds must leave room for a value, but they are {low} and {high}.")
+
+    def _set(self, base: Core, low: float | None, high: float | None) -> None:
+        self._base, self._grid, self._n_components = base, base._grid, base._n_components
+        ends = torch.tensor(
+            [-math.inf if low is None else low, math.inf if high is None else high], dtype=torch.float64
+        )
+        if base._grid is not None:
+            first, last = base._grid.index(ends)
+            ends = base._grid.value(torch.stack([first.ceil(), last.floor()]))
+        self._low, self._high = ends.tolist()
+
+    def _clip(self, y: Tensor) -> Tensor:
+        return y.clamp(self._low, self._high)
+
+    def _support(self) -> tuple[Tensor, Tensor]:
+        low, high = self._base._support()
+        return self._clip(low), self._clip(high)
+
+    def _span(self) -> tuple[Tensor, Tensor]:
+        low, high = self._base._span()
+        return self._clip(low), self._clip(high)
+
+    def _log_prob(self, y: Tensor) -> Tensor:
+        log_prob = self._base._log_prob(y)
+        if bool(((y == self._low) | (y == self._high)).any()):
+            on_top = self._base._log_sf(y)
+            on_top = on_top if self._grid is None else torch.logaddexp(on_top, log_prob)
+            log_prob = torch.where(y == self._high, on_top, log_prob)
+            log_prob = torch.where(y == self._low, self._cdf(y).log(), log_prob)
+        return log_prob.masked_fill(y != self._clip(y), -math.inf)
+
+    def _cdf(self, y: Tensor) -> Tensor:
+        return torch.where(y >= self._high, 1.0, self._base._cdf(y) * (y >= self._low))
+
+    def _log_sf(self, y: Tensor) -> Tensor:
+        return torch.where(y >= self._high, -math.inf, torch.where(y < self._low, 0.0, self._base._log_sf(y)))
+
+    def _ppf(self, q: Tensor) -> Tensor:
+        return self._clip(self._base._ppf(q))
+
+    def _draw(self, uniform: Tensor) -> Tensor:
+        return self._clip(self._base._draw(uniform))
+
+    def _peaks(self) -> Tensor:
+        return self._clip(self._base._peaks())
+
+    def _mode(self) -> Tensor:
+        return self._clip(self._base._mode()) if self._grid is None else super()._mode()

@@ -1,0 +1,92 @@
+"""Efron's Double Poisson, exactly normalised."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Self
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from tailwise._maths import counts
+from tailwise._maths.normaliser import log_mu_for_mean
+from tailwise.distributions._count import REACH, Count
+from tailwise.distributions._double_poisson_sums import LONGEST_TABLE, Series, Table
+from tailwise.distributions._parameters import checked, columns
+
+
+class DoublePoisson(Count):
+    """Counts with a spread of their own: narrower than a Poisson for `gamma` over 1, and wider under 1.
+
+    The mean is near `mu` and the variance near mu / gamma only at large counts. `mean()` and `var()` are exact, and
+    `from_mean` finds the mu that gives a mean.
+    """
+
+    _per_row = ("_log_mu", "_log_gamma", "_low", "_high")
+
+    def __init__(self, mu: ArrayLike, gamma: ArrayLike) -> None:
+        self.shape, tensors = columns(checked("mu", mu, "positive"), checked("gamma", gamma, "positive"))
+        self._set(*(tensor.log() for tensor in tensors))
+
+    @classmethod
+    def from_mean(cls, mean: ArrayLike, gamma: ArrayLike) -> Self:
+        """The Double Poisson with this true mean."""
+        shape, tensors = columns(checked("mean", mean, "positive"), checked("gamma", gamma, "positive"))
+        made = cls._with_mean(*(tensor.log() for tensor in tensors), n_steps=8)
+        made.shape = shape
+        return made
+
+    @classmethod
+    def _with_mean(cls, log_mean: Tensor, log_gamma: Tensor, n_steps: int = 4) -> Self:
+        pieces = zip(log_mean.split(4096), log_gamma.split(4096), strict=True)
+        return cls._of(torch.cat([log_mu_for_mean(*piece, n_steps) for piece in pieces]), log_gamma)
+
+    def _set(self, log_mu: Tensor, log_gamma: Tensor) -> None:
+        self._log_mu, self._log_gamma = log_mu, log_gamma
+        self._low, self._high = counts.deviance_window(log_mu, REACH * (-log_gamma).exp())
+
+    @cached_property
+    def _sums(self) -> list[tuple[Tensor | slice, Table | Series]]:
+        parameters = [getattr(self, name) for name in self._per_row]
+        narrow = (self._high - self._low < LONGEST_TABLE).ravel()
+        n_narrow = int(narrow.sum())
+        if n_narrow in (0, len(narrow)):
+            return [(slice(None), (Table if n_narrow else Series)(*parameters))]
+        return [
+            (narrow, Table(*(parameter[narrow] for parameter in parameters))),
+            (~narrow, Series(*(parameter[~narrow] for parameter in parameters))),
+        ]
+
+    def _ask(self, question: Callable[[Table | Series, Tensor], Tensor], argument: Tensor) -> Tensor:
+        answer = torch.empty_like(argument)
+        for rows, sums in self._sums:
+            answer[rows] = question(sums, argument[rows])
+        return answer
+
+    def _span(self) -> tuple[Tensor, Tensor]:
+        return self._low, self._high
+
+    def _log_mass(self, k: Tensor) -> Tensor:
+        log_z = self._ask(lambda sums, _: sums.log_z, self._log_mu)
+        return (counts.double_poisson_log_kernel(k, self._log_mu, self._log_gamma) - log_z).clamp(max=0)
+
+    def _cumulative(self, k: Tensor) -> Tensor:
+        return self._ask(lambda sums, k: sums.cdf(k), k)
+
+    def _ppf(self, q: Tensor) -> Tensor:
+        return self._ask(lambda sums, q: sums.ppf(q), q)
+
+    def _moments(self) -> tuple[Tensor, Tensor]:
+        both = self._ask(lambda sums, _: sums.moments(), self._log_mu.repeat(1, 2))
+        return both[:, :1], both[:, 1:]
+
+    def _crps(self, y: Tensor) -> Tensor:
+        inside = y.clamp(self._low, self._high)
+        k = inside.floor()
+        score = self._ask(lambda sums, k: sums.crps(k), k) + (y - inside).abs()
+        return score if torch.equal(k, inside) else score + (inside - k) * (2 * self._cumulative(k) - 1)
+
+    def _peaks(self) -> Tensor:
+        # A wide Double Poisson has a second peak at zero.
+        near = (self._log_mu.exp() - 0.5 * (-self._log_gamma).exp()).floor() + self._full(-1, 0, 1, 2)
+        return torch.cat([self._full(0), near.clamp(self._low, self._high)], 1)

@@ -1,0 +1,65 @@
+"""A distribution known by its draws."""
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from tailwise._errors import InputError
+from tailwise.distributions._base import Distribution
+from tailwise.distributions._core import Grid
+from tailwise.distributions._parameters import checked
+
+
+class Empirical(Distribution):
+    """Equal probability on each of `draws`, which run along the last axis. Whole draws make it discrete."""
+
+    _per_row = ("_draws",)
+
+    def __init__(self, draws: ArrayLike) -> None:
+        values = checked("draws", draws, "finite")
+        if values.ndim == 0 or values.shape[-1] == 0:
+            raise InputError(f"draws must have at least one entry on the last axis, but its shape is {values.shape}.")
+        self.shape = values.shape[:-1]
+        self._set(torch.from_numpy(np.sort(values.reshape(-1, values.shape[-1]))))
+
+    def _set(self, ordered: Tensor) -> None:
+        self._draws, self._grid = ordered, None if bool(ordered.frac().any()) else Grid()
+        self._n_components = 1 + ordered.shape[1] // 48
+
+    def _rank(self, y: Tensor, right: bool) -> Tensor:
+        return torch.searchsorted(self._draws, y.contiguous(), right=right)
+
+    def _span(self) -> tuple[Tensor, Tensor]:
+        return self._draws[:, :1], self._draws[:, -1:]
+
+    _support = _span
+
+    def _log_prob(self, y: Tensor) -> Tensor:
+        return (self._cdf(y) - self._below(y)).log()
+
+    def _cdf(self, y: Tensor) -> Tensor:
+        return self._rank(y, right=True).to(y.dtype) / self._draws.shape[1]
+
+    def _ppf(self, q: Tensor) -> Tensor:
+        return self._draws.gather(1, (q * self._draws.shape[1] - 1e-9).floor().clamp(min=0).long())
+
+    def _moments(self) -> tuple[Tensor, Tensor]:
+        return self._draws.mean(1, keepdim=True), self._draws.var(1, correction=0, keepdim=True)
+
+    def _distance(self, y: Tensor, power: int) -> Tensor:
+        size, centre = self._draws.shape[1], self._draws[:, :1]
+        draws, rank = self._draws - centre, self._rank(y, right=True)
+        running = torch.nn.functional.pad(draws.cumsum(1), (1, 0))
+        deviation = ((y - centre) * (2 * rank - size) + running[:, -1:] - 2 * running.gather(1, rank)) / size
+        if power == 1:
+            return deviation
+        order = torch.arange(1 - size, size, 2, dtype=y.dtype, device=y.device)
+        return deviation - (draws * order).sum(1, keepdim=True) / size**2
+
+    def _mode(self) -> Tensor:
+        if self._grid is not None:
+            return self._draws.gather(1, self._log_prob(self._draws).argmax(1, keepdim=True))
+        half = self._draws.shape[1] // 20  # the middle of the shortest run that holds a tenth of the draws
+        widths = self._draws[:, 2 * half :] - self._draws[:, : self._draws.shape[1] - 2 * half]
+        return self._draws.gather(1, widths.argmin(1, keepdim=True) + half)

@@ -1,0 +1,144 @@
+"""The symmetric continuous families."""
+
+import math
+from abc import abstractmethod
+from typing import ClassVar
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from tailwise._maths.counts import LOG_TWO_PI
+from tailwise.distributions._base import Distribution
+from tailwise.distributions._parameters import checked, columns
+
+
+class LocationScale(Distribution):
+    """A standard shape, moved to `loc` and stretched by `scale`."""
+
+    _per_row = ("_loc", "_scale")
+    _standard_var: ClassVar[float]
+
+    def __init__(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> None:
+        self.shape, tensors = columns(checked("loc", loc, "finite"), checked("scale", scale, "positive"))
+        self._set(*tensors)
+
+    def _set(self, loc: Tensor, scale: Tensor) -> None:
+        self._loc, self._scale = loc, scale
+
+    @staticmethod
+    @abstractmethod
+    def _standard_log_pdf(z: Tensor) -> Tensor: ...
+
+    @staticmethod
+    @abstractmethod
+    def _standard_log_cdf(z: Tensor) -> Tensor: ...
+
+    @staticmethod
+    @abstractmethod
+    def _standard_ppf(q: Tensor) -> Tensor: ...
+
+    @staticmethod
+    @abstractmethod
+    def _standard_crps(z: Tensor) -> Tensor: ...
+
+    def _z(self, y: Tensor) -> Tensor:
+        return (y - self._loc) / self._scale
+
+    def _log_prob(self, y: Tensor) -> Tensor:
+        return self._standard_log_pdf(self._z(y)) - self._scale.log()
+
+    def _cdf(self, y: Tensor) -> Tensor:
+        return self._standard_log_cdf(self._z(y)).exp()
+
+    def _log_sf(self, y: Tensor) -> Tensor:
+        return self._standard_log_cdf(-self._z(y))
+
+    def _ppf(self, q: Tensor) -> Tensor:
+        return self._loc + self._scale * self._standard_ppf(q)
+
+    def _crps(self, y: Tensor) -> Tensor:
+        return self._scale * self._standard_crps(self._z(y))
+
+    def _moments(self) -> tuple[Tensor, Tensor]:
+        return self._loc, self._standard_var * self._scale.square()
+
+    def _mode(self) -> Tensor:
+        return self._loc
+
+
+class Normal(LocationScale):
+    """The Gaussian with mean `loc` and standard deviation `scale`."""
+
+    _standard_var = 1.0
+
+    @staticmethod
+    def _standard_log_pdf(z: Tensor) -> Tensor:
+        return -0.5 * (z * z + LOG_TWO_PI)
+
+    @staticmethod
+    def _standard_log_cdf(z: Tensor) -> Tensor:
+        return torch.special.log_ndtr(z)
+
+    @staticmethod
+    def _standard_ppf(q: Tensor) -> Tensor:
+        return torch.special.ndtri(q)
+
+    @staticmethod
+    def _standard_crps(z: Tensor) -> Tensor:
+        return z * torch.erf(z / math.sqrt(2)) + 2 * Normal._standard_log_pdf(z).exp() - 1 / math.sqrt(math.pi)
+
+    def _cdf(self, y: Tensor) -> Tensor:
+        return torch.erfc(self._z(y) / -math.sqrt(2)) / 2
+
+
+class Laplace(LocationScale):
+    """The Laplace with median `loc` and mean absolute deviation `scale`."""
+
+    _standard_var = 2.0
+
+    @staticmethod
+    def _standard_log_pdf(z: Tensor) -> Tensor:
+        return -z.abs() - math.log(2)
+
+    @staticmethod
+    def _standard_log_cdf(z: Tensor) -> Tensor:
+        return torch.where(z < 0, z - math.log(2), torch.log1p(-(-z.clamp(min=0)).exp() / 2))
+
+    @staticmethod
+    def _standard_ppf(q: Tensor) -> Tensor:
+        return torch.where(q < 0.5, (2 * q).log(), -(2 - 2 * q).log())
+
+    @staticmethod
+    def _standard_crps(z: Tensor) -> Tensor:
+        return z.abs() + (-z.abs()).exp() - 0.75
+
+
+class Logistic(LocationScale):
+    """The logistic with mean `loc` and standard deviation `scale` × π/√3."""
+
+    _standard_var = math.pi**2 / 3
+
+    @staticmethod
+    def _standard_log_pdf(z: Tensor) -> Tensor:
+        return 2 * logsigmoid(z) - z
+
+    @staticmethod
+    def _standard_log_cdf(z: Tensor) -> Tensor:
+        return logsigmoid(z)
+
+    @staticmethod
+    def _standard_ppf(q: Tensor) -> Tensor:
+        return q.logit()
+
+    @staticmethod
+    def _standard_crps(z: Tensor) -> Tensor:
+        return z - 2 * logsigmoid(z) - 1
+
+    def _cdf(self, y: Tensor) -> Tensor:
+        return self._z(y).sigmoid_()
+
+    def _pdf(self, y: Tensor) -> Tensor:
+        p = self._cdf(y)
+        return p * (1 - p) / self._scale

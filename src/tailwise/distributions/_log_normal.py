@@ -1,0 +1,49 @@
+"""The log-normal, for positive amounts."""
+
+import math
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from tailwise.distributions._base import Distribution
+from tailwise.distributions._location_scale import Normal
+from tailwise.distributions._parameters import checked, columns
+
+
+class LogNormal(Distribution):
+    """A value whose log is Gaussian, with mean `mu` and standard deviation `sigma`."""
+
+    _per_row = ("_logs",)
+
+    def __init__(self, mu: ArrayLike = 0.0, sigma: ArrayLike = 1.0) -> None:
+        self.shape, tensors = columns(checked("mu", mu, "finite"), checked("sigma", sigma, "positive"))
+        self._set(*tensors)
+
+    def _set(self, mu: Tensor, sigma: Tensor) -> None:
+        self._logs = Normal._of(mu, sigma)
+
+    def _support(self) -> tuple[Tensor, Tensor]:
+        return self._full(0.0), self._full(math.inf)
+
+    def _log_prob(self, y: Tensor) -> Tensor:
+        log_y = y.clamp(min=0).log()
+        return torch.where(y > 0, self._logs._log_prob(log_y) - log_y, -math.inf)
+
+    def _cdf(self, y: Tensor) -> Tensor:
+        return self._logs._cdf(y.clamp(min=0).log())
+
+    def _log_sf(self, y: Tensor) -> Tensor:
+        return self._logs._log_sf(y.clamp(min=0).log())
+
+    def _ppf(self, q: Tensor) -> Tensor:
+        return self._logs._ppf(q).exp()
+
+    def _moments(self) -> tuple[Tensor, Tensor]:
+        mu, var = self._logs._moments()
+        mean = (mu + var / 2).exp()
+        return mean, mean.square() * var.expm1()
+
+    def _mode(self) -> Tensor:
+        mu, var = self._logs._moments()
+        return (mu - var).exp()

@@ -1,0 +1,34 @@
+"""Checking and broadcasting the parameters that users give to a distribution."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from tailwise._errors import InputError
+
+Rule = Literal["finite", "positive", "zero or positive", "between 0 and 1"]
+
+_RULES: dict[Rule, Callable[[np.ndarray], np.ndarray]] = {
+    "finite": np.isfinite,
+    "positive": lambda value: value > 0,
+    "zero or positive": lambda value: value >= 0,
+    "between 0 and 1": lambda value: (value >= 0) & (value <= 1),
+}
+
+
+def checked(name: str, value: ArrayLike, rule: Rule) -> np.ndarray:
+    array = np.asarray(value, dtype=np.float64)
+    good = np.isfinite(array) & _RULES[rule](array)
+    if not good.all():
+        raise InputError(f"{name} must be {rule}, but it holds {array[~good].flat[0]:g}.")
+    return array
+
+
+def columns(*arrays: np.ndarray) -> tuple[tuple[int, ...], list[Tensor]]:
+    """The arrays' common shape, and a copy of each as an (n, 1) tensor."""
+    spread = np.broadcast_arrays(*arrays)
+    return spread[0].shape, [torch.from_numpy(array.flatten()[:, None]) for array in spread]

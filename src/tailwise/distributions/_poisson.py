@@ -1,0 +1,77 @@
+"""The Poisson, and the negative binomial that it is a limit of."""
+
+import torch
+from numpy.typing import ArrayLike
+from scipy import special
+from torch import Tensor
+
+from tailwise._maths import counts
+from tailwise.distributions._count import REACH, Count
+from tailwise.distributions._parameters import checked, columns
+
+_TINY = 1e-300
+_LEAST_DISPERSION = 1e-12
+
+
+class Poisson(Count):
+    """Counts with mean and variance `mu`."""
+
+    _per_row = ("_mu",)
+
+    def __init__(self, mu: ArrayLike) -> None:
+        self.shape, tensors = columns(checked("mu", mu, "zero or positive"))
+        self._set(*tensors)
+
+    def _set(self, mu: Tensor) -> None:
+        self._mu = mu.clamp(min=_TINY)
+
+    def _span(self) -> tuple[Tensor, Tensor]:
+        return counts.deviance_window(self._mu.log(), self._full(REACH))
+
+    def _log_mass(self, k: Tensor) -> Tensor:
+        return counts.poisson_log_mass(k, self._mu.log())
+
+    def _cumulative(self, k: Tensor) -> Tensor:
+        return torch.special.gammaincc(k + 1, self._mu)
+
+    def _moments(self) -> tuple[Tensor, Tensor]:
+        return self._mu, self._mu
+
+    def _mode(self) -> Tensor:
+        return self._mu.floor()
+
+
+class NegativeBinomial(Count):
+    """Counts with mean `mu` and variance mu + dispersion × mu². SciPy's size is 1 / dispersion."""
+
+    _per_row = ("_mu", "_dispersion")
+
+    def __init__(self, mu: ArrayLike, dispersion: ArrayLike) -> None:
+        self.shape, tensors = columns(
+            checked("mu", mu, "zero or positive"), checked("dispersion", dispersion, "zero or positive")
+        )
+        self._set(*tensors)
+
+    def _set(self, mu: Tensor, dispersion: Tensor) -> None:
+        self._mu, self._dispersion = mu.clamp(min=_TINY), dispersion.clamp(min=_LEAST_DISPERSION)
+
+    def _span(self) -> tuple[Tensor, Tensor]:
+        # It is a Poisson whose rate is gamma-distributed: bound the rate, then the count at that rate.
+        excess = REACH * self._dispersion
+        least, most = self._mu * (1 - (2 * excess).sqrt()), self._mu * (1 + (2 * excess).sqrt() + excess)
+        return Poisson._of(least)._span()[0], Poisson._of(most)._span()[1]
+
+    def _log_mass(self, k: Tensor) -> Tensor:
+        return counts.negative_binomial_log_mass(k, self._mu.log(), self._dispersion.log())
+
+    def _cumulative(self, k: Tensor) -> Tensor:
+        odds = self._dispersion * self._mu
+        # PyTorch has no incomplete beta function.
+        arguments = (part.cpu().numpy() for part in (k + 1, 1 / self._dispersion, odds / (1 + odds)))
+        return 1 - torch.from_numpy(special.betainc(*arguments)).to(k.device)
+
+    def _moments(self) -> tuple[Tensor, Tensor]:
+        return self._mu, self._mu + self._dispersion * self._mu.square()
+
+    def _mode(self) -> Tensor:
+        return (self._mu * (1 - self._dispersion)).floor().clamp(min=0)

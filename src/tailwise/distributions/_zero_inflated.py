@@ -1,0 +1,64 @@
+"""Extra probability at zero."""
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from tailwise._errors import InputError
+from tailwise.distributions._base import Distribution
+from tailwise.distributions._core import Core, Grid
+from tailwise.distributions._mixture import broadcast
+from tailwise.distributions._parameters import checked
+
+
+class ZeroInflated(Distribution):
+    """Zero with probability `zero`, and otherwise a draw from `base`, which is a count or a positive amount."""
+
+    _per_row = ("_zero", "_base")
+
+    def __init__(self, base: Distribution, zero: ArrayLike) -> None:
+        if base._grid not in (None, Grid()) or bool((base._support()[0] < 0).any()):
+            raise InputError(f"base must be a count or a positive amount, but it is {base!r}.")
+        share = checked("zero", zero, "between 0 and 1")
+        self.shape = np.broadcast_shapes(base.shape, share.shape)
+        column = torch.tensor(np.broadcast_to(share, self.shape).reshape(-1, 1), device=base._device)
+        self._set(broadcast(base, self.shape), column)
+
+    def _set(self, base: Core, zero: Tensor) -> None:
+        self._base, self._zero, self._grid, self._n_components = base, zero, base._grid, base._n_components
+
+    def _support(self) -> tuple[Tensor, Tensor]:
+        return self._full(0.0), self._base._support()[1]
+
+    def _span(self) -> tuple[Tensor, Tensor]:
+        return self._full(0.0), self._base._span()[1]
+
+    def _log_prob(self, y: Tensor) -> Tensor:
+        at_zero = (self._zero + (1 - self._zero) * self._base._cdf(self._full(0.0))).log()
+        return torch.where(y == 0, at_zero, torch.log1p(-self._zero) + self._base._log_prob(y))
+
+    def _cdf(self, y: Tensor) -> Tensor:
+        return self._zero * (y >= 0) + (1 - self._zero) * self._base._cdf(y)
+
+    def _log_sf(self, y: Tensor) -> Tensor:
+        return torch.where(y < 0, 0.0, torch.log1p(-self._zero) + self._base._log_sf(y))
+
+    def _rest(self, q: Tensor) -> Tensor:
+        return torch.where(q > self._zero, (q - self._zero) / (1 - self._zero), 0.5).clamp(1e-300, 1 - 1e-16)
+
+    def _ppf(self, q: Tensor) -> Tensor:
+        return self._base._ppf(self._rest(q)) * (q > self._zero)
+
+    def _draw(self, uniform: Tensor) -> Tensor:
+        return self._base._draw(self._rest(uniform)) * (uniform > self._zero)
+
+    def _moments(self) -> tuple[Tensor, Tensor]:
+        mean, var = self._base._moments()
+        return (1 - self._zero) * mean, (1 - self._zero) * (var + self._zero * mean * mean)
+
+    def _mode(self) -> Tensor:
+        peak = self._base._mode()
+        if self._grid is None:  # a density and a probability do not compare: the likelier part decides
+            return peak * (self._zero < 0.5)
+        return peak * (self._log_prob(peak) > self._log_prob(self._full(0.0)))
