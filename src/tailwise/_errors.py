@@ -3,10 +3,14 @@
 import difflib
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
+
+_PLACES: ContextVar[np.ndarray | None] = ContextVar("places", default=None)
 
 
 class InputError(ValueError):
@@ -33,9 +37,26 @@ def choices(given: object, known: Iterable[object], most: int = 40) -> str:
     return (f"Did you mean {close[0]!r}? " if close else "") + f"Choose from: {listed}."
 
 
+@contextmanager
+def numbered(places: np.ndarray) -> Iterator[None]:
+    """The block sees only these rows of a table. Its messages still number them as the user does."""
+    outer = _PLACES.get()
+    token = _PLACES.set(places if outer is None else outer[places])
+    try:
+        yield
+    finally:
+        _PLACES.reset(token)
+
+
+def row_number(place: int) -> int:
+    """Rows count from 1, without the header."""
+    places = _PLACES.get()
+    return 1 + (place if places is None or place >= len(places) else int(places[place]))
+
+
 def offenders(bad: np.ndarray, values: object, state: str) -> str:
-    """Such as '3 rows are negative (first: row 17, -2)'. Rows count from 1, without the header."""
+    """Such as '3 rows are negative (first: row 17, -2)'."""
     first, count = int(np.argmax(bad)), int(bad.sum())
     value = np.asarray(values)[first]
     shown = f"{value:g}" if isinstance(value, float | np.number) else repr(str(value)[:60])
-    return f"{count:,} {'row is' if count == 1 else 'rows are'} {state} (first: row {first + 1}, {shown})"
+    return f"{count:,} {'row is' if count == 1 else 'rows are'} {state} (first: row {row_number(first)}, {shown})"

@@ -91,10 +91,13 @@ def log_normaliser(log_mu: Tensor, log_gamma: Tensor) -> Tensor:
     return _LogNormaliser.apply(log_mu.reshape(-1), log_gamma.reshape(-1)).view(log_mu.shape)
 
 
+def rough_log_mu(log_mean: Tensor, log_gamma: Tensor) -> Tensor:
+    """A closed form that is exact as the mean tends to 0, where P(1)/P(0) is the mean, and as it grows, where μ is."""
+    return log_mean - (-log_gamma).expm1() * torch.nn.functional.softplus(-1 - log_mean)
+
+
 def _first_guess(log_mean: Tensor, log_gamma: Tensor) -> Tensor:
-    mean, gamma = log_mean.exp(), log_gamma.exp()
-    # Exact as the mean tends to 0, where P(1)/P(0) is the mean, and as it grows, where μ is.
-    smooth = log_mean - (1 / gamma - 1) * torch.nn.functional.softplus(-1 - log_mean)
+    mean, gamma, smooth = log_mean.exp(), log_gamma.exp(), rough_log_mu(log_mean, log_gamma)
     # With a variance well under 1 the mean climbs a staircase in μ. Solve it on the three nearest counts.
     k = mean.round().clamp(min=1)
     below, at, above = (log_base(y) - gamma * deviance(y, k.log()) for y in (k - 1, k, k + 1))

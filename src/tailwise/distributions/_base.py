@@ -103,6 +103,10 @@ class Distribution(Core):
         uniform = np.random.default_rng(random_state).random(shape).clip(1e-16)
         return self._apply(np.asarray(uniform), lambda part, u: part._draw(u))
 
+    def _deviation(self, y: ArrayLike) -> np.ndarray:
+        """E|Y − y|."""
+        return self._at(y, lambda part, y: part._distance(y, 1), math.inf, math.inf)
+
     def _mean_and_var(self) -> np.ndarray:
         """Both moments from one pass, as (2, *shape)."""
         pair = np.zeros((2,) + (1,) * len(self.shape))

@@ -6,7 +6,8 @@ Everything here is float64 tensors on one device. Parameters are (n, 1), and arg
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -17,7 +18,8 @@ TAIL = 1e-12
 """The probability that may lie beyond either end of a span."""
 
 
-class Grid(NamedTuple):
+@dataclass(frozen=True)
+class Grid:
     """The values origin + step × k, for whole k."""
 
     origin: float = 0.0
@@ -25,13 +27,13 @@ class Grid(NamedTuple):
 
     def index(self, y: Tensor) -> Tensor:
         """Whole for a value on the grid, though its last digits be off."""
-        if self == (0, 1):
+        if self == Grid():
             return y
         index = (y - self.origin) / self.step
         return torch.where((index - index.round()).abs() < 1e-6, index.round(), index)
 
     def value(self, index: Tensor) -> Tensor:
-        if self == (0, 1):
+        if self == Grid():
             return index
         # 3 × 0.1 is not 0.3, and an interval's end must equal the label that it names.
         return (self.origin + self.step * index).round(decimals=9 - math.floor(math.log10(self.step)))
@@ -48,9 +50,15 @@ class Core(ABC):
     @classmethod
     def _of(cls, *arguments: Any) -> Self:
         """Build from tensors that are known to be valid: the arguments of `_set`."""
+        made = cls._bare(*arguments)
+        made.shape = (made._n_rows,)
+        return made
+
+    @classmethod
+    def _bare(cls, *arguments: Any) -> Self:
+        """For a loss: parameters of any shape and dtype, on which only the elementwise formulas may be used."""
         made = cls.__new__(cls)
         made._set(*arguments)
-        made.shape = (made._n_rows,)
         return made
 
     @abstractmethod
@@ -112,6 +120,10 @@ class Core(ABC):
         if self._grid is None:
             return self._cdf(y.nextafter(y.new_tensor(-math.inf)))
         return self._cdf(self._grid.value(self._grid.index(y).ceil() - 1))
+
+    def _bracket(self, q: Tensor) -> Tensor:
+        """Quick bounds on the quantiles and a guess at them, as (n, 3k): lower bounds, guesses, upper bounds."""
+        return self._ppf(q).repeat(1, 3)
 
     def _draw(self, uniform: Tensor) -> Tensor:
         return self._ppf(uniform)

@@ -32,7 +32,7 @@ class DoublePoisson(Count):
     def from_mean(cls, mean: ArrayLike, gamma: ArrayLike) -> Self:
         """The Double Poisson with this true mean."""
         shape, tensors = columns(checked("mean", mean, "positive"), checked("gamma", gamma, "positive"))
-        made = cls._with_mean(*(tensor.log() for tensor in tensors), n_steps=8)
+        made = cls._with_mean(tensors[0].log(), tensors[1].log(), n_steps=8)
         made.shape = shape
         return made
 

@@ -1,5 +1,7 @@
 """A distribution known by its draws."""
 
+from typing import ClassVar
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -14,7 +16,7 @@ from tailwise.distributions._parameters import checked
 class Empirical(Distribution):
     """Equal probability on each of `draws`, which run along the last axis. Whole draws make it discrete."""
 
-    _per_row = ("_draws",)
+    _per_row: ClassVar[tuple[str, ...]] = ("_draws",)
 
     def __init__(self, draws: ArrayLike) -> None:
         values = checked("draws", draws, "finite")

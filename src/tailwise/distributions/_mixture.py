@@ -81,15 +81,18 @@ class Mixture(Distribution):
     def _log_sf(self, y: Tensor) -> Tensor:
         return self._log_average(self._each(lambda part, y: part._log_sf(y), y)).clamp(max=0)
 
+    def _bracket(self, q: Tensor) -> Tensor:
+        lows, guesses, highs = self._each(lambda part, q: part._bracket(q), q).chunk(3, 2)
+        return torch.cat([self._hull(lows)[0], self._average(guesses), self._hull(highs)[1]], 1)
+
     def _ppf(self, q: Tensor) -> Tensor:
-        quantiles = self._each(lambda part, q: part._ppf(q), q)
-        low, high = self._hull(quantiles)
+        low, guess, high = self._bracket(q).chunk(3, 1)
         if (grid := self._grid) is not None:
             return grid.value(
                 search.bisect_integers(lambda k: self._cdf(grid.value(k)), q, grid.index(low), grid.index(high))
             )
         high = torch.where(self._cdf(low) >= q, low, high)  # a search would only come near a point mass
-        return search.invert(self._cdf, self._pdf, q, self._average(quantiles).clamp(low, high), low, high)
+        return search.invert(self._cdf, self._pdf, q, guess.clamp(low, high), low, high)
 
     def _draw(self, uniform: Tensor) -> Tensor:
         # One number serves twice: it picks the component, and its place within that share is uniform again.

@@ -1,0 +1,3 @@
+from tailwise._cli import main
+
+main()

@@ -1,0 +1,36 @@
+"""The command line: a thin shell over the estimators. Nothing heavy is imported until a command runs."""
+
+import os
+import signal
+import sys
+import warnings
+
+from tailwise._cli.app import app
+from tailwise._errors import InputError, TailwiseWarning
+
+
+def main() -> None:
+    shown: set[str] = set()
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            print(f"warning: {message}", file=sys.stderr)
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that a half-written file is removed
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", TailwiseWarning)
+        warnings.showwarning = show
+        try:
+            app(prog_name="tailwise")
+        except InputError as mistake:
+            _stop(str(mistake), 2)
+        except MemoryError:
+            _stop("there is not enough memory for this table.", 1)
+        except OSError as fault:
+            _stop(f"{os.strerror(fault.errno) if fault.errno else fault}. Any earlier output is as it was.", 1)
+
+
+def _stop(message: str, status: int) -> None:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(status)

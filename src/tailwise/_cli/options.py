@@ -1,0 +1,88 @@
+"""The flags that several commands share, each declared once."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+Table = Annotated[Path, Argument(help="CSV, TSV, JSON Lines, xlsx, Parquet, or a folder of Parquet files.")]
+ModelFile = Annotated[Path, Argument(help="A model from `tailwise fit`.")]
+Json = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
+Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a report that works offline.")]
+Point = Annotated[
+    Literal["mean", "median", "mode", "vote"] | None,
+    Option(help="The single prediction. By default, the method's own."),
+]
+RareFocus = Annotated[
+    float | None, Option(metavar="P", help="From 0 to 1: predict a median that leans towards rare values.")
+]
+
+
+def _flag(panel: str, text: str, metavar: str | None = None, *names: str) -> Any:
+    return Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
+
+
+_file = functools.partial(_flag, "Reading files")
+_columns = functools.partial(_flag, "Columns")
+_model = functools.partial(_flag, "Model")
+_machine = functools.partial(_flag, "Machine")
+
+
+@dataclass(frozen=True)
+class Reading:
+    decimal: Annotated[Literal["point", "comma"] | None, _file("The decimal mark, if the values leave it open.")] = None
+    dates: Annotated[Literal["day-first", "month-first"] | None, _file("How to read 03/04/2024.")] = None
+    missing: Annotated[list[str] | None, _file("One more spelling of a missing value, such as -999.", "WORD")] = None
+    encoding: Annotated[str | None, _file("For text not in UTF-8, UTF-16 or Windows-1252.", "NAME")] = None
+    sheet: Annotated[str | None, _file("The sheet of a workbook.", "NAME")] = None
+
+
+@dataclass(frozen=True)
+class Machine:
+    threads: Annotated[int | None, _machine("By default, one for each core.", "N")] = None
+    device: Annotated[str, _machine("auto, cpu, cuda, cuda:1 and so on.", "NAME")] = "auto"
+    quiet: Annotated[bool, _machine("Show no progress.", None, "--quiet")] = False
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"n_threads": self.threads, "device": self.device, "verbose": not self.quiet}
+
+
+@dataclass(frozen=True)
+class Learning:
+    target: Annotated[str, Option(metavar="COL", help="The column to predict.")]
+    kind: Annotated[Literal["count", "continuous"] | None, _model("By default, inferred from the target.")] = None
+    members: Annotated[int, _model("The size of the ensemble.", "N")] = 5
+    effort: Annotated[Literal["low", "medium", "high"], _model("Trades time for quality.")] = "medium"
+    bounds: Annotated[str | None, _model("What the target can be, such as 1,5 or 0, for no top.", "LOW,HIGH")] = None
+    valid: Annotated[Path | None, _model("Rows to stop and calibrate on. Every row of TABLE then trains.", "TABLE")] = (
+        None
+    )
+    seed: Annotated[int, _model("One seed gives one fit on a CPU.", "N")] = 0
+    exposure: Annotated[str | None, _columns("What the mean is proportional to, such as years insured.", "COL")] = None
+    weight: Annotated[str | None, _columns("How much each row counts.", "COL")] = None
+    group: Annotated[str | None, _columns("Marks related rows, which are held out together.", "COL")] = None
+    drop: Annotated[list[str] | None, _columns("A column to ignore. Repeat it for more.", "COL")] = None
+    category: Annotated[list[str] | None, _columns("A column of codes that look like numbers.", "COL")] = None
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Spread each dataclass among the command's parameters into flags, and gather them again for the call."""
+    parameters = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {p.name: p.annotation for p in parameters if dataclasses.is_dataclass(p.annotation)}
+    flags = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    spread = [flag for p in parameters for flag in (flags[p.name].values() if p.name in flags else [p])]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        gathered = {name: group(**{flag: given.pop(flag) for flag in flags[name]}) for name, group in groups.items()}
+        command(**gathered, **given)
+
+    run.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in spread])  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in spread}
+    return run

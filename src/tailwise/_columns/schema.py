@@ -1,0 +1,128 @@
+"""The feature columns of a table, and the columns with a role."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import column_or_1d
+
+from tailwise._columns import numbers
+from tailwise._columns.column import Column, infer
+from tailwise._columns.frame import find
+from tailwise._columns.hints import Decimal, Hints, hints_of
+from tailwise._columns.text import as_text
+from tailwise._errors import InputError, offenders, warn
+from tailwise._saving.codec import saved
+
+EXPOSURE = "the model's exposure"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table's typed values."""
+
+    n: int
+    values: dict[str, np.ndarray]
+    exposure: np.ndarray | None
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
+        n = len(range(self.n)[rows]) if isinstance(rows, slice) else len(np.arange(self.n)[rows])
+        exposure = None if self.exposure is None else self.exposure[rows]
+        return Rows(n, {name: values[rows] for name, values in self.values.items()}, exposure)
+
+    def __add__(self, other: "Rows") -> "Rows":
+        values = {name: np.concatenate([values, other.values[name]]) for name, values in self.values.items()}
+        both = None if self.exposure is None or other.exposure is None else np.append(self.exposure, other.exposure)
+        return Rows(self.n + other.n, values, both)
+
+
+@saved("schema")
+@dataclass(frozen=True)
+class Schema:
+    columns: list[Column]
+    exposure: str | None
+    names: list[str]
+    """Every column of the training table, in order."""
+    named: bool
+    """Whether those names were the user's own."""
+    missing: list[str]
+
+    @classmethod
+    def infer(
+        cls, frame: pd.DataFrame, named: bool, exposure: str | None, categories: Collection[str]
+    ) -> tuple[Self, Rows]:
+        hints, mark = hints_of(frame), usual_mark(frame)
+        exposure = None if exposure is None else find(frame, [exposure], "named as the exposure")[0]
+        categories = find(frame, categories, "named as a category")
+        found = [infer(name, frame[name], hints, mark, name in categories) for name in frame if name != exposure]
+        schema = cls([column for column, _ in found], exposure, list(frame.columns), named, list(hints.missing))
+        values = {column.name: _finite(column.name, read) for column, read in found if column.kind != "unused"}
+        return schema, Rows(len(frame), values, schema._exposure(frame, hints))
+
+    @property
+    def used(self) -> list[Column]:
+        return [column for column in self.columns if column.kind != "unused"]
+
+    def hints(self, frame: pd.DataFrame | pd.Series) -> Hints:
+        given = hints_of(frame)
+        return given._replace(missing=(*given.missing, *self.missing))
+
+    def read(self, frame: pd.DataFrame) -> Rows:
+        hints, mark = self.hints(frame), usual_mark(frame)
+        spellings = find(frame, [column.name for column in self.used], "a feature of the model")
+        values = {
+            column.name: _finite(column.name, column.marked(mark).read(frame[spelling], hints))
+            for column, spelling in zip(self.used, spellings, strict=True)
+        }
+        return Rows(len(frame), values, self._exposure(frame, hints))
+
+    def _exposure(self, frame: pd.DataFrame, hints: Hints) -> np.ndarray | None:
+        if self.exposure is None:
+            return None
+        given = frame[find(frame, [self.exposure], EXPOSURE)[0]]
+        values = Column(self.exposure, "number", decimal=usual_mark(frame)).read(given, hints)
+        if (bad := ~((values > 0) & (values < np.inf))).any():
+            raise InputError(
+                f"exposure column {self.exposure!r} must be positive, but {offenders(bad, values, 'not')}. "
+                "Mend or remove those rows."
+            )
+        return values
+
+
+def usual_mark(frame: pd.DataFrame) -> Decimal | None:
+    """The decimal mark of a table of text, if its columns of numbers show one and agree."""
+    shown = set()
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.StringDtype):
+            matches = numbers.fits(as_text(frame[name].iloc[:500]))
+            if (matches["point"] | matches["comma"]).mean() > 0.5:
+                shown.add(numbers.settled_mark(matches))
+    shown.discard(None)
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _finite(name: str, values: np.ndarray) -> np.ndarray:
+    if (endless := np.abs(values) > 1e150).any():  # beyond that, a square overflows
+        warn(f"in column {name!r}, {offenders(endless, values, 'infinite')}. They are read as missing.")
+        return np.where(endless, np.nan, values)
+    return values
+
+
+def as_series(values: Any, name: str, n_rows: int) -> pd.Series:
+    """One value for each row, taken by position. A Series keeps its own name."""
+    if not isinstance(values, pd.Series):
+        array = np.asarray(values)
+        if array.ndim != 1 and array.shape[1:] != (1,):
+            raise InputError(
+                f"{name} should be a 1d array, with one value for each row, but its shape is {array.shape}."
+            )
+        values = pd.Series(column_or_1d(array, warn=name == "y"), name=getattr(values, "name", None) or None)
+    if len(values) != n_rows:
+        raise InputError(f"X has {n_rows:,} rows but {name} has {len(values):,}: inconsistent numbers of samples.")
+    return values if isinstance(values.name, str) else values.rename(name)
+
+
+def as_numbers(values: pd.Series, hints: Hints | None = None, mark: Decimal | None = None) -> np.ndarray:
+    return Column(str(values.name), "number", decimal=mark).read(values, hints or hints_of(values))

@@ -1,0 +1,1 @@
+"""The encoder of ordinary columns: numbers, booleans, dates and categories."""

@@ -1,0 +1,97 @@
+"""Boosted trees as plain arrays, scored by bit masks (QuickScorer; Lucchese and others, 2015).
+
+Number a tree's leaves from the left. A split that sends a row right rules out the leaves on its left, and the row
+ends in the first leaf that no split rules out. So each feature's value picks one mask for each tree, and scoring is
+an AND over the features, whatever the trees' depth.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from tailwise._saving.codec import saved
+
+_TREES_A_BLOCK = 128
+_BYTES_A_CHUNK = 1 << 20
+
+
+class _Masks(NamedTuple):
+    features: np.ndarray
+    thresholds: list[np.ndarray]
+    starts: np.ndarray  # of each feature's slots: one for each gap between thresholds, then one for a missing value
+    entries: np.ndarray  # (slots, blocks): the row of the table
+    table: np.ndarray  # (entries, trees in a block)
+
+
+@saved("forest")
+@dataclass(frozen=True)
+class Forest:
+    """One entry for each split, and a row of `leaves` for each tree. The prediction is the sum over trees."""
+
+    tree: np.ndarray
+    feature: np.ndarray
+    threshold: np.ndarray
+    missing_left: np.ndarray
+    left_leaves: np.ndarray
+    """A bit for each leaf on the split's left."""
+    leaves: np.ndarray
+
+    @classmethod
+    def mean_of(cls, forests: list[Self]) -> Self:
+        offsets = np.cumsum([0, *(len(forest.leaves) for forest in forests)])
+        names = ("feature", "threshold", "missing_left", "left_leaves")
+        return cls(
+            tree=np.concatenate([one.tree + offsets[place] for place, one in enumerate(forests)]).astype(np.int32),
+            leaves=np.concatenate([forest.leaves for forest in forests]) / np.float32(len(forests)),
+            **{name: np.concatenate([getattr(forest, name) for forest in forests]) for name in names},
+        )
+
+    @cached_property
+    def _masks(self) -> _Masks:
+        features, dtype = np.unique(self.feature), self.left_leaves.dtype
+        n_blocks = -(-len(self.leaves) // _TREES_A_BLOCK)
+        thresholds, entries, tables, n_entries = [], [], [], 0
+        for feature in features:
+            own = np.flatnonzero(self.feature == feature)
+            cuts = np.unique(self.threshold[own])
+            slots = np.empty((len(cuts) + 2, n_blocks), np.int32)
+            for block in range(n_blocks):
+                splits = own[self.tree[own] // _TREES_A_BLOCK == block]
+                local, rank = np.unique(self.threshold[splits], return_inverse=True)
+                table = np.full((len(local) + 2, _TREES_A_BLOCK), np.iinfo(dtype).max, dtype)
+                trees, allowed, right = (
+                    self.tree[splits] % _TREES_A_BLOCK,
+                    ~self.left_leaves[splits],
+                    ~self.missing_left[splits],
+                )
+                np.bitwise_and.at(table, (rank + 1, trees), allowed)
+                np.bitwise_and.accumulate(table[:-1], out=table[:-1])
+                np.bitwise_and.at(table[-1], trees[right], allowed[right])
+                slots[:, block] = n_entries + np.r_[0, np.searchsorted(local, cuts, side="right"), len(local) + 1]
+                tables.append(table)
+                n_entries += len(table)
+            thresholds.append(cuts)
+            entries.append(slots)
+        starts = np.cumsum([0, *map(len, entries)])[:-1]
+        return _Masks(features, thresholds, starts, np.concatenate(entries), np.concatenate(tables))
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        if not len(self.tree):
+            return np.full(len(x), self.leaves[:, 0].sum(dtype=float))
+        masks, (n_trees, n_leaves) = self._masks, self.leaves.shape
+        columns = x[:, masks.features].T
+        slots = np.array([cuts.searchsorted(column) for cuts, column in zip(masks.thresholds, columns, strict=True)])
+        slots = (
+            np.where(np.isnan(columns), [[len(cuts) + 1] for cuts in masks.thresholds], slots) + masks.starts[:, None]
+        )
+        first_leaf = np.arange(n_trees, dtype=np.int32) * n_leaves - 1
+        size = max(1, _BYTES_A_CHUNK // (n_trees * len(slots) * masks.table.itemsize), 8)
+        sums = np.empty(len(x))
+        for start in range(0, len(x), size):
+            picked = masks.table.take(masks.entries[slots[:, start : start + size]], axis=0)
+            allowed = np.bitwise_and.reduce(picked).reshape(picked.shape[1], -1)[:, :n_trees]
+            leaf = np.bitwise_count(allowed ^ (allowed - allowed.dtype.type(1)))  # the lowest bit's place, plus 1
+            sums[start : start + size] = self.leaves.take(first_leaf + leaf).sum(1, dtype=float)
+        return sums

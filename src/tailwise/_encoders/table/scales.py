@@ -1,0 +1,57 @@
+"""Numbers of any size and shape, as a tame value and as a place among the training quantiles."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from tailwise._saving.codec import saved
+
+N_BINS = 40
+
+
+@saved("scale")
+@dataclass(frozen=True)
+class Scale:
+    knots: np.ndarray
+    """Distinct quantiles, from the least training value to the greatest."""
+    shares: np.ndarray
+    """The share of training values under each knot."""
+    median: float
+    width: float
+    centre: float
+    deviation: float
+    has_gaps: bool
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self:
+        known = np.sort(values[~np.isnan(values)])
+        known = known if len(known) else np.zeros(1)
+        n_bins = int(np.clip(len(known) // 40, 1, N_BINS))
+        knots = np.unique(known[np.linspace(0, len(known) - 1, n_bins + 1).round().astype(int)])
+        shares = (np.searchsorted(known, knots) + np.searchsorted(known, knots, side="right")) / (2 * len(known))
+        low, median, high = np.quantile(known, [0.25, 0.5, 0.75])
+        width = 1.5 * (high - low) or 2 * known.std() or 1.0
+        tame = np.arcsinh((known - median) / width)
+        return cls(knots, shares, median, width, tame.mean(), tame.std() or 1.0, bool(np.isnan(values).any()))
+
+    def _filled(self, values: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(values), self.median, values)
+
+    def tame(self, values: np.ndarray) -> np.ndarray:
+        """Linear among ordinary values, and logarithmic far from them."""
+        return (np.arcsinh((self._filled(values) - self.median) / self.width) - self.centre) / self.deviation
+
+    def place(self, values: np.ndarray) -> np.ndarray:
+        return np.interp(self._filled(values), self.knots, np.arange(len(self.knots)))
+
+    def excess(self, values: np.ndarray) -> np.ndarray:
+        """How far beyond the training range, in widths. It is negative below."""
+        filled = self._filled(values)
+        return (filled - filled.clip(self.knots[0], self.knots[-1])) / self.width
+
+    def normal_score(self, values: np.ndarray) -> np.ndarray:
+        """About standard normal on training rows. Beyond their range it goes on growing."""
+        scores = ndtri(self.shares.clip(0.003, 0.997))
+        return np.interp(self._filled(values), self.knots, scores) + np.arcsinh(self.excess(values))

@@ -1,0 +1,1 @@
+"""How a method's name becomes a recipe of parts."""

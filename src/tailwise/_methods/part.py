@@ -1,0 +1,68 @@
+"""A part of a method, and the recipe that parts build."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING, ClassVar
+
+from tailwise._errors import InputError
+
+if TYPE_CHECKING:
+    from tailwise._families.base import Family, Point
+    from tailwise._methods.settings import Training
+    from tailwise._rebalancing.base import Regulariser, Weighting
+    from tailwise._rebalancing.heads import HeadPlan
+    from tailwise._target.profile import Target
+
+
+class Turn(IntEnum):
+    """The order in which parts join a recipe, whatever the order of their names."""
+
+    FAMILY = 0
+    MIXTURE = 1
+    ZEROS = 2
+    WEIGHTING = 3
+    SMOOTHING = 4
+    OTHER = 5
+    HEADS = 6
+
+
+@dataclass
+class Recipe:
+    family: Family
+    heads: HeadPlan
+    training: Training
+    weighting: Weighting | None = None
+    regularisers: tuple[Regulariser, ...] = ()
+    retrain_head: bool = False
+    trees: bool = False
+    calibrate: bool = True
+
+    @property
+    def point(self) -> Point:
+        return "vote" if self.heads.experts_differ else self.family.point
+
+
+@dataclass(frozen=True)
+class Part(ABC):
+    """A word in a method's name. Its fields are its options, as in `ddpn(beta=1)`."""
+
+    turn: ClassVar[Turn] = Turn.OTHER
+
+    @abstractmethod
+    def join(self, recipe: Recipe) -> None:
+        """Change the recipe, or refuse it with the reason."""
+
+    def usual_family(self, target: Target) -> str | None:
+        """The family to use when the method names none."""
+        return None
+
+    def variants(self) -> list[Part]:
+        """The forms of this part that validation rows are to choose between."""
+        return [self]
+
+    def _require(self, option: str, holds: bool, rule: str) -> None:
+        if not holds:
+            raise InputError(f"{option} must be {rule}, but it is {getattr(self, option)!r}.")

@@ -1,0 +1,73 @@
+"""From a method's name and the target to a checked recipe."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from tailwise._errors import InputError
+from tailwise._families.base import Family
+from tailwise._methods import names
+from tailwise._methods.part import Part, Recipe
+from tailwise._methods.settings import Training
+from tailwise._rebalancing.heads import HeadPlan
+from tailwise._target.profile import Target
+
+
+def _auto(target: Target) -> str:
+    if target.kind == "count":
+        return "double_poisson+mixture(components=2)+trees"
+    if target.positive is not None and target.zero_share >= 0.1 and target.grid is None:
+        return "hurdle+trees"
+    return "logistic+mixture+trees"
+
+
+SHORTHANDS: dict[str, Callable[[Target], str]] = {
+    "auto": _auto,
+    "plain": lambda _: "l1",
+    "hurdle": lambda _: "log_normal+mixture(components=3)+zero_inflated",
+}
+
+
+def parts_of(method: str, target: Target) -> list[Part]:
+    """The method's parts in the order that they join, the first being its one family."""
+    if not isinstance(method, str):
+        raise InputError(f"method must be a name such as 'auto' or 'sqinv+lds', but it is {method!r}.")
+    parts = sorted(_expand(method, target), key=lambda part: (part.turn, names.spell(part)))
+    families = [part for part in parts if isinstance(part, Family)]
+    if len(families) > 1:
+        raise InputError(
+            f"method {method!r} has two losses, {' and '.join(map(names.spell, families[:2]))}, "
+            "but a model is trained on one. Keep one of them."
+        )
+    if len(twice := Counter(map(type, parts)).most_common(1)) and twice[0][1] > 1:
+        repeated = next(part for part in parts if type(part) is twice[0][0])
+        raise InputError(f"method {method!r} holds {names.spell(repeated)} twice. Name each part once.")
+    if families:
+        return parts
+    return [names.parse(next(filter(None, (part.usual_family(target) for part in parts)), "l1")), *parts]
+
+
+def assemble(parts: Sequence[Part]) -> Recipe:
+    family, *others = parts
+    if not isinstance(family, Family):
+        raise InputError(f"a method must start with a family, but it starts with {names.spell(family)}.")
+    recipe = Recipe(family, HeadPlan(), Training())
+    for part in others:
+        try:
+            part.join(recipe)
+        except InputError as refusal:
+            raise InputError(f"method {name_of(parts)!r} makes no sense: {refusal}") from None
+    return recipe
+
+
+def name_of(parts: Sequence[Part], in_full: bool = False) -> str:
+    return "+".join(names.spell(part, in_full) for part in parts)
+
+
+def _expand(method: str, target: Target) -> list[Part]:
+    return [
+        part
+        for word in names.split(method, "+")
+        for part in (
+            _expand(SHORTHANDS[word](target), target) if word in SHORTHANDS else [names.parse(word, tuple(SHORTHANDS))]
+        )
+    ]

@@ -1,0 +1,1 @@
+"""Scores of predictions, and a model's whole evaluation."""

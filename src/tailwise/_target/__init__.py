@@ -1,0 +1,1 @@
+"""What is learned from the training labels alone."""

@@ -1,0 +1,28 @@
+"""Numbers and tables as people read them."""
+
+import math
+
+import pandas as pd
+
+
+def figure(value: float | None, digits: int = 3) -> str:
+    """About this many significant digits, without an exponent unless the number is extreme."""
+    if value is None or math.isnan(value):
+        return "-"
+    if not 1e-5 <= abs(value) < 1e12:
+        return f"{value:.{digits}g}"
+    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+
+
+def percent(share: float | None, decimals: int = 1) -> str:
+    return "-" if share is None or math.isnan(share) else f"{share:.{decimals}%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def plain_table(cells: pd.DataFrame) -> str:
+    widths = {name: max(len(str(name)), *map(len, map(str, cells[name]))) + 1 for name in cells}
+    with pd.option_context("display.max_colwidth", None):
+        return str(cells.rename_axis(None).to_string(col_space=widths))
