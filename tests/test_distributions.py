@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -87,7 +88,7 @@ def test_moments_and_crps(dist, cdf, row):
 
         def area(f):
             ends = np.unique(knots)
-            return sum(integrate.quad(lambda x: f(x, cdf(x)[row]), a, b)[0] for a, b in zip(ends, ends[1:]))
+            return sum(integrate.quad(lambda x: f(x, cdf(x)[row]), a, b)[0] for a, b in pairwise(ends))
 
         mean = low - 5 + area(lambda x, p: 1 - p)
         knots.append(mean)

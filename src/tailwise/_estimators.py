@@ -23,6 +23,7 @@ from tailwise._columns.text import as_text
 from tailwise._errors import InputError, warn
 from tailwise._families.base import Point
 from tailwise._forecast import Forecast, Uncertainty
+from tailwise._job import Job
 from tailwise._labels import check_labels
 from tailwise._methods import names
 from tailwise._methods.recipe import name_of
@@ -180,10 +181,10 @@ class Estimator(RegressorMixin, BaseEstimator):
             settings["category"] = list(self.category)
         archive.write(Path(path), {"settings": settings, "model": self._model})
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, groups: Any, validation_data: Any) -> _fitting.Job:
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, groups: Any, validation_data: Any) -> Job:
         return _preparing.prepare(self._kind, self.get_params(), X, y, sample_weight, groups, validation_data)
 
-    def _run(self, job: _fitting.Job) -> Self:
+    def _run(self, job: Job) -> Self:
         with threads(self.n_threads), progress(bool(self.verbose)) as report:
             return self._adopt(_fitting.fit(job, report))
 

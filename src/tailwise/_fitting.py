@@ -1,56 +1,25 @@
 """From checked rows to a fitted model: encode, train, calibrate."""
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
 
-from tailwise._calibration.spread import calibrate_spread
-from tailwise._columns.schema import Rows, Schema
 from tailwise._encoders.base import Encoder, Inputs, Lesson
 from tailwise._encoders.registry import ENCODERS
 from tailwise._families.base import Spread
+from tailwise._finishing import finish
+from tailwise._job import Job
 from tailwise._methods.part import Part, Recipe
 from tailwise._methods.recipe import assemble, name_of
 from tailwise._model import Model, build_network
 from tailwise._network import Head, Network
-from tailwise._novelty import Novelty
 from tailwise._runtime import Report
-from tailwise._scoring.held_out import HeldOut
-from tailwise._target.profile import Target
 from tailwise._training.folds import Split
 from tailwise._training.objective import Objective
-from tailwise._training.plan import LEVELS, Effort, Plan
-from tailwise._training.trainer import History, Trainer, take
-
-_MOST_CALIBRATION_ROWS = 8000
-_MOST_NOVELTY_ROWS = 10_000
-_MOST_SCORED_ROWS = 2000
-
-
-@dataclass(frozen=True)
-class Job:
-    """One fit. Given validation rows come last in `rows`, `y` and `weight`."""
-
-    schema: Schema
-    rows: Rows
-    y: np.ndarray
-    weight: np.ndarray
-    groups: np.ndarray | None
-    n_given: int
-    target_name: str
-    target: Target
-    parts: list[Part]
-    is_auto: bool
-    n_members: int
-    effort: Effort
-    device: torch.device
-    seed: int
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.y) - self.n_given
+from tailwise._training.plan import LEVELS, Plan
+from tailwise._training.trainer import History, Trainer
 
 
 def fit(job: Job, report: Report) -> Model:
@@ -62,23 +31,7 @@ def fit(job: Job, report: Report) -> Model:
     model = min(models, key=lambda model: _best_score(model.histories[-1]))
 
     report("Calibrating", 0)
-    checked = np.sort(rng.permutation(np.flatnonzero(split.checks.any(0)))[:_MOST_CALIBRATION_ROWS])
-    raw = model.raw(take(inputs, torch.from_numpy(checked)), job.device)
-    rows = job.rows[checked]
-    if model.recipe.calibrate or model.recipe.family.needs_calibration:
-        forecast = model.forecast_of(raw, rows.exposure)
-        spread = calibrate_spread(forecast, ~split.checks[:, checked], job.y[checked], job.weight[checked])
-        model = replace(model, spread=spread)
-    some = rng.permutation(len(checked))[:_MOST_SCORED_ROWS]
-    unseen = model.forecast_of(raw[..., some], rows[some].exposure).held_out(~split.checks[:, checked[some]])
-    held_out = HeldOut.of(unseen.distribution, job.y[checked[some]], job.weight[checked[some]], job.target)
-
-    # The scale of strangeness comes from one fold, and the clusters from the others.
-    aside = np.flatnonzero(split.fold[checked] == split.fold[checked].min())
-    others = np.setdiff1d(np.arange(job.n_rows), np.flatnonzero(split.fold == split.fold[checked].min()))
-    known = job.rows[rng.permutation(others if len(others) else checked)[:_MOST_NOVELTY_ROWS]]
-    evidence = model.evidence(rows[aside], model.forecast_of(raw[..., aside], rows[aside].exposure))
-    return replace(model, held_out=held_out, novelty=Novelty.of(model.landmarks(known)[0], evidence, rng))
+    return finish(model, job, inputs, split, rng)
 
 
 def _best_score(history: History) -> float:
@@ -89,10 +42,10 @@ def _encode(
     job: Job, split: Split, recipe: Recipe, rng: np.random.Generator, report: Report
 ) -> tuple[list[Encoder], Inputs]:
     y, weight, target = job.y, job.weight, job.target
-    if job.rows.exposure is None:
+    if job.exposure is None:
         label = target.warped(y)
     else:  # a rate's mean is right only on the plain scale, with long exposures counting for more
-        relative = job.rows.exposure / target.exposure_unit
+        relative = job.exposure / target.exposure_unit
         label, weight = target.plain(y / relative), weight * relative
     lesson = Lesson(label, weight, split.fold, recipe.trees, LEVELS[job.effort].trees, rng, report)
     encoders, inputs = list[Encoder](), Inputs()
@@ -113,7 +66,7 @@ def _train(job: Job, parts: list[Part], encoders: list[Encoder], inputs: Inputs,
 
     def stage(network: Network, recipe: Recipe, plan: Plan) -> History:
         objective = Objective(recipe, job.target, job.y[: job.n_rows], job.weight[: job.n_rows])
-        labels = objective.labels(job.y, job.rows.exposure, job.weight)
+        labels = objective.labels(job.y, job.exposure, job.weight)
         return Trainer(network, objective, inputs, labels, split, plan, rng).run(recipe.heads.ripe_at, report)
 
     histories = [stage(network, replace(recipe, weighting=None) if recipe.retrain_head else recipe, plan)]

@@ -102,15 +102,15 @@ class Forecast:
         aleatoric, epistemic = variances.mean(1), means.var(1)
         return Uncertainty(aleatoric, epistemic, aleatoric + epistemic)
 
-    def held_out(self, trains: np.ndarray) -> "Forecast":
-        """Each row by a member that did not train on it, or by all if none did. `trains` is (members, rows)."""
-        if (trains == trains[0]).all():
-            return self
-        judge = torch.from_numpy(trains.argmin(0)).to(self.raw.device)
-        return replace(self, raw=self.raw.take_along_dim(judge.view(1, 1, 1, -1), 1))
+    def __getitem__(self, rows: slice) -> "Forecast":
+        log_exposure = None if self.log_exposure is None else self.log_exposure[rows]
+        return replace(self, raw=self.raw[..., rows], log_exposure=log_exposure)
 
-    def uncalibrated(self) -> "Forecast":
-        return replace(self, spread=Spread())
+    def by(self, member: np.ndarray) -> "Forecast":
+        """Each row by one member alone."""
+        return replace(
+            self, raw=self.raw.take_along_dim(torch.from_numpy(member).to(self.raw.device).view(1, 1, 1, -1), 1)
+        )
 
     def locations(self) -> Tensor:
         """Every head's own point, as (members, heads, rows)."""

@@ -77,8 +77,12 @@ class Model:
 
     def forecast(self, rows: Rows, device: torch.device) -> Forecast:
         chunks = (rows[start : start + _ROWS_A_CHUNK] for start in range(0, rows.n, _ROWS_A_CHUNK))
-        prepared = ({k: v for encoder in self.encoders for k, v in encoder.prepare(chunk).items()} for chunk in chunks)
-        return self.forecast_of(torch.cat([self.raw(inputs, device) for inputs in prepared], -1), rows.exposure)
+        return self.forecast_of(
+            torch.cat([self.raw(self.inputs(chunk), device) for chunk in chunks], -1), rows.exposure
+        )
+
+    def inputs(self, rows: Rows, without: np.ndarray | None = None) -> Inputs:
+        return {name: tensor for encoder in self.encoders for name, tensor in encoder.prepare(rows, without).items()}
 
     def raw(self, inputs: Inputs, device: torch.device) -> torch.Tensor:
         network, outputs = self._network(device), []

@@ -12,7 +12,7 @@ from tailwise._columns.frame import as_frame, has_names
 from tailwise._columns.hints import hints_of
 from tailwise._columns.schema import Schema, as_numbers, as_series, usual_mark
 from tailwise._errors import InputError, choices, numbered
-from tailwise._fitting import Job
+from tailwise._job import Job
 from tailwise._labels import check_labels, read_bounds, read_groups, read_weights
 from tailwise._methods import names
 from tailwise._methods.recipe import assemble, parts_of

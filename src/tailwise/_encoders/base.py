@@ -54,7 +54,8 @@ class Encoder(ABC):
         """The encoder, and the training rows' inputs."""
 
     @abstractmethod
-    def prepare(self, rows: Rows) -> Inputs: ...
+    def prepare(self, rows: Rows, without: np.ndarray | None = None) -> Inputs:
+        """What was learned fold by fold is averaged or, given a fold for each row, is what was learned without it."""
 
     @abstractmethod
     def embedding(self, n_members: int, generator: torch.Generator | None) -> Embedding: ...

@@ -50,6 +50,10 @@ class LogNormal(Likelihood):
             density = torch.where(labels.at_bound == 0, density, beyond)
         return torch.where(labels.y > 0, density, -1e4)
 
+    def location(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+        fitted = self._fitted(raw, log_exposure, target)
+        return (fitted._loc + _logs(target).centre + fitted._scale.square() / 2).exp()
+
     def distribution(self, raw: Tensor, log_exposure: Tensor | None, target: Target, spread: Spread) -> Core:
         fitted = self._fitted(raw, log_exposure, target)
         before = fitted._scale.square()

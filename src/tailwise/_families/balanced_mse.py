@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tailwise._families.base import Labels, Source, soft_clip
-from tailwise._families.point import PointFamily
+from tailwise._families.point import L2, PointFamily
 from tailwise._maths.gaussian_mixture import fit_gaussian_mixture
 from tailwise._target.profile import Target
 
@@ -24,11 +24,18 @@ class BalancedMSE(PointFamily):
     def sources(self) -> list[Source]:
         return ["features", "constant"]
 
+    def _link(self, raw: Tensor, target: Target) -> tuple[Tensor, Tensor]:
+        # The loss tells labels apart only by their ratios of likelihood, so its outputs can run far past them all.
+        # With every label in the training range equally likely, the likeliest is the nearest end of that range.
+        plain = target.plain
+        low, high = (round((end - plain.centre) / plain.scale, 6) for end in (plain.low, plain.high))
+        return super()._link(raw.clamp(low, high), target)
+
     @abstractmethod
     def _log_evidence(self, prediction: Tensor, variance: Tensor, labels: Labels, target: Target) -> Tensor: ...
 
     def _negative_log_likelihood(self, raw: Tensor, labels: Labels, target: Target) -> tuple[Tensor, Tensor]:
-        error, variance = self._error(raw, labels, target), soft_clip(raw[1], -14, 5).exp()
+        error, variance = L2()._error(raw, labels, target), soft_clip(raw[1], -14, 5).exp()
         evidence = self._log_evidence(labels.y + error, variance, labels, target)
         return error.square() / (2 * variance) + evidence, variance
 

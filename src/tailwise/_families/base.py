@@ -90,9 +90,9 @@ class Family(Part):
         """The grid that a continuous distribution is rounded to."""
         return Grid() if target.kind == "count" else None
 
+    @abstractmethod
     def location(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
-        """The head's own point for each row, in the target's unit."""
-        return self.distribution(raw, log_exposure, target, Spread())._moments()[0][:, 0]
+        """The head's own point for each row, in the target's unit. It is at or near the mean, and is quick."""
 
     def doubt(self, raw: Tensor) -> Tensor | None:
         """The log spread by which experts vote, if this family has one."""

@@ -134,13 +134,13 @@ class _DoublePoissonHead(CountFamily):
     def _log_mu(self, log_mean: Tensor, log_gamma: Tensor) -> Tensor: ...
 
     def distribution(self, raw: Tensor, log_exposure: Tensor | None, target: Target, spread: Spread) -> Core:
-        log_mean, log_gamma = self._log_mean(raw, log_exposure, target), limited_log_gamma(raw[1])
-        if log_exposure is None:
-            fitted = distributions.DoublePoisson._of(self._log_mu(log_mean, log_gamma)[:, None], log_gamma[:, None])
-            if spread.factor == 1:
-                return fitted
-            log_mean = torch.as_tensor(fitted.mean(), device=raw.device).clamp(min=1e-12).log()
-        return _double_poisson(log_mean, log_gamma - 2 * math.log(spread.factor))
+        log_mean, log_gamma = self._log_mean(raw, None, target), limited_log_gamma(raw[1])
+        if not target.exposure_varies:
+            log_mu = self._log_mu(log_mean, log_gamma)
+            if spread.factor == 1 and log_exposure is None:
+                return distributions.DoublePoisson._of(log_mu[:, None], log_gamma[:, None])
+            log_mean = normaliser.true_log_mean(log_mu, log_gamma)
+        return _double_poisson(log_mean + relative(log_exposure), log_gamma - 2 * math.log(spread.factor))
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,10 @@ class Mixed(Wrapper):
         parts, log_weights = self._split(raw)
         return (self.inner.log_likelihood(parts, labels, target) + log_weights).logsumexp(0)
 
+    def location(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+        parts, log_weights = self._split(raw)
+        return (self.inner.location(parts, log_exposure, target) * log_weights.exp()).sum(0)
+
     def distribution(self, raw: Tensor, log_exposure: Tensor | None, target: Target, spread: Spread) -> Core:
         parts, log_weights = self._split(raw)
         repeated = None if log_exposure is None else log_exposure.repeat_interleave(self.n_components)

@@ -52,6 +52,10 @@ class Inflated(Wrapper):
         rest = log_rest + self.inner.log_likelihood(raw[:-1], labels._replace(log_exposure=log_exposure), target)
         return torch.where(labels.y == 0, torch.logaddexp(log_zero, rest), rest)
 
+    def location(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+        _, log_rest, log_exposure = self._shares(raw, log_exposure)
+        return log_rest.exp() * self.inner.location(raw[:-1], log_exposure, target)
+
     def distribution(self, raw: Tensor, log_exposure: Tensor | None, target: Target, spread: Spread) -> Core:
         log_zero, _, log_exposure = self._shares(raw, log_exposure)
         return ZeroInflated._of(

@@ -16,7 +16,8 @@ from tailwise._maths.counts import LOG_TWO_PI, deviance, deviance_window, double
 
 _N_HEAD, _N_TAIL = 10, 16
 _JOINT = 7.5
-_REACH = 12.0  # terms under exp(−12) of the largest are left out
+# Terms under exp(−12) of the largest are left out. It is not round, or round μ and γ would sit where the window jumps.
+_REACH = 12.0713
 _SMALLEST_LOG_MU = -30.0
 
 
@@ -89,6 +90,12 @@ class _LogNormaliser(torch.autograd.Function):
 def log_normaliser(log_mu: Tensor, log_gamma: Tensor) -> Tensor:
     """log Z, differentiable once. The arguments have one shape."""
     return _LogNormaliser.apply(log_mu.reshape(-1), log_gamma.reshape(-1)).view(log_mu.shape)
+
+
+def true_log_mean(log_mu: Tensor, log_gamma: Tensor) -> Tensor:
+    """Not differentiable. The arguments are vectors."""
+    pieces = (_nodes(*piece) for piece in zip(log_mu.split(4096), log_gamma.split(4096), strict=True))
+    return torch.cat([(nodes.mass * nodes.y).sum(0) for nodes in pieces]).clamp(min=1e-12).log()
 
 
 def rough_log_mu(log_mean: Tensor, log_gamma: Tensor) -> Tensor:

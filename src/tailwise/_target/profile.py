@@ -45,6 +45,8 @@ class Target:
     bounds: list[float | None]
     exposure_unit: float | None
     """The mean exposure, if there is one. The standardisers then describe the label at that exposure."""
+    exposure_varies: bool
+    """If it does not, the model trains exactly as with none, and exposure only scales its predictions."""
     plain: Standardiser
     warped: Standardiser
     """On a log scale if the right tail is long, and otherwise the same as `plain`."""
@@ -70,6 +72,8 @@ class Target:
     ) -> Self:
         weight = np.ones(len(y)) if weight is None else weight
         unit = None if exposure is None else float(np.average(exposure, weights=weight))
+        if exposure is not None and not np.ptp(exposure):
+            unit, exposure = float(exposure[0]), None
         rate, share = (y, weight) if exposure is None else (y * (unit / exposure), weight * exposure)
         plain, floor = Standardiser.of(rate, share), _floor(rate, kind)
         gaps, step, above = np.diff(np.unique(y)), common_step(y), rate > 0
@@ -78,6 +82,7 @@ class Target:
             kind=kind,
             bounds=list(bounds),
             exposure_unit=unit,
+            exposure_varies=exposure is not None,
             plain=plain,
             warped=plain if floor is None else Standardiser.of(rate, share, floor),
             positive=Standardiser.of(rate[above], share[above], 0.0) if above.any() and y.min() >= 0 else None,

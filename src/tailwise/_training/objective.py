@@ -31,6 +31,7 @@ class Objective:
         target = self._target
         arrays = {
             "y": self._recipe.family.encode(y, exposure, target),
+            "standard": target.plain(y),
             "weight": np.column_stack([weight * table(y) for table in self._tables] or [weight]).astype(np.float32),
             "judge": np.prod([weight, *(table(y) for table in self._judges)], axis=0).astype(np.float32),
         }
@@ -38,8 +39,8 @@ class Objective:
             arrays["log_exposure"] = np.log(exposure / target.exposure_unit).astype(arrays["y"].dtype)
         if target.bounds != [None, None]:
             arrays["at_bound"] = (y == target.bounds[1]).astype(np.float32) - (y == target.bounds[0])
-        if self._regularisers or self._recipe.heads.experts_differ:
-            arrays |= {"standard": target.plain(y), "bin": target.histogram.bin(y)}
+        if self._regularisers:
+            arrays["bin"] = target.histogram.bin(y)
         return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
     def loss(self, features: Tensor, head: Head, batch: Batch, trains: Tensor, progress: float) -> Tensor:
@@ -56,18 +57,19 @@ class Objective:
         )
 
     def score(self, raw: Tensor, batch: Batch) -> Tensor:
-        """The weighted sum of the rows' scores and the sum of the weights, for one member's raw outputs."""
+        """For one member's raw outputs, the weighted sums of the rows' scores, of their errors and of 1."""
         family, target, heads = self._recipe.family, self._target, self._recipe.heads
-        if heads.experts_differ:
-            raw = raw.double()
-            places = (
-                family.location(raw, batch.get("log_exposure"), target) - target.plain.centre
-            ) / target.plain.scale
-            vote = (places * ballot(heads.rule, places, family.doubt(raw), batch["standard"])).sum(-2)
-            scores = (vote - batch["standard"]).abs().float()
-        else:
-            scores = family.score(raw.to(batch["y"].dtype), as_labels(batch), target).mean(-2)
-        return torch.stack([(scores * batch["judge"]).sum(), batch["judge"].sum().to(scores)]).double()
+        places = (
+            family.location(raw.double(), batch.get("log_exposure"), target) - target.plain.centre
+        ) / target.plain.scale
+        vote = (places * ballot(heads.rule, places, family.doubt(raw), batch["standard"])).sum(-2)
+        errors = (vote - batch["standard"]).abs().float()
+        scores = (
+            errors
+            if heads.experts_differ
+            else family.score(raw.to(batch["y"].dtype), as_labels(batch), target).mean(-2)
+        )
+        return torch.stack([(terms * batch["judge"]).sum().double() for terms in (scores, errors, 1)])
 
     def in_nats(self, mean_score: float) -> float:
         return (log_error if self._recipe.heads.experts_differ else self._recipe.family.in_nats)(mean_score)

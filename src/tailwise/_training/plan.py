@@ -20,7 +20,7 @@ class Level(NamedTuple):
 
 LEVELS: dict[Effort, Level] = {
     "low": Level(width=48, steps=0.35, trees=0.2, n_rounds=2, worthwhile=0.2),
-    "medium": Level(width=64, steps=1.0, trees=1.0, n_rounds=4, worthwhile=0.05),
+    "medium": Level(width=64, steps=1.0, trees=1.0, n_rounds=4, worthwhile=0.04),
     "high": Level(width=160, steps=2.0, trees=2.5, n_rounds=5, worthwhile=0.01),
 }
 

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from tailwise._encoders.base import Inputs
 from tailwise._errors import warn
+from tailwise._families.location_scale import log_error
 from tailwise._network import Network
 from tailwise._saving.codec import saved
 from tailwise._training.folds import Split
@@ -39,6 +40,8 @@ class History:
     losses: list[float] = field(default_factory=list)
     scores: list[float] = field(default_factory=list)
     """On held-out rows. Lower is better."""
+    errors: list[float] = field(default_factory=list)
+    """The MAE there, in standard deviations of the target."""
     best: int = 0
     ended: Literal["converged", "overfitting", "budget", "diverged"] = "budget"
 
@@ -73,16 +76,14 @@ class Trainer:
 
     def run(self, ripe_at: float, report: Callable[[str, float], None]) -> History:
         history, batches = self._history, self._batches()
-        untrained = self._score()
+        untrained, _ = self._score()
         for round_ in range(self._plan.n_rounds):
-            before, first = self._best_score, len(history.scores)
+            before, first = history.best, len(history.scores)
             label = "Training" if round_ == 0 else f"Still gaining: round {round_ + 1}"
             self._round(self._plan.n_steps << round_, batches, ripe_at, lambda done, label=label: report(label, done))  # type: ignore[misc]
             if history.ended != "budget":
                 break
-            scores = history.scores[first:]
-            gain = (before if round_ else min(scores[: len(scores) // 2 + 1])) - self._best_score
-            if gain < self._plan.worthwhile or history.best < first + 0.7 * len(scores) - 1:
+            if not self._still_gaining(before if round_ else len(history.scores) // 2 - 1, first):
                 history.ended = "converged"
                 break
         if history.ended == "diverged" or self._best_score > untrained + 3:
@@ -90,6 +91,17 @@ class Trainer:
             warn("training diverged, and the best finite weights were kept. Lower the rate, or check the labels.")
         self._optimiser.weights.copy_(self._best)
         return history
+
+    def _still_gaining(self, since: int, first: int) -> bool:
+        """Both the score and the error must be. A log score alone can go on falling as a spike narrows, to no use."""
+        history, best = self._history, self._history.best
+        if since < 0 or best < first + 0.7 * (len(history.scores) - first) - 1:
+            return False
+        gains = (
+            history.scores[since] - history.scores[best],
+            log_error(history.errors[since]) - log_error(history.errors[best]),
+        )
+        return min(gains) >= self._plan.worthwhile
 
     def _batches(self) -> Iterator[Tensor]:
         waiting = torch.empty(0, dtype=torch.int64, device=self._device)
@@ -115,7 +127,7 @@ class Trainer:
 
             live = weights.clone()
             weights.copy_(average)
-            score = self._score() if bool(average.isfinite().all()) else math.nan
+            score, error = self._score() if bool(average.isfinite().all()) else (math.nan, math.nan)
             weights.copy_(live)
             if not math.isfinite(score):
                 history.ended = "diverged"
@@ -123,6 +135,7 @@ class Trainer:
             history.steps.append(offset + step)
             history.losses.append(float(torch.stack(losses).mean().nan_to_num()) / len(self._trains))
             history.scores.append(score)
+            history.errors.append(error)
             losses.clear()
             if step < ripe_at * n_steps:
                 continue
@@ -143,10 +156,10 @@ class Trainer:
         return loss.detach()
 
     @torch.no_grad()
-    def _score(self) -> float:
-        total, weight = sum(
+    def _score(self) -> tuple[float, float]:
+        total, error, weight = sum(
             self._objective.score(self._network(take(self._inputs, rows), slice(m, m + 1)), take(self._labels, rows))
             for m, checked in enumerate(self._checked)
             for rows in checked.split(_ROWS_A_CHUNK)
         ).tolist()  # type: ignore[union-attr]
-        return self._objective.in_nats(total / weight)
+        return self._objective.in_nats(total / weight), error / weight

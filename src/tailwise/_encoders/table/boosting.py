@@ -82,18 +82,19 @@ def as_forest(booster: HistGradientBoostingRegressor, mask: type, n_leaves: int)
         splits["missing_go_to_left"].astype(bool),
         ((1 << end) - (1 << first))[~is_leaf].astype(mask),
         leaves,
+        [0],
     )
     return forest, np.bincount(splits["feature_idx"], splits["gain"], booster.n_features_in_)
 
 
 def cross_fit(x: np.ndarray, lesson: Lesson, growth: Growth) -> tuple[Forest, np.ndarray]:
-    """The mean of the folds' forests, and each row's prediction by trees that never saw it."""
+    """Every fold's booster, and each row's prediction by trees that never saw it."""
     folds = np.unique(lesson.fold[lesson.fold >= 0])
     seeds = lesson.rng.integers(2**31, size=len(folds))
     grown = [grow(x, lesson, fold, growth, int(seed)) for fold, seed in zip(folds, seeds, strict=True)]
-    forest, unseen = Forest.mean_of([one.forest for one in grown]), np.empty(len(x))
+    forest, unseen = Forest.together([one.forest for one in grown]), np.empty(len(x))
     for fold, one in zip(folds, grown, strict=True):
         unseen[lesson.fold == fold] = one.held_out
     if (lesson.fold < 0).any():
-        unseen[lesson.fold < 0] = forest.predict(x[lesson.fold < 0])
+        unseen[lesson.fold < 0] = forest.predict(x[lesson.fold < 0]).mean(1)
     return forest, unseen

@@ -78,11 +78,14 @@ class TableEncoder(Encoder):
             self = replace(self, forests=forests, helper_scales=[Scale.of(values[taught]) for values in helpers])
         return self, self._inputs(rows, x, helpers)
 
-    def prepare(self, rows: Rows) -> Inputs:
+    def prepare(self, rows: Rows, without: np.ndarray | None = None) -> Inputs:
         x = self._features(rows)
         helpers = [] if self.ridge is None else [self.ridge.predict(self._tame(x))]
         tree_x = np.column_stack([x[:, self.kept], *helpers])
-        return self._inputs(rows, x, helpers + [forest.predict(tree_x) for forest in self.forests])
+        for forest in self.forests:
+            by_fold = forest.predict(tree_x)
+            helpers.append(by_fold.mean(1) if without is None else by_fold[np.arange(rows.n), without])
+        return self._inputs(rows, x, helpers)
 
     def embedding(self, n_members: int, generator: torch.Generator | None) -> Embedding:
         scales = [self.scales[place] for place in self._graded] + self.helper_scales

@@ -28,7 +28,7 @@ class _Masks(NamedTuple):
 @saved("forest")
 @dataclass(frozen=True)
 class Forest:
-    """One entry for each split, and a row of `leaves` for each tree. The prediction is the sum over trees."""
+    """One entry for each split, and a row of `leaves` for each tree. A booster predicts the sum over its trees."""
 
     tree: np.ndarray
     feature: np.ndarray
@@ -37,14 +37,17 @@ class Forest:
     left_leaves: np.ndarray
     """A bit for each leaf on the split's left."""
     leaves: np.ndarray
+    first_trees: list[int]
+    """Where each of several boosters starts, when they are scored together."""
 
     @classmethod
-    def mean_of(cls, forests: list[Self]) -> Self:
+    def together(cls, forests: list[Self]) -> Self:
         offsets = np.cumsum([0, *(len(forest.leaves) for forest in forests)])
         names = ("feature", "threshold", "missing_left", "left_leaves")
         return cls(
             tree=np.concatenate([one.tree + offsets[place] for place, one in enumerate(forests)]).astype(np.int32),
-            leaves=np.concatenate([forest.leaves for forest in forests]) / np.float32(len(forests)),
+            leaves=np.concatenate([forest.leaves for forest in forests]),
+            first_trees=offsets[:-1].tolist(),
             **{name: np.concatenate([getattr(forest, name) for forest in forests]) for name in names},
         )
 
@@ -78,8 +81,9 @@ class Forest:
         return _Masks(features, thresholds, starts, np.concatenate(entries), np.concatenate(tables))
 
     def predict(self, x: np.ndarray) -> np.ndarray:
+        """(rows, boosters)"""
         if not len(self.tree):
-            return np.full(len(x), self.leaves[:, 0].sum(dtype=float))
+            return np.tile(np.add.reduceat(self.leaves[:, 0], self.first_trees, dtype=float), (len(x), 1))
         masks, (n_trees, n_leaves) = self._masks, self.leaves.shape
         columns = x[:, masks.features].T
         slots = np.array([cuts.searchsorted(column) for cuts, column in zip(masks.thresholds, columns, strict=True)])
@@ -88,10 +92,12 @@ class Forest:
         )
         first_leaf = np.arange(n_trees, dtype=np.int32) * n_leaves - 1
         size = max(1, _BYTES_A_CHUNK // (n_trees * len(slots) * masks.table.itemsize), 8)
-        sums = np.empty(len(x))
+        sums = np.empty((len(x), len(self.first_trees)))
         for start in range(0, len(x), size):
             picked = masks.table.take(masks.entries[slots[:, start : start + size]], axis=0)
             allowed = np.bitwise_and.reduce(picked).reshape(picked.shape[1], -1)[:, :n_trees]
             leaf = np.bitwise_count(allowed ^ (allowed - allowed.dtype.type(1)))  # the lowest bit's place, plus 1
-            sums[start : start + size] = self.leaves.take(first_leaf + leaf).sum(1, dtype=float)
+            sums[start : start + size] = np.add.reduceat(
+                self.leaves.take(first_leaf + leaf), self.first_trees, 1, dtype=float
+            )
         return sums
