@@ -58,7 +58,9 @@ def test_the_unit_of_the_target_makes_no_difference(method):
 
 
 @pytest.mark.parametrize("value", [7, 0])
-@pytest.mark.parametrize(("kind", "method"), [(Regressor, "auto"), (Regressor, "uvote"), (CountRegressor, "auto"), (CountRegressor, "ddpn")])
+@pytest.mark.parametrize(
+    ("kind", "method"), [(Regressor, "auto"), (Regressor, "uvote"), (CountRegressor, "auto"), (CountRegressor, "ddpn")]
+)
 def test_a_constant_target(kind, method, value):
     X, _ = counts(100)
     model = kind(method, **QUICK).fit(X, np.full(100, value))
@@ -102,11 +104,15 @@ def test_series_act_by_position():
     weight, index = np.linspace(0.5, 2, 80), np.random.default_rng(0).permutation(80)
     model = Regressor("auto" + BRIEF, **QUICK)
     expected = model.fit(X, y, weight).predict(X)
-    np.testing.assert_array_equal(model.fit(X, pd.Series(y, index), pd.Series(weight, index[::-1])).predict(X), expected)
+    np.testing.assert_array_equal(
+        model.fit(X, pd.Series(y, index), pd.Series(weight, index[::-1])).predict(X), expected
+    )
 
 
 @pytest.mark.parametrize("batch", [4, 64, 400])
-@pytest.mark.parametrize(("kind", "method"), [(CountRegressor, "poisson"), (CountRegressor, "auto"), (Regressor, "l2"), (Regressor, "auto")])
+@pytest.mark.parametrize(
+    ("kind", "method"), [(CountRegressor, "poisson"), (CountRegressor, "auto"), (Regressor, "l2"), (Regressor, "auto")]
+)
 def test_weights_set_the_mean_at_any_batch_size(kind, method, batch):
     X, y = np.ones((400, 1)), np.arange(400) % 2 * 10
     model = kind(f"{method}+training(batch={batch})", n_members=2, random_state=0).fit(X, y, np.where(y, 3, 1))

@@ -69,7 +69,9 @@ def test_conformal_intervals_hold_within_levels_and_nothing_else_changes(saved, 
     low, high = after.predict_interval(X, 0.8).T
     np.testing.assert_allclose(pd.Series((y >= low) & (y <= high)).groupby(X["side"]).mean(), 0.8, atol=0.03)
     assert metrics.coverage(y, *before.predict_interval(X, 0.8).T) < 0.6
-    np.testing.assert_array_equal(after.predict_quantiles(X[:99], [0.1, 0.9]), before.predict_quantiles(X[:99], [0.1, 0.9]))
+    np.testing.assert_array_equal(
+        after.predict_quantiles(X[:99], [0.1, 0.9]), before.predict_quantiles(X[:99], [0.1, 0.9])
+    )
 
 
 def test_too_few_rows_and_new_levels_are_said(saved):

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from oracles import crps_of_table, double_poisson_log_kernel, double_poisson_table
 from scipy import stats
 
-from tailwise._maths.normaliser import log_mu_for_mean, log_normaliser
+from tailwise._maths.counts import double_poisson_log_kernel as log_kernel
+from tailwise._maths.normaliser import double_poisson_log_mass, log_mu_for_mean
 from tailwise.distributions import DoublePoisson
 
 MUS = [1e-3, 0.1, 0.5, 4.5, 20, 70, 400, 2700, 3e4, 1e7]
@@ -69,6 +70,11 @@ def test_from_mean_has_that_mean():
     mean = np.concatenate([10 ** rng.uniform(-6, 7, 20000), rng.integers(1, 9, 2000) / 2])
     gamma = 10 ** rng.uniform(-3, 3, len(mean))
     np.testing.assert_allclose(DoublePoisson.from_mean(mean, gamma).mean(), mean, rtol=2e-4)
+
+
+def log_normaliser(log_mu, log_gamma):
+    y = log_mu.detach().exp().round()
+    return log_kernel(y, log_mu, log_gamma) - double_poisson_log_mass(y, log_mu, log_gamma)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-4), (torch.float32, 1e-3)])

@@ -35,7 +35,13 @@ def test_a_row_does_not_depend_on_its_neighbours(fitted):
 
 def test_columns_are_found_by_name(fitted):
     model, X = fitted
-    for other in (X.iloc[:, ::-1], X.assign(extra="x"), X.rename(columns={"kind": " Kind"}), pl.from_pandas(X), pa.table(X)):
+    for other in (
+        X.iloc[:, ::-1],
+        X.assign(extra="x"),
+        X.rename(columns={"kind": " Kind"}),
+        pl.from_pandas(X),
+        pa.table(X),
+    ):
         np.testing.assert_array_equal(model.predict(other), model.predict(X))
     with pytest.raises(InputError, match="no column 'b'"):
         model.predict(X.drop(columns="b"))
@@ -69,7 +75,13 @@ def test_a_table_as_it_comes():
             "blank": np.nan,
         }
     )
-    effects = [rng.normal(size=1500)[shop], day.weekday > 4, X["open"].fillna(False), X["size"].isna(), X["country"] == "NA"]
+    effects = [
+        rng.normal(size=1500)[shop],
+        day.weekday > 4,
+        X["open"].fillna(False),
+        X["size"].isna(),
+        X["country"] == "NA",
+    ]
     effects = np.array(effects, float)
     y = effects.sum(0) + 0.1 * rng.normal(size=n)
     found = Regressor(n_members=2, random_state=0).fit(X[:5000], y[:5000]).predict(X[5000:])

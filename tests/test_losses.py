@@ -17,6 +17,7 @@ from tailwise._rebalancing.heads import ballot
 from tailwise._rebalancing.ranksim import _BlackBoxRank
 from tailwise._target.profile import Target
 from tailwise._training.objective import Objective
+from tailwise._training.team import Team
 
 RNG = np.random.default_rng(0)
 STANDARD = stats.zscore(RNG.normal(size=4000))
@@ -205,7 +206,7 @@ def test_vote_rules():
 
 
 def regularise(method, features, bins):
-    bins, start = torch.tensor(bins), names.parse(method).start(Target.of(LABELS, "continuous"))
+    bins, start = torch.tensor(bins), names.parse(method).start(Target.of(LABELS, "continuous"), {}, Team())
     return start(features[None], bins.float(), bins, torch.ones(1, len(bins)).bool(), 0.5)
 
 

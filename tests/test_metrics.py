@@ -7,6 +7,7 @@ from sklearn import metrics as theirs
 from tables import QUICK, amounts, counts
 
 from tailwise import CountRegressor, InputError, Regressor, TailwiseWarning, evaluate, metrics
+from tailwise._runtime import silent
 from tailwise._scoring.evaluation import evaluate_chunks
 from tailwise.distributions import Laplace, Normal, Poisson
 
@@ -52,7 +53,9 @@ def test_regions():
     assert list(metrics.regions([0, 9], train, edges=[0, 3.5, 9], thresholds=(20, 100))) == ["many", "few"]
     found = metrics.by_region(metrics.mae, ["many", "few", "many"], [1, 2, 3], [2, 6, 3])
     assert found == pytest.approx({"all": 5 / 3, "many": 0.5, "medium": np.nan, "few": 4}, nan_ok=True)
-    assert metrics.by_region(metrics.crps, ["many", "few"], [0, 1000], Poisson([1, 400]))["few"] == pytest.approx(588.71797)
+    assert metrics.by_region(metrics.crps, ["many", "few"], [0, 1000], Poisson([1, 400]))["few"] == pytest.approx(
+        588.71797
+    )
 
 
 def test_ood_scores():
@@ -75,15 +78,21 @@ def test_evaluation_agrees_with_the_metrics(kind, method, table):
     point, distribution, interval = model.predict(X), model.predict_dist(X), model.predict_interval(X).T
     evaluation = evaluate(model, X, y, by="kind")
     found, region = json.loads(json.dumps(evaluation.to_dict(), allow_nan=False)), metrics.regions(y, labels)
-    arguments = dict.fromkeys(["mae", "rmse", "pearson"], (y, point)) | dict.fromkeys(["crps", "log_score"], (y, distribution))
-    for name, given in (arguments | {"coverage": (y, *interval), "width": interval, "uce": (y, point, distribution)}).items():
+    arguments = dict.fromkeys(["mae", "rmse", "pearson"], (y, point)) | dict.fromkeys(
+        ["crps", "log_score"], (y, distribution)
+    )
+    for name, given in (
+        arguments | {"coverage": (y, *interval), "width": interval, "uce": (y, point, distribution)}
+    ).items():
         expected = metrics.by_region(getattr(metrics, name), region, *given)
-        assert {"all": found[name]} | {r: own[name] for r, own in found["regions"].items()} == pytest.approx(expected, rel=1e-4)
+        assert {"all": found[name]} | {r: own[name] for r, own in found["regions"].items()} == pytest.approx(
+            expected, rel=1e-4
+        )
     assert found["groups"]["u"]["mae"] == pytest.approx(np.abs(y - point)[X["kind"] == "u"].mean())
     assert all(word in str(evaluation) for word in ("many", "medium", "few", "ignores the features"))
 
     pieces = [(X[k : k + 250], y[k : k + 250]) for k in range(0, 900, 250)]
-    streamed = evaluate_chunks(model, pieces, "kind", None, None, None).to_dict()
+    streamed = evaluate_chunks(model._asker(silent), pieces, "kind", None, None, None).to_dict()
     assert streamed["regions"]["few"]["crps"] == pytest.approx(found["regions"]["few"]["crps"])
     assert streamed["groups"]["v"]["rows"] == found["groups"]["v"]["rows"]
 

@@ -6,7 +6,10 @@ from scipy import stats
 from tailwise import InputError, nn
 
 
-@pytest.mark.parametrize(("method", "kind"), [("auto", "count"), ("ddpn", "count"), ("uvote", "continuous"), ("laplace+lds+fds+ranksim", "continuous")])
+@pytest.mark.parametrize(
+    ("method", "kind"),
+    [("auto", "count"), ("ddpn", "count"), ("uvote", "continuous"), ("laplace+lds+fds+ranksim", "continuous")],
+)
 def test_a_network_of_ones_own_learns(method, kind):
     torch.manual_seed(0)
     x = torch.rand(400, 1) * 2 - 1

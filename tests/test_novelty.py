@@ -38,7 +38,9 @@ def test_shuffled_columns_are_found(model):
     found = evaluate(model, X, y, ood=shuffled).to_dict()["ood"]
     assert found["ood_score"]["auroc"] > 0.95
     variances = [model.predict_uncertainty(rows).total for rows in (X, shuffled)]
-    assert found["variance"] == pytest.approx({f.__name__: f(*variances) for f in (metrics.auroc, metrics.aupr, metrics.fpr80)})
+    assert found["variance"] == pytest.approx(
+        {f.__name__: f(*variances) for f in (metrics.auroc, metrics.aupr, metrics.fpr80)}
+    )
 
 
 def test_chance_alone_raises_no_alarm():

@@ -1,12 +1,14 @@
 """The one error and the one warning that users meet."""
 
 import difflib
+import importlib
 import inspect
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -60,3 +62,14 @@ def offenders(bad: np.ndarray, values: object, state: str) -> str:
     value = np.asarray(values)[first]
     shown = f"{value:g}" if isinstance(value, float | np.number) else repr(str(value)[:60])
     return f"{count:,} {'row is' if count == 1 else 'rows are'} {state} (first: row {row_number(first)}, {shown})"
+
+
+def require(module: str, extra: str, purpose: str) -> Any:
+    """An optional dependency."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as fault:
+        raise InputError(
+            f"{purpose} needs {module.partition('.')[0]}, which did not import ({fault}). "
+            f'In the tailwise folder, run: pip install ".[{extra}]"'
+        ) from None

@@ -1,5 +1,6 @@
 """The network's raw outputs for some rows, as distributions and points."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, cast, get_args
@@ -80,10 +81,14 @@ class Forecast:
 
     @cached_property
     def distribution(self) -> Distribution:
+        return self._limit(self.unlimited)
+
+    @property
+    def unlimited(self) -> Core:
+        """Before it is rounded or clipped."""
         if self.n_members == 1:
-            return self._limit(self._unlimited_members)
-        equal = self.raw.new_full((self.raw.shape[-1], self.n_members), 1 / self.n_members)
-        return self._limit(Mixture._of([self._unlimited_members], equal))
+            return self._unlimited_members
+        return Mixture._of([self._unlimited_members], torch.ones_like(self.raw[0, :, 0].T) / self.n_members)
 
     @property
     def support(self) -> tuple[float, float]:
@@ -101,6 +106,12 @@ class Forecast:
         means, variances = self.member_moments
         aleatoric, epistemic = variances.mean(1), means.var(1)
         return Uncertainty(aleatoric, epistemic, aleatoric + epistemic)
+
+    @staticmethod
+    def joined(parts: Sequence["Forecast"]) -> "Forecast":
+        exposures = [part.log_exposure for part in parts if part.log_exposure is not None]
+        raw = torch.cat([part.raw for part in parts], -1)
+        return replace(parts[0], raw=raw, log_exposure=torch.cat(exposures) if exposures else None)
 
     def __getitem__(self, rows: slice) -> "Forecast":
         log_exposure = None if self.log_exposure is None else self.log_exposure[rows]

@@ -5,7 +5,8 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from tailwise._columns.schema import as_numbers, as_series
+from tailwise._columns.hints import hints_of
+from tailwise._columns.schema import Schema, as_numbers, as_series, usual_mark
 from tailwise._errors import InputError, choices, offenders, warn
 from tailwise._limits import LARGEST_COUNT
 from tailwise._target.profile import Kind
@@ -23,7 +24,12 @@ def read_bounds(bounds: Any) -> Bounds:
     raise InputError(f"bounds must be (low, high) with low under high, and None for an open side, but is {bounds!r}.")
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+def read_labels(y: Any, frame: pd.DataFrame, schema: Schema | None = None) -> np.ndarray:
+    hints = hints_of(frame) if schema is None else schema.hints(frame)
+    return as_numbers(as_series(y, "y", len(frame)), hints, usual_mark(frame))
+
+
+def read_weights(sample_weight: Any, n_rows: int, all_may_be_zero: bool = False) -> np.ndarray:
     if sample_weight is None:
         return np.ones(n_rows)
     given = np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
@@ -31,7 +37,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     weight = as_numbers(series)
     if (bad := ~((weight >= 0) & (weight < np.inf))).any():
         raise InputError(f"weights must be zero or more, but in {series.name!r} {offenders(bad, weight, 'not')}.")
-    if not weight.any():
+    if not (weight.any() or all_may_be_zero):
         raise InputError("every weight is zero, which leaves no rows to learn from.")
     return weight
 
@@ -66,8 +72,12 @@ def check_labels(y: np.ndarray, name: str, kind: Kind, bounds: Bounds, used: np.
         warn(f"column {name!r} should hold counts, but {offenders(fractional, y, 'fractional')}. None is rounded.")
 
 
-def infer_kind(y: np.ndarray) -> tuple[Kind, str]:
+def infer_kind(labels: pd.Series) -> tuple[Kind, str]:
     """The kind of target, and the reason."""
+    if labels.dtype != float:
+        return "continuous", "it is a map"
+    if not len(y := labels.to_numpy()[np.isfinite(labels)]):
+        return "continuous", "it has no values"
     if (y != np.round(y)).any():
         return "continuous", "it has fractions"
     if y.min() < 0:

@@ -14,13 +14,14 @@ from tailwise._families.base import Point, Spread
 from tailwise._forecast import Forecast
 from tailwise._methods import names
 from tailwise._methods.part import Recipe
-from tailwise._methods.recipe import assemble
+from tailwise._methods.recipe import assemble, name_of
 from tailwise._network import Head, Network
 from tailwise._novelty import Novelty
+from tailwise._runtime import Report, silent
 from tailwise._saving.codec import saved
 from tailwise._scoring.held_out import HeldOut
 from tailwise._target.profile import Target
-from tailwise._training.trainer import History
+from tailwise._training.history import History
 
 _ROWS_A_CHUNK = 16_384
 _ROWS_A_PASS = 512
@@ -53,6 +54,10 @@ class Model:
     def recipe(self) -> Recipe:
         return assemble([names.parse(word) for word in names.split(self.method, "+")])
 
+    @property
+    def short_method(self) -> str:
+        return name_of([names.parse(word) for word in names.split(self.method, "+")])
+
     @cached_property
     def _networks(self) -> dict[torch.device, Network]:
         return {}
@@ -61,7 +66,9 @@ class Model:
         """In float64, so that a row's answer does not depend on the rows beside it."""
         if device not in self._networks:
             with torch.device("meta"):  # nothing is allocated on the word of a file's sizes
-                network = build_network(self.encoders, self.n_members, self.width, self.recipe, self.target, None)
+                embeddings = [encoder.embedding(self.n_members, training=False) for encoder in self.encoders]
+                head = Head(self.n_members, self.width, self.recipe, self.target, None)
+                network = Network(embeddings, self.n_members, self.width, head, None)
             network.load_state_dict({name: torch.tensor(array) for name, array in self.weights.items()}, assign=True)
             self._networks[device] = network.to(device, torch.float64).requires_grad_(False)
         return self._networks[device]
@@ -69,11 +76,18 @@ class Model:
     def check(self) -> None:
         """Run one row through, so that a model whose parts do not fit together fails when it is opened."""
         values = {column.name: np.zeros(1, int if column.kind == "category" else float) for column in self.schema.used}
+        values |= {name: zeros for encoder in self.encoders for name, zeros in encoder.blank().items()}
         rows = Rows(1, values, None if self.schema.exposure is None else np.ones(1))
         forecast = self.forecast(rows, torch.device("cpu"))
         if not all(np.isfinite(weights).all() for weights in self.weights.values()):
             raise ValueError("some weights are not finite")
         self.ood_score(rows, forecast)
+
+    def read(self, rows: Rows, device: torch.device, report: Report = silent) -> Rows:
+        """With texts and files as numbers, which is how the other methods take them."""
+        for encoder in self.encoders:
+            rows = encoder.read(rows, device, report)
+        return rows
 
     def forecast(self, rows: Rows, device: torch.device) -> Forecast:
         chunks = (rows[start : start + _ROWS_A_CHUNK] for start in range(0, rows.n, _ROWS_A_CHUNK))
@@ -107,15 +121,3 @@ class Model:
     def ood_score(self, rows: Rows, forecast: Forecast) -> np.ndarray:
         assert self.novelty is not None
         return self.novelty.score(*self.evidence(rows, forecast))
-
-
-def build_network(
-    encoders: list[Encoder],
-    n_members: int,
-    width: int,
-    recipe: Recipe,
-    target: Target,
-    generator: torch.Generator | None,
-) -> Network:
-    embeddings = [encoder.embedding(n_members, generator) for encoder in encoders]
-    return Network(embeddings, n_members, width, Head(n_members, width, recipe, target, generator), generator)

@@ -1,14 +1,18 @@
 """The ensemble's network. All members run at once, by batched products: tensors are (members, rows, features)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module, ModuleList, Parameter
 
 from tailwise._encoders.base import Embedding, Inputs
 from tailwise._methods.part import Recipe
+from tailwise._runtime import seeded
 from tailwise._target.profile import Target
+from tailwise._training.optimiser import Trained
 
 EVERY = slice(None)
 _DEPTH = 3
@@ -74,6 +78,35 @@ class Network(Module):
         self.embeddings = ModuleList(embeddings)
         self.layers = ModuleList(Layer(n_members, d_in, width, generator) for d_in in widths[:-1])
         self.head = head
+        self.rows_a_pass = min(embedding.rows_a_pass for embedding in embeddings)
+        self._backbones = [embedding for embedding in embeddings if embedding.backbone_rate]
+
+    def trained_parameters(self, rate: float | None) -> list[Trained]:
+        """Backbones learn at their own rates, here as shares of this one. With none, they learn as the rest does."""
+        paces = {id(p): own.backbone_rate / rate if rate else 1.0 for own in self._backbones for p in own.parameters()}
+        return [
+            Trained(p, paces[id(p)], p.ndim > 1)
+            if id(p) in paces
+            else Trained(p, 1.0, name.endswith(("matrix", "table")), name.endswith("matrix"))
+            for name, p in self.named_parameters()
+            if p.requires_grad
+        ]
+
+    def running_statistics(self) -> dict[str, Tensor]:
+        return {name: buffer for name, buffer in self.named_buffers() if name.endswith(("running_mean", "running_var"))}
+
+    def own_weights(self) -> dict[str, np.ndarray]:
+        """Without the backbones, whose encoders keep them."""
+        return {name: own.cpu().numpy().copy() for name, own in self.state_dict().items() if ".backbone." not in name}
+
+    @contextmanager
+    def learning(self, seed: int) -> Iterator[None]:
+        """Dropout and augmentation are on in backbones that train. They draw from this seed alone."""
+        active = [own for own in self._backbones if any(p.requires_grad for p in own.parameters())]
+        with seeded(seed, self.head.weight.device) if active else nullcontext():
+            for embedding in active:
+                embedding.train()
+            yield
 
     def features(self, inputs: Inputs, members: slice = EVERY) -> Tensor:
         parts = [embedding(inputs, members) for embedding in self.embeddings]

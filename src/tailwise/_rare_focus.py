@@ -9,7 +9,7 @@ from tailwise._errors import InputError
 from tailwise._target.histogram import Histogram
 from tailwise.distributions import Distribution
 
-_FLOOR = 1e-3  # of the fullest bin
+_FLOOR = 1e-2  # of the fullest bin
 _ROWS_A_CHUNK = 20_000
 
 

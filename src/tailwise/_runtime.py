@@ -1,6 +1,11 @@
 """Devices, threads and progress."""
 
+import functools
+import math
+import os
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from numbers import Integral
@@ -8,12 +13,17 @@ from numbers import Integral
 import torch
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from tailwise._errors import InputError
 
+_SECONDS_A_LINE = 15
 Report = Callable[[str, float], None]
 """Takes the stage of the work, and the share of it that is done."""
+
+
+def silent(stage: str, done: float) -> None:
+    """A report that goes nowhere."""
 
 
 def find_device(name: str) -> torch.device:
@@ -27,40 +37,80 @@ def find_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """For code that draws from PyTorch's global generators, which are left as they were."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        yield
+
+
 def check_threads(n_threads: object) -> None:
     if n_threads is not None and (not isinstance(n_threads, Integral) or not 1 <= int(n_threads) <= 1024):
         raise InputError(f"the number of threads must be a whole number from 1 to 1,024, but it is {n_threads!r}.")
 
 
-@contextmanager
-def threads(n_threads: int | None) -> Iterator[None]:
-    """Hold every numerical library to this many threads. None leaves them as they are."""
+@functools.cache
+def _libraries() -> ThreadpoolController:
+    """Finding them takes longer than a row's prediction does."""
     # glibc hands large freed blocks back to the kernel, and each step then faults them in again, which can cost a
     # third of the time. Freeing one larger block raises the size at which it does so.
     torch.empty(30 << 20, dtype=torch.uint8)
-    with ExitStack() as stack:
-        if n_threads is not None:
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            stack.enter_context(threadpool_limits(n_threads))
-            torch.set_num_threads(n_threads)
+    return ThreadpoolController()
+
+
+class _Limit:
+    """The limit is the whole process's. Of calls that overlap, the first sets it and the last lifts it."""
+
+    lock, n_holders, undo = threading.Lock(), 0, ExitStack()
+
+
+@contextmanager
+def threads(n_threads: int | None) -> Iterator[None]:
+    """Hold every numerical library to this many threads. None leaves them as they are."""
+    libraries = _libraries()
+    if n_threads is None:
         yield
+        return
+    with _Limit.lock:
+        if not _Limit.n_holders:
+            _Limit.undo.callback(torch.set_num_threads, torch.get_num_threads())
+            _Limit.undo.enter_context(libraries.limit(limits=n_threads))
+            torch.set_num_threads(n_threads)
+        _Limit.n_holders += 1
+    try:
+        yield
+    finally:
+        with _Limit.lock:
+            _Limit.n_holders -= 1
+            if not _Limit.n_holders:
+                _Limit.undo.close()
 
 
 @contextmanager
 def progress(verbose: bool) -> Iterator[Report]:
-    """A bar on a terminal, and otherwise a line for each stage, on stderr."""
-    console, stages = Console(stderr=True), set[str]()
-    columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    live = verbose and (console.is_terminal or console.is_jupyter)
-    with ExitStack() as stack:
-        bar = stack.enter_context(Progress(*columns, console=console, transient=True)) if live else None
-        task = None if bar is None else bar.add_task("Starting", total=1)
+    """A bar on a terminal, and otherwise a line now and then, on stderr."""
+    if not verbose or int(os.environ.get("RANK", "0")):
+        yield silent
+        return
+    console, stages = Console(stderr=True), dict[str, float]()
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    task = bar.add_task("Starting", total=1)
 
-        def report(stage: str, done: float) -> None:
-            if bar is not None and task is not None:
-                bar.update(task, description=stage, completed=min(done, 0.999))
-            elif verbose and stage not in stages:
-                stages.add(stage)
-                print(f"{stage}...", file=sys.stderr)
+    def report(stage: str, done: float) -> None:
+        if console.is_terminal or console.is_jupyter:
+            bar.update(task, description=stage, completed=min(done, 0.999))
+            bar.start()
+        elif time.monotonic() > stages.get(stage, -math.inf) + _SECONDS_A_LINE:
+            print(f"{stage}... {done:.0%}" if stage in stages and done else f"{stage}...", file=sys.stderr)
+            stages[stage] = time.monotonic()
 
+    try:
         yield report
+    finally:
+        if bar.live.is_started:
+            bar.stop()

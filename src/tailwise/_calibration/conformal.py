@@ -6,7 +6,7 @@ that side. One set of scores thus serves every coverage, and intervals keep the 
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -43,10 +43,13 @@ class Conformal:
     by: str | None
     level_scores: dict[str, np.ndarray]
 
-    @classmethod
-    def of(cls, distribution: Distribution, y: np.ndarray, levels: pd.Series | None) -> Self:
+    @staticmethod
+    def score(distribution: Distribution, y: Any) -> np.ndarray:
         median, under, over = anchors(distribution)
-        scores = np.abs(y - median) / np.where(y < median, under, over)
+        return np.abs(y - median) / np.where(y < median, under, over)
+
+    @classmethod
+    def of(cls, scores: np.ndarray, levels: pd.Series | None) -> Self:
         groups = {} if levels is None else pd.Series(scores).groupby(as_text(levels)).indices
         self = cls(
             np.sort(scores),

@@ -13,7 +13,7 @@ def main() -> None:
     shown: set[str] = set()
 
     def show(message: Warning | str, *_: object, **__: object) -> None:
-        if str(message) not in shown:
+        if str(message) not in shown and not int(os.environ.get("RANK", "0")):
             shown.add(str(message))
             print(f"warning: {message}", file=sys.stderr)
 

@@ -52,13 +52,15 @@ def fit(
     learning: Learning,
     out: ModelOut,
     method: Annotated[str, Option(metavar="NAME", help="auto, ddpn, uvote, or parts such as sqinv+lds+fds.")] = "auto",
+    checkpoint: Annotated[Path | None, Option(metavar="FOLDER", help="Where to keep the state of training.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint of this same command.")] = False,
     reading: Reading,
     machine: Machine,
 ) -> None:
     """Train a model on a table."""
     from tailwise._cli import learn
 
-    learn.fit(table, out, method, learning, reading, machine)
+    learn.fit(table, out, method, checkpoint, resume, learning, reading, machine)
 
 
 @app.command()
@@ -67,7 +69,9 @@ def predict(
     model: ModelFile,
     table: Table,
     *,
-    out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .csv.gz or .parquet file to write.")],
+    out: Annotated[
+        Path, Option(metavar="FILE", help="A .csv, .tsv, .csv.gz or .parquet file to write. Maps go beside it.")
+    ],
     coverage: Annotated[float, Option(help="The share that lower and upper should hold.")] = 0.9,
     quantiles: Annotated[str | None, Option(metavar="Q,Q", help="More columns, such as 0.05,0.5,0.95.")] = None,
     point: Point = None,
@@ -155,3 +159,11 @@ def inspect(model: ModelFile, json: Json = False) -> None:
     from tailwise._cli import describing
 
     describing.inspect(model, json)
+
+
+@app.command()
+def export(model: ModelFile, *, out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")]) -> None:
+    """Write a table model as ONNX, to be run without PyTorch."""
+    from tailwise._cli import describing
+
+    describing.export(model, out)

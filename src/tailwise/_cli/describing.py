@@ -1,13 +1,17 @@
-"""A model in words: `inspect`, and what `fit` prints."""
+"""A model in words: `inspect`, `export`, and what `fit` prints."""
 
 import json
 import textwrap
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
 from tailwise._columns.schema import Schema
+from tailwise._encoders.media.backbone import Backbone
+from tailwise._encoders.media.encoder import MediaEncoder
 from tailwise._estimators import load
+from tailwise._files.writing import check_writable
 from tailwise._model import Model
 from tailwise._saving.archive import FORMAT
 from tailwise._scoring.evaluation import without_nan
@@ -22,10 +26,11 @@ _ENDINGS = {
 _MOST_LISTED = 60
 
 
-def columns(schema: Schema) -> str:
+def columns(schema: Schema, backbones: Mapping[str, tuple[Backbone, int | str]]) -> str:
     by_kind = defaultdict[str, list[str]](list)
     for column in schema.columns:
-        by_kind[column.kind].append(column.name + (f" ({column.detail})" if column.detail else ""))
+        detail = _encoder(*backbones[column.name]) if column.sources else column.detail
+        by_kind[column.kind].append(column.name + (f" ({detail})" if detail else ""))
     if schema.exposure is not None:
         by_kind["exposure"].append(schema.exposure)
     lines = ["Columns:"]
@@ -40,6 +45,12 @@ def columns(schema: Schema) -> str:
             )
         )
     return "\n".join(lines)
+
+
+def _encoder(backbone: Backbone, finetune: int | str) -> str:
+    if finetune == "all":
+        return backbone.title + ", fine-tuned whole" * backbone.pretrained
+    return f"{backbone.title}, " + (f"its last {counted(int(finetune), 'block')} fine-tuned" if finetune else "frozen")
 
 
 def outcome(model: Model) -> str:
@@ -72,14 +83,23 @@ def inspect(path: Path, as_json: bool) -> None:
         "intervals": intervals,
         "format": FORMAT,
     }
+    backbones = {one.column: (one.backbone, one.finetune) for one in model.encoders if isinstance(one, MediaEncoder)}
     if as_json:
         more = {
             "members": model.n_members,
             "exposure": model.schema.exposure,
             "columns": {column.name: column.kind for column in model.schema.columns},
+            "encoders": {name: _encoder(*own) for name, own in backbones.items()},
             "held_out": asdict(model.held_out),
         }
         print(json.dumps(without_nan(facts | more), indent=2))
         return
     print(*(f"{name.capitalize() + ':':12}{fact}" for name, fact in facts.items() if fact is not None), sep="\n")
-    print(columns(model.schema), outcome(model), sep="\n")
+    print(columns(model.schema, backbones), outcome(model), sep="\n")
+
+
+def export(path: Path, out: Path) -> None:
+    from tailwise._export.writing import write_onnx
+
+    check_writable(out, [path])
+    print(write_onnx(load(path)._model, out), f"Wrote {out}.", sep="\n")

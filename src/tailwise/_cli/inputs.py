@@ -1,22 +1,26 @@
 """From the flags to tables and values."""
 
 import json
+import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from tailwise._cli.options import Reading
-from tailwise._columns.frame import find
 from tailwise._columns.hints import Hints
 from tailwise._errors import InputError
 from tailwise._files.reading import Source
 
 
+def is_leader() -> bool:
+    """Under torchrun, one process speaks and writes for all."""
+    return not int(os.environ.get("RANK", "0"))
+
+
 def note(message: str) -> None:
-    print(message, file=sys.stderr)
+    if is_leader():
+        print(message, file=sys.stderr)
 
 
 def show(result: Any, as_json: bool) -> None:
@@ -28,10 +32,17 @@ def source(path: Path, reading: Reading) -> Source:
     return Source(path, note, hints, reading.encoding, reading.sheet)
 
 
-def listed(frame: pd.DataFrame, given: Iterable[str] | None, flag: str) -> list[str]:
-    """The columns that a repeated flag names. "a,b" is two, unless a column has that very name."""
-    names = [name for text in given or () for name in ([text] if text in frame else text.split(","))]
-    return list(dict.fromkeys(find(frame, names, f"named by {flag}")))
+def root(table: Path, reading: Reading) -> Path:
+    return reading.files or table.parent
+
+
+def by_column(given: list[str] | None, flag: str, read: Callable[[str], Any] = str) -> Any:
+    """One value for all columns, or a dict from COL=VALUE."""
+    if not given or (len(given) == 1 and ("=" not in given[0] or Path(given[0]).exists())):
+        return read(given[0]) if given else None
+    if not all("=" in item for item in given):
+        raise InputError(f"give {flag} once, or once for each column as COL=VALUE.")
+    return {name: read(value) for name, _, value in (item.partition("=") for item in given)}
 
 
 def numbers(text: str, flag: str, example: str) -> list[float | None]:

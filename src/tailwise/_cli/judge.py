@@ -34,14 +34,15 @@ def evaluate(
 ) -> None:
     if report is not None:
         check_writable(report, [model, table, ood])
-    estimator = open_model(model, machine)
+    estimator = open_model(model, table, reading, machine)
 
     def labelled() -> Iterator[tuple[pd.DataFrame, pd.Series]]:
         for frame in chunks(table, reading, machine):
             yield frame, _labels(estimator, frame)
 
     strange = None if ood is None else chunks(ood, reading, machine)
-    evaluation = evaluate_chunks(estimator, labelled(), by, strange, point, rare_focus)
+    with estimator._working() as progress:
+        evaluation = evaluate_chunks(estimator._asker(progress), labelled(), by, strange, point, rare_focus)
     show(evaluation, as_json)
     if report is not None:
         evaluation.report(report)
@@ -50,7 +51,7 @@ def evaluate(
 
 def calibrate(model: Path, table: Path, out: Path, by: str | None, reading: Reading, machine: Machine) -> None:
     check_writable(out, [table])
-    estimator, frame = open_model(model, machine), as_frame(source(table, reading).read())
+    estimator, frame = open_model(model, table, reading, machine), as_frame(source(table, reading).read())
     estimator.calibrate(frame, _labels(estimator, frame), by).save(out)
     conformal = estimator._model.conformal
     assert conformal is not None

@@ -1,99 +1,125 @@
 """`fit` and `compare`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
+from tailwise import _starting
 from tailwise._cli import describing
-from tailwise._cli.inputs import listed, note, numbers, show, source
+from tailwise._cli.inputs import by_column, is_leader, note, numbers, root, show, source
 from tailwise._cli.options import Learning, Machine, Reading
-from tailwise._columns.frame import as_frame, column, find
+from tailwise._columns.frame import as_frame, column, listed
 from tailwise._comparing import running
 from tailwise._errors import InputError
 from tailwise._estimators import ESTIMATORS
 from tailwise._files.writing import check_writable
-from tailwise._labels import infer_kind, read_weights
-from tailwise._preparing import read_labels
+from tailwise._job import Job
+from tailwise._labels import infer_kind
+from tailwise._runtime import progress
+from tailwise._streaming.stream import Chunk, Stream
 from tailwise._target.profile import Kind
 from tailwise._wording import counted
 
 
-@dataclass(frozen=True)
-class _Task:
-    X: pd.DataFrame
-    y: pd.Series
+class _Task(NamedTuple):
+    stream: Stream
+    sample: Chunk
+    n_rows: int
     kind: Kind
     why_kind: str
     settings: dict[str, Any]
-    extras: dict[str, Any]
-    """The other arguments of `fit`."""
-
-
-def _labels(frame: pd.DataFrame, target: str, path: Path, say: Callable[[str], None]) -> pd.Series:
-    given = column(frame, target, "named by --target")
-    y = pd.Series(read_labels(given, frame), name=given.name)
-    if y.isna().all():
-        raise InputError(f"in {path}, no row has a value of {given.name!r}.")
-    if y.isna().any():
-        say(
-            f"{path.name}: left out {counted(int(y.isna().sum()), 'row')} of {len(y):,} with no value of {given.name!r}."
-        )
-    return y
+    validation: tuple[pd.DataFrame, pd.Series] | None
 
 
 def _labelled(path: Path | None, target: str, reading: Reading) -> tuple[pd.DataFrame, pd.Series] | None:
     if path is None:
         return None
     frame = as_frame(source(path, reading).read())
-    y = _labels(frame, target, path, note)
-    return frame[y.notna().to_numpy()], y.dropna()
+    return frame, column(frame, target, f"the target, in {path.name}")
 
 
-def _task(table: Path, learning: Learning, reading: Reading, machine: Machine) -> _Task:
+def _task(table: Path, learning: Learning, reading: Reading, machine: Machine, whole: bool) -> _Task:
     bounds = None if learning.bounds is None else tuple(numbers(learning.bounds, "--bounds", "1,5 or 0,"))
-    frame = as_frame(source(table, reading).read())
-    y = _labels(frame, learning.target, table, note)
-    given = {"--weight": learning.weight, "--group": learning.group, "--exposure": learning.exposure}
-    roles = {flag: find(frame, [name], f"named by {flag}")[0] for flag, name in given.items() if name is not None}
-    dropped = listed(frame, learning.drop, "--drop")
-    if clash := [flag for flag, name in roles.items() if name == y.name] + ["--drop"] * (y.name in dropped):
-        raise InputError(f"column {y.name!r} is the target, so {clash[0]} cannot name it too.")
-    unused = {y.name, roles.get("--weight"), roles.get("--group"), *dropped} - {roles.get("--exposure")}
-    X = frame.drop(columns=[name for name in frame if name in unused])
-    if not X.shape[1]:
-        raise InputError(f"{table} has no column left to predict {y.name!r} from.")
-    weight = read_weights(frame.get(roles.get("--weight")), len(frame)) * y.notna().to_numpy()
-    inferred, why = infer_kind(y.to_numpy()[(weight > 0) & np.isfinite(y)])
+    invalid = "auto" if learning.invalid == "auto" else numbers(learning.invalid, "--invalid", "0")[0]
+    media = {"text": learning.text, "image": learning.image, "points": learning.points}
+    media["text_pair"] = [learning.text_pair] if learning.text_pair else None
+    spared = [name for names in media.values() for name in names or ()]
+    roles = (learning.target, learning.weight, learning.group, learning.drop or ())
+    stream = Stream(
+        source(table, reading), *roles, spared + ([learning.exposure] if learning.exposure else []), learning.dense
+    )
+    with progress(not machine.quiet) as report:
+        sample, n_rows = stream.sample(whole or bool(spared), report)
     settings = machine.settings | {
         "n_members": learning.members,
         "effort": learning.effort,
         "bounds": bounds,
-        "exposure": roles.get("--exposure"),
-        "category": [name for name in listed(frame, learning.category, "--category") if name in X] or None,
+        "exposure": learning.exposure,
+        "dense": learning.dense,
+        "invalid": invalid,
+        "files": root(table, reading),
+        "encoder": by_column(reading.encoder, "--encoder"),
+        "finetune": by_column(learning.finetune, "--finetune", lambda text: int(text) if text.isdecimal() else text),
         "random_state": learning.seed,
     }
-    extras = {
-        "sample_weight": weight,
-        "groups": frame.get(roles.get("--group")),
-        "validation_data": _labelled(learning.valid, learning.target, reading),
-    }
+    for role, names in (media | {"category": learning.category}).items():
+        settings[role] = listed(sample.X, names, f"named as {role}") or None
+    inferred, why = infer_kind(sample.y[sample.weight > 0])
     why_kind = "" if learning.kind else f", since {why}. Pass --kind to choose otherwise"
-    return _Task(X, y, learning.kind or inferred, why_kind, settings, extras)
+    validation = _labelled(learning.valid, learning.target, reading)
+    return _Task(stream, sample, n_rows, learning.kind or inferred, why_kind, settings, validation)
 
 
-def fit(table: Path, out: Path, method: str, learning: Learning, reading: Reading, machine: Machine) -> None:
-    check_writable(out, [table, learning.valid])
-    task = _task(table, learning, reading, machine)
-    estimator = ESTIMATORS[task.kind](method, **task.settings)
-    job = estimator._prepare(task.X, task.y, **task.extras)
-    print(f"Target {job.target_name!r}, in {counted(job.n_rows, 'row')}: {task.kind}{task.why_kind}.")
-    print(describing.columns(job.schema), flush=True)
-    estimator._run(job).save(out)
-    print(describing.outcome(estimator._model), f"Saved {out}.", sep="\n")
+def fit(
+    table: Path,
+    out: Path,
+    method: str,
+    checkpoint: Path | None,
+    resume: bool,
+    learning: Learning,
+    reading: Reading,
+    machine: Machine,
+) -> None:
+    if is_leader():
+        check_writable(out, [table, learning.valid])
+    if resume and checkpoint is None:
+        raise InputError("--resume needs --checkpoint, with the folder that the first run was given.")
+    task = _task(table, learning, reading, machine, whole=False)
+    estimator = ESTIMATORS[task.kind](method, checkpoint=checkpoint, **task.settings)
+    with estimator._working() as report:
+        job = _starting.start_streamed(
+            task.kind, estimator.get_params(), task.stream, task.sample, task.n_rows, task.validation, report
+        )
+        job = _starting.with_checkpoints(job, checkpoint)
+        job.team.from_leader(lambda: _take_up_checkpoints(job, resume))
+    if is_leader():
+        print(
+            f"Target {job.target_name!r}, in {counted(job.n_all_rows // job.unit, 'row')}: {task.kind}{task.why_kind}."
+        )
+        print(
+            describing.columns(job.schema, {name: (one.backbone, one.finetune) for name, one in job.choices.items()}),
+            flush=True,
+        )
+    del task
+    with estimator._working() as report:
+        estimator._run(job, report)
+    if is_leader():
+        estimator.save(out)
+        print(describing.outcome(estimator._model), f"Saved {out}.", sep="\n")
+
+
+def _take_up_checkpoints(job: Job, resume: bool) -> None:
+    own = _starting.checkpoints_of(job)
+    if resume and not own:
+        if others := _starting.checkpoints_of(job, others=True):
+            raise InputError(
+                f"the checkpoints in {others[0].parent} are of other rows, other settings or another version. "
+                "Run the first command again as it was, or leave out --resume to start afresh."
+            )
+        note("There is no checkpoint yet, so this starts from the beginning.")
+    for path in () if resume else own:
+        path.unlink()
 
 
 def compare(
@@ -108,11 +134,12 @@ def compare(
 ) -> None:
     if report is not None:
         check_writable(report, [table, test, learning.valid])
-    task = _task(table, learning, reading, machine)
+    task = _task(table, learning, reading, machine, whole=True)
+    X, y, weight, groups, _ = task.sample
     if task.why_kind:
-        note(f"Target {task.y.name!r}: {task.kind}{task.why_kind}.")
-    options |= task.settings | task.extras | {"test": _labelled(test, learning.target, reading)}
-    comparison = running.compare(task.X, task.y, kind=task.kind, **options)
+        note(f"Target {y.name!r}: {task.kind}{task.why_kind}.")
+    options |= {"validation_data": task.validation, "test": _labelled(test, learning.target, reading)}
+    comparison = running.compare(X, y, kind=task.kind, sample_weight=weight, groups=groups, **options, **task.settings)
     show(comparison, as_json)
     if report is not None:
         comparison.report(report)

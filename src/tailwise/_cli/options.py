@@ -30,6 +30,7 @@ def _flag(panel: str, text: str, metavar: str | None = None, *names: str) -> Any
 _file = functools.partial(_flag, "Reading files")
 _columns = functools.partial(_flag, "Columns")
 _model = functools.partial(_flag, "Model")
+_media = functools.partial(_flag, "Text, images and points")
 _machine = functools.partial(_flag, "Machine")
 
 
@@ -40,6 +41,12 @@ class Reading:
     missing: Annotated[list[str] | None, _file("One more spelling of a missing value, such as -999.", "WORD")] = None
     encoding: Annotated[str | None, _file("For text not in UTF-8, UTF-16 or Windows-1252.", "NAME")] = None
     sheet: Annotated[str | None, _file("The sheet of a workbook.", "NAME")] = None
+    files: Annotated[
+        Path | None, _file("Holds the images or clouds. By default, the table's folder.", "FOLDER_OR_ZIP")
+    ] = None
+    encoder: Annotated[
+        list[str] | None, _media("A Transformers name or folder, or resnet18. COL=NAME sets one column's.", "NAME")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,15 @@ class Learning:
     group: Annotated[str | None, _columns("Marks related rows, which are held out together.", "COL")] = None
     drop: Annotated[list[str] | None, _columns("A column to ignore. Repeat it for more.", "COL")] = None
     category: Annotated[list[str] | None, _columns("A column of codes that look like numbers.", "COL")] = None
+    text: Annotated[list[str] | None, _media("A column of texts.", "COL")] = None
+    text_pair: Annotated[str | None, _media("Two columns of texts to compare.", "A,B")] = None
+    image: Annotated[list[str] | None, _media("A column of image files.", "COL")] = None
+    points: Annotated[list[str] | None, _media("A column of .npy or .ply files.", "COL")] = None
+    dense: Annotated[bool, _media("The target names a map, with a value for each pixel.", None, "--dense")] = False
+    invalid: Annotated[
+        str, _media("Marks a pixel with no label: a number, none, or auto for 0 in an image.", "VALUE")
+    ] = "auto"
+    finetune: Annotated[list[str] | None, _media("How many of the encoder's last blocks train, or all.", "N")] = None
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,17 +10,18 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from tailwise._cli.inputs import listed, note, numbers, source
+from tailwise._asking import Answer, Asker, check_coverage
+from tailwise._cli.inputs import by_column, note, numbers, root, source
 from tailwise._cli.options import Machine, Reading
-from tailwise._columns.frame import as_frame, chunks_of, column
+from tailwise._columns.frame import as_frame, listed
 from tailwise._columns.text import as_text
 from tailwise._errors import InputError, numbered, warn
-from tailwise._estimators import Estimator, check_coverage, load
+from tailwise._estimators import Estimator, load
 from tailwise._families.base import Point
+from tailwise._files.maps import Maps
 from tailwise._files.writing import check_writable, table_format, write_table
 from tailwise._novelty import STRANGE, too_many_strange
 from tailwise._rare_focus import check_rare_focus
-from tailwise._runtime import check_threads, find_device
 from tailwise._totals import Totals
 from tailwise._wording import counted, percent
 from tailwise.distributions import Distribution
@@ -61,70 +63,78 @@ class Wish:
         return {f"q{level:.15g}": values for level, values in zip(self.quantiles, found, strict=True)}
 
 
-def open_model(path: Path, machine: Machine) -> Estimator:
-    check_threads(machine.threads)
-    find_device(machine.device)
-    estimator: Estimator = load(path).set_params(**machine.settings)
+def open_model(path: Path, table: Path, reading: Reading, machine: Machine) -> Estimator:
+    estimator = load(path, encoder=by_column(reading.encoder, "--encoder"), files=root(table, reading))
+    estimator.set_params(**machine.settings)
     return estimator
 
 
 def chunks(table: Path, reading: Reading, machine: Machine) -> Iterator[pd.DataFrame]:
     """The table, with a line of progress now and then."""
     n_rows, noted = 0, time.monotonic()
-    for large in source(table, reading).chunks():
-        for frame in chunks_of(as_frame(large)):
-            yield frame.reset_index(drop=True)
-            n_rows += len(frame)
-            if not machine.quiet and time.monotonic() > noted + _SECONDS_A_NOTE:
-                note(f"{table.name}: {n_rows:,} rows so far")
-                noted = time.monotonic()
+    for frame in source(table, reading).chunks():
+        yield as_frame(frame)
+        n_rows += len(frame)
+        if not machine.quiet and time.monotonic() > noted + _SECONDS_A_NOTE:
+            note(f"{table.name}: {n_rows:,} rows so far")
+            noted = time.monotonic()
+
+
+def _row_columns(answer: Answer, wish: Wish) -> dict[str, np.ndarray]:
+    forecast, (lower, upper) = answer.forecast, answer.interval(wish.coverage).T
+    return {
+        "prediction": answer.point(wish.point, wish.rare_focus),
+        "mean": forecast.point("mean"),
+        "median": forecast.distribution.median(),
+        "sd": np.sqrt(forecast.uncertainty.total),
+        "lower": lower,
+        "upper": upper,
+        "aleatoric_var": forecast.uncertainty.aleatoric,
+        "epistemic_var": forecast.uncertainty.epistemic,
+        "ood_score": answer.ood_score(),
+    } | wish.quantile_columns(forecast.distribution)
 
 
 def predict(model: Path, table: Path, out: Path, wish: Wish, reading: Reading, machine: Machine) -> None:
     table_format(out)
     check_writable(out, [model, table])
-    estimator, n_rows, n_strange = open_model(model, machine), 0, 0
-    totals, levels = Totals(estimator._model.n_rows), dict[str, int]()
+    estimator = open_model(model, table, reading, machine)
+    totals, levels, n_rows, n_scored, n_strange = Totals(estimator._model.n_rows), dict[str, int](), 0, 0, 0
 
-    def answers() -> Iterator[pd.DataFrame]:
-        nonlocal n_rows, n_strange
+    def outputs(asker: Asker, maps: Maps | None) -> Iterator[pd.DataFrame]:
+        nonlocal n_rows, n_scored, n_strange
         for frame in chunks(table, reading, machine):
-            kept = frame[listed(frame, wish.keep, "--keep")]
-            by = None if wish.total_by is None else column(frame, wish.total_by, "named by --total-by")
-            with (
-                numbered(np.arange(n_rows, n_rows := n_rows + len(frame))),
-                estimator._forecasting(frame) as (_, rows, forecast),
-            ):
-                ood_score = estimator._model.ood_score(rows, forecast)
-                n_strange += int((ood_score > STRANGE).sum())
-                if by is not None:
-                    totals.add(forecast, np.array([levels.setdefault(level, len(levels)) for level in as_text(by)]))
-                    continue
-                lower, upper = estimator._interval(frame, forecast.distribution, wish.coverage).T
-                columns = {
-                    "prediction": estimator._point(forecast, wish.point, wish.rare_focus),
-                    "mean": forecast.point("mean"),
-                    "median": forecast.distribution.median(),
-                    "sd": np.sqrt(forecast.uncertainty.total),
-                    "lower": lower,
-                    "upper": upper,
-                    "aleatoric_var": forecast.uncertainty.aleatoric,
-                    "epistemic_var": forecast.uncertainty.epistemic,
-                    "ood_score": ood_score,
-                } | wish.quantile_columns(forecast.distribution)
-            yield _beside(kept, columns)
-        if wish.total_by is not None:
+            kept = frame[listed(frame, wish.keep, "named by --keep")]
+            with numbered(np.arange(n_rows, n_rows := n_rows + len(frame))):
+                for answer in asker.answers(frame):
+                    columns = {"ood_score": answer.ood_score()} if wish.total_by else _row_columns(answer, wish)
+                    n_scored, n_strange = (
+                        n_scored + answer.rows.n,
+                        n_strange + int((columns["ood_score"] > STRANGE).sum()),
+                    )
+                    if wish.total_by:
+                        by = as_text(answer.levels(wish.total_by, "named by --total-by"))
+                        totals.add(answer.forecast, np.array([levels.setdefault(level, len(levels)) for level in by]))
+                    elif maps is None:
+                        yield _beside(kept.iloc[answer.places], columns)
+                    else:
+                        yield _beside(kept.iloc[answer.places[:1]], maps.add(columns, answer.shape))
+        if wish.total_by:
             yield _beside(pd.DataFrame({wish.total_by: list(levels)}), _total_columns(totals, wish))
 
-    write_table(answers(), out)
-    if too_many_strange(n_strange, n_rows):
+    with (
+        estimator._working() as report,
+        Maps.beside(out) if estimator._model.schema.dense and not wish.total_by else nullcontext() as maps,
+    ):
+        write_table(outputs(estimator._asker(report), maps), out)
+    if too_many_strange(n_strange, n_scored):
+        of_all = counted(n_scored, "pixel" if estimator._model.schema.dense else "row")
         warn(
-            f"{n_strange:,} of {counted(n_rows, 'row')} ({percent(n_strange / n_rows, 0)}) look strange: they have an "
-            f"ood_score over {STRANGE}, where about 5% is usual. Check their units and spelling against the training rows."
+            f"{n_strange:,} of {of_all} ({percent(n_strange / n_scored, 0)}) look strange: they have an ood_score "
+            f"over {STRANGE}, where about 5% is usual. Check their units and spelling against the training rows."
         )
-    print(
-        f"Wrote {counted(n_rows, 'prediction') if wish.total_by is None else counted(len(levels), 'total')} to {out}."
-    )
+    written = counted(len(levels), "total") if wish.total_by else counted(n_rows, "prediction")
+    print(f"Wrote {written} to {out}" + (f", and their maps to {maps.path}." if maps else "."))
 
 
 def _total_columns(totals: Totals, wish: Wish) -> dict[str, np.ndarray]:
@@ -143,4 +153,5 @@ def _total_columns(totals: Totals, wish: Wish) -> dict[str, np.ndarray]:
 
 def _beside(kept: pd.DataFrame, columns: dict[str, np.ndarray]) -> pd.DataFrame:
     """A kept column that shares a name with one of ours gains the prefix input_."""
-    return pd.concat([kept.rename(columns={name: f"input_{name}" for name in columns}), pd.DataFrame(columns)], axis=1)
+    renamed = kept.rename(columns={name: f"input_{name}" for name in columns}).reset_index(drop=True)
+    return pd.concat([renamed, pd.DataFrame(columns)], axis=1)

@@ -16,7 +16,7 @@ from tailwise._errors import InputError, offenders, warn
 from tailwise._limits import MOST_LEVELS
 from tailwise._saving.codec import saved
 
-ColumnKind = Literal["number", "boolean", "date", "category", "unused"]
+ColumnKind = Literal["number", "boolean", "date", "category", "text", "pair", "image", "points", "array", "unused"]
 FEW_LEVELS = 32
 
 
@@ -30,6 +30,8 @@ class Column:
     decimal: Decimal | None = None
     dates: DateOrder | None = None
     why_unused: str = ""
+    sources: list[str] = field(default_factory=list)
+    """For media: the columns of the table that it is read from."""
 
     @property
     def detail(self) -> str:
@@ -137,7 +139,9 @@ def _category(name: str, values: pd.Series) -> Column:
     if len(counts) > FEW_LEVELS:
         counts = counts[counts > 1]  # a level seen once teaches nothing, and may be somebody's name
         if counts.drop("", errors="ignore").sum() <= 0.02 * len(values):
-            warn(f"column {name!r} is not used: nearly every value differs, as in a row id or free text.")
+            warn(
+                f"column {name!r} is not used: nearly every value differs, as in a row id. If it is free text, name it with --text."
+            )
             return Column(name, "unused", why_unused="nearly every value differs")
     if len(counts) > MOST_LEVELS:
         raise InputError(

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -57,5 +57,7 @@ def column(frame: pd.DataFrame, name: str, purpose: str) -> pd.Series:
     return frame[find(frame, [name], purpose)[0]]
 
 
-def chunks_of(table: pd.DataFrame | pd.Series, size: int = 50_000) -> Iterator[Any]:
-    return (table.iloc[start : start + size] for start in range(0, len(table), size))
+def listed(frame: pd.DataFrame, given: Iterable[str] | None, purpose: str) -> list[str]:
+    """The columns that these name. "a,b" is two, unless a column has that very name."""
+    names = [name for text in given or () for name in ([text] if text in frame else text.split(","))]
+    return list(dict.fromkeys(find(frame, names, purpose)))

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +16,10 @@ from tailwise._columns.frame import find
 from tailwise._columns.hints import Decimal, Hints, hints_of
 from tailwise._columns.text import as_text
 from tailwise._errors import InputError, offenders, warn
+from tailwise._media.items import objects, read_items
 from tailwise._saving.codec import saved
 
-EXPOSURE = "the model's exposure"
+EXPOSURE, FEATURE = "the model's exposure", "a feature of the model"
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,18 @@ class Rows:
     exposure: np.ndarray | None
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
-        n = len(range(self.n)[rows]) if isinstance(rows, slice) else len(np.arange(self.n)[rows])
+        n = (
+            len(range(self.n)[rows])
+            if isinstance(rows, slice)
+            else int(rows.sum())
+            if rows.dtype == bool
+            else len(rows)
+        )
         exposure = None if self.exposure is None else self.exposure[rows]
         return Rows(n, {name: values[rows] for name, values in self.values.items()}, exposure)
+
+    def __len__(self) -> int:
+        return self.n
 
     def __add__(self, other: "Rows") -> "Rows":
         values = {name: np.concatenate([values, other.values[name]]) for name, values in self.values.items()}
@@ -48,34 +60,53 @@ class Schema:
     named: bool
     """Whether those names were the user's own."""
     missing: list[str]
+    dense: bool = False
+    """Whether the target is a map, with a value for each pixel of the image."""
+    invalid: float | str | None = "auto"
 
     @classmethod
     def infer(
-        cls, frame: pd.DataFrame, named: bool, exposure: str | None, categories: Collection[str]
+        cls,
+        frame: pd.DataFrame,
+        named: bool,
+        exposure: str | None,
+        categories: Collection[str],
+        media: list[Column],
+        root: Path,
     ) -> tuple[Self, Rows]:
         hints, mark = hints_of(frame), usual_mark(frame)
         exposure = None if exposure is None else find(frame, [exposure], "named as the exposure")[0]
         categories = find(frame, categories, "named as a category")
-        found = [infer(name, frame[name], hints, mark, name in categories) for name in frame if name != exposure]
-        schema = cls([column for column, _ in found], exposure, list(frame.columns), named, list(hints.missing))
+        taken = {exposure, *(source for column in media for source in column.sources)}
+        found = [infer(name, frame[name], hints, mark, name in categories) for name in frame if name not in taken]
         values = {column.name: _finite(column.name, read) for column, read in found if column.kind != "unused"}
+        values |= {column.name: _items(column, frame, hints, root) for column in media}
+        schema = cls([column for column, _ in found] + media, exposure, list(frame.columns), named, list(hints.missing))
         return schema, Rows(len(frame), values, schema._exposure(frame, hints))
 
-    @property
+    @cached_property
     def used(self) -> list[Column]:
         return [column for column in self.columns if column.kind != "unused"]
+
+    @property
+    def image(self) -> str:
+        return next(column.name for column in self.columns if column.kind == "image")
 
     def hints(self, frame: pd.DataFrame | pd.Series) -> Hints:
         given = hints_of(frame)
         return given._replace(missing=(*given.missing, *self.missing))
 
-    def read(self, frame: pd.DataFrame) -> Rows:
-        hints, mark = self.hints(frame), usual_mark(frame)
-        spellings = find(frame, [column.name for column in self.used], "a feature of the model")
-        values = {
-            column.name: _finite(column.name, column.marked(mark).read(frame[spelling], hints))
-            for column, spelling in zip(self.used, spellings, strict=True)
-        }
+    def read(self, frame: pd.DataFrame, root: Path = Path()) -> Rows:
+        hints, mark, values = self.hints(frame), usual_mark(frame), {}
+        needed = [name for column in self.used for name in column.sources or [column.name]]
+        spelling = dict(zip(needed, find(frame, needed, FEATURE), strict=True))
+        for column in self.used:
+            if column.sources:
+                values[column.name] = _items(column, frame, hints, root)
+            else:
+                values[column.name] = _finite(
+                    column.name, column.marked(mark).read(frame[spelling[column.name]], hints)
+                )
         return Rows(len(frame), values, self._exposure(frame, hints))
 
     def _exposure(self, frame: pd.DataFrame, hints: Hints) -> np.ndarray | None:
@@ -101,6 +132,15 @@ def usual_mark(frame: pd.DataFrame) -> Decimal | None:
                 shown.add(numbers.settled_mark(matches))
     shown.discard(None)
     return shown.pop() if len(shown) == 1 else None
+
+
+def _items(column: Column, frame: pd.DataFrame, hints: Hints, root: Path) -> np.ndarray:
+    sources = [frame[name] for name in find(frame, column.sources, FEATURE)]
+    if column.kind == "array" and np.ndim(sources[0].iloc[0]) == 0:  # plain columns, for a module of the user's
+        sources = [
+            pd.Series(objects(np.column_stack([as_numbers(source, hints) for source in sources])), name=column.name)
+        ]
+    return read_items(column.kind, sources, root)
 
 
 def _finite(name: str, values: np.ndarray) -> np.ndarray:

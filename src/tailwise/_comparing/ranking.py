@@ -9,10 +9,12 @@ import pandas as pd
 
 from tailwise._scoring.evaluation import without_nan
 from tailwise._scoring.rows import COVERAGE
+from tailwise._scoring.verdict import Finding
 from tailwise._target.histogram import REGIONS
 from tailwise._wording import counted, figure, percent, plain_table
 
 COLUMNS = {"crps": "CRPS", "mae": "MAE"} | {f"mae_{region}": f"MAE {region}" for region in REGIONS}
+_AIMS = {"crps": "the whole distribution (CRPS)", "mae": "one number (MAE)", "mae_few": "rare values (MAE few)"}
 LEGEND = (
     "The mean ± the standard deviation over seeds; lower is better. * marks a column's best, and ~ a score that is "
     "within the noise of it."
@@ -76,7 +78,11 @@ class Comparison:
     def to_dict(self) -> dict[str, Any]:
         """Every figure, ready for JSON. One that is undefined is None."""
         methods = self.table.reset_index().to_dict("records")
-        return dict(without_nan(self._about | {"best": self.best, "methods": methods, "verdict": self._verdict()}))
+        return dict(
+            without_nan(
+                self._about | {"best": self.best, "methods": methods, "verdict": list(map(str, self._verdict()))}
+            )
+        )
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML file that works offline."""
@@ -103,28 +109,23 @@ class Comparison:
         cells["fit"] = [f"{seconds:.1f} s" for seconds in table["seconds"]]
         return pd.DataFrame(cells, [f"{rank}. {method}" for rank, method in enumerate(table.index, 1)])
 
-    def _verdict(self) -> list[str]:
+    def _verdict(self) -> list[Finding]:
         findings, plain = [], self._about["plain"]
-        for name, aim in (
-            ("crps", "the whole distribution (CRPS)"),
-            ("mae", "one number (MAE)"),
-            ("mae_few", "rare values (MAE few)"),
-        ):
+        for name, aim in _AIMS.items():
             table = self.table[(name != "crps") | ~self.table.index.str.contains("rare focus")]
             if table[name].isna().all():
                 continue
-            best = table[name].idxmin()
-            finding = f"For {aim}, {best} is best"
+            best, details = table[name].idxmin(), []
             if best != plain and table[name][plain] > 0:
-                finding += (
-                    f", with {percent(1 - table[name][best] / table[name][plain])} less error than the plain model"
+                details.append(
+                    f"It has {percent(1 - table[name][best] / table[name][plain])} less error than the plain model."
                 )
-            close = [method for method in table.index[table[f"{name}_within_noise"]] if method != best]
-            if close:
-                finding += f". Its lead over {'; '.join(close)} is within the noise"
+            if close := [method for method in table.index[table[f"{name}_within_noise"]] if method != best]:
+                details.append(f"Its lead is within the noise over: {'; '.join(close)}.")
             elif len(table) > 1:
-                finding += ". Its lead is more than noise"
-            findings.append(f"{finding}.")
+                details.append("Its lead is more than noise.")
+            findings.append(Finding("neutral" if close else "good", f"For {aim}, {best} is best.", " ".join(details)))
         if len(self._about["seeds"]) == 1:
-            findings.append("With one seed, the noise counts only the luck of the test rows, and not that of training.")
+            detail = "The noise counts only the luck of the test rows, and not that of training."
+            findings.append(Finding("neutral", "There was one seed.", detail))
         return findings

@@ -1,9 +1,8 @@
 """What every encoder supplies."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -11,9 +10,12 @@ from torch import Tensor
 
 from tailwise._columns.column import Column
 from tailwise._columns.schema import Rows
+from tailwise._methods.part import Recipe
+from tailwise._runtime import Report
+from tailwise._target.profile import Kind
 
-Inputs = dict[str, Tensor]
-"""Tensors with one entry for each row on the first axis."""
+Inputs = dict[str, Any]
+"""Tensors with one entry for each row on the first axis or, for a backbone that trains, arrays of unread items."""
 
 
 @dataclass(frozen=True)
@@ -24,18 +26,24 @@ class Lesson:
     """Standardised, with a long tail evened out."""
     weight: np.ndarray
     fold: np.ndarray
-    """Each row's fold. Given validation rows have −1, and teach nothing."""
-    trees: bool
+    """Each row's fold. Validation rows have −1, and teach nothing."""
+    kind: Kind
+    recipe: Recipe
     patience: float
     """1 at the usual effort."""
     rng: np.random.Generator
-    report: Callable[[str, float], None]
+    device: torch.device
+    report: Report
+    choices: dict[str, Any]
+    """For each column of media, the backbone that the user asked for."""
 
 
 class Embedding(torch.nn.Module, ABC):
-    """An encoder's trained part. It holds every member's weights."""
+    """An encoder's trained part. It holds every member's weights, and perhaps a `backbone` that they share."""
 
     d_out: int
+    backbone_rate = 0.0
+    rows_a_pass = 2048
 
     @abstractmethod
     def forward(self, inputs: Inputs, members: slice) -> Tensor:
@@ -47,18 +55,31 @@ class Encoder(ABC):
 
     kinds: ClassVar[tuple[str, ...]]
     """The kinds of column that it reads."""
+    one_column_each: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
-    def fit(cls, columns: list[Column], rows: Rows, lesson: Lesson) -> tuple[Self, Inputs]:
-        """The encoder, and the training rows' inputs."""
+    def fit(cls, columns: list[Column], rows: Rows, lesson: Lesson) -> tuple[Self, Rows, Inputs]:
+        """The encoder, the rows as far as `read` can take them yet, and their inputs."""
+
+    def read(self, rows: Rows, device: torch.device, report: Report) -> Rows:
+        """The slow part, if any: files and texts become numbers, which the other methods take."""
+        return rows
+
+    def blank(self) -> dict[str, np.ndarray]:
+        """What `read` adds for one row, all zero."""
+        return {}
 
     @abstractmethod
     def prepare(self, rows: Rows, without: np.ndarray | None = None) -> Inputs:
         """What was learned fold by fold is averaged or, given a fold for each row, is what was learned without it."""
 
     @abstractmethod
-    def embedding(self, n_members: int, generator: torch.Generator | None) -> Embedding: ...
+    def embedding(self, n_members: int, training: bool) -> Embedding: ...
+
+    def trained(self, embedding: Embedding) -> Self:
+        """With whatever its backbone learned."""
+        return self
 
     @abstractmethod
     def landmarks(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:

@@ -58,7 +58,7 @@ class LocationScaleFamily(Family):
         middle = weights @ means
         means = middle + spread.factor * (means - middle)
         parts = Normal._of((loc + scale * means).view(-1, 1), (scale * deviations * spread.factor).view(-1, 1))
-        return Mixture._of([parts], weights.expand(len(loc), -1))
+        return Mixture._of([parts], weights.expand(loc.shape[0], -1))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from tailwise._errors import InputError
 
 if TYPE_CHECKING:
     from tailwise._families.base import Family, Point
-    from tailwise._methods.settings import Training
+    from tailwise._methods.settings import Media, Training
     from tailwise._rebalancing.base import Regulariser, Weighting
     from tailwise._rebalancing.heads import HeadPlan
     from tailwise._target.profile import Target
@@ -34,6 +34,7 @@ class Recipe:
     family: Family
     heads: HeadPlan
     training: Training
+    media: Media
     weighting: Weighting | None = None
     regularisers: tuple[Regulariser, ...] = ()
     retrain_head: bool = False

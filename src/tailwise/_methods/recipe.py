@@ -7,7 +7,7 @@ from tailwise._errors import InputError
 from tailwise._families.base import Family
 from tailwise._methods import names
 from tailwise._methods.part import Part, Recipe
-from tailwise._methods.settings import Training
+from tailwise._methods.settings import Media, Training
 from tailwise._rebalancing.heads import HeadPlan
 from tailwise._target.profile import Target
 
@@ -50,7 +50,7 @@ def assemble(parts: Sequence[Part]) -> Recipe:
     family, *others = parts
     if not isinstance(family, Family):
         raise InputError(f"a method must start with a family, but it starts with {names.spell(family)}.")
-    recipe = Recipe(family, HeadPlan(), Training())
+    recipe = Recipe(family, HeadPlan(), Training(), Media())
     for part in others:
         try:
             part.join(recipe)

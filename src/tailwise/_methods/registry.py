@@ -35,4 +35,5 @@ PARTS: dict[str, type[Part]] = {
     "trees": settings.Trees,
     "uncalibrated": settings.Uncalibrated,
     "training": settings.Training,
+    "media": settings.Media,
 }

@@ -31,10 +31,31 @@ class Training(Part):
     rate: float | None = None
     width: int | None = None
     optimiser: Literal["soap", "adamw"] = "soap"
+    schedule: Literal["linear", "cosine", "steps"] = "linear"
+    decay: float = 0.05
 
     def __post_init__(self) -> None:
+        self._require("decay", self.decay >= 0, "zero or more")
         for option in ("epochs", "batch", "rate", "width"):
             self._require(option, getattr(self, option) is None or getattr(self, option) > 0, "positive")
 
     def join(self, recipe: Recipe) -> None:
         recipe.training = self
+
+
+@dataclass(frozen=True)
+class Media(Part):
+    """How texts and images are read."""
+
+    tokens: int = 192
+    size: int | None = None
+    """The side of a square with the images' area. By default it follows their own size."""
+    flip: bool = True
+    shift: bool = True
+
+    def __post_init__(self) -> None:
+        self._require("tokens", 8 <= self.tokens <= 8192, "from 8 to 8,192")
+        self._require("size", self.size is None or 16 <= self.size <= 2048, "from 16 to 2,048")
+
+    def join(self, recipe: Recipe) -> None:
+        recipe.media = self

@@ -12,6 +12,7 @@ from tailwise._families.balanced_mse import BalancedMSE
 from tailwise._methods.part import Part, Recipe, Turn
 from tailwise._target.histogram import Histogram
 from tailwise._target.profile import Target
+from tailwise._training.team import Team
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,8 @@ Features are (members, rows, width), labels and bins (rows,), and the mask (memb
 @dataclass(frozen=True)
 class Regulariser(Part):
     @abstractmethod
-    def start(self, target: Target) -> Regularise:
-        """What to call at each training step. It may keep state."""
+    def start(self, target: Target, state: dict[str, Tensor], team: Team) -> Regularise:
+        """What to call at each training step. Whatever it keeps goes in `state`, and is the same in every process."""
 
     def join(self, recipe: Recipe) -> None:
         recipe.regularisers += (self,)

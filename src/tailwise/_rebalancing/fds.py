@@ -9,6 +9,7 @@ from torch import Tensor
 from tailwise._rebalancing.base import Regularise, Regulariser, gaussian_window
 from tailwise._rebalancing.weights import Window
 from tailwise._target.profile import Target
+from tailwise._training.team import Team
 
 _WARM_UP = 0.1  # the share of training in which statistics are only gathered
 
@@ -21,16 +22,18 @@ class FDS(Window, Regulariser):
         super().__post_init__()
         self._require("momentum", 0 <= self.momentum < 1, "from 0 to under 1")
 
-    def start(self, target: Target) -> Regularise:
-        return _Smoother(gaussian_window(len(target.histogram.counts), self.window, self.sigma), self.momentum)
+    def start(self, target: Target, state: dict[str, Tensor], team: Team) -> Regularise:
+        return _Smoother(
+            gaussian_window(len(target.histogram.counts), self.window, self.sigma), self.momentum, state, team
+        )
 
 
 class _Smoother:
     """Running sums for each member and bin, which fade by the momentum at every step that adds to them."""
 
-    def __init__(self, window: np.ndarray, momentum: float) -> None:
+    def __init__(self, window: np.ndarray, momentum: float, state: dict[str, Tensor], team: Team) -> None:
         self._window, self._momentum = torch.tensor(window), momentum
-        self._sums: Tensor | float = 0.0
+        self._state, self._team = state, team
 
     def __call__(
         self, features: Tensor, y: Tensor, bins: Tensor, trains: Tensor, progress: float
@@ -39,7 +42,9 @@ class _Smoother:
             window = self._window = self._window.to(features)
             belongs = ((bins == torch.arange(len(window), device=bins.device)[:, None]) & trains[:, None]).to(features)
             fresh = belongs @ torch.cat([torch.ones_like(features[..., :1]), features, features.square()], -1)
-            sums = self._sums = fresh + self._sums * torch.where(fresh[..., :1] > 0, self._momentum, 1.0)
+            fresh = self._team.sum(fresh)
+            faded = self._state.get("fds", 0.0) * torch.where(fresh[..., :1] > 0, self._momentum, 1.0)
+            sums = self._state["fds"] = fresh + faded
             seen = (sums[..., :1] > 0).to(features)
             mean, square = (sums[..., 1:] / sums[..., :1].clamp(min=1e-12)).chunk(2, -1)
             variance = (square - mean.square()).clamp(min=0)

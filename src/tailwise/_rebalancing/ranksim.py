@@ -8,6 +8,7 @@ from torch import Tensor
 
 from tailwise._rebalancing.base import Regularise, Regulariser
 from tailwise._target.profile import Target
+from tailwise._training.team import Team
 
 _MOST_ROWS = 64  # the paper's batch; the cost grows with the square
 _LAMBDA = 2.0
@@ -40,7 +41,7 @@ class RankSim(Regulariser):
     def __post_init__(self) -> None:
         self._require("weight", self.weight >= 0, "zero or more")
 
-    def start(self, target: Target) -> Regularise:
+    def start(self, target: Target, state: dict[str, Tensor], team: Team) -> Regularise:
         return self._regularise
 
     def _regularise(

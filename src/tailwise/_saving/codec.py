@@ -21,15 +21,21 @@ def saved(tag: str) -> Callable[[_T], _T]:
     return enrol
 
 
+def _saved_fields(cls: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(cls) if field.metadata.get("saved", True)]
+
+
 def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     """JSON-ready data for `value`, whose arrays are added to `arrays`."""
     if isinstance(value, np.ndarray):
         key = str(len(arrays))
-        arrays[key] = np.ascontiguousarray(value)
+        arrays[key] = np.array(value, order="C")
         return {"@": "array", "key": key}
     if type(value) in _TAGS:
-        fields = {field.name: encode(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}
-        return {"@": _TAGS[type(value)], **fields}
+        return {
+            "@": _TAGS[type(value)],
+            **{name: encode(getattr(value, name), arrays) for name in _saved_fields(value)},
+        }
     if isinstance(value, dict):
         return {"@": "map", "items": [[key, encode(item, arrays)] for key, item in value.items()]}
     if isinstance(value, list | tuple):
@@ -46,4 +52,5 @@ def decode(data: Any, arrays: dict[str, np.ndarray]) -> Any:
         return arrays[data["key"]]
     if data["@"] == "map":
         return {key: decode(item, arrays) for key, item in data["items"]}
-    return _CLASSES[data["@"]](**{name: decode(item, arrays) for name, item in data.items() if name != "@"})
+    cls = _CLASSES[data["@"]]
+    return cls(**{name: decode(data[name], arrays) for name in _saved_fields(cls)})

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from tailwise import metrics
-from tailwise._columns.frame import chunks_of, column
-from tailwise._columns.schema import as_series
+from tailwise._asking import Asker
+from tailwise._columns.frame import column
+from tailwise._columns.schema import Rows
 from tailwise._columns.text import as_text
-from tailwise._errors import InputError, numbered, warn
+from tailwise._errors import numbered
 from tailwise._estimators import Estimator, check_estimator
 from tailwise._families.base import Point
+from tailwise._forecast import Forecast
+from tailwise._model import Model
+from tailwise._reading import aligned, as_target, warn_of_missing
+from tailwise._runtime import silent
 from tailwise._scoring.rows import COVERAGE, score_rows
 from tailwise._scoring.tally import Sample, Tally
 from tailwise._scoring.verdict import verdict
@@ -39,15 +45,24 @@ _HEADINGS = {
 class Evaluation:
     """What `evaluate` returns. Print it, take its figures from `to_dict`, or give it to `tailwise.plots`."""
 
-    _estimator: Estimator
+    _asker: Asker
     _scores: dict[str, Any]
     _by_bin: pd.DataFrame
     _rows: pd.DataFrame
     """Each row's scores, or those of an even sample of a large table."""
-    _features: pd.DataFrame
+    _features: Rows
     _feature_scores: pd.DataFrame
     """A smaller sample, with its features, for the pictures that ask the model again."""
     _strange: pd.DataFrame | None
+    _first: tuple[pd.DataFrame, pd.Series]
+    """The first chunk as it came, for the maps of dense regression."""
+
+    @property
+    def _model(self) -> Model:
+        return self._asker.model
+
+    def _forecast(self, rows: Rows | None = None) -> Forecast:
+        return self._model.forecast(self._features if rows is None else rows, self._asker.device)
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure, ready for JSON. One that is undefined or infinite is None."""
@@ -61,9 +76,9 @@ class Evaluation:
 
     def __repr__(self) -> str:
         scores = self._scores
-        title = f"{scores['target']}: {counted(scores['rows'], 'row')}, {scores['method']}, by its {scores['point']}"
+        title = f"{scores['target']}: {counted(scores['rows'], scores['unit'])}, {scores['method']}, by its {scores['point']}"
         tables = [f"{heading}\n{plain_table(cells)}" for heading, cells in self._tables().items()]
-        findings = "\n".join(f"- {finding.headline} {finding.detail}" for finding in verdict(scores))
+        findings = "\n".join(f"- {finding}" for finding in verdict(scores))
         return "\n\n".join([title, *tables, findings])
 
     def _tables(self) -> dict[str, pd.DataFrame]:
@@ -111,44 +126,46 @@ def evaluate(
     `predict`. Rows with no label are counted, and are in no score.
     """
     check_estimator(model)
-    frame = model._frame(X)
-    pairs = zip(chunks_of(frame), chunks_of(as_series(y, "y", len(frame))), strict=True)
-    return evaluate_chunks(model, pairs, by, None if ood is None else chunks_of(model._frame(ood)), point, rare_focus)
+    with model._asking(X) as (asker, frame):
+        strange = None if ood is None else [aligned(ood, asker.model.schema, "evaluate")]
+        return evaluate_chunks(asker, [(frame, y)], by, strange, point, rare_focus)
 
 
 def evaluate_chunks(
-    estimator: Estimator,
-    chunks: Iterable[tuple[pd.DataFrame, pd.Series]],
+    asker: Asker,
+    chunks: Iterable[tuple[pd.DataFrame, Any]],
     by: str | None,
     strange_chunks: Iterable[pd.DataFrame] | None,
     point: Point | None,
     rare_focus: float | None,
 ) -> Evaluation:
-    model, made = estimator._model, Evaluation()
-    made._strange, n_strange = (None, 0) if strange_chunks is None else _strangeness(estimator, strange_chunks)
+    model, made = asker.model, Evaluation()
+    made._strange, n_strange = (None, 0) if strange_chunks is None else _strangeness(asker, strange_chunks)
     tally, sample, n_missing, start = Tally(model.target), Sample(2000), 0, 0
     for X, y in chunks:
         if by is not None:
             column(X, by, "to score by")
+        if not start and model.schema.dense:
+            made._first = X, as_target(y, len(X), dense=True)
         with numbered(np.arange(start, start := start + len(X))):
-            frame, rows, missing = score_rows(estimator, X, y, point, rare_focus)
-        n_missing += missing
-        if len(rows):
-            tally.add(rows, None if by is None else as_text(column(frame, by, "to score by")))
-            sample.add(frame, rows)
-    if n_missing == start:
-        raise InputError(f"no row has a value of {model.target_name!r}, so there is nothing to score.")
-    if n_missing:
-        warn(f"{counted(n_missing, 'row')} of {start:,} had no value of {model.target_name!r}, and went unscored.")
+            for answer, missing in asker.labelled(X, y):
+                n_missing += missing
+                if answer is not None:
+                    rows = score_rows(answer, point, rare_focus)
+                    tally.add(rows, None if by is None else as_text(answer.levels(by, "to score by")))
+                    sample.add(rows, answer.rows)
+    warn_of_missing(n_missing, start, model.target_name)
+    assert sample.rows is not None
 
-    made._estimator, made._by_bin, (made._rows,) = estimator, tally.by_bin, tally.sample.frames
-    made._features, made._feature_scores = sample.frames
+    made._asker, made._by_bin, made._rows = replace(asker, report=silent), tally.by_bin, tally.sample.frame
+    made._features, made._feature_scores = sample.rows, sample.frame
     made._scores = {
         "target": model.target_name,
         "kind": model.target.kind,
-        "method": estimator.method_,
+        "method": model.short_method,
         "point": (point or model.point) if rare_focus is None else f"median with rare focus {rare_focus:g}",
         "conformal": model.conformal is not None,
+        "unit": "pixel" if model.schema.dense else "row",
         "by": by,
         "missing_labels": n_missing,
     } | tally.scores()
@@ -162,10 +179,12 @@ def evaluate_chunks(
     return made
 
 
-def _strangeness(estimator: Estimator, chunks: Iterable[pd.DataFrame]) -> tuple[pd.DataFrame, int]:
+def _strangeness(asker: Asker, chunks: Iterable[pd.DataFrame]) -> tuple[pd.DataFrame, int]:
     sample, start = Sample(200_000), 0
     for X in chunks:
-        with numbered(np.arange(start, start := start + len(X))), estimator._forecasting(X) as (_, rows, forecast):
-            scores = {"ood_score": estimator._model.ood_score(rows, forecast), "variance": forecast.uncertainty.total}
-        sample.add(pd.DataFrame(scores))
-    return sample.frames[0], start
+        with numbered(np.arange(start, start := start + len(X))):
+            for answer in asker.answers(X):
+                sample.add(
+                    pd.DataFrame({"ood_score": answer.ood_score(), "variance": answer.forecast.uncertainty.total})
+                )
+    return sample.frame, start

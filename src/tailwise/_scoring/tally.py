@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tailwise import metrics
+from tailwise._columns.schema import Rows
 from tailwise._novelty import STRANGE
 from tailwise._scoring.pit import LEVELS, pit_within
 from tailwise._target.histogram import REGIONS
@@ -19,15 +20,17 @@ class Sample:
 
     def __init__(self, size: int) -> None:
         self._size, self._rng, self._keys = size, np.random.default_rng(0), np.empty(0)
-        self.frames: list[pd.DataFrame] = []
+        self.frame = pd.DataFrame()
+        self.rows: Rows | None = None
 
-    def add(self, *frames: pd.DataFrame) -> None:
-        """The frames describe the same rows."""
-        keys = np.append(self._keys, self._rng.random(len(frames[0])))
-        kept = np.sort(np.argsort(keys)[: self._size])
-        pairs = zip(self.frames, frames, strict=True) if self.frames else zip(frames, strict=True)
-        self.frames = [pd.concat(pair, ignore_index=True).iloc[kept].reset_index(drop=True) for pair in pairs]
-        self._keys = keys[kept]
+    def add(self, frame: pd.DataFrame, rows: Rows | None = None) -> None:
+        """Both describe the same rows."""
+        keys = np.append(self._keys, self._rng.random(len(frame)))
+        kept = np.sort(np.argpartition(keys, min(self._size, len(keys)) - 1)[: self._size])
+        both = pd.concat([self.frame, frame], ignore_index=True) if len(self.frame) else frame
+        self.frame, self._keys = both.iloc[kept].reset_index(drop=True), keys[kept]
+        if rows is not None:
+            self.rows = (rows if self.rows is None else self.rows + rows)[kept]
 
 
 class Tally:
@@ -56,7 +59,7 @@ class Tally:
         self.sample.add(rows)
 
     def scores(self) -> dict[str, Any]:
-        regions, (sample,) = self._target.histogram.regions(), self.sample.frames
+        regions, sample = self._target.histogram.regions(), self.sample.frame
         errors = (sample.prediction - sample.y).abs().to_numpy()
         spreads = {
             "uce": sample.deviation.to_numpy(),

@@ -19,6 +19,9 @@ class Finding(NamedTuple):
     headline: str
     detail: str
 
+    def __str__(self) -> str:
+        return f"{self.headline} {self.detail}".strip()
+
 
 def verdict(scores: Scores) -> list[Finding]:
     return [_accuracy(scores), _intervals(scores), *_weak_regions(scores), *_weak_groups(scores), *_rows(scores)]

@@ -9,6 +9,7 @@ from tailwise._errors import InputError
 
 N_FOLDS = 5
 _FEWEST_ROWS = 10
+_ENOUGH_HELD_OUT = 400
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Split:
     trains: np.ndarray
     """(members, rows)"""
     checks: np.ndarray
-    """(members, rows): the rows that judge each member. A table of under ten rows has none to spare, and judges itself."""
+    """(members, rows): the rows that judge each member. Under ten rows have none to spare, and judge themselves."""
 
     @classmethod
     def of(
@@ -32,6 +33,21 @@ class Split:
             return cls(fold, trains, ~trains if n_given else trains)
         held = fold == (np.arange(n_members) % (fold.max() + 1))[:, None]
         return cls(fold, ~held, held)
+
+    def with_one_holdout(self, groups: np.ndarray | None, rng: np.random.Generator) -> "Split":
+        """For members that share a backbone, which must not learn from the rows that judge any of them."""
+        if (self.fold < 0).any() or (self.checks == self.trains).all():
+            return self
+        units = np.arange(len(self.fold)) if groups is None else groups
+        spare = rng.permutation(np.unique(units[self.fold == 0]))
+        held = np.isin(units, spare[: max(len(spare) // 2, _ENOUGH_HELD_OUT)])
+        trains = np.tile(~held, (len(self.trains), 1))
+        return Split(np.where(held, -1, np.where(self.fold == 0, self.fold.max(), self.fold)), trains, ~trains)
+
+    @property
+    def has_own_folds(self) -> bool:
+        """Whether each member holds out a fold, so that no row is held out from the whole model."""
+        return bool((self.fold >= 0).all() and (self.checks != self.trains).any())
 
     @property
     def shared(self) -> bool:

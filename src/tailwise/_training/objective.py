@@ -11,20 +11,26 @@ from tailwise._network import Head
 from tailwise._rebalancing.heads import ballot
 from tailwise._rebalancing.weights import SquareRootInverse
 from tailwise._target.profile import Target
+from tailwise._training.team import Team
 
 Batch = dict[str, Tensor]
 """What `Objective.labels` gives, for some rows."""
 
 
 class Objective:
-    def __init__(self, recipe: Recipe, target: Target, y: np.ndarray, weight: np.ndarray) -> None:
+    def __init__(
+        self, recipe: Recipe, target: Target, y: np.ndarray, weight: np.ndarray, team: Team | None = None
+    ) -> None:
         """`y` and `weight` are the training rows', from which the frequencies come."""
         self._recipe, self._target = recipe, target
         own = [] if recipe.weighting is None else [recipe.weighting.table(y, weight)]
         self._tables = recipe.heads.tables(y, weight) or own
         # Experts are there for common and rare rows alike, so their vote is judged halfway between the two.
         self._judges = [SquareRootInverse().table(y, weight)] if recipe.heads.experts_differ else own
-        self._regularisers = [regulariser.start(target) for regulariser in recipe.regularisers]
+        self.ripe_at, self.state = recipe.heads.ripe_at, dict[str, Tensor]()
+        self._regularisers = [
+            regulariser.start(target, self.state, team or Team()) for regulariser in recipe.regularisers
+        ]
 
     def labels(self, y: np.ndarray, exposure: np.ndarray | None, weight: np.ndarray) -> Batch:
         """Everything that the loss needs of each row, with rows on the first axis."""
@@ -57,18 +63,14 @@ class Objective:
         )
 
     def score(self, raw: Tensor, batch: Batch) -> Tensor:
-        """For one member's raw outputs, the weighted sums of the rows' scores, of their errors and of 1."""
+        """The weighted sums of the rows' scores, of their errors and of 1, each a mean over the members."""
         family, target, heads = self._recipe.family, self._target, self._recipe.heads
-        places = (
-            family.location(raw.double(), batch.get("log_exposure"), target) - target.plain.centre
-        ) / target.plain.scale
+        places = family.location(raw.double(), batch.get("log_exposure"), target)
+        places = (places - target.plain.centre) / target.plain.scale
         vote = (places * ballot(heads.rule, places, family.doubt(raw), batch["standard"])).sum(-2)
-        errors = (vote - batch["standard"]).abs().float()
-        scores = (
-            errors
-            if heads.experts_differ
-            else family.score(raw.to(batch["y"].dtype), as_labels(batch), target).mean(-2)
-        )
+        scores = errors = (vote - batch["standard"]).abs().float().mean(0)
+        if not heads.experts_differ:
+            scores = family.score(raw.to(batch["y"].dtype), as_labels(batch), target).mean((0, 1))
         return torch.stack([(terms * batch["judge"]).sum().double() for terms in (scores, errors, 1)])
 
     def in_nats(self, mean_score: float) -> float:

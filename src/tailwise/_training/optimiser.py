@@ -5,84 +5,103 @@ makes a step, an average and a checkpoint a few operations each. Nothing here re
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import Parameter
 
+from tailwise._training.team import Team
+
 _MOMENTUM, _MEMORY = 0.9, 0.98
-_DECAY = 0.05
 _LARGEST_NORM = 3.0
 _WIDEST = 512  # a side longer than this keeps the plain basis
 _REFRESH = 20
 
 
-class _Basis:
-    """For one (members, d_in, d_out) matrix, which lies at `place` in the flat buffer."""
+class Trained(NamedTuple):
+    parameter: Parameter
+    pace: float = 1.0
+    """Its share of the learning rate."""
+    decays: bool = False
+    is_matrix: bool = False
+    """Whether it is (members, d_in, d_out), and to be preconditioned."""
 
-    def __init__(self, place: slice, shape: torch.Size) -> None:
-        self._place, self._shape = place, shape
-        self._sides = [side for side in (1, 2) if shape[side] <= _WIDEST]
-        self._products: dict[int, Tensor] = {}
-        self._axes: dict[int, Tensor] = {}
+
+class _Basis:
+    """For one matrix, which lies at `place` in the flat buffer."""
+
+    def __init__(self, place: slice, matrix: Tensor) -> None:
+        self._place, self._shape = place, matrix.shape
+        sides = [side for side in (1, 2) if matrix.shape[side] <= _WIDEST]
+        self.products = {side: matrix.new_zeros(len(matrix), *[matrix.shape[side]] * 2) for side in sides}
+        self.axes = {side: torch.zeros_like(products) for side, products in self.products.items()}
 
     def _view(self, flat: Tensor) -> Tensor:
         return flat[self._place].view(self._shape)
 
     def learn(self, gradient: Tensor, variance: Tensor, step: int) -> None:
-        for side in self._sides:
-            g = self._view(gradient).transpose(1, side)
+        for side, products in self.products.items():
+            g, axes = self._view(gradient).transpose(1, side), self.axes[side]
             if step == 1:
-                self._products[side] = g @ g.mT + 1e-8 * torch.eye(g.shape[1], device=g.device)
-                self._axes[side] = torch.linalg.eigh(self._products[side].double()).eigenvectors.flip(2).to(g)
-            elif step % 2:
-                self._products[side].baddbmm_(g, g.mT, beta=0.95)
-            elif step % _REFRESH == 0 or step in (4, 10):  # one power iteration, strongest axes first
-                turned = self._products[side] @ self._axes[side]
-                order = (turned * self._axes[side]).sum(1).argsort(1, descending=True)
+                axes.copy_(torch.eye(g.shape[1], device=g.device))
+                products.copy_(g @ g.mT + 1e-8 * axes)
+            if step % 2 and step > 1:
+                products.baddbmm_(g, g.mT, beta=0.95)
+            elif step % _REFRESH == 0 or step in (1, 2, 4, 10):  # one power iteration, strongest axes first
+                turned = products @ axes
+                order = (turned * axes).sum(1).argsort(dim=1, descending=True, stable=True)
                 v = self._view(variance).transpose(1, side)
                 v.copy_(v.take_along_dim(order[:, :, None], 1))
-                turned = turned + 1e-20 * self._axes[side]
-                self._axes[side] = torch.linalg.qr(turned.take_along_dim(order[:, None], 2)).Q
+                axes.copy_(torch.linalg.qr((turned + 1e-20 * axes).take_along_dim(order[:, None], 2)).Q)
 
     def rotate(self, flat: Tensor, back: bool = False) -> None:
         rotated = self._view(flat)
-        for side, axes in self._axes.items():
+        for side, axes in self.axes.items():
             axes = axes.mT if back else axes
             rotated = axes.mT @ rotated if side == 1 else rotated @ axes
         self._view(flat).copy_(rotated)
 
 
 class Optimiser:
-    """Parameters named `matrix` are preconditioned. They, and those named `…table`, decay."""
-
-    def __init__(self, named: Sequence[tuple[str, Parameter]], precondition: bool) -> None:
-        self._parameters = [parameter for _, parameter in named]
-        self.weights = torch.cat([parameter.detach().ravel() for parameter in self._parameters])
-        self._mean, self._variance, self._decay = (torch.zeros_like(self.weights) for _ in range(3))
+    def __init__(self, trained: Sequence[Trained], precondition: bool, team: Team) -> None:
+        self._parameters, self._team = [one.parameter for one in trained], team
+        weights = torch.cat([parameter.detach().ravel() for parameter in self._parameters])
+        self.weights = team.sum(weights * (team.rank == 0))
+        self._mean, self._variance, self._decay, self._pace = (torch.zeros_like(weights) for _ in range(4))
         self._bases: list[_Basis] = []
-        self._step, start = 0, 0
-        for name, parameter in named:
+        self.n_steps, start = 0, 0
+        for parameter, pace, decays, is_matrix in trained:
             place = slice(start, start := start + parameter.numel())
             parameter.data = self.weights[place].view_as(parameter)
-            self._decay[place] = _DECAY * name.endswith(("matrix", "table"))
-            if precondition and name.endswith("matrix"):
-                self._bases.append(_Basis(place, parameter.shape))
+            self._decay[place], self._pace[place] = pace * decays, pace
+            if precondition and is_matrix:
+                self._bases.append(_Basis(place, parameter.data))
+        self.state = {"weights": self.weights, "mean": self._mean, "variance": self._variance}
+        for number, basis in enumerate(self._bases):
+            self.state |= {f"products.{number}.{side}": tensor for side, tensor in basis.products.items()}
+            self.state |= {f"axes.{number}.{side}": tensor for side, tensor in basis.axes.items()}
 
-    def step(self, loss: Tensor, rate: float) -> None:
+    def restart(self, weights: Tensor) -> None:
+        self.n_steps = 0
+        for tensor in self.state.values():
+            tensor.zero_()
+        self.weights.copy_(weights)
+
+    def step(self, loss: Tensor, rate: float, decay: float) -> None:
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        self._step += 1
+        self.n_steps += 1
         with torch.no_grad():
-            gradient = torch.cat([part.ravel() for part in gradients]).nan_to_num_(0, 0, 0)
+            gradient = self._team.sum(torch.cat([part.ravel() for part in gradients]).nan_to_num_(0, 0, 0))
             gradient.mul_((_LARGEST_NORM / gradient.norm()).clamp(max=1))
             update = self._mean.lerp_(gradient, 1 - _MOMENTUM).clone()
             for basis in self._bases:
-                basis.learn(gradient, self._variance, self._step)
+                basis.learn(gradient, self._variance, self.n_steps)
                 basis.rotate(gradient)
                 basis.rotate(update)
             self._variance.lerp_(gradient.square_(), 1 - _MEMORY)
-            update.mul_((self._variance / (1 - _MEMORY**self._step)).add_(1e-16).rsqrt_())
+            update.mul_((self._variance / (1 - _MEMORY**self.n_steps)).add_(1e-16).rsqrt_())
             for basis in self._bases:
                 basis.rotate(update, back=True)
-            self.weights.addcmul_(self.weights, self._decay, value=-rate)
-            self.weights.add_(update.mul_(rate / (1 - _MOMENTUM**self._step)), alpha=-1)
+            self.weights.addcmul_(self.weights, self._decay, value=-rate * decay)
+            self.weights.addcmul_(update, self._pace, value=-min(rate / (1 - _MOMENTUM**self.n_steps), 1e30))

@@ -3,163 +3,181 @@
 A round warms the rate up and anneals it to zero. Checks score a running average of the weights on held-out rows,
 and the best average is what is kept. A round ends early when the checks keep getting worse. One that was still
 gaining at its end earns another of twice the length, so a table with little noise trains for as long as that pays.
+One that overfitted early is tried again from the start, shorter and gentler.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise._encoders.base import Inputs
 from tailwise._errors import warn
-from tailwise._families.location_scale import log_error
 from tailwise._network import Network
-from tailwise._saving.codec import saved
-from tailwise._training.folds import Split
-from tailwise._training.objective import Batch, Objective
+from tailwise._runtime import Report
+from tailwise._training.checkpoint import Checkpoint, State
+from tailwise._training.feed import Feed, Lot
+from tailwise._training.history import History
+from tailwise._training.objective import Objective
 from tailwise._training.optimiser import Optimiser
-from tailwise._training.plan import Plan
+from tailwise._training.plan import SCHEDULES, Plan
+from tailwise._training.team import Team
 
 _N_CHECKS = 10
-_PATIENCE = 3
-_MOST_CHECKED_ROWS = 20_000
-_ROWS_A_CHUNK = 2048
-_ANNEALED_SHARE = 0.7
+_GENTLE_DECAY, _GENTLE_RATE = 1.0, 0.4
 
 
-@saved("history")
 @dataclass
-class History:
-    """One entry for each check."""
+class _Place:
+    """How far training has come."""
 
-    steps: list[int] = field(default_factory=list)
-    losses: list[float] = field(default_factory=list)
-    scores: list[float] = field(default_factory=list)
-    """On held-out rows. Lower is better."""
-    errors: list[float] = field(default_factory=list)
-    """The MAE there, in standard deviations of the target."""
-    best: int = 0
-    ended: Literal["converged", "overfitting", "budget", "diverged"] = "budget"
-
-
-def take(tensors: dict[str, Tensor], rows: Tensor) -> dict[str, Tensor]:
-    return {name: tensor.index_select(0, rows) for name, tensor in tensors.items()}
+    n_steps: int
+    """In this round."""
+    step: int = 0
+    round: int = 0
+    round_start: int = 0
+    """The round's first check."""
+    gentle: bool = False
+    n_batches: int = 0
+    best_score: float = math.inf
+    untrained_score: float | None = None
+    finished: bool = False
 
 
 class Trainer:
-    def __init__(
-        self,
-        network: Network,
-        objective: Objective,
-        inputs: Inputs,
-        labels: Batch,
-        split: Split,
-        plan: Plan,
-        rng: np.random.Generator,
-    ) -> None:
-        """It trains the parameters that require a gradient, on the network's device."""
-        self._network, self._objective, self._plan, self._rng = network, objective, plan, rng
-        self._device = device = network.head.weight.device
-        self._inputs, self._labels = ({name: t.to(device) for name, t in part.items()} for part in (inputs, labels))
-        self._trains = torch.from_numpy(split.trains).to(device)
-        self._rows = np.flatnonzero(split.trains.any(0))
-        most = _MOST_CHECKED_ROWS // len(split.checks)
-        self._checked = [torch.from_numpy(rng.permutation(np.flatnonzero(c))[:most]).to(device) for c in split.checks]
-        trained = [(name, parameter) for name, parameter in network.named_parameters() if parameter.requires_grad]
-        self._optimiser = Optimiser(trained, plan.precondition)
-        self._best, self._best_score = self._optimiser.weights.clone(), math.inf
-        self._history = History()
+    """It trains the parameters that require a gradient, on the network's device."""
 
-    def run(self, ripe_at: float, report: Callable[[str, float], None]) -> History:
-        history, batches = self._history, self._batches()
-        untrained, _ = self._score()
-        for round_ in range(self._plan.n_rounds):
-            before, first = history.best, len(history.scores)
-            label = "Training" if round_ == 0 else f"Still gaining: round {round_ + 1}"
-            self._round(self._plan.n_steps << round_, batches, ripe_at, lambda done, label=label: report(label, done))  # type: ignore[misc]
-            if history.ended != "budget":
-                break
-            if not self._still_gaining(before if round_ else len(history.scores) // 2 - 1, first):
-                history.ended = "converged"
-                break
-        if history.ended == "diverged" or self._best_score > untrained + 3:
+    def __init__(
+        self, network: Network, objective: Objective, feed: Feed, plan: Plan, team: Team, checkpoint: Checkpoint | None
+    ) -> None:
+        self._network, self._objective, self._feed, self._plan = network, objective, feed, plan
+        self._team, self._checkpoint = team, checkpoint
+        self._optimiser = Optimiser(
+            network.trained_parameters(None if plan.one_rate else plan.rate), plan.precondition, team
+        )
+        self._statistics = network.running_statistics()
+        weights = self._optimiser.weights
+        self._kept = {name: weights.clone() for name in ("first", "average", "best")} | {"loss": weights.new_zeros(2)}
+        self._kept |= {f"best.{name}": buffer.clone() for name, buffer in self._statistics.items()}
+        self._place, self._history = _Place(plan.n_steps), History()
+
+    def run(self, report: Report) -> History:
+        if self._checkpoint is not None and (state := self._team.from_leader(self._checkpoint.read)) is not None:
+            self._restore(*state)
+            report(f"Resuming at step {self._place.n_batches:,}", 0)
+        place, history = self._place, self._history
+        if place.untrained_score is None:
+            place.untrained_score = self._score()[0]
+        batches = self._feed.batches(self._plan.batch, place.n_batches)
+        while not place.finished:
+            label = "Overfitted early: trying gently" if place.gentle else f"Still gaining: round {place.round + 1}"
+            report(label if place.round else "Training", place.step / place.n_steps)
+            self._advance(batches)
+            if self._checkpoint is not None and self._team.rank == 0:
+                self._checkpoint.offer(self._state, urgent=place.finished)
+        if history.ended == "diverged" or place.best_score > place.untrained_score + 3:
             history.ended = "diverged"
             warn("training diverged, and the best finite weights were kept. Lower the rate, or check the labels.")
-        self._optimiser.weights.copy_(self._best)
+        self._optimiser.weights.copy_(self._kept["best"])
+        for name, buffer in self._statistics.items():
+            buffer.copy_(self._kept[f"best.{name}"])
+        self._network.eval()
         return history
 
-    def _still_gaining(self, since: int, first: int) -> bool:
-        """Both the score and the error must be. A log score alone can go on falling as a spike narrows, to no use."""
-        history, best = self._history, self._history.best
-        if since < 0 or best < first + 0.7 * (len(history.scores) - first) - 1:
+    def _advance(self, batches: Iterator[tuple[Lot, float]]) -> None:
+        place, plan = self._place, self._plan
+        progress = place.step / place.n_steps
+        warmth = min((place.step + 1) / (0.05 * place.n_steps), SCHEDULES[plan.schedule](progress))
+        self._step(*next(batches), progress, plan.rate * warmth * (_GENTLE_RATE if place.gentle else 1))
+        self._kept["average"].lerp_(self._optimiser.weights, 1 / (1 + 0.05 * place.step))
+        place.step, place.n_batches = place.step + 1, place.n_batches + 1
+        if place.step * _N_CHECKS % place.n_steps >= _N_CHECKS:
+            return
+        ripe_at = self._objective.ripe_at
+        if not self._check(place.step >= ripe_at * place.n_steps):
+            self._history.ended, place.finished = "diverged", True
+        elif (
+            plan.stops_early
+            and place.step > ripe_at * place.n_steps
+            and self._history.is_overfitting(place.round_start)
+        ):
+            self._end_round(overfitted=True)
+        elif place.step == place.n_steps:
+            self._end_round(overfitted=False)
+
+    def _step(self, lot: Lot, share: float, progress: float, rate: float) -> None:
+        with self._network.learning(self._plan.seed + self._place.n_batches * self._team.size + self._team.rank):
+            features = self._network.features(lot.inputs)
+        loss = share * self._objective.loss(features, self._network.head, lot.labels, lot.trains.T, progress)
+        self._optimiser.step(loss, rate, _GENTLE_DECAY if self._place.gentle else self._plan.decay)
+        self._kept["loss"][0] += loss.detach().nan_to_num() / lot.trains.shape[1]
+        self._kept["loss"][1] += share
+
+    def _check(self, ripe: bool) -> bool:
+        """Score the average, and keep it if it is the best. False if it is not finite."""
+        history, place, kept, weights = self._history, self._place, self._kept, self._optimiser.weights
+        for buffer in self._statistics.values():
+            buffer.copy_(self._team.sum(buffer) / self._team.size)
+        live = weights.clone()
+        weights.copy_(kept["average"])
+        score, error = self._score() if bool(weights.isfinite().all()) else (math.nan, math.nan)
+        weights.copy_(live)
+        if not math.isfinite(score):
             return False
-        gains = (
-            history.scores[since] - history.scores[best],
-            log_error(history.errors[since]) - log_error(history.errors[best]),
-        )
-        return min(gains) >= self._plan.worthwhile
+        total, count = self._team.sum(kept["loss"]).tolist()
+        kept["loss"].zero_()
+        history.add(place.n_batches, total / count, score, error)
+        if ripe and score < place.best_score:
+            place.best_score, history.best = score, len(history.scores) - 1
+            for name, tensor in {
+                "best": kept["average"],
+                **{f"best.{k}": v for k, v in self._statistics.items()},
+            }.items():
+                kept[name].copy_(tensor)
+        return True
 
-    def _batches(self) -> Iterator[Tensor]:
-        waiting = torch.empty(0, dtype=torch.int64, device=self._device)
-        while True:
-            if len(waiting) < self._plan.batch:
-                waiting = torch.cat([waiting, torch.from_numpy(self._rng.permutation(self._rows)).to(self._device)])
-            yield waiting[: self._plan.batch]
-            waiting = waiting[self._plan.batch :]
-
-    def _round(self, n_steps: int, batches: Iterator[Tensor], ripe_at: float, report: Callable[[float], None]) -> None:
-        history, weights = self._history, self._optimiser.weights
-        average, losses, worse = weights.clone(), [], 0
-        offset = history.steps[-1] if history.steps else 0
-        check_at = {math.ceil(n_steps * check / _N_CHECKS) for check in range(1, _N_CHECKS + 1)}
-        for step in range(1, n_steps + 1):
-            progress = (step - 1) / n_steps
-            warmth = min(1.0, step / (0.05 * n_steps), (1 - progress) / _ANNEALED_SHARE)
-            losses.append(self._step(next(batches), progress, self._plan.rate * warmth))
-            average.lerp_(weights, 1 / (1 + 0.05 * (step - 1)))
-            report(step / n_steps)
-            if step not in check_at:
-                continue
-
-            live = weights.clone()
-            weights.copy_(average)
-            score, error = self._score() if bool(average.isfinite().all()) else (math.nan, math.nan)
-            weights.copy_(live)
-            if not math.isfinite(score):
-                history.ended = "diverged"
-                return
-            history.steps.append(offset + step)
-            history.losses.append(float(torch.stack(losses).mean().nan_to_num()) / len(self._trains))
-            history.scores.append(score)
-            history.errors.append(error)
-            losses.clear()
-            if step < ripe_at * n_steps:
-                continue
-            if score < self._best_score:
-                self._best, self._best_score, history.best = average.clone(), score, len(history.scores) - 1
-            # A later round starts by undoing the last one's annealing, which is no sign of overfitting.
-            rising = len(history.scores) > 1 and score > max(history.scores[-2], self._best_score + 0.002)
-            worse = worse + 1 if rising else 0
-            if worse >= _PATIENCE:
-                history.ended = "overfitting"
-                return
-
-    def _step(self, rows: Tensor, progress: float, rate: float) -> Tensor:
-        features = self._network.features(take(self._inputs, rows))
-        labels, trains = take(self._labels, rows), self._trains[:, rows]
-        loss = self._objective.loss(features, self._network.head, labels, trains, progress)
-        self._optimiser.step(loss, rate)
-        return loss.detach()
+    def _end_round(self, overfitted: bool) -> None:
+        place, history, plan = self._place, self._history, self._plan
+        best_step = history.steps[history.best]
+        if overfitted and not place.round and plan.n_rounds > 2 and best_step <= 0.45 * place.n_steps:
+            place.gentle, place.n_steps = True, min(place.n_steps, max(2 * best_step, 100))
+            self._optimiser.restart(self._kept["first"])
+        elif overfitted or place.gentle or not history.is_gaining(place.round_start, plan.worthwhile):
+            history.ended, place.finished = "overfitting" if overfitted or place.gentle else "converged", True
+        else:
+            place.n_steps, place.finished = 2 * place.n_steps, place.round + 1 == plan.n_rounds
+        place.step, place.round, place.round_start = 0, place.round + 1, len(history.scores)
 
     @torch.no_grad()
     def _score(self) -> tuple[float, float]:
-        total, error, weight = sum(
-            self._objective.score(self._network(take(self._inputs, rows), slice(m, m + 1)), take(self._labels, rows))
-            for m, checked in enumerate(self._checked)
-            for rows in checked.split(_ROWS_A_CHUNK)
-        ).tolist()  # type: ignore[union-attr]
+        self._network.eval()
+        sums = self._kept["loss"].new_zeros(3, dtype=torch.float64)
+        for members, lot in self._feed.checks(self._network.rows_a_pass):
+            sums += self._objective.score(self._network(lot.inputs, members), lot.labels)
+        total, error, weight = self._team.sum(sums).tolist()
         return self._objective.in_nats(total / weight), error / weight
+
+    def _tensors(self) -> dict[str, dict[str, Tensor]]:
+        return {
+            "kept": self._kept,
+            "optimiser": self._optimiser.state,
+            "objective": self._objective.state,
+            "network": self._statistics,
+        }
+
+    def _state(self) -> State:
+        tensors = {f"{part}/{name}": tensor for part, own in self._tensors().items() for name, tensor in own.items()}
+        return tensors, {
+            "place": asdict(self._place),
+            "history": asdict(self._history),
+            "optimiser": self._optimiser.n_steps,
+        }
+
+    def _restore(self, tensors: dict[str, Tensor], facts: dict) -> None:
+        parts, device = self._tensors(), self._optimiser.weights.device
+        for key, tensor in tensors.items():
+            part, name = key.split("/", 1)
+            parts[part].setdefault(name, tensor.to(device)).copy_(tensor)
+        self._place, self._history = _Place(**facts["place"]), History(**facts["history"])
+        self._optimiser.n_steps = facts["optimiser"]

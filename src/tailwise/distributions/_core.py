@@ -82,7 +82,7 @@ class Core(ABC):
 
     @property
     def _n_rows(self) -> int:
-        return len(self._column)
+        return self._column.shape[0]
 
     @property
     def _device(self) -> torch.device:

@@ -1,7 +1,7 @@
 """Efron's Double Poisson, exactly normalised."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import torch
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from tailwise._maths import counts
-from tailwise._maths.normaliser import log_mu_for_mean
+from tailwise._maths.normaliser import in_pieces, log_mu_for_mean
 from tailwise.distributions._count import REACH, Count
 from tailwise.distributions._double_poisson_sums import LONGEST_TABLE, Series, Table
 from tailwise.distributions._parameters import checked, columns
@@ -37,9 +37,8 @@ class DoublePoisson(Count):
         return made
 
     @classmethod
-    def _with_mean(cls, log_mean: Tensor, log_gamma: Tensor, n_steps: int = 4) -> Self:
-        pieces = zip(log_mean.split(4096), log_gamma.split(4096), strict=True)
-        return cls._of(torch.cat([log_mu_for_mean(*piece, n_steps) for piece in pieces]), log_gamma)
+    def _with_mean(cls, log_mean: Tensor, log_gamma: Tensor, n_steps: int = 3) -> Self:
+        return cls._of(in_pieces(partial(log_mu_for_mean, n_steps=n_steps), log_mean, log_gamma), log_gamma)
 
     def _set(self, log_mu: Tensor, log_gamma: Tensor) -> None:
         self._log_mu, self._log_gamma = log_mu, log_gamma

@@ -45,8 +45,11 @@ class Table:
         else:
             bits = counts.double_poisson_log_kernel(low + _steps(width, low), log_mu, log_gamma) / math.log(2)
             self._start = low
-        self._peak = bits.amax(1, keepdim=True)
-        self._kernel = bits.sub_(self._peak).clamp_(min=-1000).exp2_()
+        self._peak: Tensor | float = 0.0
+        if log_gamma.max() > 5:  # only then can every term underflow
+            self._peak = bits.amax(1, keepdim=True)
+            bits.sub_(self._peak).clamp_(min=-1000)
+        self._kernel = bits.exp2_()
 
     @property
     def log_z(self) -> Tensor:

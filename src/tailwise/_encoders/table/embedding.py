@@ -28,11 +28,13 @@ class TableEmbedding(Embedding):
         self.register_buffer("usual", (1 - (bins + 0.5) / sizes).clamp(min=0), persistent=False)
 
     def forward(self, inputs: Inputs, members: slice) -> Tensor:
-        bin_table, n_rows = self.bin_table[:, :, members], len(inputs["plain"])
+        bin_table, n_rows = self.bin_table[:, :, members], inputs["plain"].shape[0]
         n_numbers, _, n_members, _ = bin_table.shape
-        filled = (inputs["places"].T.contiguous()[:, :, None] - self.bins).clamp_(0, 1).sub_(self.usual)
-        numbers = (filled @ (0.3 * bin_table).flatten(2)).view(n_numbers, n_rows, n_members, _D_NUMBER)
-        parts = [inputs["plain"].expand(n_members, -1, -1), numbers.permute(2, 1, 0, 3).flatten(2)]
+        parts = [inputs["plain"].expand(n_members, -1, -1)]
+        if n_numbers:
+            filled = (inputs["places"].T.contiguous()[:, :, None] - self.bins).clamp_(0, 1).sub_(self.usual)
+            numbers = (filled @ (0.3 * bin_table).flatten(2)).view(n_numbers, n_rows, n_members, _D_NUMBER)
+            parts.append(numbers.permute(2, 1, 0, 3).flatten(2))
         if len(self.level_table):
             table = self.level_table[:, members].flatten(1)
             levels = torch.nn.functional.embedding(inputs["levels"], table).unflatten(2, (n_members, _D_LEVEL))

@@ -9,6 +9,7 @@ import torch
 from tailwise._columns.column import FEW_LEVELS, Column
 from tailwise._columns.schema import Rows
 from tailwise._encoders.base import Embedding, Encoder, Inputs, Lesson
+from tailwise._encoders.ridge import Ridge
 from tailwise._encoders.table import boosting, screening
 from tailwise._encoders.table.calendar import calendar
 from tailwise._encoders.table.embedding import TableEmbedding
@@ -38,12 +39,12 @@ class TableEncoder(Encoder):
     scales: list[Scale] = field(default_factory=list)
     kept: list[int] = field(default_factory=list)
     """The features that vary and, in a wide table, matter."""
-    ridge: screening.Ridge | None = None
+    ridge: Ridge | None = None
     forests: list[Forest] = field(default_factory=list)
     helper_scales: list[Scale] = field(default_factory=list)
 
     @classmethod
-    def fit(cls, columns: list[Column], rows: Rows, lesson: Lesson) -> tuple[Self, Inputs]:
+    def fit(cls, columns: list[Column], rows: Rows, lesson: Lesson) -> tuple[Self, Rows, Inputs]:
         categories = [column for column in columns if column.kind == "category"]
         fitted = [level_means(rows.values[column.name], len(column.levels), lesson) for column in categories]
         self = cls(
@@ -61,11 +62,11 @@ class TableEncoder(Encoder):
         self = replace(self, scales=scales, kept=kept)
 
         helpers: list[np.ndarray] = []
-        if lesson.trees and kept and taught.sum() >= _FEWEST_ROWS_FOR_TREES:
+        if lesson.recipe.trees and kept and taught.sum() >= _FEWEST_ROWS_FOR_TREES:
             if len(kept) > screening.WIDE:
                 lesson.report("Screening columns", 0)
                 tame = self._tame(x)
-                ridge, unseen = screening.Ridge.cross_fit(tame, lesson)
+                ridge, unseen = Ridge.cross_fit(tame, lesson)
                 useful = screening.useful_columns(x[:, kept], tame[:, kept], lesson)
                 self = replace(self, ridge=ridge, kept=[kept[place] for place in useful])
                 helpers.append(unseen)
@@ -76,7 +77,7 @@ class TableEncoder(Encoder):
                 forests.append(forest)
                 helpers.append(unseen)
             self = replace(self, forests=forests, helper_scales=[Scale.of(values[taught]) for values in helpers])
-        return self, self._inputs(rows, x, helpers)
+        return self, rows, self._inputs(rows, x, helpers)
 
     def prepare(self, rows: Rows, without: np.ndarray | None = None) -> Inputs:
         x = self._features(rows)
@@ -87,7 +88,7 @@ class TableEncoder(Encoder):
             helpers.append(by_fold.mean(1) if without is None else by_fold[np.arange(rows.n), without])
         return self._inputs(rows, x, helpers)
 
-    def embedding(self, n_members: int, generator: torch.Generator | None) -> Embedding:
+    def embedding(self, n_members: int, training: bool) -> Embedding:
         scales = [self.scales[place] for place in self._graded] + self.helper_scales
         sizes = [len(table) for _, table in self._kept_categories]
         n_flags = sum(scale.has_gaps for scale in scales) + sum(size - 1 for size in sizes if size - 1 <= FEW_LEVELS)

@@ -1,14 +1,12 @@
-"""Wide tables: drop the columns that are noise, and keep their faint linear signal in one sum."""
+"""Wide tables: drop the columns that are noise."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri
 
 from tailwise._encoders.base import Lesson
 from tailwise._encoders.table.boosting import DEEP, grow
-from tailwise._saving.codec import saved
 
 WIDE = 40
 _N_SHADOWS = 20
@@ -33,31 +31,3 @@ def useful_columns(x: np.ndarray, tame: np.ndarray, lesson: Lesson) -> np.ndarra
     if not kept.any() or kept.mean() > 0.7 or grow(x[:, kept], probe, fold, DEEP, seed).loss > 1.02 * full.loss:
         return np.arange(x.shape[1])
     return np.flatnonzero(kept)
-
-
-@saved("ridge")
-@dataclass(frozen=True)
-class Ridge:
-    coefficients: np.ndarray
-
-    @classmethod
-    def cross_fit(cls, x: np.ndarray, lesson: Lesson) -> tuple[Self, np.ndarray]:
-        """The mean of the folds' fits, at the penalty that they favour, and each row's out-of-fold prediction."""
-        taught, root = lesson.fold >= 0, np.sqrt(lesson.weight)
-        penalties = taught.sum() * np.logspace(-5, 2, 15)
-        paths, unseen = [], np.zeros((len(x), len(penalties)))
-        for fold in np.unique(lesson.fold[taught]):
-            rows = np.flatnonzero(taught & (lesson.fold != fold))
-            rows = lesson.rng.permutation(rows)[:_MOST_ROWS]
-            design, y = x[rows] * root[rows, None], lesson.y[rows] * root[rows]
-            tall = len(rows) >= x.shape[1]  # solve in the smaller of the two spaces
-            strengths, axes = np.linalg.eigh(design.T @ design if tall else design @ design.T)
-            solved = axes @ ((axes.T @ (design.T @ y if tall else y))[:, None] / (strengths[:, None] + penalties))
-            paths.append(solved if tall else design.T @ solved)
-            unseen[lesson.fold == fold] = x[lesson.fold == fold] @ paths[-1]
-        best = (lesson.weight[taught] @ (unseen[taught] - lesson.y[taught, None]) ** 2).argmin()
-        fitted = cls(np.mean(paths, axis=0)[:, best])
-        return fitted, np.where(taught, unseen[:, best], fitted.predict(x))
-
-    def predict(self, x: np.ndarray) -> np.ndarray:
-        return x @ self.coefficients

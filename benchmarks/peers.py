@@ -1,0 +1,93 @@
+"""tailwise beside its peers, on real and simulated tables.
+
+CatBoost always runs, for its time. Another peer's scores are read from a set's peers.jsonl if they are there.
+"""
+
+import argparse
+import json
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from benchmarks.common import DataSet, data_sets, geometric_mean, show, timed
+from benchmarks.rivals import LEVELS, RIVALS, label_bins, typed
+from benchmarks.simulated import SIMULATED
+
+NEEDS_DATA = True
+_LARGE = 10_000
+
+
+def scores(data: DataSet, answer: np.ndarray) -> dict[str, float]:
+    """CRPS is twice the mean pinball loss. Rare rows lie in the emptiest bins, which hold 5% of the training rows."""
+    answer = answer.round().clip(0) if data.kind == "count" else answer
+    error, (place, sizes) = (
+        np.abs(data.y_test - (answer if answer.ndim == 1 else answer[:, 49])),
+        label_bins(data.y, data.y_test),
+    )
+    order = sizes.argsort(kind="stable")
+    rare = np.isin(place, order[sizes[order].cumsum() <= 0.05 * sizes.sum()])
+    found = {"mae": error.mean(), "rare_mae": error[rare].mean() if rare.any() else np.nan}
+    if answer.ndim == 2:
+        gap = data.y_test[:, None] - answer
+        found["crps"] = 2 * (gap * (LEVELS - (gap < 0))).mean()
+    return found
+
+
+def peers(data: DataSet, arguments: argparse.Namespace) -> pd.DataFrame:
+    path, (X, X_test) = arguments.data / data.name / "peers.jsonl", typed(data)
+    found = {row["peer"]: row for row in map(json.loads, path.read_text().splitlines())} if path.exists() else {}
+    for name, rival in RIVALS.items():
+        if name not in [*found, *arguments.without] or name == "catboost":
+            seconds, answer = timed(partial(rival, X, data.y, X_test, arguments.threads))
+            found[name] = found.get(name, scores(data, answer)) | {"seconds": seconds}
+    return pd.DataFrame(found).T[["crps", "mae", "rare_mae", "seconds"]].astype(float)
+
+
+def measure(data: DataSet, arguments: argparse.Namespace) -> tuple[dict[str, object], list[dict[str, object]]]:
+    others, efforts = peers(data, arguments), []
+    for effort in ("medium",) if data.name in SIMULATED else ("low", "high", "medium"):
+        model = data.model(effort=effort)
+        seconds, answer = timed(lambda model=model: model.fit(data.X, data.y).predict_quantiles(data.X_test, LEVELS))
+        ours = scores(data, answer)
+        ratios = {"CRPS / best": ours["crps"] / others.crps.min(), "MAE / best": ours["mae"] / others.mae.min()}
+        ratios["time / CatBoost"] = seconds / others.seconds["catboost"]
+        efforts.append({"effort": effort, "large": len(data.y) > _LARGE} | ratios)
+    row = {
+        "set": data.name,
+        "rows": f"{len(data.y):,}",
+        "CRPS": f"{ours['crps']:,.5g}",
+        "best peer": others.crps.idxmin(),
+    } | ratios
+    if data.kind == "continuous" and data.name not in SIMULATED:
+        focused, weighted = scores(data, model.predict(data.X_test, rare_focus=0.5)), others.loc["lightgbm_sqinv"]
+        row |= {"focus: rare": focused["rare_mae"] / weighted.rare_mae, "focus: all": focused["mae"] / weighted.mae}
+    print(row, flush=True)
+    return row | {"seconds": f"{seconds:.1f}"}, efforts
+
+
+def draw(table: pd.DataFrame, path: Path) -> None:
+    figure, table = Figure(figsize=(8, 3.6), layout="constrained"), table.sort_values("CRPS / best", ascending=False)
+    for axes, name in zip(figure.subplots(1, 2, sharey=True), ("CRPS / best", "time / CatBoost"), strict=True):
+        axes.barh(table.index, table[name] - 1, left=1, color=np.where(table[name] <= 1, "#2166ac", "#c0392b"))
+        axes.axvline(1, color="black", linewidth=1)
+        axes.use_sticky_edges = False
+        axes.set_xlabel(f"{name} (lower is better)")
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if real := data_sets(arguments.data, arguments.only):
+        rows, efforts = zip(*(measure(data, arguments) for data in real), strict=True)
+        table, by_effort = pd.DataFrame(rows).set_index("set"), pd.DataFrame([row for own in efforts for row in own])
+        draw(table, arguments.pictures / "peers.png")
+        table.loc["geometric mean"] = table.select_dtypes("number").apply(geometric_mean)
+        show("Real tables", table)
+        by_effort["time / CatBoost"] = by_effort["time / CatBoost"].where(by_effort.pop("large"))
+        show(f"Effort (times are for sets of over {_LARGE:,} rows)", by_effort.groupby("effort").agg(geometric_mean))
+    if names := [name for name in SIMULATED if name in (arguments.only or SIMULATED)]:
+        rows = [measure(DataSet.simulate(name), arguments)[0] for name in names]
+        show("Simulated tables", pd.DataFrame(rows).set_index("set"))

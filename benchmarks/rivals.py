@@ -1,0 +1,105 @@
+"""The peers, untuned. Each stops early on a fifth of the rows, and gives 99 quantiles or one point for each test row."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import norm
+
+from benchmarks.common import DataSet
+from tailwise._columns.schema import Schema
+
+LEVELS = np.arange(1, 100) / 100
+_GRID = np.r_[1, 5:100:5, 99] / 100
+
+
+def label_bins(train: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each label's place among 30 equal bins of the training range, and each bin's number of training rows."""
+    sizes, edges = np.histogram(train, 30)
+    return edges[1:-1].searchsorted(y, side="right"), sizes
+
+
+def typed(data: DataSet) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Numbers and pandas categories, with a date as its day, weekday and hour. Exposure is a column like any other."""
+    schema, rows = Schema.infer(data.X, True, None, [], [], Path())
+    frames = []
+    for values in (rows.values, schema.read(data.X_test).values):
+        columns = {}
+        for place, column in enumerate(schema.used):
+            own = values[column.name]
+            columns[f"c{place}"] = (
+                pd.Categorical(own + 1, range(len(column.levels) + 1)) if column.kind == "category" else own
+            )
+            if column.kind == "date":
+                columns |= {f"weekday{place}": (own // 1 + 3) % 7, f"hour{place}": own % 1 * 24}
+        frames.append(pd.DataFrame(columns))
+    return frames[0], frames[1]
+
+
+def _held(y: np.ndarray) -> np.ndarray:
+    return np.random.default_rng(0).permutation(len(y)) % 5 == 0
+
+
+def _interpolated(quantiles: np.ndarray) -> np.ndarray:
+    return np.apply_along_axis(lambda row: np.interp(LEVELS, _GRID, np.sort(row)), 1, quantiles)
+
+
+def catboost(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame, threads: int) -> np.ndarray:
+    from catboost import CatBoostRegressor
+
+    held, options = _held(y), {"thread_count": threads, "verbose": 0, "allow_writing_files": False}
+    model = CatBoostRegressor(
+        loss_function=f"MultiQuantile:alpha={','.join(map(str, _GRID))}", learning_rate=0.1, **options
+    )
+    model.fit(
+        X[~held], y[~held], list(X.select_dtypes("category")), eval_set=(X[held], y[held]), early_stopping_rounds=50
+    )
+    return _interpolated(model.predict(X_test, thread_count=threads))
+
+
+def realmlp(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame, threads: int) -> np.ndarray:
+    from pytabkit import RealMLP_TD_Regressor
+
+    pinball, middles = f"multi_pinball({','.join(map(str, _GRID))})", X.median(numeric_only=True)
+    model = RealMLP_TD_Regressor(train_metric_name=pinball, val_metric_name=pinball, n_threads=threads, random_state=0)
+    return _interpolated(model.fit(X.fillna(middles), y).predict(X_test.fillna(middles)))
+
+
+def ngboost(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame, threads: int) -> np.ndarray:
+    from ngboost import NGBRegressor
+
+    held, (x, x_test) = (
+        _held(y),
+        (frame.astype(float).fillna(X.astype(float).median()).to_numpy() for frame in (X, X_test)),
+    )
+    model = NGBRegressor(
+        n_estimators=1000, learning_rate=0.03, early_stopping_rounds=None, verbose=False, random_state=0
+    )
+    model.fit(x[~held], y[~held], x[held], y[held], early_stopping_rounds=30)
+    found = model.pred_dist(x_test, model.best_val_loss_itr + 1).params
+    return norm(found["loc"], found["scale"]).ppf(LEVELS[:, None]).T
+
+
+def _lightgbm(power: float) -> Callable[..., np.ndarray]:
+    def run(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame, threads: int) -> np.ndarray:
+        import lightgbm
+
+        held, (place, sizes) = _held(y), label_bins(y, y)
+        weight = sizes[place] ** -power / np.mean(sizes[place] ** -power)
+        train, valid = (lightgbm.Dataset(X[rows], y[rows], weight=weight[rows]) for rows in (~held, held))
+        options = {"objective": "l1", "learning_rate": 0.05, "num_threads": threads, "verbose": -1}
+        return lightgbm.train(
+            options, train, 2000, [valid], callbacks=[lightgbm.early_stopping(50, verbose=False)]
+        ).predict(X_test)
+
+    return run
+
+
+RIVALS = {
+    "catboost": catboost,
+    "realmlp": realmlp,
+    "ngboost": ngboost,
+    "lightgbm": _lightgbm(0.0),
+    "lightgbm_sqinv": _lightgbm(0.5),
+}

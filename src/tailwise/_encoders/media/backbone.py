@@ -1,0 +1,94 @@
+"""What every backbone supplies."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tailwise._errors import InputError
+from tailwise._media.files import File
+from tailwise._methods.settings import Media
+from tailwise._target.profile import Kind
+from tailwise._training.plan import Course
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What a backbone is chosen from."""
+
+    column: str
+    kind: str
+    name: str | None
+    """None asks for the default, or for the user's own module if there is one."""
+    module: torch.nn.Module | None
+    media: Media
+    target_kind: Kind
+    dense: bool
+
+
+class Body(torch.nn.Module, ABC):
+    """Items in, as they are in the column, and a vector for each out, as (items, d)."""
+
+    @abstractmethod
+    def forward(self, items: Sequence[Any]) -> Tensor: ...
+
+    @abstractmethod
+    def blocks(self) -> Sequence[torch.nn.Module]:
+        """From first to last."""
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters(), torch.zeros(())).device
+
+
+class Backbone(ABC):
+    """All that is needed to build a body again: a saved dataclass."""
+
+    course: ClassVar[Course]
+    items_a_pass: ClassVar[int] = 32
+
+    @classmethod
+    @abstractmethod
+    def suits(cls, wish: Wish) -> bool: ...
+
+    @classmethod
+    @abstractmethod
+    def choose(cls, wish: Wish, items: np.ndarray) -> Self:
+        """`items` is a sample of the training column."""
+
+    @abstractmethod
+    def build(self, module: torch.nn.Module | None) -> Body: ...
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @property
+    def pretrained(self) -> bool:
+        return False
+
+    def moved(self, folder: str) -> Self:
+        raise InputError(f"this model's encoder is {self.title}, which no folder can stand in for.")
+
+    def check(self, item: Any) -> None:  # noqa: B027
+        """Refuse, with a ValueError, an item of a shape that this backbone cannot take."""
+
+    def n_direct(self, d: int) -> int:
+        """How many of the vector's first entries are scores, too valuable to be lost among the rest."""
+        return 0
+
+
+def fingerprint(item: Any) -> bytes:
+    """By content, so that a file that is renamed is found in the cache, and one that is changed is not."""
+    if isinstance(item, File):
+        return hashlib.sha256(item.read()).digest()
+    if isinstance(item, str | tuple):
+        return hashlib.sha256(ascii(item).encode()).digest()
+    array = np.ascontiguousarray(item)
+    extra = (item.mode, item.getpalette(), dict(item.getexif())) if hasattr(item, "getexif") else None
+    return hashlib.sha256(repr((array.shape, array.dtype, extra)).encode() + array.tobytes()).digest()

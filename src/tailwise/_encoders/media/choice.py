@@ -1,0 +1,76 @@
+"""Which backbone reads a column, and how much of it trains. A new backbone is a line in `BACKBONES`."""
+
+import os
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+
+from tailwise._columns.column import Column
+from tailwise._encoders.media import own, points, text, vision
+from tailwise._encoders.media.backbone import Backbone, Wish
+from tailwise._errors import InputError, choices
+from tailwise._media.items import each
+from tailwise._methods.settings import Media
+from tailwise._target.profile import Kind
+from tailwise._training.plan import Course
+
+BACKBONES: list[type[Backbone]] = [
+    own.OwnBackbone,
+    text.TextBackbone,
+    vision.ResNetBackbone,
+    vision.VisionBackbone,
+    points.PointsBackbone,
+]
+"""The first that suits is taken."""
+
+
+def for_column(setting: Any, column: Column, media: list[Column]) -> Any:
+    """A setting is one value for all, or a dict by column."""
+    if not isinstance(setting, dict):
+        return setting
+    known = [source for one in media for source in one.sources]
+    if unknown := [name for name in setting if name not in known]:
+        raise InputError(f"{unknown[0]!r} is not a column of text, images or points. {choices(unknown[0], known)}")
+    return next((setting[source] for source in column.sources if source in setting), None)
+
+
+@dataclass(frozen=True)
+class Choice:
+    backbone: Backbone
+    finetune: int | Literal["all"]
+    """How many of its last blocks train."""
+    module: torch.nn.Module | None
+
+    @classmethod
+    def of(
+        cls, column: Column, items: np.ndarray, encoder: Any, finetune: Any, media: Media, kind: Kind, dense: bool
+    ) -> Self:
+        if not isinstance(encoder, str | os.PathLike | torch.nn.Module | None):
+            raise InputError(f"encoder must be a name, a folder or a torch.nn.Module, but it is {encoder!r}.")
+        if finetune not in (None, "all") and not (isinstance(finetune, Integral) and int(finetune) >= 0):
+            raise InputError(f"finetune must be a number of last blocks, or 'all', but it is {finetune!r}.")
+        module = encoder if isinstance(encoder, torch.nn.Module) else None
+        name = None if encoder is None or module is not None else os.fspath(encoder)  # type: ignore[arg-type]
+        wish = Wish(column.name, column.kind, name, module, media, kind, dense)
+        sample = items[np.random.default_rng(0).permutation(len(items))[:200]]
+        backbone = next(one for one in BACKBONES if one.suits(wish)).choose(wish, sample)
+        check_items(backbone, items, column.name)
+        if finetune is None:
+            learns = module is None or any(parameter.requires_grad for parameter in module.parameters())
+            finetune = "all" if learns and not backbone.pretrained else 0
+        elif finetune != "all" and not backbone.pretrained and module is None:
+            raise InputError(f"{backbone.title} has learned nothing yet, so all of it must train. Leave finetune out.")
+        return cls(backbone, finetune if finetune == "all" else int(finetune), module)
+
+    @property
+    def course(self) -> Course | None:
+        return self.backbone.course if self.finetune else None
+
+
+def check_items(backbone: Backbone, items: np.ndarray, name: str) -> None:
+    if type(backbone).check is not Backbone.check:
+        for _ in each(backbone.check, items, name):
+            pass

@@ -1,0 +1,215 @@
+"""One column of media as network inputs."""
+
+import functools
+import os
+import threading
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tailwise._columns.column import Column
+from tailwise._columns.schema import Rows
+from tailwise._encoders.base import Embedding, Encoder, Inputs, Lesson
+from tailwise._encoders.media.backbone import Backbone, Body
+from tailwise._encoders.media.choice import check_items
+from tailwise._encoders.media.projection import Projection
+from tailwise._encoders.media.vectors import mixed_precision, vectors
+from tailwise._encoders.ridge import Ridge
+from tailwise._errors import InputError
+from tailwise._media.items import MEDIA_KINDS
+from tailwise._media.pixels import Pixel
+from tailwise._runtime import Report, seeded, silent
+from tailwise._saving.codec import saved
+
+_MOST_SAMPLED, _MOST_SAMPLED_TO_TUNE, _MOST_SAMPLED_PIXELS = 10_000, 2000, 40_000
+_DIRECT_WEIGHT = 3.0
+_BUILDING = threading.Lock()
+
+
+@saved("media_encoder")
+@dataclass(frozen=True)
+class MediaEncoder(Encoder):
+    """A pretrained backbone's vector is projected, and gains a ridge regression's prediction as one more input.
+
+    Fine-tuning starts from that same projection. A backbone that starts from nothing is read as it is.
+    """
+
+    kinds = MEDIA_KINDS
+    one_column_each = True
+
+    column: str
+    backbone: Backbone
+    finetune: int | Literal["all"]
+    d: int
+    """The length of the backbone's vector."""
+    projection: Projection | None = None
+    mixing: np.ndarray | None = None
+    """From the projection to the network's inputs."""
+    weights: dict[str, np.ndarray] = field(default_factory=dict)
+    """Those of the backbone that training changed."""
+    module: torch.nn.Module | None = field(default=None, metadata={"saved": False})
+
+    @classmethod
+    def fit(cls, columns: list[Column], rows: Rows, lesson: Lesson) -> tuple[Self, Rows, Inputs]:
+        name, choice = columns[0].name, lesson.choices[columns[0].name]
+        items, self = rows.values[name], cls(name, choice.backbone, choice.finetune, 0, module=choice.module)
+        if choice.finetune and not choice.backbone.pretrained:
+            return replace(self, d=next(self._vectors(items[:2], lesson.device, silent)).shape[1]), rows, {name: items}
+
+        # The first fold sets the scale of strangeness, so the projection must not have seen it.
+        most = (
+            _MOST_SAMPLED_PIXELS
+            if isinstance(items[0], Pixel)
+            else _MOST_SAMPLED_TO_TUNE
+            if choice.finetune
+            else _MOST_SAMPLED
+        )
+        allowed = np.flatnonzero(lesson.fold > lesson.fold.min())
+        sampled = np.sort(lesson.rng.permutation(allowed if len(allowed) > 1 else rows.n)[:most])
+        sample = np.vstack(list(self._vectors(items[sampled], lesson.device, lesson.report)))
+        projection = Projection.of(sample, choice.backbone.n_direct(sample.shape[1]))
+        self = replace(self, d=sample.shape[1], projection=projection)
+        if choice.finetune:
+            own = replace(lesson, y=lesson.y[sampled], weight=lesson.weight[sampled], fold=lesson.fold[sampled])
+            return replace(self, mixing=_mixing(projection, projection(sample), own, rows.n)[0]), rows, {name: items}
+        rows = self.read(rows, lesson.device, lesson.report)
+        mixing, unseen = _mixing(projection, rows.values[name], lesson, rows.n)
+        inputs = (self := replace(self, mixing=mixing)).prepare(rows)
+        inputs[name][:, 0] = torch.from_numpy(unseen)
+        return self, rows, inputs
+
+    def standing_on(self, given: Any) -> Self:
+        """With the user's module, or with another copy of the folder that it was fitted with."""
+        if isinstance(given, torch.nn.Module):
+            return replace(self, module=given)
+        return self if given is None else replace(self, backbone=self.backbone.moved(os.fspath(given)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {own.name: getattr(self, own.name) for own in fields(self)}  # without what is cached
+
+    @functools.cached_property
+    def _bodies(self) -> dict[torch.device, Body]:
+        return {}
+
+    def _body(self, device: torch.device) -> Body:
+        with _BUILDING:
+            if device not in self._bodies:
+                with seeded(0, torch.device("cpu")):
+                    body = self.backbone.build(self.module)
+                try:
+                    strays = body.load_state_dict({k: torch.tensor(v) for k, v in self.weights.items()}, strict=False)
+                except RuntimeError as fault:
+                    raise InputError(
+                        f"the saved weights do not fit {self.backbone.title}: {' '.join(str(fault).split())[:300]}"
+                    ) from None
+                if strays.unexpected_keys or (self.weights and self.module is not None and strays.missing_keys):
+                    name = (strays.unexpected_keys or strays.missing_keys)[0]
+                    raise InputError(
+                        f"the saved weights do not fit {self.backbone.title}: only one of them has {name!r}."
+                    )
+                self._bodies[device] = body.to(device).eval()
+            return self._bodies[device]
+
+    def _vectors(self, items: np.ndarray, device: torch.device, report: Report) -> Any:
+        keep, stage = self.backbone.pretrained and not self.weights, f"Embedding {self.column}"
+        return vectors(
+            self.backbone, functools.partial(self._body, device), items, keep, functools.partial(report, stage)
+        )
+
+    def read(self, rows: Rows, device: torch.device, report: Report) -> Rows:
+        if (items := rows.values[self.column]).dtype != object:
+            return rows
+        check_items(self.backbone, items, self.column)
+        found = [
+            own if self.projection is None else self.projection(own) for own in self._vectors(items, device, report)
+        ]
+        return replace(rows, values=rows.values | {self.column: np.nan_to_num(np.vstack(found)).clip(-1e6, 1e6)})
+
+    def blank(self) -> dict[str, np.ndarray]:
+        return {self.column: np.zeros((1, self.d if self.projection is None else self.projection.d_out), np.float32)}
+
+    def prepare(self, rows: Rows, without: np.ndarray | None = None) -> Inputs:
+        x = rows.values[self.column]
+        return {self.column: torch.from_numpy(x if self.mixing is None else x[:, :-1] @ self.mixing).float()}
+
+    def embedding(self, n_members: int, training: bool) -> Embedding:
+        return _Tuned(self, n_members) if training and self.finetune else _Shared(self, n_members)
+
+    def trained(self, embedding: Embedding) -> Self:
+        body = (
+            embedding.backbone
+            if isinstance(embedding, _Tuned)
+            else None
+            if self.module is None
+            else self._body(torch.device("cpu"))
+        )
+        if body is None:
+            return self
+        changed = {name for name, parameter in body.named_parameters() if parameter.requires_grad}
+        whole = not self.backbone.pretrained
+        return replace(
+            self,
+            weights={
+                name: own.cpu().numpy().copy() for name, own in body.state_dict().items() if whole or name in changed
+            },
+        )
+
+    def landmarks(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        x = rows.values[self.column].astype(float)
+        if self.projection is None:
+            return x, np.zeros(rows.n)
+        direct, rest = np.split(x, [self.projection.n_direct], 1)
+        deviations = self.projection.deviations
+        distance = np.sqrt(np.square(rest[:, :-1] / deviations[:-1]).mean(1))
+        return np.hstack([direct / 2, rest[:, :-1][:, :64] * 2 / deviations[0]]), distance
+
+
+def _mixing(projection: Projection, x: np.ndarray, lesson: Lesson, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix that gives the ridge's prediction, the direct entries and the first components; and the former out of fold."""
+    n_direct, deviations = projection.n_direct, projection.deviations[:-1]
+    weights = np.concatenate([np.full(n_direct, _DIRECT_WEIGHT), np.ones(len(deviations))])
+    ridge, unseen = Ridge.cross_fit(x[:, :-1] * weights, lesson)
+    gains = np.concatenate([np.ones(n_direct), (deviations * deviations[0]) ** -0.5])
+    n_kept = n_direct + int(np.clip(n_rows // 40, 8, 256))
+    return np.column_stack([ridge.coefficients * weights, np.diag(gains)[:, :n_kept]]), unseen
+
+
+class _Shared(Embedding):
+    def __init__(self, encoder: MediaEncoder, n_members: int) -> None:
+        super().__init__()
+        self._name, self._n_members = encoder.column, n_members
+        self.d_out = encoder.d if encoder.mixing is None else encoder.mixing.shape[1]
+
+    def _vectors(self, inputs: Inputs) -> Tensor:
+        return inputs[self._name]
+
+    def forward(self, inputs: Inputs, members: slice) -> Tensor:
+        return self._vectors(inputs).expand(len(range(self._n_members)[members]), -1, -1)
+
+
+class _Tuned(_Shared):
+    def __init__(self, encoder: MediaEncoder, n_members: int) -> None:
+        super().__init__(encoder, n_members)
+        self.backbone, self.backbone_rate = encoder.backbone.build(encoder.module), encoder.backbone.course.rate
+        self.rows_a_pass = 4096 if getattr(encoder.backbone, "dense", False) else encoder.backbone.items_a_pass
+        if encoder.finetune != "all":
+            self.backbone.requires_grad_(False)
+            for block in self.backbone.blocks()[-encoder.finetune :]:
+                block.requires_grad_(True)
+        self.centre: Tensor | None
+        self.matrix: Tensor | None
+        centre = matrix = None
+        if (projection := encoder.projection) is not None and encoder.mixing is not None:
+            direct, rest = np.split(encoder.mixing, [projection.n_direct])
+            centre = torch.tensor(projection.centre).float()
+            matrix = torch.tensor(np.vstack([direct, projection.axes @ rest]) / projection.scale[:, None]).float()
+        self.register_buffer("centre", centre, persistent=False)
+        self.register_buffer("matrix", matrix, persistent=False)
+
+    def _vectors(self, inputs: Inputs) -> Tensor:
+        with mixed_precision(self.backbone.device):
+            x = self.backbone(inputs[self._name])
+        return x.float() if self.matrix is None else (x.float() - self.centre) @ self.matrix

@@ -1,0 +1,56 @@
+"""Images as a batch of one size, and their augmentation."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tailwise._encoders.media.backbone import Wish
+from tailwise._media import images
+from tailwise._saving.codec import saved
+
+_LARGEST_SIDE = 224
+
+
+@saved("framing")
+@dataclass(frozen=True)
+class Framing:
+    height: int
+    width: int
+    flip: bool
+    shift: bool
+    keep_all: bool
+    """Whether nothing may leave the frame, as it may be one of the things that are counted."""
+
+    @classmethod
+    def of(cls, wish: Wish, items: np.ndarray, multiple: int = 1, smallest_side: int = 0) -> Self:
+        """The images' usual shape, with sides that are multiples of a patch."""
+        shapes = np.array([images.shape(item.image if wish.dense else item) for item in items[:100]])
+        side, aspect = (
+            math.sqrt(np.median(shapes.prod(1))),
+            math.sqrt(np.clip(np.median(shapes[:, 0] / shapes[:, 1]), 0.25, 4)),
+        )
+        side = wish.media.size or min(max(side, smallest_side), _LARGEST_SIDE)
+        height, width = (max(1, round(length / multiple)) * multiple for length in (side * aspect, side / aspect))
+        return cls(height, width, wish.media.flip, wish.media.shift and not wish.dense, wish.target_kind == "count")
+
+    def batch(self, items: Sequence[Any], device: torch.device, augment: bool) -> tuple[Tensor, Tensor]:
+        """(items, 3, height, width), from 0 to 1, and −1 for each image that was flipped or 1 for one that was not."""
+        x = torch.from_numpy(np.stack([images.pixels(item, self.height, self.width) for item in items]))
+        x, side = x.to(device, non_blocking=True) / 255, torch.ones(len(items), device=device)
+        if augment and self.flip:
+            side = torch.randint_like(side, 2) * 2 - 1
+            x = torch.where(side[:, None, None, None] < 0, x.flip(3), x)
+        return (self._shifted(x) if augment and self.shift else x), side
+
+    def _shifted(self, x: Tensor) -> Tensor:
+        """A padded crop, by up to a fourteenth of each side. To keep everything, the image first shrinks by as much."""
+        reach = 1 / 7 * (torch.rand(len(x), 1, 1, device=x.device) if self.keep_all else x.new_ones(len(x), 1, 1))
+        offset = reach * (2 * torch.rand(len(x), 2, 1, device=x.device) - 1)
+        theta = torch.cat([torch.eye(2, device=x.device) * (1 + self.keep_all * reach), offset], 2)
+        grid = torch.nn.functional.affine_grid(theta, list(x.shape), align_corners=False)
+        return torch.nn.functional.grid_sample(x, grid, align_corners=False)

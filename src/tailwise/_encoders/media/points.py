@@ -1,0 +1,154 @@
+"""Point clouds, by a network that ignores the order of the points.
+
+Each point hears from its nearest neighbours by their distance (Schütt and others, 2017). The cloud is then summed
+up in ways that no turn or shift changes, and, for targets that depend on its pose, by its plain coordinates too.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor, nn
+
+from tailwise._encoders.media.backbone import Backbone, Body, Wish
+from tailwise._errors import InputError
+from tailwise._media.arrays import cloud
+from tailwise._saving.codec import saved
+from tailwise._training.plan import Course
+
+_MOST_POINTS, _N_NEIGHBOURS, _N_SHELLS, _WIDTH, _N_HOPS, _N_MOMENTS = 512, 10, 16, 64, 3, 16
+
+
+def _thinned(points: np.ndarray) -> np.ndarray:
+    """In an order of their own, so that neither thinning nor a tie between neighbours depends on the file's."""
+    ordered = points[np.lexsort(points.T[::-1])]
+    if len(ordered) <= _MOST_POINTS:
+        return ordered
+    return ordered[np.random.default_rng(0).choice(len(ordered), _MOST_POINTS, replace=False)]
+
+
+@saved("points_backbone")
+@dataclass(frozen=True)
+class PointsBackbone(Backbone):
+    course = Course(batch=32, epochs=16, rate=3e-3, fewest_steps=400)
+    items_a_pass = 64
+    centre: np.ndarray
+    scale: np.ndarray
+    """Of each channel. The coordinates share one."""
+    spacing: float
+    """The usual distance between neighbours, on that scale."""
+    usual_size: float
+
+    @classmethod
+    def suits(cls, wish: Wish) -> bool:
+        return wish.kind == "points"
+
+    @classmethod
+    def choose(cls, wish: Wish, items: np.ndarray) -> Self:
+        if wish.name is not None:
+            raise InputError(f"column {wish.column!r} holds point clouds, which have no encoder {wish.name!r}.")
+        clouds = [cloud(item) for item in items[:200]]
+        usual = np.bincount([own.shape[1] for own in clouds]).argmax()
+        size, clouds = (
+            np.median([len(own) for own in clouds]),
+            [_thinned(own) for own in clouds if own.shape[1] == usual],
+        )
+        points = np.vstack(clouds)
+        scale = np.where(points.std(0) > 0, points.std(0), 1)
+        scale[:3] = np.sqrt(np.mean([own[:, :3].var(0) for own in clouds])) or 1
+        gaps = np.concatenate([KDTree(own[:, :3]).query(own[:, :3], [2])[0].ravel() for own in clouds]) / scale[0]
+        gaps = gaps[(gaps > 0) & (gaps < np.inf)]
+        return cls(points.mean(0), scale, float(np.median(gaps)) if len(gaps) else 1.0, float(size))
+
+    def build(self, module: nn.Module | None) -> Body:
+        return _CloudNetwork(self)
+
+    @property
+    def title(self) -> str:
+        return f"a point network, on {len(self.centre)} channels"
+
+    def check(self, item: Any) -> None:
+        if (found := cloud(item).shape[1]) != len(self.centre):
+            raise ValueError(f"its points have {found} channels, where the training clouds have {len(self.centre)}")
+
+
+def _layers(d_in: int, d_out: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(d_in, _WIDTH), nn.SiLU(), nn.Linear(_WIDTH, d_out))
+
+
+class _Hop(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.say, self.by_distance = nn.Linear(_WIDTH, _WIDTH), nn.Linear(_N_SHELLS, _WIDTH, bias=False)
+        self.update, self.norm = _layers(2 * _WIDTH, _WIDTH), nn.LayerNorm(_WIDTH)
+
+    def forward(self, state: Tensor, neighbours: Tensor, shells: Tensor) -> Tensor:
+        heard = (nn.functional.embedding(neighbours, self.say(state)) * self.by_distance(shells)).sum(1)
+        return self.norm(state + self.update(torch.cat([state, heard], 1)))
+
+
+class _CloudNetwork(Body):
+    def __init__(self, backbone: PointsBackbone) -> None:
+        super().__init__()
+        self._backbone, n_channels = backbone, len(backbone.centre)
+        self.start = nn.Sequential(_layers(9 * max(n_channels - 3, 0) + 1, _WIDTH), nn.LayerNorm(_WIDTH))
+        self.hops = nn.ModuleList(_Hop() for _ in range(_N_HOPS))
+        self.charge, self.pose = nn.Linear(_WIDTH, _N_MOMENTS), _layers(n_channels, _WIDTH // 2)
+
+    def blocks(self) -> Sequence[nn.Module]:
+        return list(self.hops)
+
+    def _graph(self, items: Sequence[Any]) -> list[Tensor]:
+        """All points in one list, each with its neighbours, their distances and its cloud; and the clouds' sizes."""
+        backbone, parts, sizes, start = self._backbone, [], [], 0
+        for number, whole in enumerate(map(cloud, items)):
+            points = (_thinned(whole) - backbone.centre) / backbone.scale
+            distances, near = KDTree(points[:, :3]).query(points[:, :3], list(range(2, _N_NEIGHBOURS + 2)))
+            parts.append(
+                (
+                    points,
+                    start + near % len(points),
+                    (distances / backbone.spacing).clip(max=99),
+                    np.full(len(points), number),
+                )
+            )
+            sizes.append(len(whole) / backbone.usual_size)
+            start += len(points)
+        arrays = [*map(np.concatenate, zip(*parts, strict=True)), np.array(sizes)[:, None]]
+        return [
+            torch.from_numpy(own if own.dtype.kind == "i" else own.astype(np.float32)).to(
+                self.device, non_blocking=True
+            )
+            for own in arrays
+        ]
+
+    def forward(self, items: Sequence[Any]) -> Tensor:
+        points, neighbours, distances, owner, sizes = self._graph(items)
+        counts = torch.zeros_like(sizes).index_add(0, owner, torch.ones_like(points[:, :1]))
+
+        def mean(values: Tensor) -> Tensor:
+            return sizes.new_zeros(len(sizes), values.shape[1]).index_add(0, owner, values.float()) / counts
+
+        def most(values: Tensor) -> Tensor:
+            found = sizes.new_zeros(len(sizes), values.shape[1])
+            return found.scatter_reduce(0, owner[:, None].expand_as(values), values.float(), "amax", include_self=False)
+
+        # Waves of each channel let near values, such as the codes of two elements, mean quite different things.
+        waves = (points[:, 3:, None] * torch.arange(1, 9, 2, device=points.device)).flatten(1)
+        state = self.start(torch.cat([torch.ones_like(points[:, :1]), points[:, 3:], waves.sin(), waves.cos()], 1))
+        middles = torch.linspace(0.3, 1.9, _N_SHELLS, device=points.device)
+        shells = (-(9 * (distances.sqrt()[..., None] - middles)).square()).clamp(min=-30).exp()
+        for hop in self.hops:
+            state = hop(state, neighbours, shells)
+
+        offset, charge = points[:, :3] - mean(points[:, :3])[owner], self.charge(state)
+        first = mean((charge[..., None] * offset[:, None]).flatten(1)).unflatten(1, (_N_MOMENTS, -1))
+        moments = [
+            (first.square().sum(2) + 1e-6).sqrt() * 4 * sizes.clamp(max=3),
+            mean(charge * offset.square().sum(1, True)) / 3,
+        ]
+        pose = self.pose(points)
+        return torch.cat([mean(state), most(state) / 2, *moments, mean(pose) / 2, most(pose) / 4, sizes.log()], 1)

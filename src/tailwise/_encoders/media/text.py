@@ -1,0 +1,108 @@
+"""Texts and pairs of texts, by any Transformers encoder."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from tailwise._encoders.media.backbone import Body, Wish
+from tailwise._encoders.media.hub import Pretrained, PretrainedBackbone, blocks_of, spaced
+from tailwise._errors import InputError
+from tailwise._saving.codec import saved
+from tailwise._training.plan import Course
+
+DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
+_N_LAYERS = 3
+_LETTERS_A_TOKEN = 20  # at most: a longer text is cut before the tokenizer sees it
+
+
+@saved("text_backbone")
+@dataclass(frozen=True)
+class TextBackbone(PretrainedBackbone):
+    course = Course(batch=32, epochs=3, rate=6e-5)
+    tokens: int
+    pairs: bool
+    n_scores: int
+
+    @classmethod
+    def suits(cls, wish: Wish) -> bool:
+        return wish.kind in ("text", "pair")
+
+    @classmethod
+    def choose(cls, wish: Wish, items: np.ndarray) -> Self:
+        source, pairs = Pretrained.find(wish.name or DEFAULT), wish.kind == "pair"
+        config = source.config().get_text_config()
+        if not hasattr(config, "vocab_size"):
+            raise InputError(f"column {wish.column!r} holds text, and the encoder {source.name!r} does not read text.")
+        longest = min(source.tokenizer().model_max_length, getattr(config, "max_position_embeddings", 8194) - 2)
+        return cls(source, min(wish.media.tokens, longest), pairs, pairs * (2 + 7 * (1 + _N_LAYERS)))
+
+    def build(self, module: torch.nn.Module | None) -> Body:
+        return _Reader(self)
+
+    def n_direct(self, d: int) -> int:
+        return self.n_scores
+
+
+class _Reader(Body):
+    def __init__(self, backbone: TextBackbone) -> None:
+        super().__init__()
+        model, self._tokenizer = backbone.source.model(), backbone.source.tokenizer()
+        self.model = model.get_encoder() if model.config.is_encoder_decoder else getattr(model, "text_model", model)
+        self._backbone, self._lock = backbone, threading.Lock()
+
+    def blocks(self) -> Sequence[torch.nn.Module]:
+        return blocks_of(self.model)
+
+    def _tokens(self, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
+        """A long text keeps its beginning and its end, where people tend to give their verdict."""
+        most, padding = self._backbone.tokens, self._tokenizer.pad_token_id or 0
+        half = most * _LETTERS_A_TOKEN
+        cut = [text if len(text) <= 2 * half else f"{text[:half]} {text[-half:]}" for text in texts]
+        with self._lock:
+            found = self._tokenizer([text.encode(errors="replace").decode() for text in cut], verbose=False)[
+                "input_ids"
+            ]
+        found = [
+            own[: most - most // 3] + own[-(most // 3) :] if len(own) > most else own or [padding] for own in found
+        ]
+        ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(own) for own in found], True, padding)
+        mask = torch.arange(ids.shape[1]) < torch.tensor([len(own) for own in found])[:, None]
+        return ids.to(self.device, non_blocking=True), mask.to(self.device, non_blocking=True)
+
+    def _states(self, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
+        """(layers, texts, tokens, d), the first layer being the words alone, and which tokens are real."""
+        ids, mask = self._tokens(texts)
+        states = self.model(input_ids=ids, attention_mask=mask.long(), output_hidden_states=True).hidden_states
+        deep = spaced(states, _N_LAYERS)
+        return torch.stack([states[0]] * (1 + _N_LAYERS - len(deep)) + deep).float(), mask
+
+    def forward(self, items: Sequence[Any]) -> Tensor:
+        if not self._backbone.pairs:
+            states, mask = self._states(items)
+            return normalize(_mean(states[1:], mask), dim=-1).transpose(0, 1).flatten(1)
+        (first, first_mask), (second, second_mask) = (self._states(texts) for texts in zip(*items, strict=True))
+        u, v = normalize(_mean(first, first_mask), dim=-1), normalize(_mean(second, second_mask), dim=-1)
+        alike = normalize(first, dim=-1) @ normalize(second, dim=-1).mT
+        sides = torch.stack(
+            [_matched(alike, first, first_mask, second_mask), _matched(alike.mT, second, second_mask, first_mask)]
+        )
+        scores = [sides.amin(0), sides.amax(0), (u * v).sum(-1).T]
+        return torch.cat([*scores, u[-1], v[-1], (u[-1] - v[-1]).abs(), u[-1] * v[-1]], 1)
+
+
+def _mean(states: Tensor, mask: Tensor) -> Tensor:
+    return (states * mask[..., None]).sum(-2) / mask.sum(1, keepdim=True)
+
+
+def _matched(alike: Tensor, states: Tensor, mask: Tensor, other_mask: Tensor) -> Tensor:
+    """How well one text's tokens find a match in the other, at each layer: on average, by weight, and at worst."""
+    best = alike.masked_fill(~other_mask[:, None], -1).amax(-1)
+    weight = mask * states[-1].square().sum(-1)
+    means = [(best * own).sum(-1) / own.sum(-1) for own in (mask, weight)]
+    return torch.cat([*means, best.masked_fill(~mask, 1).amin(-1), mask.sum(1)[None].log()]).T

@@ -1,0 +1,177 @@
+"""Images, by any Transformers backbone or by a ResNet from scratch. For dense regression, each pixel gets a vector."""
+
+import inspect
+import itertools
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import grid_sample, layer_norm
+
+from tailwise._encoders.media.backbone import Backbone, Body, Wish
+from tailwise._encoders.media.framing import Framing
+from tailwise._encoders.media.hub import Pretrained, PretrainedBackbone, blocks_of, spaced
+from tailwise._encoders.media.resnet import DEPTHS, ResNet
+from tailwise._errors import InputError
+from tailwise._saving.codec import saved
+from tailwise._training.plan import Course
+
+DEFAULT = "facebook/dinov2-small"
+_USUAL_COLOURS = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+_PLACE_AND_COLOUR = 5
+
+
+class Viewer(Body):
+    """An image's vector sums up its feature maps. A pixel's is the maps upsampled to its place, which with the
+    members' layers makes an all-MLP decoder (Xie and others, 2021).
+    """
+
+    def __init__(self, framing: Framing, dense: bool) -> None:
+        super().__init__()
+        self._framing, self._dense = framing, dense
+
+    @abstractmethod
+    def _look(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
+        """Feature maps, as (images, channels, height, width), and each image's vector."""
+
+    def forward(self, items: Sequence[Any]) -> Tensor:
+        if not self._dense:
+            return self._look(self._framing.batch(items, self.device, self.training)[0])[1]
+        runs = [list(run) for _, run in itertools.groupby(items, lambda pixel: id(pixel.image))]
+        x, sides = self._framing.batch([run[0].image for run in runs], self.device, self.training)
+        maps, vectors = [x, *self._look(x)[0]], []
+        for number, run in enumerate(runs):
+            place = torch.tensor([pixel[1:] for pixel in run]).to(self.device, non_blocking=True)
+            place[:, 0] *= sides[number]
+            at = place[None, None]
+            found = (
+                grid_sample(own[number, None].float(), at, padding_mode="border", align_corners=False) for own in maps
+            )
+            vectors.append(torch.cat([place, *(own[0, :, 0].T for own in found)], 1))
+        return torch.cat(vectors)
+
+
+def _standard(x: Tensor, colours: Sequence[Sequence[float]]) -> Tensor:
+    return torch.stack(
+        [(own - mean) / deviation for own, mean, deviation in zip(x.unbind(1), *colours, strict=True)], 1
+    )
+
+
+@saved("vision_backbone")
+@dataclass(frozen=True)
+class VisionBackbone(PretrainedBackbone):
+    course = Course(batch=32, epochs=3, rate=2e-5)
+    items_a_pass = 16
+    framing: Framing
+    dense: bool
+    colours: Sequence[Sequence[float]]
+
+    @classmethod
+    def suits(cls, wish: Wish) -> bool:
+        return wish.kind == "image"
+
+    @classmethod
+    def choose(cls, wish: Wish, items: np.ndarray) -> Self:
+        source = Pretrained.find(wish.name or DEFAULT)
+        config = getattr(whole := source.config(), "vision_config", whole)
+        if getattr(config, "num_channels", None) != 3:
+            raise InputError(
+                f"column {wish.column!r} holds images, and the encoder {source.name!r} does not read them."
+            )
+        patch = getattr(config, "patch_size", 1)
+        # Small things are lost in a patch unless the image is enlarged, and counts and maps depend on them.
+        fine = wish.dense or wish.target_kind == "count"
+        framing = Framing.of(
+            wish, items, patch if isinstance(patch, int) else patch[0], smallest_side=196 if fine else 98
+        )
+        chosen = cls(source, framing, wish.dense, source.image_statistics() or _USUAL_COLOURS)
+        try:
+            with torch.no_grad():
+                chosen.build(None).eval()(items[:1])
+        except (RuntimeError, ValueError):  # it takes only the size that it was trained on
+            side = config.image_size if isinstance(config.image_size, int) else config.image_size[0]
+            return replace(chosen, framing=replace(framing, height=side, width=side))
+        return chosen
+
+    def build(self, module: torch.nn.Module | None) -> Body:
+        return _PretrainedViewer(self)
+
+    @property
+    def title(self) -> str:
+        return f"{self.source}, at {self.framing.width} × {self.framing.height}"
+
+    def n_direct(self, d: int) -> int:
+        return _PLACE_AND_COLOUR * self.dense
+
+
+class _PretrainedViewer(Viewer):
+    def __init__(self, backbone: VisionBackbone) -> None:
+        super().__init__(backbone.framing, backbone.dense)
+        self.model, self._colours = getattr(model := backbone.source.model(), "vision_model", model), backbone.colours
+        resizes = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
+        self._options = {"output_hidden_states": True} | ({"interpolate_pos_encoding": True} if resizes else {})
+
+    def blocks(self) -> Sequence[torch.nn.Module]:
+        return blocks_of(self.model)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.modules():
+            if isinstance(module, torch.nn.BatchNorm2d):  # small batches would spoil the statistics that it came with
+                module.eval()
+        return self
+
+    def _look(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
+        output = self.model(pixel_values=_standard(x, self._colours), **self._options)
+        states, maps = getattr(output, "reshaped_hidden_states", None) or output.hidden_states, []
+        for state in spaced(states, 4):
+            if state.ndim == 3:  # tokens: any special ones, then the patches row by row
+                rows, columns = (side // self.model.config.patch_size for side in x.shape[2:])
+                state = layer_norm(state[:, -rows * columns :].float(), state.shape[-1:]).mT.unflatten(
+                    2, (rows, columns)
+                )
+            maps.append(state.float())
+        whole = [layer_norm(states[-1][:, 0].float(), states[-1].shape[-1:])] if states[-1].ndim == 3 else []
+        sums = [part for own in maps for part in (own.mean((2, 3)), (own.var((2, 3), correction=0) + 1e-6).sqrt())]
+        return maps[-2:], torch.cat(whole + sums, 1)
+
+
+@saved("resnet_backbone")
+@dataclass(frozen=True)
+class ResNetBackbone(Backbone):
+    course = Course(batch=32, epochs=20, rate=1.5e-3, fewest_steps=400)
+    name: str
+    framing: Framing
+    dense: bool
+
+    @classmethod
+    def suits(cls, wish: Wish) -> bool:
+        return wish.kind == "image" and wish.name in DEPTHS
+
+    @classmethod
+    def choose(cls, wish: Wish, items: np.ndarray) -> Self:
+        return cls(str(wish.name), Framing.of(wish, items, smallest_side=32), wish.dense)
+
+    def build(self, module: torch.nn.Module | None) -> Body:
+        return _ResNetViewer(self)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} from scratch, at {self.framing.width} × {self.framing.height}"
+
+
+class _ResNetViewer(Viewer):
+    def __init__(self, backbone: ResNetBackbone) -> None:
+        super().__init__(backbone.framing, backbone.dense)
+        self.model = ResNet(backbone.name)
+
+    def blocks(self) -> Sequence[torch.nn.Module]:
+        return list(self.model.stages)
+
+    def _look(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
+        maps = self.model(_standard(x, _USUAL_COLOURS))
+        return maps, maps[-1].mean((2, 3))

@@ -1,0 +1,137 @@
+"""Tracing a model from raw columns to its mixture, and writing the graph."""
+
+import json
+import logging
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tailwise._encoders.table.encoder import TableEncoder
+from tailwise._errors import InputError, require
+from tailwise._export import features
+from tailwise._export.mixture import Flat
+from tailwise._export.operators import InFloat64
+from tailwise._export.trees import tree_attributes
+from tailwise._families.counts import CountFamily
+from tailwise._files.writing import replacing
+from tailwise._forecast import Forecast
+from tailwise._model import Model
+
+
+class _Graph(torch.nn.Module):
+    def __init__(self, model: Model, encoder: TableEncoder, names: list[str], note: Callable[..., None]) -> None:
+        """`note` is told the family and the outputs' names, which tracing would lose."""
+        super().__init__()
+        self._model, self._encoder, self._names = model, encoder, names
+        self.network = model._network(torch.device("cpu"))
+        self._note = note
+
+    def forward(self, columns: list[Tensor]) -> list[Tensor]:
+        model, values = self._model, dict(zip(self._names, columns, strict=True))
+        with InFloat64():
+            raw, exposure = (
+                self.network(features.prepare(self._encoder, values)),
+                values.get(model.schema.exposure or ""),
+            )
+            log_exposure = None if exposure is None else (exposure / model.target.exposure_unit).log()
+            flat = Flat.of(Forecast(raw, log_exposure, model.recipe, model.target, model.spread).unlimited)
+            outputs = flat.outputs(model.recipe.family.grid(model.target))
+        self._note(family=type(flat.parts).__name__, outputs=list(outputs))
+        return list(outputs.values())
+
+
+def _refuse_what_cannot_go(model: Model) -> None:
+    family = getattr(model.recipe.family, "innermost", model.recipe.family)
+    if media := [column for column in model.schema.used if column.sources]:
+        raise InputError(f"only table models can be exported, and column {media[0].name!r} is read as {media[0].kind}.")
+    if not model.schema.used:
+        raise InputError("this model uses no column, so there is nothing to export.")
+    if model.target.bounds != [None, None] and not (model.target.kind == "count" and model.target.bounds == [0, None]):
+        raise InputError("a model with bounds cannot be exported. Fit it without them, and clip what it predicts.")
+    if model.target.kind == "count" and not isinstance(family, CountFamily):
+        raise InputError(f"method {model.short_method!r}, a continuous family on a count, cannot be exported.")
+
+
+def write_onnx(model: Model, path: Path) -> str:
+    """It gives a description of the graph's inputs and outputs."""
+    _refuse_what_cannot_go(model)
+    onnx, _ = (require(name, "onnx", "export") for name in ("onnx", "onnxscript"))
+    (encoder,), columns = model.encoders, {column.name: column for column in model.schema.used}
+    assert isinstance(encoder, TableEncoder)
+    names = [*columns, *filter(None, [model.schema.exposure])]
+    examples = [torch.zeros(3).long() if name in encoder.categories else torch.ones(3).double() for name in names]
+    about, rows, before = dict[str, Any](), torch.export.Dim.DYNAMIC, logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                _Graph(model, encoder, names, about.update).eval(),
+                (examples,),
+                dynamo=True,
+                dynamic_shapes=([{0: rows}] * len(names),),
+                verbose=False,
+            )
+    finally:
+        logging.disable(before)
+    assert program is not None
+    proto = program.model_proto
+    _finish(
+        proto,
+        onnx,
+        encoder,
+        {name: columns[name].levels if name in encoder.categories else None for name in names},
+        about["outputs"],
+    )
+    grid = model.recipe.family.grid(model.target)
+    facts = {"target": model.target_name, "family": about["family"], "rounded_to": grid and [grid.origin, grid.step]}
+    onnx.helper.set_model_props(proto, {name: json.dumps(fact) for name, fact in facts.items()})
+    with replacing(path) as temporary:
+        temporary.write_bytes(proto.SerializeToString())
+
+    def described(name: str) -> str:
+        kind = columns[name].kind if name in columns else "number"
+        return f"{name} ({ {'category': 'string', 'date': 'float64 days since 1970'}.get(kind, 'float64') })"
+
+    lines = [
+        f"Inputs: {', '.join(map(described, names))}",
+        f"Outputs, of a mixture of {about['family']}: {', '.join(about['outputs'])}",
+    ]
+    return "\n".join(lines + ["The conformal intervals are not part of the graph."] * (model.conformal is not None))
+
+
+def _finish(
+    proto: Any, onnx: Any, encoder: TableEncoder, inputs: dict[str, list[str] | None], outputs: list[str]
+) -> None:
+    """Give the graph its trees, its users' names, and a way to read levels."""
+    graph, helper = onnx.compose.add_prefix_graph(proto.graph, "tailwise/", inplace=True), onnx.helper
+    for node in graph.node:
+        del node.metadata_props[:]  # they hold paths of the machine that exported it
+        if node.op_type == features.TREES.partition("::")[2]:
+            forest = encoder.forests[node.attribute.pop().i]
+            node.attribute.extend(helper.make_attribute(*item) for item in tree_attributes(forest, onnx).items())
+    nodes = []
+    for given, (name, levels) in zip(graph.input, inputs.items(), strict=True):
+        public = f"input_{name}" if name in outputs else name
+        if levels is None:
+            nodes.append(helper.make_node("Identity", [public], [given.name]))
+        else:
+            table = {"keys_strings": levels, "values_int64s": list(range(len(levels))), "default_int64": len(levels)}
+            nodes.append(helper.make_node("LabelEncoder", [public], [given.name], domain="ai.onnx.ml", **table))
+        given.CopyFrom(
+            helper.make_tensor_value_info(
+                public, onnx.TensorProto.DOUBLE if levels is None else onnx.TensorProto.STRING, ["rows"]
+            )
+        )
+    nodes += graph.node
+    for given, name in zip(graph.output, outputs, strict=True):
+        nodes.append(helper.make_node("Identity", [given.name], [name]))
+        given.name = name
+    copies = [onnx.NodeProto.FromString(node.SerializeToString()) for node in nodes]
+    del graph.node[:], graph.value_info[:], graph.metadata_props[:]
+    graph.node.extend(copies)
+    if not any(own.domain == "ai.onnx.ml" for own in proto.opset_import):
+        proto.opset_import.append(helper.make_opsetid("ai.onnx.ml", 3))

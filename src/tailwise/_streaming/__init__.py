@@ -1,0 +1,1 @@
+"""Fitting a table that is larger than memory: an even sample sets the model up, and every row trains it."""

@@ -1,0 +1,31 @@
+"""The report's pictures. Each takes what `tailwise.evaluate` returns, and gives a Matplotlib figure.
+
+A notebook shows the figure, and `figure.savefig(path)` keeps it. `comparison` takes what `tailwise.compare` returns.
+"""
+
+from tailwise.plots._accuracy import error_along_target, predictions, rare_focus, target_histogram
+from tailwise.plots._calibration import coverage, pit, rootogram
+from tailwise.plots._comparison import comparison
+from tailwise.plots._inside import expert_errors, expert_wins, importance, training
+from tailwise.plots._maps import maps
+from tailwise.plots._spread import dispersion, ood_scores, row_distributions, uncertainty
+
+__all__ = [
+    "comparison",
+    "coverage",
+    "dispersion",
+    "error_along_target",
+    "expert_errors",
+    "expert_wins",
+    "importance",
+    "maps",
+    "ood_scores",
+    "pit",
+    "predictions",
+    "rare_focus",
+    "rootogram",
+    "row_distributions",
+    "target_histogram",
+    "training",
+    "uncertainty",
+]

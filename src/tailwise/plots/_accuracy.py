@@ -1,0 +1,87 @@
+"""Where the errors are."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from tailwise._rare_focus import focused_median
+from tailwise._scoring.evaluation import Evaluation
+from tailwise._scoring.rows import COVERAGE
+from tailwise.plots._style import (
+    AMBER,
+    BLUE,
+    GREY,
+    INK,
+    RED,
+    REGION_COLOURS,
+    canvas,
+    centres,
+    legend,
+    log_if_wide,
+    target_of,
+)
+
+
+def target_histogram(evaluation: Evaluation) -> Figure:
+    """The training labels. The emptiest bins, up to 5% of the rows, are "few", and up to 20% "medium"."""
+    target, name = target_of(evaluation)
+    histogram, (figure, axes) = target.histogram, canvas(name, "training rows")
+    for region, colour in REGION_COLOURS.items():
+        if (own := (histogram.regions() == region) & (histogram.counts > 0)).any():
+            axes.bar(centres(target)[own], histogram.counts[own], 0.9 * histogram.width, color=colour, label=region)
+    log_if_wide(axes, "y", histogram.counts[histogram.counts > 0] / 4)
+    legend(axes)
+    return figure
+
+
+def along_target(sums: pd.DataFrame, places: np.ndarray) -> pd.DataFrame:
+    """Means by bin, from sums with a column of `rows`. Neighbouring bins are merged until each has a few rows."""
+    enough, merged, gathered = min(10, sums["rows"].sum() / 8), list[int](), 0
+    for size in sums["rows"]:
+        merged.append((merged[-1] if merged else 0) + (gathered >= enough))
+        gathered = size + gathered * (gathered < enough)
+    totals = sums.assign(place=places[sums.index] * sums["rows"]).groupby(np.array(merged)).sum()
+    return totals.div(totals["rows"], axis=0)
+
+
+def error_along_target(evaluation: Evaluation) -> Figure:
+    """The error and the bias at each true value. A bias under zero means that predictions there are too low."""
+    target, name = target_of(evaluation)
+    means, (figure, axes) = along_target(evaluation._by_bin, centres(target)), canvas(f"true {name}", "error")
+    axes.axhline(0, color=GREY, linewidth=1)
+    axes.plot(means["place"], means["mae"], "o-", color=BLUE, markersize=3, label="mean absolute error")
+    axes.plot(means["place"], means["bias"], "s--", color=AMBER, markersize=3, label="bias")
+    legend(axes)
+    return figure
+
+
+def predictions(evaluation: Evaluation) -> Figure:
+    """An even sample of the rows, in the order of their predictions. About one true value in ten should miss."""
+    _, name = target_of(evaluation)
+    rows = evaluation._rows.sample(min(len(evaluation._rows), 120), random_state=0).sort_values("prediction")
+    place, held = np.arange(len(rows)), rows.y.between(rows.lower, rows.upper).to_numpy()
+    figure, axes = canvas("rows, by prediction", name)
+    ends = rows[["lower", "upper"]].replace({-np.inf: rows.y.min(), np.inf: rows.y.max()})
+    axes.vlines(place, ends.lower, ends.upper, color=BLUE, alpha=0.28, linewidth=2, label=f"{COVERAGE:.0%} interval")
+    axes.plot(place, rows.prediction, color=BLUE, label="prediction")
+    axes.plot(place[held], rows.y[held], "o", color=INK, markersize=2, label="true")
+    axes.plot(place[~held], rows.y[~held], "x", color=RED, markersize=4.5, label="missed")
+    axes.set_xticks([])
+    legend(axes, ncols=4)
+    return figure
+
+
+def rare_focus(evaluation: Evaluation) -> Figure:
+    """What each rare focus, from 0 to 1, does to the error on rare values and on all rows. It needs no refit."""
+    target, _ = target_of(evaluation)
+    rows, distribution = evaluation._feature_scores, evaluation._forecast().distribution
+    regions = target.histogram.regions()[rows["bin"]]
+    rarest = next(region for region in ("few", "medium", "many") if (regions == region).any())
+    figure, axes = canvas("rare focus", "mean absolute error")
+    powers = np.linspace(0, 1, 5)
+    errors = np.abs([focused_median(distribution, target.histogram, power) - rows.y for power in powers])
+    axes.plot(powers, errors[:, regions == rarest].mean(1), "o-", color=RED, label=f'rows in the region "{rarest}"')
+    axes.plot(powers, errors.mean(1), "s-", color=BLUE, label="all rows")
+    axes.set(xticks=powers, ylim=(0, None))
+    legend(axes)
+    return figure

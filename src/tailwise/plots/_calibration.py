@@ -1,0 +1,102 @@
+"""Whether the distributions can be believed."""
+
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from tailwise._errors import InputError, choices
+from tailwise._scoring.evaluation import Evaluation
+from tailwise._scoring.pit import pit_coverage, pit_under
+from tailwise._scoring.rows import COVERAGE
+from tailwise.plots._style import AMBER, BLUE, GREY, INK, PALE, RED, canvas, legend, literal, name_rows, target_of
+
+_MOST_GROUPS = 15
+
+
+def coverage(evaluation: Evaluation, by: Literal["level", "region", "group"] = "level") -> Figure:
+    """How often intervals held the true value: at each level, or at 90% in each region or group."""
+    target_of(evaluation)
+    scores = evaluation._scores
+    if by == "level":
+        return _by_level(evaluation)
+    if by not in ("region", "group"):
+        raise InputError(f"coverage cannot be by {by!r}. {choices(by, ('level', 'region', 'group'))}")
+    if by == "group" and "groups" not in scores:
+        raise InputError("this evaluation has no groups. Pass by= to evaluate.")
+    parts = (
+        scores["regions"]
+        if by == "region"
+        else dict(sorted(scores["groups"].items(), key=lambda item: -item[1]["rows"]))
+    )
+    return _by_part([(name, own) for name, own in parts.items() if own["rows"]][:_MOST_GROUPS])
+
+
+def _by_level(evaluation: Evaluation) -> Figure:
+    rows, levels = evaluation._rows, np.linspace(0, 1, 41)[1:-1]
+    chance = 2 * np.sqrt(levels * (1 - levels) / len(rows))
+    figure, axes = canvas("the interval's level", "true values held")
+    axes.fill_between(levels, levels - chance, levels + chance, color=PALE, label="within chance")
+    axes.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1, label="ideal")
+    axes.plot(
+        levels, pit_coverage(rows.pit_low.to_numpy(), rows.pit_high.to_numpy(), levels), color=BLUE, label="model"
+    )
+    axes.set(xlim=(0, 1), ylim=(0, 1))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+    legend(axes)
+    return figure
+
+
+def _by_part(parts: list[tuple[str, dict[str, Any]]]) -> Figure:
+    figure, axes = canvas(f"true values held by the {COVERAGE:.0%} interval", height=max(3.3, 1 + 0.25 * len(parts)))
+    held, sizes = (np.array([own[name] for _, own in parts]) for name in ("coverage", "rows"))
+    chance, places = 2 * np.sqrt(COVERAGE * (1 - COVERAGE) / sizes), np.arange(len(parts))
+    axes.barh(
+        places, np.minimum(2 * chance, 1 - COVERAGE + chance), 0.6, COVERAGE - chance, color=PALE, label="within chance"
+    )
+    axes.axvline(COVERAGE, color=GREY, linestyle="--", linewidth=1)
+    axes.scatter(
+        held, places, c=np.where(held < COVERAGE - np.maximum(chance, 0.02), RED, BLUE), zorder=3, clip_on=False
+    )
+    name_rows(axes, [f"{literal(name, 18)} ({own['rows']:,})" for name, own in parts])
+    axes.set_xlim(max(0, min(held.min() - 0.05, 0.7)), 1)
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    legend(axes)
+    return figure
+
+
+def pit(evaluation: Evaluation) -> Figure:
+    """Where true values fell in their distributions. Flat is right, a U is too narrow, and a hump is too wide."""
+    target_of(evaluation)
+    low, high = evaluation._rows.pit_low.to_numpy(), evaluation._rows.pit_high.to_numpy()
+    n_bins = 20 if len(low) >= 1000 else 10
+    edges, chance = np.linspace(0, 1, n_bins + 1), 2 * np.sqrt((n_bins - 1) / len(low))
+    under = [0, *(pit_under(low, high, edge).mean() for edge in edges[1:-1]), 1]
+    figure, axes = canvas("the true value's place in its distribution", "density")
+    axes.bar(edges[:-1] + 0.5 / n_bins, n_bins * np.diff(under), 0.92 / n_bins, color=BLUE)
+    axes.axhspan(max(0, 1 - chance), 1 + chance, color=AMBER, alpha=0.3, linewidth=0, label="within chance")
+    axes.axhline(1, color=INK, linestyle="--", linewidth=1, label="ideal")
+    legend(axes)
+    return figure
+
+
+def rootogram(evaluation: Evaluation) -> Figure:
+    """How often each count was seen, hung from how often the model expects it. Each bar should end at zero."""
+    target, name = target_of(evaluation)
+    if target.kind != "count":
+        raise InputError("a rootogram is for counts, and this target is continuous. Use plots.pit.")
+    y = evaluation._feature_scores.y
+    first, last = np.floor(y.quantile([0.002, 0.998])) + np.array([0, 1])
+    step = np.ceil((last - first) / 40)
+    edges = np.arange(first, last + step + 1, step) - 0.5
+    cumulative = evaluation._forecast().distribution.cdf(edges[:, None]).sum(1)
+    expected, seen = np.sqrt(np.diff(cumulative).clip(0)), np.sqrt(np.histogram(y, edges)[0])
+    figure, axes = canvas(name, "√ rows")
+    axes.bar(edges[:-1] + step / 2, seen, 0.85 * step, expected - seen, color=BLUE, alpha=0.45, label="seen")
+    axes.plot(edges[:-1] + step / 2, expected, "o-", color=RED, markersize=3, label="expected")
+    axes.axhline(0, color=INK, linewidth=1)
+    axes.use_sticky_edges = False
+    legend(axes)
+    return figure

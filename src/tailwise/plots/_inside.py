@@ -1,0 +1,97 @@
+"""Inside the model: its experts, its training, and the columns that it leans on."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from tailwise._errors import InputError
+from tailwise._scoring.evaluation import Evaluation
+from tailwise._scoring.importance import permutation_importance
+from tailwise.plots._accuracy import along_target
+from tailwise.plots._style import (
+    AMBER,
+    BLUE,
+    GREY,
+    INK,
+    SERIES,
+    blank,
+    canvas,
+    centres,
+    legend,
+    literal,
+    name_rows,
+    styled,
+    target_of,
+)
+
+_MOST_BARS = 14
+
+
+def _by_expert(evaluation: Evaluation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Places along the target, with the experts' errors and then the vote's, and the experts' shares of the vote."""
+    (target, _), rows = target_of(evaluation), evaluation._feature_scores
+    if not evaluation._model.recipe.heads.experts_differ:
+        raise InputError("this model has no experts. Fit one with the method 'uvote'.")
+    forecast = evaluation._forecast()
+    y = rows.y.to_numpy()
+    errors = np.abs([*forecast.locations().mean(0).cpu().numpy(), forecast.vote(y=y)] - y)
+    shares = forecast.shares(y=y).mean(0).cpu().numpy()
+    sums = pd.DataFrame(np.vstack([errors, shares]).T).assign(rows=1).groupby(rows["bin"]).sum()
+    means = along_target(sums, centres(target))
+    return means["place"].to_numpy(), *np.split(means.drop(columns=["rows", "place"]).to_numpy().T, [len(errors)])  # type: ignore[return-value]
+
+
+def expert_errors(evaluation: Evaluation) -> Figure:
+    """Each expert's error along the target. Expert 1 learned from the rows as they are, and later ones favour rare values."""
+    places, errors, _ = _by_expert(evaluation)
+    figure, axes = canvas(f"true {target_of(evaluation)[1]}", "mean absolute error")
+    for number, (own, colour) in enumerate(zip(errors[:-1], SERIES, strict=False), 1):
+        axes.plot(places, own, color=colour, label=f"expert {number}")
+    axes.plot(places, errors[-1], "--", color=INK, label="the vote")
+    legend(axes, ncols=4)
+    return figure
+
+
+def expert_wins(evaluation: Evaluation) -> Figure:
+    """How often each expert wins the vote, along the target."""
+    places, _, shares = _by_expert(evaluation)
+    figure, axes = canvas(f"true {target_of(evaluation)[1]}", "share of the vote")
+    axes.stackplot(places, shares, colors=SERIES, alpha=0.8, labels=[f"expert {k + 1}" for k in range(len(shares))])
+    axes.margins(0)
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    legend(axes)
+    return figure
+
+
+def training(evaluation: Evaluation) -> Figure:
+    """The loss on training rows and the score on held-out rows. The weights at the dot were kept."""
+    target_of(evaluation)
+    figure, start = blank(), 0
+    top, bottom = figure.subplots(2, sharex=True)
+    for history in evaluation._model.histories:
+        if history.steps:
+            steps = start + np.array(history.steps)
+            top.plot(steps, history.losses, color=GREY)
+            bottom.plot(steps, history.scores, color=BLUE)
+            bottom.plot(steps[history.best], history.scores[history.best], "o", color=AMBER)
+            start = steps[-1]
+    for axes in (styled(top, y="training loss"), styled(bottom, "step", "held-out score")):
+        axes.locator_params("y", nbins=3)
+    figure.align_ylabels()
+    return figure
+
+
+def importance(evaluation: Evaluation) -> Figure:
+    """How much worse the model gets when a column is shuffled. One that moves CRPS but not MAE drives the spread."""
+    target_of(evaluation)
+    growth = permutation_importance(evaluation)
+    shown, n_columns = growth[:_MOST_BARS], len(evaluation._model.schema.used)
+    label = "growth in error" + f" (of the first {len(growth):,} columns)" * (len(growth) < n_columns)
+    figure, axes = canvas(label, height=max(3.3, 1 + 0.25 * len(shown)))
+    axes.barh(np.arange(len(shown)) - 0.19, shown["crps"], 0.38, color=BLUE, label="CRPS")
+    axes.barh(np.arange(len(shown)) + 0.19, shown["mae"], 0.38, color=AMBER, label="MAE")
+    name_rows(axes, [literal(name, 22) for name in shown.index])
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    legend(axes)
+    return figure

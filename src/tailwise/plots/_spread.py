@@ -1,0 +1,95 @@
+"""What the model says about its own uncertainty."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from tailwise._novelty import STRANGE
+from tailwise._scoring.evaluation import Evaluation
+from tailwise.plots._style import AMBER, BLUE, GREY, INK, RED, blank, canvas, legend, log_if_wide, styled, target_of
+
+_MOST_DOTS = 800
+
+
+def _dots(evaluation: Evaluation) -> pd.DataFrame:
+    return evaluation._rows.sample(min(len(evaluation._rows), _MOST_DOTS), random_state=0)
+
+
+def dispersion(evaluation: Evaluation) -> Figure:
+    """Each row's predicted spread against its mean, and the spread that rows with such means really had."""
+    target, name = target_of(evaluation)
+    rows, dots, counts = evaluation._rows, _dots(evaluation), target.kind == "count"
+    figure, axes = canvas(f"predicted mean of {name}", "variance ÷ mean" if counts else "standard deviation")
+    tenth = rows["mean"].rank(method="first") * min(10, 1 + len(rows) // 30) // (len(rows) + 1)
+    seen = rows.assign(square=(rows.y - rows["mean"]) ** 2).groupby(tenth)[["mean", "square"]].mean()
+    pairs = ((dots["mean"], dots.aleatoric + dots.epistemic), (seen["mean"], seen.square))
+    predicted, real = (variance / mean.clip(1e-12) if counts else np.sqrt(variance) for mean, variance in pairs)
+    axes.plot(dots["mean"], predicted, "o", color=BLUE, alpha=0.3, markersize=3, markeredgewidth=0, label="predicted")
+    axes.plot(seen["mean"], real, "D-", color=AMBER, markersize=4, label="seen")
+    if counts:
+        axes.axhline(1, color=INK, linestyle="--", linewidth=1, label="a Poisson")
+    log_if_wide(axes, "x", dots["mean"])
+    log_if_wide(axes, "y", np.append(predicted, real))
+    legend(axes)
+    return figure
+
+
+def uncertainty(evaluation: Evaluation) -> Figure:
+    """Noise in the target (aleatoric) against the model's own doubt (epistemic). More data helps only the latter."""
+    target_of(evaluation)
+    dots, (figure, axes) = _dots(evaluation), canvas("aleatoric standard deviation", "epistemic standard deviation")
+    noise, doubt, strange = np.sqrt(dots.aleatoric), np.sqrt(dots.epistemic), dots.ood_score > STRANGE
+    axes.plot(
+        noise[~strange],
+        doubt[~strange],
+        "o",
+        color=BLUE,
+        alpha=0.3,
+        markersize=3,
+        markeredgewidth=0,
+        label="ordinary rows",
+    )
+    axes.plot(noise[strange], doubt[strange], "x", color=RED, markersize=4, label="strange rows")
+    log_if_wide(axes, "x", noise)
+    log_if_wide(axes, "y", doubt)
+    legend(axes)
+    return figure
+
+
+def row_distributions(evaluation: Evaluation) -> Figure:
+    """Four rows, from a low prediction to a high one: the model in blue, its members in grey, the truth in red."""
+    _, name = target_of(evaluation)
+    scores, figure = evaluation._feature_scores, blank()
+    picked = scores["mean"].to_numpy().argsort()[(np.array([0.1, 0.5, 0.85, 0.99]) * len(scores)).astype(int)]
+    forecast = evaluation._forecast(evaluation._features[picked])
+    for place, (axes, y) in enumerate(zip(figure.subplots(2, 2).flat, scores.y[picked], strict=True)):
+        whole, members = forecast.distribution[place], forecast.members[place][:10]
+        low, high = whole.ppf([0.002, 0.995])
+        low, high, grid = min(low, y), max(high, y), whole._grid
+        step = (high - low or 1e-9) / 60 if grid is None else grid.step * np.ceil((high - low) / grid.step / 60 + 1e-9)
+        edges = low - (step if grid is None else grid.step) / 2 + step * np.arange(round((high - low) / step) + 2)
+        styled(axes, name * (place > 1)).stairs(np.diff(whole.cdf(edges)), edges, fill=True, color=BLUE, alpha=0.45)
+        for masses in np.diff(members.cdf(edges[:, None]), axis=0).T:
+            axes.plot(edges[:-1] + step / 2, masses, color=GREY, linewidth=0.7)
+        axes.axvline(y, color=RED)
+        axes.set_yticks([])
+        axes.xaxis.set_major_locator(MaxNLocator(3, integer=grid is not None))
+    return figure
+
+
+def ood_scores(evaluation: Evaluation) -> Figure:
+    """How strange the rows look. Rows like the training rows spread evenly, and others pile up on the right."""
+    target_of(evaluation)
+    edges, (figure, axes) = np.linspace(0, 1, 21), canvas("ood_score", "share of rows")
+    for rows, colour, label in (
+        (evaluation._rows, BLUE, "these rows"),
+        (evaluation._strange, RED, "the strange table"),
+    ):
+        if rows is not None:
+            shares = np.histogram(rows.ood_score, edges)[0] / len(rows)
+            axes.stairs(shares, edges, fill=True, color=colour, alpha=0.55, label=label)
+    axes.axhline(0.05, color=INK, linestyle="--", linewidth=1, label="training rows")
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    legend(axes)
+    return figure

@@ -1,0 +1,84 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from tables import counts, signal
+
+from tailwise import CountRegressor, Regressor, distributions
+
+RUN_WITHOUT_TORCH = """
+import json, sys
+sys.modules["torch"] = sys.modules["tailwise"] = None
+import numpy as np, onnxruntime
+session, given = onnxruntime.InferenceSession("m.onnx"), json.load(open("rows.json"))
+feed = {own.name: np.array(given[own.name], object if "string" in own.type else float) for own in session.get_inputs()}
+np.savez("found", **dict(zip([own.name for own in session.get_outputs()], session.run(None, feed))))
+print(json.loads(session.get_modelmeta().custom_metadata_map["family"]))
+"""
+
+
+def table(n, seed):
+    X, _ = counts(n, seed)
+    rng = np.random.default_rng(seed)
+    return X.assign(
+        b=X["b"].mask(rng.random(n) < 0.1) + 1e9,
+        mean=rng.random(n) < 0.5,
+        day=pd.Timestamp("1998-12-01") + pd.to_timedelta(rng.integers(24 * 1200, size=n), "h"),
+        shop=[f"s{k}" for k in rng.integers(50 + 5 * seed, size=n)],
+        years=rng.uniform(0.1, 2, n),
+    )
+
+
+LABELS = {
+    "amount": lambda mean, rng: 1e5 * mean * rng.lognormal(0, 0.3, len(mean)),
+    "rating": lambda mean, rng: rng.normal(mean, 0.5).round() / 2,
+    "cost": lambda mean, rng: mean * rng.lognormal(size=len(mean)) * (rng.random(len(mean)) < 0.5),
+    "count": lambda mean, rng: rng.poisson(3 * mean**2),
+}
+
+
+@pytest.mark.parametrize(
+    ("method", "label", "exposure"),
+    [
+        ("auto", "amount", None),
+        ("auto", "rating", None),
+        ("uvote", "amount", None),
+        ("auto", "cost", "years"),
+        ("auto", "count", "years"),
+        ("ddpn", "count", None),
+        ("negative_binomial+zero_inflated", "count", None),
+    ],
+)
+def test_the_graph_gives_what_python_does(run, tmp_path, method, label, exposure):
+    X, fresh = table(700, 0), table(300, 1)
+    kind = CountRegressor if label == "count" else Regressor
+    model = kind(method, exposure=exposure, effort="low", n_members=2, random_state=0)
+    model.fit(X, LABELS[label](np.exp(signal(X)), np.random.default_rng(0))).save("m")
+    assert run("export", "m", "--out", "m.onnx")[0] == 0
+    assert b"site-packages" not in (tmp_path / "m.onnx").read_bytes()
+
+    raw = fresh.assign(day=(fresh["day"] - pd.Timestamp(0)) / pd.Timedelta(days=1)).rename(
+        columns={"mean": "input_mean"}
+    )
+    (tmp_path / "rows.json").write_text(json.dumps(raw.to_dict("list")))
+    family = subprocess.check_output([sys.executable, "-c", RUN_WITHOUT_TORCH], text=True).strip()
+    found, expected = np.load("found.npz"), model.predict_dist(fresh)
+    np.testing.assert_allclose(found["mean"], expected.mean(), rtol=1e-4)
+    np.testing.assert_allclose(found["variance"], expected.var(), rtol=1e-4)
+    if label != "rating":
+        parameters = [np.exp(found[name]) if name.startswith("log_") else found[name] for name in found.files[4:]]
+        parts, at = getattr(distributions, family)(*parameters), expected.ppf(0.7)
+        rebuilt = found["zero"] + (found["weights"] * parts.cdf(at[:, None])).sum(1)
+        np.testing.assert_allclose(rebuilt, expected.cdf(at), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("model", "named"), [(Regressor(bounds=(0, 99)), "bounds"), (CountRegressor("gaussian"), "'gaussian'")]
+)
+def test_what_cannot_be_exported_is_named(run, tmp_path, model, named):
+    model.set_params(effort="low").fit(*counts(40)).save("m")
+    status, _, error = run("export", "m", "--out", "m.onnx")
+    assert status == 2 and named in error and not (tmp_path / "m.onnx").exists()
