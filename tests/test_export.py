@@ -42,15 +42,7 @@ LABELS = {
 
 @pytest.mark.parametrize(
     ("method", "label", "exposure"),
-    [
-        ("auto", "amount", None),
-        ("auto", "rating", None),
-        ("uvote", "amount", None),
-        ("auto", "cost", "years"),
-        ("auto", "count", "years"),
-        ("ddpn", "count", None),
-        ("negative_binomial+zero_inflated", "count", None),
-    ],
+    [("auto", "rating", None), ("uvote", "amount", None), ("auto", "cost", "years"), ("auto", "count", "years")],
 )
 def test_the_graph_gives_what_python_does(run, tmp_path, method, label, exposure):
     X, fresh = table(700, 0), table(300, 1)

@@ -13,6 +13,7 @@ from tailwise._encoders.media.encoder import MediaEncoder
 from tailwise._estimators import load
 from tailwise._files.writing import check_writable
 from tailwise._model import Model
+from tailwise._runtime import progress
 from tailwise._saving.archive import FORMAT
 from tailwise._scoring.evaluation import without_nan
 from tailwise._wording import counted, figure
@@ -102,4 +103,6 @@ def export(path: Path, out: Path) -> None:
     from tailwise._export.writing import write_onnx
 
     check_writable(out, [path])
-    print(write_onnx(load(path)._model, out), f"Wrote {out}.", sep="\n")
+    with progress(verbose=True) as report:
+        described = write_onnx(load(path)._model, out, report)
+    print(described, f"Wrote {out}.", sep="\n")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
@@ -50,7 +51,9 @@ class InFloat64(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
         name, options = getattr(function, "__name__", ""), options or {}
         if name.strip("_") in _ARITHMETIC and getattr(arguments[0], "dtype", None) == torch.float64:
-            arguments = [constant(own) if isinstance(own, float) else own for own in arguments]
+            arguments = [
+                constant(own) if isinstance(own, float) and own != float(np.float32(own)) else own for own in arguments
+            ]
         if (stand_in := _STAND_INS.get(name.removesuffix("_"))) is None:
             return function(*arguments, **options)
         result = stand_in(*arguments, **options)

@@ -20,6 +20,7 @@ from tailwise._families.counts import CountFamily
 from tailwise._files.writing import replacing
 from tailwise._forecast import Forecast
 from tailwise._model import Model
+from tailwise._runtime import Report
 
 
 class _Graph(torch.nn.Module):
@@ -56,7 +57,7 @@ def _refuse_what_cannot_go(model: Model) -> None:
         raise InputError(f"method {model.short_method!r}, a continuous family on a count, cannot be exported.")
 
 
-def write_onnx(model: Model, path: Path) -> str:
+def write_onnx(model: Model, path: Path, report: Report) -> str:
     """It gives a description of the graph's inputs and outputs."""
     _refuse_what_cannot_go(model)
     onnx, _ = (require(name, "onnx", "export") for name in ("onnx", "onnxscript"))
@@ -65,6 +66,7 @@ def write_onnx(model: Model, path: Path) -> str:
     names = [*columns, *filter(None, [model.schema.exposure])]
     examples = [torch.zeros(3).long() if name in encoder.categories else torch.ones(3).double() for name in names]
     about, rows, before = dict[str, Any](), torch.export.Dim.DYNAMIC, logging.root.manager.disable
+    report("Tracing the model, which can take a minute or two", 0)
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):

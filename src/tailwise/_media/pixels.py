@@ -1,9 +1,14 @@
 """Dense regression as a table whose rows are pixels."""
 
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import grid_sample
 
 from tailwise._columns.schema import Rows
 from tailwise._errors import InputError, row_number
@@ -16,6 +21,17 @@ class Pixel(NamedTuple):
     x: float
     y: float
     """From −1 to 1 across the image."""
+
+
+def by_image(pixels: Iterable[Pixel]) -> list[list[Pixel]]:
+    return [list(run) for _, run in itertools.groupby(pixels, lambda pixel: id(pixel.image))]
+
+
+def at_pixels(maps: Sequence[Tensor], pixels: Sequence[Pixel]) -> Tensor:
+    """Each pixel's place, and what one image's maps, each (channels, height, width), hold there."""
+    place = torch.tensor([pixel[1:] for pixel in pixels]).to(maps[0].device, non_blocking=True)
+    found = (grid_sample(own[None], place[None, None], padding_mode="border", align_corners=False) for own in maps)
+    return torch.cat([place, *(own[0, :, 0].T for own in found)], 1)
 
 
 def _expanded(rows: Rows, name: str, shapes: list[tuple[int, ...]], places: list[np.ndarray]) -> Rows:

@@ -39,13 +39,16 @@ class Framing:
         return cls(height, width, wish.media.flip, wish.media.shift and not wish.dense, wish.target_kind == "count")
 
     def batch(self, items: Sequence[Any], device: torch.device, augment: bool) -> tuple[Tensor, Tensor]:
-        """(items, 3, height, width), from 0 to 1, and −1 for each image that was flipped or 1 for one that was not."""
+        """(items, 3, height, width), from 0 to 1, and whether each was flipped, as (items, 1, 1, 1)."""
         x = torch.from_numpy(np.stack([images.pixels(item, self.height, self.width) for item in items]))
-        x, side = x.to(device, non_blocking=True) / 255, torch.ones(len(items), device=device)
+        x, flipped = (
+            x.to(device, non_blocking=True) / 255,
+            torch.zeros(len(items), 1, 1, 1, dtype=torch.bool, device=device),
+        )
         if augment and self.flip:
-            side = torch.randint_like(side, 2) * 2 - 1
-            x = torch.where(side[:, None, None, None] < 0, x.flip(3), x)
-        return (self._shifted(x) if augment and self.shift else x), side
+            flipped = torch.rand(flipped.shape, device=device) < 0.5
+            x = torch.where(flipped, x.flip(3), x)
+        return (self._shifted(x) if augment and self.shift else x), flipped
 
     def _shifted(self, x: Tensor) -> Tensor:
         """A padded crop, by up to a fourteenth of each side. To keep everything, the image first shrinks by as much."""

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import torch
 
-from tailwise._encoders.media.backbone import Backbone
+from tailwise._encoders.media.backbone import Backbone, Body
 from tailwise._errors import InputError, require
 from tailwise._runtime import seeded
 from tailwise._saving.codec import saved
@@ -102,10 +102,19 @@ class Pretrained:
         return f"{self.name}@{self.revision}"
 
 
-def blocks_of(model: torch.nn.Module) -> list[torch.nn.Module]:
-    """The list of modules that holds the most weights."""
-    lists = [module for module in model.modules() if isinstance(module, torch.nn.ModuleList)]
-    return list(max(lists, key=lambda own: sum(p.numel() for p in own.parameters()), default=[model]))
+class PretrainedBody(Body):
+    model: Any
+
+    def blocks(self) -> list[torch.nn.Module]:
+        """The list of modules that holds the most weights."""
+        lists = [module for module in self.model.modules() if isinstance(module, torch.nn.ModuleList)]
+        return list(max(lists, key=lambda own: sum(p.numel() for p in own.parameters()), default=[self.model]))
+
+    def train(self, mode: bool = True) -> Self:
+        """The projection would magnify dropout's noise, and small batches would spoil the model's own statistics."""
+        super().train(mode)
+        self.model.eval()
+        return self
 
 
 def spaced(states: Any, count: int) -> list[torch.Tensor]:

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from tailwise._encoders.media.backbone import Body, Wish
-from tailwise._encoders.media.hub import Pretrained, PretrainedBackbone, blocks_of, spaced
+from tailwise._encoders.media.hub import Pretrained, PretrainedBackbone, PretrainedBody, spaced
 from tailwise._errors import InputError
 from tailwise._saving.codec import saved
 from tailwise._training.plan import Course
@@ -49,15 +49,12 @@ class TextBackbone(PretrainedBackbone):
         return self.n_scores
 
 
-class _Reader(Body):
+class _Reader(PretrainedBody):
     def __init__(self, backbone: TextBackbone) -> None:
         super().__init__()
         model, self._tokenizer = backbone.source.model(), backbone.source.tokenizer()
         self.model = model.get_encoder() if model.config.is_encoder_decoder else getattr(model, "text_model", model)
         self._backbone, self._lock = backbone, threading.Lock()
-
-    def blocks(self) -> Sequence[torch.nn.Module]:
-        return blocks_of(self.model)
 
     def _tokens(self, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
         """A long text keeps its beginning and its end, where people tend to give their verdict."""

@@ -1,7 +1,6 @@
 """Images, by any Transformers backbone or by a ResNet from scratch. For dense regression, each pixel gets a vector."""
 
 import inspect
-import itertools
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,13 +9,14 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample, layer_norm
+from torch.nn.functional import layer_norm
 
 from tailwise._encoders.media.backbone import Backbone, Body, Wish
 from tailwise._encoders.media.framing import Framing
-from tailwise._encoders.media.hub import Pretrained, PretrainedBackbone, blocks_of, spaced
+from tailwise._encoders.media.hub import Pretrained, PretrainedBackbone, PretrainedBody, spaced
 from tailwise._encoders.media.resnet import DEPTHS, ResNet
 from tailwise._errors import InputError
+from tailwise._media.pixels import at_pixels, by_image
 from tailwise._saving.codec import saved
 from tailwise._training.plan import Course
 
@@ -41,18 +41,14 @@ class Viewer(Body):
     def forward(self, items: Sequence[Any]) -> Tensor:
         if not self._dense:
             return self._look(self._framing.batch(items, self.device, self.training)[0])[1]
-        runs = [list(run) for _, run in itertools.groupby(items, lambda pixel: id(pixel.image))]
-        x, sides = self._framing.batch([run[0].image for run in runs], self.device, self.training)
-        maps, vectors = [x, *self._look(x)[0]], []
-        for number, run in enumerate(runs):
-            place = torch.tensor([pixel[1:] for pixel in run]).to(self.device, non_blocking=True)
-            place[:, 0] *= sides[number]
-            at = place[None, None]
-            found = (
-                grid_sample(own[number, None].float(), at, padding_mode="border", align_corners=False) for own in maps
-            )
-            vectors.append(torch.cat([place, *(own[0, :, 0].T for own in found)], 1))
-        return torch.cat(vectors)
+        runs = by_image(items)
+        maps = self.maps([run[0].image for run in runs])
+        return torch.cat([at_pixels([own[number] for own in maps], run) for number, run in enumerate(runs)])
+
+    def maps(self, images: Sequence[Any]) -> list[Tensor]:
+        """The colours and the feature maps. Those of an image that augmentation flipped are flipped back."""
+        x, flipped = self._framing.batch(images, self.device, self.training)
+        return [torch.where(flipped, own.flip(3), own).float() for own in (x, *self._look(x)[0])]
 
 
 def _standard(x: Tensor, colours: Sequence[Sequence[float]]) -> Tensor:
@@ -108,22 +104,12 @@ class VisionBackbone(PretrainedBackbone):
         return _PLACE_AND_COLOUR * self.dense
 
 
-class _PretrainedViewer(Viewer):
+class _PretrainedViewer(Viewer, PretrainedBody):
     def __init__(self, backbone: VisionBackbone) -> None:
         super().__init__(backbone.framing, backbone.dense)
         self.model, self._colours = getattr(model := backbone.source.model(), "vision_model", model), backbone.colours
         resizes = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
         self._options = {"output_hidden_states": True} | ({"interpolate_pos_encoding": True} if resizes else {})
-
-    def blocks(self) -> Sequence[torch.nn.Module]:
-        return blocks_of(self.model)
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        for module in self.modules():
-            if isinstance(module, torch.nn.BatchNorm2d):  # small batches would spoil the statistics that it came with
-                module.eval()
-        return self
 
     def _look(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
         output = self.model(pixel_values=_standard(x, self._colours), **self._options)

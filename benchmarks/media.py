@@ -1,0 +1,122 @@
+"""The papers' kinds of input: texts, pairs, images, point clouds and depth maps."""
+
+import argparse
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import tailwise
+from benchmarks.common import DataSet, over_seeds, show
+from benchmarks.papers import DDPN_METHODS
+from tailwise import metrics
+
+NEEDS_DATA = True
+
+
+def _table(title: str, rows: dict[str, Any], digits: int = 3) -> None:
+    show(title, pd.DataFrame(rows).T.rename_axis("method"), digits)
+
+
+def _fit(data: DataSet, settings: dict[str, Any], method: str, seed: int = 0) -> Any:
+    return data.model(method, random_state=seed, **settings).fit(data.X, data.y)
+
+
+def stsb_dir(folder: Path) -> None:
+    data = DataSet.read(folder)
+    place = np.digitize(data.y_test.astype(np.float32), np.linspace(0, 5, 51, dtype=np.float32)[1:-1])
+    many, medium = [0, *range(10, 49, 2), 49], [2, 4, 6, 8, 27, 35, 37]  # the published regions
+    region = np.select([np.isin(place, many), np.isin(place, medium)], ["many", "medium"], "few")
+    print("test rows by region:", pd.Series(region).value_counts().to_dict())
+
+    def score(method: str, seed: int) -> dict[str, float]:
+        point = _fit(data, {"text_pair": ("sentence1", "sentence2")}, method, seed).predict(data.X_test)
+        return {
+            name: 100 * value for name, value in metrics.by_region(metrics.pearson, region, data.y_test, point).items()
+        }
+
+    _table(
+        "stsb_dir: Pearson, %",
+        {m: over_seeds(partial(score, m), 1) for m in ("auto", "l2", "uvote(experts=3,density=kde)")},
+    )
+
+
+def reviews(folder: Path) -> None:
+    data, verses = DataSet.read(folder), pd.read_csv(folder / "ood.csv.gz")
+
+    def score(method: str) -> dict[str, float]:
+        model = _fit(data, {"text": "text"}, method if method == "auto" else f"{method}+uncalibrated")
+        found = tailwise.evaluate(model, data.X_test, data.y_test, ood=verses, point="median").to_dict()
+        paper = {f"variance: {name.upper()}": value for name, value in found["ood"]["variance"].items()}
+        return {
+            "MAE": found["mae"],
+            "CRPS": found["crps"],
+            "ood_score: AUROC": found["ood"]["ood_score"]["auroc"],
+        } | paper
+
+    _table("reviews, against Bible verses", {method: score(method) for method in ("auto", *DDPN_METHODS)})
+
+
+def utkface_age(folder: Path) -> None:
+    data = DataSet.read(folder)
+    region = metrics.regions(data.y_test, data.y, thresholds=(20, 100))
+    print("test rows by region:", pd.Series(region).value_counts().to_dict())
+
+    def score(method: str, seed: int) -> dict[str, float]:
+        model = _fit(data, {"image": "image", "files": folder / "images.zip"}, method, seed)
+        return metrics.by_region(metrics.mae, region, data.y_test, model.predict(data.X_test))
+
+    _table(
+        "utkface_age: MAE", {m: over_seeds(partial(score, m), 2) for m in ("auto", "l1", "uvote", "uvote(experts=3)")}
+    )
+
+
+def mall_count(folder: Path) -> None:
+    data = DataSet.read(folder)
+
+    def score(method: str) -> dict[str, float]:
+        model = _fit(data, {"image": "image", "files": folder / "images.zip"}, method)
+        found = tailwise.evaluate(model, data.X_test, data.y_test).to_dict()
+        return {"MAE": found["mae"], "CRPS": found["crps"], "in 90% interval": found["coverage"]}
+
+    _table("mall_count", {m: score(m) for m in ("auto", "ddpn", "poisson", "negative_binomial", "gaussian")})
+
+
+def qm9_points(folder: Path) -> None:
+    data = DataSet.read(folder)
+    model = _fit(data, {"points": "cloud", "files": folder / "clouds.zip"}, "auto")
+    found = tailwise.evaluate(model, data.X_test, data.y_test).to_dict()
+    _table("qm9_points", {"auto": {"MAE": found["mae"], "the median's MAE": found["baseline_mae"]}})
+
+
+def kitchen_depth(folder: Path) -> None:
+    from tailwise._media import files, images
+
+    train, test = (pd.read_csv(folder / f"{part}.csv.gz") for part in ("train", "test"))
+    known, truth = (
+        np.array([images.target_map(files.File(folder / "images.zip", name), 0) for name in part.depth])
+        for part in (train, test)
+    )
+    valid, seen = ~np.isnan(truth), ~np.isnan(known)
+    mean_map = np.where(seen.any(0), np.nansum(known, 0) / seen.sum(0).clip(1), np.nanmean(known))
+    maps = {"the mean depth map": np.broadcast_to(mean_map, truth.shape)}
+    for method in ("auto", "l2", "uvote"):
+        model = tailwise.Regressor(method, image="image", dense=True, files=folder / "images.zip", random_state=0)
+        maps[method] = model.fit(train[["image"]], train.depth).predict(test)
+    region = metrics.regions(truth[valid], known[seen])
+    _table(
+        "kitchen_depth: RMSE, mm",
+        {m: metrics.by_region(metrics.rmse, region, truth[valid], own[valid]) for m, own in maps.items()},
+        0,
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    parts = {part.__name__: part for part in (stsb_dir, reviews, utkface_age, mall_count, qm9_points, kitchen_depth)}
+    for name in arguments.only or parts:
+        start = time.perf_counter()
+        parts[name](arguments.data / name)
+        print(f"\n{name} took {(time.perf_counter() - start) / 60:.1f} minutes", flush=True)

@@ -1,0 +1,41 @@
+"""A frozen backbone's outputs on disk, by the content of what it read. Trouble with the disk only costs time."""
+
+import hashlib
+import sqlite3
+from typing import Any
+
+from tailwise._encoders.media.backbone import Backbone, fingerprint
+from tailwise._errors import require, warn
+from tailwise._files.cache import cache_folder
+
+_MOST_BYTES = 4 << 30
+_LAYOUT = 1  # raise it when a backbone's vector changes its meaning
+
+
+class Store:
+    def __init__(self, backbone: Backbone, active: bool) -> None:
+        self._prefix, self._cache = hashlib.sha256(f"{_LAYOUT} {backbone!r}".encode()).digest(), None
+        if active:
+            try:
+                diskcache = require("diskcache", "media", "a pretrained encoder")
+                self._cache = diskcache.Cache(cache_folder("embeddings"), size_limit=_MOST_BYTES)
+            except (OSError, sqlite3.Error) as fault:
+                self._give_up(fault)
+
+    def get(self, item: Any) -> bytes | None:
+        return None if self._cache is None else self._cache.get(self._prefix + fingerprint(item))
+
+    def put(self, item: Any, data: bytes) -> None:
+        try:
+            if self._cache is not None:
+                self._cache.set(self._prefix + fingerprint(item), data)
+        except (OSError, sqlite3.Error) as fault:
+            self._give_up(fault)
+
+    def close(self) -> None:
+        if self._cache is not None:
+            self._cache.close()
+
+    def _give_up(self, fault: Exception) -> None:
+        self._cache = None
+        warn(f"embeddings are not being cached ({fault}). Set TAILWISE_CACHE to a folder that can be written.")
