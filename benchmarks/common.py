@@ -93,4 +93,5 @@ def hardware() -> str:
         if cpuinfo.exists()
         else []
     )
-    return f"{names[0] if names else platform.processor()}, {os.cpu_count()} cores, Python {platform.python_version()}, PyTorch {torch.__version__}"
+    software = f"Python {platform.python_version()}, PyTorch {torch.__version__}"
+    return f"{names[0] if names else platform.processor()}, {os.cpu_count()} cores, {software}"

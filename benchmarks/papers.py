@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from scipy import stats
 import tailwise
 from benchmarks.common import DataSet, over_seeds, show
 from tailwise import metrics
+from tailwise._columns.schema import Schema
 
 NEEDS_DATA = True
 DDPN_METHODS = ["poisson", "negative_binomial", "gaussian", "faithful_gaussian", "natural_gaussian"]
@@ -26,6 +28,16 @@ _BETAS = (0, 0.5, 1)
 _AS_PUBLISHED = "+uncalibrated+training(epochs={})"  # one round, and the spread that the loss learned
 
 
+def _read(folder: Path) -> DataSet:
+    """Typed once, and not again by each of a hundred fits."""
+    data = DataSet.read(folder)
+    schema, rows = Schema.infer(data.X, True, None, [], [], Path())
+    tables = []
+    for given, values in ((data.X, rows.values), (data.X_test, schema.read(data.X_test).values)):
+        tables.append(given.assign(**{own.name: values[own.name] for own in schema.used if own.kind == "number"}))
+    return replace(data, X=tables[0], X_test=tables[1])
+
+
 def ddpn(folder: Path, _: Path) -> None:
     def score(data: DataSet, method: str, n_members: int, seed: int) -> dict[str, float]:
         model = data.model(method + _AS_PUBLISHED.format(8), n_members=n_members, random_state=seed).fit(data.X, data.y)
@@ -33,7 +45,7 @@ def ddpn(folder: Path, _: Path) -> None:
         size = "single" if n_members == 1 else "five"
         return {f"{size}: MAE": error, f"{size}: CRPS": metrics.crps(data.y_test, model.predict_dist(data.X_test))}
 
-    for data in (DataSet.read(folder / name) for name in ("length_of_stay", "bike_hourly")):
+    for data in (_read(folder / name) for name in ("length_of_stay", "bike_hourly")):
         methods = [*DDPN_METHODS, "double_poisson"]
         rows = {m: over_seeds(partial(score, data, m, 1)) | over_seeds(partial(score, data, m, 5)) for m in methods}
         show(data.name, pd.DataFrame(rows).T.rename_axis("method"))
@@ -83,7 +95,7 @@ def _by_beta(title: str, score: Callable[[float, int], dict[str, float]]) -> Non
 
 
 def beta(folder: Path, _: Path) -> None:
-    data = DataSet.read(folder / "length_of_stay")
+    data = _read(folder / "length_of_stay")
 
     def convergence(beta: float, seed: int) -> dict[str, float]:
         method = (
@@ -141,11 +153,11 @@ def _uvote_on(data: DataSet) -> None:
 
 def uvote(folder: Path, _: Path) -> None:
     for name in ("storms_wind", "cpu_act"):
-        _uvote_on(DataSet.read(folder / name))
+        _uvote_on(_read(folder / name))
 
 
 def exposure(folder: Path, _: Path) -> None:
-    data = DataSet.read(folder / "datacar_claims")
+    data = _read(folder / "datacar_claims")
 
     def score(method: str, seed: int) -> dict[str, float]:
         model = data.model(method, effort="low", n_members=1, random_state=seed).fit(data.X, data.y)

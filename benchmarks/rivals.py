@@ -1,4 +1,4 @@
-"""The peers, untuned. Each stops early on a fifth of the rows, and gives 99 quantiles or one point for each test row."""
+"""The peers, untuned. Each stops early on a fifth of the rows, and gives 99 quantiles or one point for each row."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -26,7 +26,8 @@ def keep(name, model, X):
     numpy.save(f"{name}{os.environ['RANK']}", model.predict(X))
     model.save(f"{name}{os.environ['RANK']}.tailwise")
 texts = pandas.read_csv("texts.csv")
-keep("tuned", tailwise.Regressor(text="text", encoder="bert", finetune="all", effort="low").fit(texts[["text"]], texts.y), texts)
+model = tailwise.Regressor(text="text", encoder="bert", finetune="all", effort="low")
+keep("tuned", model.fit(texts[["text"]], texts.y), texts)
 stream.MOST_ROWS = 1000
 keep("streamed", tailwise.Regressor(effort="low", random_state=0).fit("parts", "y"), pandas.read_parquet("parts"))
 """

@@ -171,3 +171,12 @@ mu = np.full(1_000_000, 0.5); mu[7] = 1e9
 print(Mixture([DoublePoisson(mu, 1), DoublePoisson(mu, 2)]).ppf(0.5)[7])
 """
     assert float(subprocess.check_output([sys.executable, "-c", script])) == pytest.approx(1e9, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("Normal", stats.norm), ("Laplace", stats.laplace), ("Logistic", stats.logistic)]
+)
+def test_mean_absolute_deviation(ours, theirs):
+    family = getattr(d, ours)
+    expected = np.mean([theirs(*own).expect(lambda x: abs(x - 0.7)) for own in ((0, 1), (3, 2))])
+    assert d.Mixture([family(0, 1), family(3, 2)])._deviation(0.7) == pytest.approx(expected, rel=1e-5)

@@ -82,6 +82,8 @@ class Model:
         if not all(np.isfinite(weights).all() for weights in self.weights.values()):
             raise ValueError("some weights are not finite")
         self.ood_score(rows, forecast)
+        if not np.isfinite(forecast.distribution.median()).all():
+            raise ValueError("it predicts nothing")
 
     def read(self, rows: Rows, device: torch.device, report: Report = silent) -> Rows:
         """With texts and files as numbers, which is how the other methods take them."""

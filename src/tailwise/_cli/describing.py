@@ -56,8 +56,9 @@ def _encoder(backbone: Backbone, finetune: int | str) -> str:
 
 def outcome(model: Model) -> str:
     n_steps, held = sum(history.steps[-1] for history in model.histories if history.steps), model.held_out
+    ending = _ENDINGS[model.histories[-1].ended]
     return (
-        f"Trained {counted(model.n_members, 'member')} for {n_steps:,} steps, until {_ENDINGS[model.histories[-1].ended]}.\n"
+        f"Trained {counted(model.n_members, 'member')} for {n_steps:,} steps, until {ending}.\n"
         f"On {counted(held.rows, 'held-out row')}: MAE {figure(held.mae)} and CRPS {figure(held.crps)}. "
         f"Ignoring the features gives {figure(held.baseline_mae)} and {figure(held.baseline_crps)}."
     )

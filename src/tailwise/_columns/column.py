@@ -11,12 +11,14 @@ from pandas.api import types
 
 from tailwise._columns import dates, numbers
 from tailwise._columns.hints import DateOrder, Decimal, Hints
-from tailwise._columns.text import BOOLEANS, as_text, is_missing
+from tailwise._columns.text import BOOLEANS, as_text, distinct_words, is_missing
 from tailwise._errors import InputError, offenders, warn
 from tailwise._limits import MOST_LEVELS
 from tailwise._saving.codec import saved
 
-ColumnKind = Literal["number", "boolean", "date", "category", "text", "pair", "image", "points", "array", "unused"]
+ColumnKind = Literal[
+    "number", "boolean", "date", "time", "category", "text", "pair", "image", "points", "array", "unused"
+]
 FEW_LEVELS = 32
 
 
@@ -59,6 +61,8 @@ class Column:
         if self.kind == "date":
             parsed, order = dates.parse(text, present & dates.looks_like(text), hints, self.dates)
             learned = replace(self, dates=order)
+        elif self.kind == "time":
+            parsed = dates.as_hours(text)
         elif self.kind == "boolean":
             parsed = text.str.lower().map(BOOLEANS).to_numpy(float, na_value=np.nan)
         else:
@@ -90,8 +94,8 @@ def _loosely(level: str) -> str:
 
 
 def _distinct(values: pd.Series) -> tuple[np.ndarray, list[str]]:
-    codes, distinct = pd.factorize(as_text(values))
-    return codes, [unicodedata.normalize("NFC", word) for word in distinct]
+    codes, distinct = distinct_words(values)
+    return codes, [" ".join(unicodedata.normalize("NFC", word).split()) for word in distinct]
 
 
 def _without(values: np.ndarray, missing: tuple[str, ...]) -> np.ndarray:
@@ -130,17 +134,25 @@ def _kind_of_text(text: pd.Series, hints: Hints) -> ColumnKind:
     # Mostly numbers is numbers with strays, which reading then names. "0, 1, 2, 3+" is a set of categories.
     if numeric.all() or (numeric.mean() > 0.5 and words[numeric].nunique() > 12) or numeric.mean() > 0.98:
         return "number"
+    if dates.look_like_times(words):
+        return "time"
     return "date" if dates.looks_like(words).mean() > 0.8 else "category"
 
 
 def _category(name: str, values: pd.Series) -> Column:
     codes, distinct = _distinct(values)
-    counts = pd.Series(np.bincount(codes), index=distinct).groupby(level=0).sum()
+    counts = (
+        pd.Series(np.bincount(codes, minlength=len(distinct)), index=distinct)
+        .groupby(level=0)
+        .sum()
+        .loc[lambda n: n > 0]
+    )
     if len(counts) > FEW_LEVELS:
         counts = counts[counts > 1]  # a level seen once teaches nothing, and may be somebody's name
         if counts.drop("", errors="ignore").sum() <= 0.02 * len(values):
             warn(
-                f"column {name!r} is not used: nearly every value differs, as in a row id. If it is free text, name it with --text."
+                f"column {name!r} is not used: nearly every value differs, as in a row id. "
+                "If it is free text, name it with --text."
             )
             return Column(name, "unused", why_unused="nearly every value differs")
     if len(counts) > MOST_LEVELS:

@@ -70,7 +70,7 @@ class Contest:
         return cls(X, series, weight, read_groups(groups, len(frame)), validation, test, kind, rare_focus, settings)
 
     def distinct(self, methods: Sequence[str]) -> tuple[list[str], str]:
-        """Each method once, with the last one last, and a digest of the contest. All are checked before any is fitted."""
+        """Each method once, checked, with the last one last; and a digest of the contest."""
         job = prepare(
             self.kind,
             self.settings | {"method": methods[-1]},

@@ -22,6 +22,8 @@ from tailwise._forecast import Forecast
 from tailwise._model import Model
 from tailwise._runtime import Report
 
+_TYPES = {"category": "string", "date": "float64 days since 1970", "time": "float64 hours"}
+
 
 class _Graph(torch.nn.Module):
     def __init__(self, model: Model, encoder: TableEncoder, names: list[str], note: Callable[..., None]) -> None:
@@ -38,7 +40,7 @@ class _Graph(torch.nn.Module):
                 self.network(features.prepare(self._encoder, values)),
                 values.get(model.schema.exposure or ""),
             )
-            log_exposure = None if exposure is None else (exposure / model.target.exposure_unit).log()
+            log_exposure = None if exposure is None else (exposure / (model.target.exposure_unit or 1.0)).log()
             flat = Flat.of(Forecast(raw, log_exposure, model.recipe, model.target, model.spread).unlimited)
             outputs = flat.outputs(model.recipe.family.grid(model.target))
         self._note(family=type(flat.parts).__name__, outputs=list(outputs))
@@ -96,7 +98,7 @@ def write_onnx(model: Model, path: Path, report: Report) -> str:
 
     def described(name: str) -> str:
         kind = columns[name].kind if name in columns else "number"
-        return f"{name} ({ {'category': 'string', 'date': 'float64 days since 1970'}.get(kind, 'float64') })"
+        return f"{name} ({_TYPES.get(kind, 'float64')})"
 
     lines = [
         f"Inputs: {', '.join(map(described, names))}",

@@ -81,7 +81,8 @@ def _rows(text: TextIO, layout: Layout, say: Say) -> Iterator[list[str]]:
             elif cells:
                 raise InputError(
                     f"line {layout.header_end + done + 1} has {len(row)} cells, but the header has {width} "
-                    f"({layout.separator.join(row)[:60]!r}). Mend it, and quote any cell that holds {layout.separator!r}."
+                    f"({layout.separator.join(row)[:60]!r}). "
+                    f"Mend it, and quote any cell that holds {layout.separator!r}."
                 )
             done = reader.line_num
     except csv.Error as fault:

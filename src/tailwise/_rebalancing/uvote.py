@@ -1,4 +1,4 @@
-"""UVOTE (Jiang, Sainte Fare Garnot, Schindler and Wegner): experts for ever rarer labels, of whom the surest answers."""
+"""UVOTE (Jiang, Sainte Fare Garnot, Schindler and Wegner): experts for ever rarer labels. The surest answers."""
 
 from dataclasses import dataclass, replace
 from typing import Literal

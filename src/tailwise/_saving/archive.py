@@ -20,7 +20,18 @@ FORMAT = 1
 _DOCUMENT, _ARRAYS = "model.json", "arrays.safetensors"
 _LARGEST = {_DOCUMENT: 256 << 20, _ARRAYS: 4 << 30}
 _FAULTS = (
-    *(ArithmeticError, AttributeError, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError),
+    *(
+        ArithmeticError,
+        AssertionError,
+        MemoryError,
+        AttributeError,
+        EOFError,
+        LookupError,
+        OSError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ),
     *(zipfile.BadZipFile, zlib.error, safetensors.SafetensorError),
 )
 
@@ -53,8 +64,9 @@ def opened(path: Path) -> Iterator[Any]:
             raise InputError(
                 f"{path} has model format {found}, but this tailwise reads up to format {FORMAT}. Upgrade tailwise."
             ) from None
+        cause = str(fault).partition("\n")[0][:120] or "cut short"
         raise InputError(
-            f"{path} is not a whole tailwise model ({str(fault).splitlines()[0][:120] if str(fault) else 'cut short'}). "
+            f"{path} is not a whole tailwise model ({cause}). "
             "It may be truncated or altered: copy it again, or fit again."
         ) from fault
 

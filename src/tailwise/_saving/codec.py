@@ -1,14 +1,17 @@
 """Fitted state as JSON and plain arrays. Only classes marked with `saved` can be built from a file."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from types import UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 _T = TypeVar("_T", bound=type)
 _CLASSES: dict[str, type] = {}
 _TAGS: dict[type, str] = {}
+_hints = functools.cache(get_type_hints)
 
 
 def saved(tag: str) -> Callable[[_T], _T]:
@@ -53,4 +56,22 @@ def decode(data: Any, arrays: dict[str, np.ndarray]) -> Any:
     if data["@"] == "map":
         return {key: decode(item, arrays) for key, item in data["items"]}
     cls = _CLASSES[data["@"]]
-    return cls(**{name: decode(data[name], arrays) for name in _saved_fields(cls)})
+    values = {name: decode(data[name], arrays) for name in _saved_fields(cls)}
+    if wrong := [name for name, value in values.items() if not _is(value, _hints(cls)[name])]:
+        raise TypeError(f"the {wrong[0]} of its {data['@']} is of the wrong type")
+    return cls(**values)
+
+
+def _is(value: Any, hint: Any) -> bool:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        return any(_is(value, one) for one in arguments)
+    if origin is Literal:
+        return isinstance(value, str) and value in arguments
+    if origin is dict:
+        return isinstance(value, dict) and all(
+            _is(key, arguments[0]) and _is(item, arguments[1]) for key, item in value.items()
+        )
+    if origin is not None:
+        return isinstance(value, list) and all(_is(item, arguments[0]) for item in value)
+    return isinstance(value, int | float if hint is float else hint)

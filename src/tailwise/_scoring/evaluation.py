@@ -76,7 +76,8 @@ class Evaluation:
 
     def __repr__(self) -> str:
         scores = self._scores
-        title = f"{scores['target']}: {counted(scores['rows'], scores['unit'])}, {scores['method']}, by its {scores['point']}"
+        size = counted(scores["rows"], scores["unit"])
+        title = f"{scores['target']}: {size}, {scores['method']}, by its {scores['point']}"
         tables = [f"{heading}\n{plain_table(cells)}" for heading, cells in self._tables().items()]
         findings = "\n".join(f"- {finding}" for finding in verdict(scores))
         return "\n\n".join([title, *tables, findings])

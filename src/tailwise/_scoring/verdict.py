@@ -75,12 +75,13 @@ def _weak_regions(scores: Scores) -> Iterator[Finding]:
     few, many = scores["regions"]["few"], scores["regions"]["many"]
     if min(few["rows"], many["rows"]) < 5:
         return
-    detail = f"The error is {figure(few['mae'])} on the {few['rows']:,} rows with rare values, and {figure(many['mae'])} on common ones."
+    detail = f"The error is {figure(few['mae'])} on rare values, and {figure(many['mae'])} on common ones."
     if few["mae"] <= 1.5 * many["mae"]:
         yield Finding("good", "Rare values are predicted about as well as common ones.", detail)
         return
     if abs(few["bias"]) > few["mae"] / 2:
-        detail += f" Predictions there are too {'high' if few['bias'] > 0 else 'low'}, by {figure(abs(few['bias']))} on average."
+        side = "high" if few["bias"] > 0 else "low"
+        detail += f" Predictions of rare ones are too {side}, by {figure(abs(few['bias']))} on average."
     yield Finding("neutral", "The model is weakest on rare values.", f"{detail} A rare focus trades one for the other.")
 
 
@@ -91,7 +92,8 @@ def _weak_groups(scores: Scores) -> Iterator[Finding]:
     n_errors = -float(ndtri(0.01 / len(groups)))  # among many groups, some look bad by chance
     level = min(groups, key=lambda level: _excess(groups[level], COVERAGE, n_errors))
     if _excess(groups[level], COVERAGE, n_errors) < -1 and groups[level]["coverage"] < COVERAGE - 0.02:
-        detail = f"They held {percent(groups[level]['coverage'])} of its {groups[level]['rows']:,} rows. Calibrate by this column."
+        own = groups[level]
+        detail = f"They held {percent(own['coverage'])} of its {own['rows']:,} rows. Calibrate by this column."
         yield Finding("bad", f"The intervals are too narrow where {scores['by']} is {level[:60]!r}.", detail)
     level = max(groups, key=lambda level: groups[level]["mae"])
     if groups[level]["mae"] > 1.5 * scores["mae"]:

@@ -96,9 +96,8 @@ class Stream:
         if n_missing == n_rows:
             raise InputError(f"in {self.source.path}, no row has a value of {sample.y.name!r}.")
         if n_missing:
-            self.source.say(
-                f"{self.source.path.name}: left out {counted(n_missing, 'row')} of {n_rows:,} with no value of {sample.y.name!r}."
-            )
+            left_out = f"left out {counted(n_missing, 'row')} of {n_rows:,} with no value of {sample.y.name!r}"
+            self.source.say(f"{self.source.path.name}: {left_out}.")
         return sample, n_rows
 
     def quietly(self) -> "Stream":

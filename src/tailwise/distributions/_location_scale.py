@@ -19,6 +19,7 @@ class LocationScale(Distribution):
 
     _per_row = ("_loc", "_scale")
     _standard_var: ClassVar[float]
+    _standard_half_gap: ClassVar[float]
 
     def __init__(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> None:
         self.shape, tensors = columns(checked("loc", loc, "finite"), checked("scale", scale, "positive"))
@@ -58,8 +59,9 @@ class LocationScale(Distribution):
     def _ppf(self, q: Tensor) -> Tensor:
         return self._loc + self._scale * self._standard_ppf(q)
 
-    def _crps(self, y: Tensor) -> Tensor:
-        return self._scale * self._standard_crps(self._z(y))
+    def _distance(self, y: Tensor, power: int) -> Tensor:
+        # The CRPS is E|Y − y| less half the mean gap between two draws.
+        return self._scale * (self._standard_crps(self._z(y)) + (power == 1) * self._standard_half_gap)
 
     def _moments(self) -> tuple[Tensor, Tensor]:
         return self._loc, self._standard_var * self._scale.square()
@@ -72,6 +74,7 @@ class Normal(LocationScale):
     """The Gaussian with mean `loc` and standard deviation `scale`."""
 
     _standard_var = 1.0
+    _standard_half_gap = 1 / math.sqrt(math.pi)
 
     @staticmethod
     def _standard_log_pdf(z: Tensor) -> Tensor:
@@ -97,6 +100,7 @@ class Laplace(LocationScale):
     """The Laplace with median `loc` and mean absolute deviation `scale`."""
 
     _standard_var = 2.0
+    _standard_half_gap = 0.75
 
     @staticmethod
     def _standard_log_pdf(z: Tensor) -> Tensor:
@@ -119,6 +123,7 @@ class Logistic(LocationScale):
     """The logistic with mean `loc` and standard deviation `scale` × π/√3."""
 
     _standard_var = math.pi**2 / 3
+    _standard_half_gap = 1.0
 
     @staticmethod
     def _standard_log_pdf(z: Tensor) -> Tensor:

@@ -106,6 +106,11 @@ class Mixture(Distribution):
         mean = self._average(means)
         return mean, self._average(variances + (means - mean[:, None]).square())
 
+    def _distance(self, y: Tensor, power: int) -> Tensor:
+        if power == 1 and self._grid is None:  # it is linear in the components, which mostly have a closed form
+            return self._average(self._each(lambda part, y: part._distance(y, 1), y))
+        return super()._distance(y, power)
+
     def _peaks(self) -> Tensor:
         return torch.cat([super()._peaks(), self._each(lambda part, _: part._mode()).flatten(1)], 1)
 

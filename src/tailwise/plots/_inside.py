@@ -43,7 +43,7 @@ def _by_expert(evaluation: Evaluation) -> tuple[np.ndarray, np.ndarray, np.ndarr
 
 
 def expert_errors(evaluation: Evaluation) -> Figure:
-    """Each expert's error along the target. Expert 1 learned from the rows as they are, and later ones favour rare values."""
+    """Each expert's error along the target. Expert 1 saw the rows as they are. Later ones favour rare values."""
     places, errors, _ = _by_expert(evaluation)
     figure, axes = canvas(f"true {target_of(evaluation)[1]}", "mean absolute error")
     for number, (own, colour) in enumerate(zip(errors[:-1], SERIES, strict=False), 1):

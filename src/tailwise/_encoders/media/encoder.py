@@ -168,7 +168,7 @@ class MediaEncoder(Encoder):
 
 
 def _mixing(projection: Projection, x: np.ndarray, lesson: Lesson, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix that gives the ridge's prediction, the direct entries and the first components; and the former out of fold."""
+    """The matrix to the ridge's prediction, the direct entries and the first components; and the first out of fold."""
     n_direct, deviations = projection.n_direct, projection.deviations[:-1]
     weights = np.concatenate([np.full(n_direct, _DIRECT_WEIGHT), np.ones(len(deviations))])
     ridge, unseen = Ridge.cross_fit(x[:, :-1] * weights, lesson)

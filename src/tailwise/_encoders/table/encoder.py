@@ -30,7 +30,7 @@ def _stack(columns: list[np.ndarray], n_rows: int) -> np.ndarray:
 class TableEncoder(Encoder):
     """Its features are the numbers and dates, the dates' calendars, then each category's mean label, in that order."""
 
-    kinds = ("number", "boolean", "date", "category")
+    kinds = ("number", "boolean", "date", "time", "category")
 
     numbers: list[str]
     dates: list[str]

@@ -1,0 +1,95 @@
+"""Tables larger than memory, and one row's latency. It makes its own data, and runs each command in its own process."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+
+import tailwise
+from benchmarks.common import best_times, show
+from benchmarks.speed import fit, table
+from tailwise._streaming import stream
+
+NEEDS_DATA = False
+_ROWS_A_FILE = 250_000
+
+
+def _command(*arguments: object) -> dict[str, float]:
+    start = time.perf_counter()
+    with subprocess.Popen(
+        [sys.executable, "-m", "tailwise", *map(str, arguments)], stdout=subprocess.DEVNULL
+    ) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{arguments[0]} failed")
+    return {
+        "wall, s": time.perf_counter() - start,
+        "CPU, s": usage.ru_utime + usage.ru_stime,
+        "peak, MB": usage.ru_maxrss / 1024,
+    }
+
+
+def _large(n_rows: int, commands: list[str], threads: int) -> dict[str, dict[str, float]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, model = Path(scratch, "parts"), Path(scratch, "model")
+        folder.mkdir()
+        for number in range(n_rows // _ROWS_A_FILE):
+            X, y, _ = table(_ROWS_A_FILE, number)
+            X.assign(y=y).to_parquet(folder / f"{number:03}.parquet")
+        words = {
+            "fit": (folder, "--target", "y", "--out", model),
+            "predict": (model, folder, "--out", Path(scratch, "out.parquet")),
+            "evaluate": (model, folder, "--report", Path(scratch, "report.html")),
+        }
+        found = {f"{name}, {n_rows:,} rows": _command(name, *words[name], "--threads", threads) for name in commands}
+        for report in Path(scratch).glob("*.html"):
+            print(f"The report on {n_rows:,} rows is {report.stat().st_size / 1e6:.2f} MB.")
+        return found
+
+
+def streamed() -> None:
+    (X, y, _), (fresh, truth, _) = table(100_000), table(20_000, 1)
+    scores = {"in memory": tailwise.metrics.crps(truth, fit(X, y).predict_dist(fresh))}
+    with tempfile.TemporaryDirectory() as scratch, mock.patch.object(stream, "MOST_ROWS", 30_000):
+        X.assign(y=y).sort_values("y").to_parquet(path := Path(scratch, "sorted.parquet"))
+        scores["streamed"] = tailwise.metrics.crps(
+            truth, tailwise.Regressor(random_state=0).fit(path, "y").predict_dist(fresh)
+        )
+    show("100,000 rows sorted by the target, with a sample of 30,000", pd.DataFrame({"CRPS": scores}), 4)
+
+
+def latency() -> None:
+    from catboost import CatBoostRegressor
+
+    X, amount, count = table(5000)
+    levels, row = ",".join(map(str, np.r_[1, 5:100:5, 99] / 100)), X[:1]
+    rival = CatBoostRegressor(
+        loss_function=f"MultiQuantile:alpha={levels}",
+        iterations=300,
+        learning_rate=0.1,
+        verbose=0,
+        allow_writing_files=False,
+    )
+    asks = {"CatBoost": partial(rival.fit(X, amount, cat_features=["level"]).predict, row, thread_count=1)}
+    asks |= {name: partial(fit(X, y).predict_interval, row) for name, y in (("a value", amount), ("a count", count))}
+    times = 1000 * best_times(list(asks.values()), 200, time.perf_counter)
+    show("One pandas row's interval", pd.DataFrame({"ms": times, "ratio": times / times[0]}, list(asks)), 2)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    parts = arguments.only or ["1e6", "1e7", "streamed", "latency"]
+    for part in parts:
+        size, _, only = part.partition(":")
+        if part in ("streamed", "latency"):
+            {"streamed": streamed, "latency": latency}[part]()
+        else:
+            commands = only.split(",") if only else ["fit", "predict", "evaluate"]
+            show("Streaming", pd.DataFrame(_large(int(float(size)), commands, arguments.threads)).T, 0)
