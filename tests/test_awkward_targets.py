@@ -115,7 +115,8 @@ def test_series_act_by_position():
 )
 def test_weights_set_the_mean_at_any_batch_size(kind, method, batch):
     X, y = np.ones((400, 1)), np.arange(400) % 2 * 10
-    model = kind(f"{method}+training(batch={batch})", n_members=2, random_state=0).fit(X, y, np.where(y, 3, 1))
+    model = kind(f"{method}+training(batch={batch},epochs={5 + batch // 3})", n_members=2, random_state=0)
+    model.fit(X, y, np.where(y, 3, 1))
     assert model.predict(X[:1], point="mean")[0] == pytest.approx(7.5, abs=0.4)
 
 

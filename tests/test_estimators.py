@@ -1,4 +1,3 @@
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -131,16 +130,23 @@ def test_a_model_holds_no_training_rows(tmp_path):
     assert (tmp_path / "100000").stat().st_size < 1.5 * (tmp_path / "1000").stat().st_size
 
 
+class LargestTensor(torch.overrides.TorchFunctionMode):
+    size = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        if isinstance(result, torch.Tensor):
+            self.size = max(self.size, result.untyped_storage().nbytes())
+        return result
+
+
 def test_a_million_rows_and_one_huge_mean_take_bounded_memory():
     mu = np.append(np.full(1_000_000, 0.5), 1e7)
     distribution = Mixture([DoublePoisson(mu, 2.0), DoublePoisson(1.001 * mu, 2.0)])
-    with torch.profiler.profile(profile_memory=True) as profile:
-        tracemalloc.start()
+    with LargestTensor() as largest:
         median = distribution.median()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
     assert median[-1] == pytest.approx(1.0005e7, rel=1e-4)
-    assert max(peak, *(event.cpu_memory_usage for event in profile.events() if not event.cpu_children)) < 64 * len(mu)
+    assert 8 * len(mu) <= largest.size < 64 * len(mu)
 
 
 def test_progress_goes_to_stderr_when_asked_for(capsys):

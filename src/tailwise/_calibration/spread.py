@@ -73,7 +73,7 @@ def _shape(held_out: Trial) -> np.ndarray | None:
     family, target, raw = held.recipe.family, held.target, held.raw
     exposure = None if held.log_exposure is None else np.ones(len(y))
     labels = Labels(torch.from_numpy(family.encode(y, exposure, target)).to(raw), held.log_exposure)
-    if (residuals := family.residuals(raw, labels, target)) is None:
+    if not np.ptp(y) or (residuals := family.residuals(raw, labels, target)) is None:
         return None
     rule = held.recipe.heads.rule
     shares = ballot("uncertainty" if rule == "oracle" else rule, raw[0], family.doubt(raw))

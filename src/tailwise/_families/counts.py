@@ -33,6 +33,14 @@ def limited_log_gamma(raw: Tensor) -> Tensor:
     return soft_clip(raw, -22, 8)
 
 
+def _exact_log_mass(y: Tensor, log_mu: Tensor, log_gamma: Tensor, target: Target) -> Tensor:
+    if target.whole:
+        return normaliser.double_poisson_log_mass(y, log_mu, log_gamma)
+    # A label of 2.25 is three parts 2 and one part 3. The mass read at 2.25 itself grows without limit as it narrows.
+    below, above = (normaliser.double_poisson_log_mass(y.floor() + k, log_mu, log_gamma) for k in (0, 1))
+    return below + y.frac() * (above - below)
+
+
 @dataclass(frozen=True)
 class CountFamily(Family):
     point: ClassVar[Point] = "mode"
@@ -158,7 +166,7 @@ class DoublePoisson(_DoublePoissonHead, CountLikelihood):
     def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
         log_mean, log_gamma = self._log_mean(raw, log_exposure, target), limited_log_gamma(raw[1])
         solve = self._log_mu if log_exposure is None else normaliser.log_mu_for_mean
-        return normaliser.double_poisson_log_mass(y, solve(log_mean, log_gamma), log_gamma)
+        return _exact_log_mass(y, solve(log_mean, log_gamma), log_gamma, target)
 
 
 @dataclass(frozen=True)
@@ -181,4 +189,4 @@ class DDPN(_DoublePoissonHead):
         log_mu, log_gamma = self._log_mean(raw, labels.log_exposure, target), limited_log_gamma(raw[1])
         if labels.log_exposure is not None:
             log_mu = normaliser.log_mu_for_mean(log_mu, log_gamma)
-        return -normaliser.double_poisson_log_mass(labels.y, log_mu, log_gamma)
+        return -_exact_log_mass(labels.y, log_mu, log_gamma, target)

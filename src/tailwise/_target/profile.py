@@ -29,7 +29,7 @@ class Standardiser:
         low, high = fences(values)
         centre = np.average(values.clip(low, high), weights=weight) if high > low else low
         scale = np.sqrt(np.average((values.clip(low, high) - centre) ** 2, weights=weight))
-        return cls(float(centre), float(scale or 1e-6 * (abs(centre) or 1)), low, high, floor)
+        return cls(float(centre), float(scale or _token_scale(centre)), low, high, floor)
 
     def __call__(self, y: np.ndarray) -> np.ndarray:
         """In float32, whose rounding leaves the same bits whatever the unit of y."""
@@ -55,6 +55,8 @@ class Target:
     zero_share: float
     resolution: float
     """The usual gap between neighbouring labels."""
+    whole: bool
+    """Whether every label is a whole number."""
     grid: list[float] | None
     """The origin and step of a coarse grid that holds every label, as with ratings."""
     histogram: Histogram
@@ -76,7 +78,8 @@ class Target:
             unit, exposure = float(exposure[0]), None
         rate, share = (y, weight) if exposure is None else (y * (unit / exposure), weight * exposure)
         plain, floor = Standardiser.of(rate, share), _floor(rate, kind)
-        gaps, step, above = np.diff(np.unique(y)), common_step(y), rate > 0
+        gaps, step, above = np.sort(np.diff(np.unique(y))), common_step(y), rate > 0
+        gap = gaps[(len(gaps) - 1) // 2] if len(gaps) else _token_scale(y[0])
         coarse = step and np.ptp(y) / step <= min(_COARSE_STEPS, len(y) / 20)
         return cls(
             kind=kind,
@@ -87,11 +90,17 @@ class Target:
             warped=plain if floor is None else Standardiser.of(rate, share, floor),
             positive=Standardiser.of(rate[above], share[above], 0.0) if above.any() and y.min() >= 0 else None,
             zero_share=float(np.average(y == 0, weights=weight)),
-            resolution=1.0 if kind == "count" else float(np.sort(gaps)[(len(gaps) - 1) // 2]) if len(gaps) else 0.0,
+            resolution=1.0 if kind == "count" else float(gap),
+            whole=not (y % 1).any(),
             grid=[float(y.min()), step] if coarse else None,
             histogram=Histogram.of(y, weight),
             quantiles=np.quantile(y, np.arange(1, 200) / 200, weights=weight, method="inverted_cdf"),
         )
+
+
+def _token_scale(constant: float) -> float:
+    """Stands in for the spread of a target that has none."""
+    return 1e-6 * (abs(constant) or 1)
 
 
 def _floor(y: np.ndarray, kind: Kind) -> float | None:
