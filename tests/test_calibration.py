@@ -23,6 +23,20 @@ def test_default_intervals_hold_at_every_level(method):
         assert metrics.coverage(y, *model.predict_interval(X, level).T) == pytest.approx(level, abs=0.025)
 
 
+@pytest.mark.parametrize("method", ["uvote", "l1"])
+def test_intervals_hold_when_most_rows_are_exact_and_a_few_leap(method):
+    def table(n, seed):
+        rng = np.random.default_rng(seed)
+        x = rng.uniform(-1, 1, (n, 3))
+        return x, 3 * x[:, 0] + x[:, 1] ** 2 + (rng.random(n) < 0.1) * rng.uniform(3, 20, n)
+
+    X, y = table(3000, 1)
+    model = Regressor(method, random_state=0).fit(*table(1000, 0))
+    for level in (0.5, 0.8, 0.95):
+        assert metrics.coverage(y, *model.predict_interval(X, level).T) == pytest.approx(level, abs=0.06)
+    assert metrics.crps(y, model.predict_dist(X)) < 1.2  # the true distribution's is 1.06
+
+
 def test_the_mixture_is_calibrated_and_not_its_members():
     def table(n, seed):
         x = np.random.default_rng(seed).uniform(-1, 1, (n, 5))

@@ -6,6 +6,7 @@ Raw outputs have the family's parameters on the first axis and rows on the last.
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from tailwise._maths.gaussian_mixture import stretch
 from tailwise._methods.part import Part, Recipe, Turn
 from tailwise._saving.codec import saved
 from tailwise._target.profile import Target
@@ -44,6 +46,10 @@ class Spread:
     """Multiplies the standard deviation."""
     shape: np.ndarray | None = None
     """Weights, means and deviations, (3, parts), of a Gaussian mixture that stands in for the standard shape."""
+
+    @cached_property
+    def stretched(self) -> np.ndarray | None:
+        return None if self.shape is None else stretch(self.shape, self.factor)
 
 
 @dataclass(frozen=True)

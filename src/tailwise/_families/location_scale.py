@@ -52,12 +52,10 @@ class LocationScaleFamily(Family):
         fitted = self._fitted(raw, log_exposure, target)
         loc = (target.plain.centre + target.plain.scale * fitted._loc)[:, None]
         scale = (target.plain.scale * fitted._scale)[:, None]
-        if spread.shape is None:
+        if spread.stretched is None:
             return self.standard._of(loc, scale * spread.factor)
-        weights, means, deviations = torch.tensor(spread.shape, device=raw.device)
-        middle = weights @ means
-        means = middle + spread.factor * (means - middle)
-        parts = Normal._of((loc + scale * means).view(-1, 1), (scale * deviations * spread.factor).view(-1, 1))
+        weights, means, deviations = torch.tensor(spread.stretched, device=raw.device)
+        parts = Normal._of((loc + scale * means).view(-1, 1), (scale * deviations).view(-1, 1))
         return Mixture._of([parts], weights.expand(loc.shape[0], -1))
 
 

@@ -1,6 +1,8 @@
 """A weighted Gaussian mixture on one axis. scikit-learn's takes no weights."""
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import ndtr
 
 
 def fit_gaussian_mixture(
@@ -24,3 +26,16 @@ def fit_gaussian_mixture(
         means = (belongs @ x)[:, None] / weights
         deviations = np.sqrt((belongs * (x - means) ** 2).sum(1, keepdims=True) / weights).clip(least_deviation)
     return np.hstack([weights / weights.sum(), means, deviations]).T, fit
+
+
+def stretch(parts: np.ndarray, factor: float) -> np.ndarray:
+    """Widen the bulk about the median. About a skewed mixture's mean, the peak would be carried away.
+
+    A part that lies many of the bulk's widths away stands for rare leaps, and stays as it is.
+    """
+    weights, means, deviations = parts
+    ends = (means - deviations).min(), (means + deviations).max()
+    median = brentq(lambda x: weights @ ndtr((x - means) / deviations) - 0.5, *ends)
+    narrowness = weights @ (np.exp(-0.5 * ((median - means) / deviations) ** 2) / deviations)
+    own = factor ** (1 / (1 + ((means - median) * narrowness / 8) ** 2))
+    return np.stack([weights, median + own * (means - median), own * deviations])
