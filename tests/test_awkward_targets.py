@@ -27,6 +27,13 @@ def test_a_few_flagged_rows_among_zeros(method):
     assert quiet < 0.3 and busy == pytest.approx(y[flag].mean(), rel=0.08)
 
 
+def test_the_dispersion_does_not_drift_to_where_the_likelihood_is_flat():
+    flag = np.arange(365) % 31 == 0
+    y = flag * np.random.default_rng(0).poisson(80, 365)
+    fits = [CountRegressor(random_state=seed).fit(flag[:, None], y) for seed in range(3)]
+    assert np.median([model.predict_dist([[True]]).std() for model in fits]) < 40  # the truth is 9, and geometric 80
+
+
 @pytest.mark.parametrize("rate", [1e3, 1e30])
 def test_an_absurd_learning_rate_leaves_finite_weights(rate):
     X, y = noisy_line(200)

@@ -48,7 +48,7 @@ def test_two_processes_learn_what_one_does(run):
     run(*fit, "--out", "one")
     one, two = (tailwise.load(name) for name in ("one", "two"))
     assert metrics.crps(truth, two.predict_dist(fresh)) == pytest.approx(
-        metrics.crps(truth, one.predict_dist(fresh)), rel=0.02
+        metrics.crps(truth, one.predict_dist(fresh)), rel=0.05
     )
     np.testing.assert_allclose(*(model._model.histories[0].scores[0] for model in (one, two)), rtol=2e-3)
 

@@ -116,7 +116,15 @@ class Likelihood(Family):
     @abstractmethod
     def log_likelihood(self, raw: Tensor, labels: Labels, target: Target) -> Tensor: ...
 
+    def penalty(self, raw: Tensor, target: Target) -> Tensor | None:
+        """A cost for outputs where the likelihood is too flat for training to find its way back."""
+        return None
+
     def loss(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+        score, penalty = self.score(raw, labels, target), self.penalty(raw, target)
+        return score if penalty is None else score + penalty
+
+    def score(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
         return -self.log_likelihood(raw, labels, target)
 
 

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from tailwise import distributions
 from tailwise._errors import InputError
@@ -167,6 +168,11 @@ class DoublePoisson(_DoublePoissonHead, CountLikelihood):
         log_mean, log_gamma = self._log_mean(raw, log_exposure, target), limited_log_gamma(raw[1])
         solve = self._log_mu if log_exposure is None else normaliser.log_mu_for_mean
         return _exact_log_mass(y, solve(log_mean, log_gamma), log_gamma, target)
+
+    def penalty(self, raw: Tensor, target: Target) -> Tensor:
+        # Once γ (1 + mean) is far below 1 the shape is all but geometric, and γ no longer changes it.
+        log_size = softplus(self._log_mean(raw.detach(), None, target))
+        return 0.3 * (-1.5 - raw[1] - log_size).relu()
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ class _GaussianHead(LocationScaleFamily):
         return raw[0], soft_clip(raw[1] / 2, -10, 5)
 
     def score(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
-        return Gaussian().loss(raw, labels, target)
+        return -Gaussian().log_likelihood(raw, labels, target)
 
 
 @dataclass(frozen=True)

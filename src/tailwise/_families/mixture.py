@@ -32,6 +32,11 @@ class Mixed(Wrapper):
         parts, log_weights = self._split(raw)
         return (self.inner.log_likelihood(parts, labels, target) + log_weights).logsumexp(0)
 
+    def penalty(self, raw: Tensor, target: Target) -> Tensor | None:
+        parts, log_weights = self._split(raw)
+        penalty = self.inner.penalty(parts, target)
+        return None if penalty is None else (penalty * log_weights.detach().exp()).sum(0)
+
     def location(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
         parts, log_weights = self._split(raw)
         return (self.inner.location(parts, log_exposure, target) * log_weights.exp()).sum(0)

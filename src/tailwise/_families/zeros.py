@@ -52,6 +52,9 @@ class Inflated(Wrapper):
         rest = log_rest + self.inner.log_likelihood(raw[:-1], labels._replace(log_exposure=log_exposure), target)
         return torch.where(labels.y == 0, torch.logaddexp(log_zero, rest), rest)
 
+    def penalty(self, raw: Tensor, target: Target) -> Tensor | None:
+        return self.inner.penalty(raw[:-1], target)
+
     def location(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
         _, log_rest, log_exposure = self._shares(raw, log_exposure)
         return log_rest.exp() * self.inner.location(raw[:-1], log_exposure, target)

@@ -33,7 +33,7 @@ def stretch(parts: np.ndarray, factor: float) -> np.ndarray:
 
     A part that lies many of the bulk's widths away stands for rare leaps, and stays as it is.
     """
-    weights, means, deviations = parts
+    weights, means, deviations = np.ascontiguousarray(parts)  # so that a loaded model rounds as the fitted one did
     ends = (means - deviations).min(), (means + deviations).max()
     median = brentq(lambda x: weights @ ndtr((x - means) / deviations) - 0.5, *ends)
     narrowness = weights @ (np.exp(-0.5 * ((median - means) / deviations) ** 2) / deviations)

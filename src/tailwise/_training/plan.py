@@ -62,7 +62,9 @@ class Plan:
     def of(cls, n_rows: int, effort: Effort, fixed: Training, course: Course | None, seed: int) -> Self:
         level, size, rate = LEVELS[effort], math.sqrt(n_rows), 0.02 if fixed.optimiser == "soap" else 0.008
         if course is None:
-            batch = min(fixed.batch or int(min(max(3 * size, 64), 2048)), n_rows)
+            usual = min(int(min(max(3 * size, 64), 2048)), n_rows)
+            batch = min(fixed.batch or usual, n_rows)
+            rate *= math.sqrt(min(batch / usual, 1))  # a smaller batch's gradient is noisier
             # About twelve passes over 16,000 rows, and fewer over more.
             n_steps = max(180, 4 * size * min(1, 16_000 / n_rows) ** 0.2) * level.steps
         else:
