@@ -76,7 +76,7 @@ def test_a_table_as_it_comes():
     )
     effects = [
         rng.normal(size=1500)[shop],
-        day.weekday > 4,
+        day.day_of_week > 4,
         X["open"].fillna(False),
         X["size"].isna(),
         X["country"] == "NA",

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 from tables import counts, signal
 
 from tailwise import CountRegressor, Regressor, distributions
@@ -30,6 +31,14 @@ def table(n, seed):
         shop=[f"s{k}" for k in rng.integers(50 + 5 * seed, size=n)],
         years=rng.uniform(0.1, 2, n),
     )
+
+
+def summed_cdf(log_mu, log_gamma, at):
+    """The Double Poisson's cdf by a direct sum, in logs, because mu itself can underflow."""
+    k = np.arange(20_000.0)[:, None, None]
+    k_log_k = special.xlogy(k, k)
+    log_kernel = k_log_k - k - special.gammaln(k + 1) + np.exp(log_gamma) * (k + k * log_mu - k_log_k)
+    return (special.softmax(log_kernel, axis=0) * (k <= at)).sum(0)
 
 
 LABELS = {
@@ -61,9 +70,12 @@ def test_the_graph_gives_what_python_does(run, tmp_path, method, label, exposure
     np.testing.assert_allclose(found["mean"], expected.mean(), rtol=1e-4)
     np.testing.assert_allclose(found["variance"], expected.var(), rtol=1e-4)
     if label != "rating":
-        parameters = [np.exp(found[name]) if name.startswith("log_") else found[name] for name in found.files[4:]]
-        parts, at = getattr(distributions, family)(*parameters), expected.ppf(0.7)
-        rebuilt = found["zero"] + (found["weights"] * parts.cdf(at[:, None])).sum(1)
+        parameters, at = [found[name] for name in found.files[4:]], expected.ppf(0.7)
+        if family == "DoublePoisson":
+            below = summed_cdf(*parameters, at[:, None])
+        else:
+            below = getattr(distributions, family)(*parameters).cdf(at[:, None])
+        rebuilt = found["zero"] + (found["weights"] * below).sum(1)
         np.testing.assert_allclose(rebuilt, expected.cdf(at), atol=1e-4)
 
 

@@ -17,7 +17,8 @@ def maps(evaluation: Evaluation) -> Figure:
     if not schema.dense:
         raise InputError("maps are for dense regression, and this model predicts one value for each row.")
     frame, given = evaluation._first
-    labelled = np.flatnonzero([not isinstance(cell, str) or bool(cell.strip()) for cell in given] & given.notna())
+    empty = np.array([isinstance(cell, str) and not cell.strip() for cell in given])
+    labelled = np.flatnonzero(given.notna() & ~empty)
     picked = labelled[np.unique(np.linspace(0, len(labelled) - 1, 3).astype(int))]
     sources, answers = (
         schema.read(frame.iloc[picked], root).values[schema.image],
