@@ -232,7 +232,7 @@ def test_clouds_in_any_order_and_either_format(tmp_path):
             model.predict(pd.DataFrame({0: [large, bad]}))
 
 
-@pytest.mark.parametrize(("encoder", "method"), [("vit", "uvote"), ("resnet10", "auto+training(epochs=10,batch=2)")])
+@pytest.mark.parametrize(("encoder", "method"), [("vit", "uvote"), ("resnet10", "auto+training(epochs=20,batch=2)")])
 def test_dense_regression(run, folders, encoder, method):
     X, _ = squares(24)
     maps = 1000 + 5 * X[..., 0].astype(np.uint16) + 20 * np.arange(24, dtype=np.uint16)[:, None]
@@ -265,7 +265,7 @@ def test_dense_regression(run, folders, encoder, method):
     scores = json.loads(
         run("evaluate", "m", "t.csv", "--files", "all.zip", "--json", *("--report", "r.html") * (encoder == "vit"))[1]
     )
-    assert scores["rows"] == 24 * 24 * 21 and scores["mae"] < 0.5 * scores["baseline_mae"]
+    assert scores["rows"] == 24 * 24 * 21 and scores["mae"] < 0.3 * scores["baseline_mae"]
 
     assert run("predict", "m", "t.csv", "--files", "all.zip", "--out", "p.csv")[0] == 0
     written, model = np.load("p.maps.npz"), load("m")
