@@ -50,6 +50,11 @@ def as_target(y: Any, n_rows: int, dense: bool) -> pd.Series:
     return as_series(pd.Series(objects(y)) if dense and not isinstance(y, pd.Series) else y, "y", n_rows)
 
 
+def has_map(target: pd.Series) -> np.ndarray:
+    """Which rows of a dense target hold a map or name its file. A blank cell is missing."""
+    return np.array([not isinstance(cell, str) or bool(cell.strip()) for cell in target]) & target.notna().to_numpy()
+
+
 def labelled(
     frame: pd.DataFrame,
     y: Any,
@@ -62,9 +67,7 @@ def labelled(
 ) -> Labelled:
     series = as_target(y, len(frame), schema.dense)
     if schema.dense:
-        known = (
-            np.array([not isinstance(cell, str) or bool(cell.strip()) for cell in series]) & series.notna().to_numpy()
-        )
+        known = has_map(series)
     else:
         labels = read_labels(series, frame, schema)
         check_labels(labels, name, kind, (None, None), known := ~np.isnan(labels))

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from tailwise._errors import InputError
 from tailwise._media import images
 from tailwise._media.items import located
+from tailwise._reading import has_map
 from tailwise._scoring.evaluation import Evaluation
 from tailwise.plots._style import blank, target_of
 
@@ -17,8 +18,7 @@ def maps(evaluation: Evaluation) -> Figure:
     if not schema.dense:
         raise InputError("maps are for dense regression, and this model predicts one value for each row.")
     frame, given = evaluation._first
-    empty = np.array([isinstance(cell, str) and not cell.strip() for cell in given])
-    labelled = np.flatnonzero(given.notna() & ~empty)
+    labelled = np.flatnonzero(has_map(given))
     picked = labelled[np.unique(np.linspace(0, len(labelled) - 1, 3).astype(int))]
     sources, answers = (
         schema.read(frame.iloc[picked], root).values[schema.image],
