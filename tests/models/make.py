@@ -1,53 +1,178 @@
-"""Add the models that this folder lacks for the current format, each with its answers. None is ever rewritten."""
+"""Add the models that this folder lacks for the installed release's format, each with its answers.
+
+Run it when a release is made. No file is ever rewritten. It uses public names alone, so that any release can run it.
+"""
 
 import io
+import json
 import sys
+import tempfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import safetensors.numpy
+import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from pictures import clouds, squares, texts
+
+from pictures import clouds, image_encoder, squares, text_encoder, texts
 from tables import amounts, counts
 
-from tailwise import CountRegressor, Regressor
-from tailwise._saving.archive import FORMAT
+from tailwise import CountRegressor, Regressor, load, nn
 
 FOLDER = Path(__file__).parent
+TEXT_ENCODER = FOLDER / "encoders" / "bert"
+IMAGE_ENCODER = FOLDER / "encoders" / "vit"
+
+CONTINUOUS_METHODS = ["l1", "l2", "bmc", "gai", "laplace", "logistic", "gaussian", "beta_gaussian"]
+CONTINUOUS_METHODS += ["faithful_gaussian", "natural_gaussian", "log_normal", "gaussian+mixture", "hurdle"]
+CONTINUOUS_METHODS += ["l1+heads", "uvote(vote=inverse_scale)", "uvote(uncertainty=false)"]
+CONTINUOUS_METHODS += ["rrt+lds+fds+ranksim", "inv+laplace+uncalibrated", "denseweight"]
+COUNT_METHODS = ["poisson", "negative_binomial", "double_poisson", "ddpn", "uvote+ddpn", "logistic+uncalibrated"]
+COUNT_METHODS += ["negative_binomial+mixture+zero_inflated"]
 
 
 def rich(X):
     k = np.arange(len(X))
     days = (pd.Timestamp("2024-01-01") + pd.to_timedelta(k * 37 % 400, "D")).strftime("%Y-%m-%d")
-    return X.assign(years=0.5 + k % 4, shop=[f"s{own % 40}" for own in k], day=days, b=X["b"].mask(k % 9 == 0))
+    return X.assign(years=0.5 + k % 4, shop=[f"s{shop % 40}" for shop in k], day=days, b=X["b"].mask(k % 9 == 0))
+
+
+def every_kind_of_column(X):
+    k = np.arange(len(X))
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(len(X), 42)).round(2)).add_prefix("noise")
+    return X.assign(open=k % 3 == 0, clock=[f"{hour % 24}:30" for hour in k], same=1).join(noise)
+
+
+def own_encoder(name):
+    """What `load` must be given for this case, if anything."""
+    torch.manual_seed(0)
+    encoders = {
+        "own_table": torch.nn.Sequential(torch.nn.Linear(2, 4), torch.nn.Tanh()),
+        "own_images": torch.nn.Sequential(torch.nn.Conv2d(3, 2, 6, 6), torch.nn.ReLU()),
+    }
+    encoders |= dict.fromkeys(["tuned_text", "pairs"], TEXT_ENCODER)
+    return (encoders | dict.fromkeys(["tuned_images", "dense"], IMAGE_ENCODER)).get(name)
 
 
 def cases():
-    (X, y), (Z, z), (words, stars) = counts(200), amounts(200), texts(40)
+    X, y = counts(200)
+    Z, z = amounts(200)
+    words, stars = texts(40)
+    images, n_squares = squares(24)
+    points, stretch = clouds(24)
     yield "count", CountRegressor(exposure="years"), rich(X), y
     yield "continuous", Regressor(bounds=(0, None)), rich(Z), z
     yield "uvote", Regressor("uvote"), Z, z
-    yield "images", CountRegressor("ddpn+media(size=28)", image=0), *squares(24)
+    yield "images", CountRegressor("ddpn+media(size=28)", image=0), images, n_squares
     yield "text", Regressor(text="text"), words, stars
-    points, stretch = clouds(24)
-    yield "points", Regressor(points=0), np.array([own[:10] for own in points]), stretch
+    yield "points", Regressor(points=0), np.array([cloud[:10] for cloud in points]), stretch
+    for method in CONTINUOUS_METHODS:
+        yield file_name(method), Regressor(method), Z, z * (Z["b"] > -0.5) if method == "hurdle" else z
+    for method in COUNT_METHODS:
+        yield file_name(method), CountRegressor(method), X, y
+    yield "exposed_amount", Regressor(exposure="years"), rich(Z), z * (Z["b"] > 0)
+    yield "exposed_ddpn", CountRegressor("ddpn", exposure="years"), rich(X), y
+    yield "rating", Regressor(bounds=(0.5, 3)), Z, (2 * z).round().clip(1, 6) / 2
+    yield "wide", Regressor(), every_kind_of_column(Z), z
+    yield "own_table", Regressor(category="kind"), Z, z
+    yield "own_images", Regressor("gaussian+media(size=24)", image=0), images, n_squares
+    yield "resnet", Regressor("l2", image=0, encoder="resnet10"), images, n_squares
+    yield "tuned_text", Regressor(text="text", finetune=1), words, stars
+    yield "pairs", Regressor(text_pair=("text", "other")), words.assign(other=texts(40, 1)[0]["text"]), stars
+    yield "tuned_images", CountRegressor("auto+media(size=24)", image=0, finetune="all"), images, n_squares
+    small = images[:, ::6, ::6]
+    yield "dense", Regressor("laplace+media(size=16)", image=0, dense=True), small, small[..., 0] / 100
+
+
+def file_name(method):
+    return method.translate(str.maketrans("+(=", "___", ")"))
 
 
 def as_given(kept):
-    return kept["array"] if "array" in kept else pd.read_json(io.StringIO(str(kept["table"])), convert_dates=False)
+    return kept["array"] if "array" in kept else pd.read_json(io.StringIO(str(kept["table"])), dtype=False)
 
 
 def answers(model, X):
     points = [model.predict(X), model.predict(X, point="mean"), model.predict_uncertainty(X).total, model.ood_score(X)]
-    return np.column_stack([*points, model.predict_interval(X), model.predict_quantiles(X, [0.1, 0.5, 0.9])])
+    ranges = [model.predict_interval(X), model.predict_quantiles(X, [0.1, 0.5, 0.9])]
+    return np.concatenate([np.stack(points, -1), *ranges], -1)
+
+
+def more_answers(model, X):
+    points = [model.predict(X, point="mode"), model.predict(X, point="vote"), model.predict(X, rare_focus=0.5)]
+    return np.concatenate([np.stack(points, -1), model.predict_quantiles(X, [0.001, 0.999])], -1)
+
+
+def questions(X):
+    """Ordinary rows and, of a table, some that lie far outside it."""
+    if not isinstance(X, pd.DataFrame):
+        return {"array": X[:8]}
+    if "a" not in X:
+        return {"table": X[:8].to_json()}
+    far = X[:4].assign(a=[-1e6, -9, 9, 1e6], b=[0, 40, -40, 0], kind="new")
+    return {"table": pd.concat([X[:8], far], ignore_index=True).to_json()}
+
+
+def link_answers():
+    """What each method makes of given raw outputs, out past the limits of its link, and where its head starts."""
+    results = {}
+    for kind, methods, table in (("continuous", CONTINUOUS_METHODS, amounts), ("count", COUNT_METHODS, counts)):
+        for method in ["auto", *(method for method in methods if "rrt" not in method)]:
+            head = nn.Head(1, table(200)[1], method, kind)
+            start = head(torch.zeros(1, 1)).detach()
+            steps = np.random.default_rng(0).choice([-40, -6, -1, 0, 1, 6, 40], (30, *start.shape[1:]))
+            raw = torch.from_numpy(steps).double()
+            points = [head.predict(raw, "vote"), head.predict(raw, "mean"), head.predict(raw, "median")]
+            results[f"{kind} {method}"] = np.concatenate([start.ravel(), *points])
+    return results
+
+
+def shrink(path):
+    """Drop this folder's path from a model, and repeat a few values through its large arrays so that they deflate."""
+    with zipfile.ZipFile(path) as archive:
+        document = archive.read("model.json").decode().replace(json.dumps(f"{FOLDER.resolve()}/")[1:-1], "")
+        arrays = safetensors.numpy.load(archive.read("arrays.safetensors"))
+    for key, array in arrays.items():
+        if array.ndim == 4 and array.size > 4000:
+            arrays[key] = np.resize(array.ravel()[:251], array.shape)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in {"model.json": document, "arrays.safetensors": safetensors.numpy.save(arrays)}.items():
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+
+
+def current_format():
+    with tempfile.TemporaryDirectory() as scratch:
+        Regressor("l1", effort="low").fit(*amounts(9)).save(f"{scratch}/model")
+        with zipfile.ZipFile(f"{scratch}/model") as archive:
+            return json.loads(archive.read("model.json"))["format"]
+
+
+def main():
+    for folder, make in ((TEXT_ENCODER, text_encoder), (IMAGE_ENCODER, image_encoder)):
+        if not folder.exists():
+            make(folder)
+    number = current_format()
+    for name, model, X, y in cases():
+        path = FOLDER / f"{number}-{name}.tailwise"
+        if path.exists():
+            continue
+        method = f"{model.method}+training(width=8,epochs=12)"
+        model.set_params(method=method, n_members=2, random_state=0, n_threads=1)
+        model.set_params(encoder=own_encoder(name) or model.encoder).fit(X, y)
+        if name in ("continuous", "rating"):
+            model.calibrate(X, y, by="kind")
+        model.save(path)
+        shrink(path)
+        model = load(path, encoder=own_encoder(name))
+        rows = questions(X)
+        kept = {"answers": answers(model, as_given(rows)), "more_answers": more_answers(model, as_given(rows))}
+        np.savez_compressed(path.with_suffix(".npz"), **kept, **rows)
+    if not (FOLDER / f"links-{number}.npz").exists():
+        np.savez_compressed(FOLDER / f"links-{number}.npz", **link_answers())
 
 
 if __name__ == "__main__":
-    for name, model, X, y in cases():
-        if not (path := FOLDER / f"{FORMAT}-{name}.tailwise").exists():
-            method = f"{model.method}+training(width=8,epochs=12)"
-            model.set_params(method=method, n_members=2, random_state=0, n_threads=1).fit(X, y)
-            (model.calibrate(X, y, by="kind") if name == "continuous" else model).save(path)
-            rows = {"table": X[:8].to_json()} if isinstance(X, pd.DataFrame) else {"array": X[:8]}
-            np.savez_compressed(path.with_suffix(".npz"), answers=answers(model, as_given(rows)), **rows)
+    main()
