@@ -15,7 +15,7 @@ import torch
 
 import tailwise
 from benchmarks.simulated import SIMULATED
-from tailwise._files.reading import Source
+from tailwise._data.io.reading import Source
 
 
 @dataclass(frozen=True)

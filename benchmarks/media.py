@@ -93,7 +93,7 @@ def qm9_points(folder: Path) -> None:
 
 
 def kitchen_depth(folder: Path) -> None:
-    from tailwise._media import files, images
+    from tailwise._data.media import files, images
 
     train, test = (pd.read_csv(folder / f"{part}.csv.gz") for part in ("train", "test"))
     known, truth = (

@@ -15,7 +15,7 @@ from scipy import stats
 import tailwise
 from benchmarks.common import DataSet, over_seeds, show
 from tailwise import metrics
-from tailwise._columns.schema import Schema
+from tailwise._data.columns.schema import Schema
 
 NEEDS_DATA = True
 DDPN_METHODS = ["poisson", "negative_binomial", "gaussian", "faithful_gaussian", "natural_gaussian"]

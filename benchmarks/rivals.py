@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.stats import norm
 
 from benchmarks.common import DataSet
-from tailwise._columns.schema import Schema
+from tailwise._data.columns.schema import Schema
 
 LEVELS = np.arange(1, 100) / 100
 _GRID = np.r_[1, 5:100:5, 99] / 100

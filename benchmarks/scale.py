@@ -16,7 +16,7 @@ import pandas as pd
 import tailwise
 from benchmarks.common import best_times, show
 from benchmarks.speed import fit, table
-from tailwise._streaming import stream
+from tailwise._data import stream
 
 NEEDS_DATA = False
 _ROWS_A_FILE = 250_000

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tailwise import distributions, metrics, nn, plots
-    from tailwise._comparing.ranking import Comparison
-    from tailwise._comparing.running import compare
-    from tailwise._errors import InputError, TailwiseWarning
-    from tailwise._estimators import CountRegressor, Regressor, load
-    from tailwise._rarity_weights import rarity_weights
-    from tailwise._scoring.evaluation import Evaluation, evaluate
+    from tailwise._estimators.base import CountRegressor, Regressor, load
+    from tailwise._evaluation.compare import compare
+    from tailwise._evaluation.comparison import Comparison
+    from tailwise._evaluation.evaluation import Evaluation, evaluate
+    from tailwise._methods.rarity_weights import rarity_weights
+    from tailwise._utils.errors import InputError, TailwiseWarning
 
 __all__ = [
     "Comparison",
@@ -31,12 +31,12 @@ __all__ = [
 
 # Names load on first use, so that `tailwise --help` does not wait for PyTorch.
 _HOMES = {
-    "_comparing.ranking": ("Comparison",),
-    "_comparing.running": ("compare",),
-    "_errors": ("InputError", "TailwiseWarning"),
-    "_estimators": ("CountRegressor", "Regressor", "load"),
-    "_rarity_weights": ("rarity_weights",),
-    "_scoring.evaluation": ("Evaluation", "evaluate"),
+    "_evaluation.comparison": ("Comparison",),
+    "_evaluation.compare": ("compare",),
+    "_utils.errors": ("InputError", "TailwiseWarning"),
+    "_estimators.base": ("CountRegressor", "Regressor", "load"),
+    "_methods.rarity_weights": ("rarity_weights",),
+    "_evaluation.evaluation": ("Evaluation", "evaluate"),
 }
 
 

@@ -7,17 +7,17 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from tailwise import _network
-from tailwise._columns.schema import as_numbers, as_series
-from tailwise._errors import InputError, choices
-from tailwise._families.base import Point, Spread
-from tailwise._families.counts import paper_loss
-from tailwise._forecast import Forecast
-from tailwise._labels import check_kind, check_labels
-from tailwise._maths.normaliser import double_poisson_log_mass
+from tailwise._data.columns.schema import as_numbers, as_series
+from tailwise._data.observations import check_kind, check_labels
+from tailwise._data.target.stats import Kind, Target
+from tailwise._math.normaliser import double_poisson_log_mass
+from tailwise._methods.families.base import Point, Spread
+from tailwise._methods.families.counts import paper_loss
 from tailwise._methods.recipe import assemble, parts_of
-from tailwise._target.profile import Kind, Target
+from tailwise._model import network as _network
+from tailwise._model.output import Forecast
 from tailwise._training.objective import Objective
+from tailwise._utils.errors import InputError, choices
 from tailwise.distributions import Distribution
 
 __all__ = ["DoublePoissonLoss", "Head", "Loss"]

@@ -6,7 +6,7 @@ import sys
 import warnings
 
 from tailwise._cli.app import app
-from tailwise._errors import InputError, TailwiseWarning
+from tailwise._utils.errors import InputError, TailwiseWarning
 
 
 def main() -> None:

@@ -1,12 +1,12 @@
 """The commands and their flags. Each imports its work only when it runs."""
 
+import importlib.metadata
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
-import tailwise
 from tailwise._cli.options import (
     Json,
     Learning,
@@ -31,7 +31,7 @@ ModelOut = Annotated[Path, Option(metavar="MODEL", help="The model file to write
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"tailwise {tailwise.__version__}")
+        print(f"tailwise {importlib.metadata.version('tailwise')}")
         raise typer.Exit
 
 
@@ -58,9 +58,9 @@ def fit(
     machine: Machine,
 ) -> None:
     """Train a model on a table."""
-    from tailwise._cli import learn
+    from tailwise._cli import fitting
 
-    learn.fit(table, out, method, checkpoint, resume, learning, reading, machine)
+    fitting.fit(table, out, method, checkpoint, resume, learning, reading, machine)
 
 
 @app.command()
@@ -104,9 +104,9 @@ def evaluate(
     machine: Machine,
 ) -> None:
     """Score a model on labelled rows that it has not seen."""
-    from tailwise._cli import judge
+    from tailwise._cli import evaluating
 
-    judge.evaluate(model, table, json, report, ood, by, point, rare_focus, reading, machine)
+    evaluating.evaluate(model, table, json, report, ood, by, point, rare_focus, reading, machine)
 
 
 @app.command()
@@ -121,9 +121,9 @@ def calibrate(
     machine: Machine,
 ) -> None:
     """Make a model's intervals conformal, on fresh labelled rows."""
-    from tailwise._cli import judge
+    from tailwise._cli import evaluating
 
-    judge.calibrate(model, table, out, by, reading, machine)
+    evaluating.calibrate(model, table, out, by, reading, machine)
 
 
 @app.command()
@@ -147,10 +147,10 @@ def compare(
     machine: Machine,
 ) -> None:
     """Find which method is best on a table. Run it again after an interruption, and it goes on."""
-    from tailwise._cli import learn
+    from tailwise._cli import fitting
 
     options = {"methods": methods, "n_seeds": seeds, "rare_focus": rare_focus, "checkpoint": checkpoint}
-    learn.compare(table, test, json, report, options, learning, reading, machine)
+    fitting.compare(table, test, json, report, options, learning, reading, machine)
 
 
 @app.command()

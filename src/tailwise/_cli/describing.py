@@ -7,16 +7,16 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
-from tailwise._columns.schema import Schema
+from tailwise._data.columns.schema import Schema
 from tailwise._encoders.media.backbone import Backbone
 from tailwise._encoders.media.encoder import MediaEncoder
-from tailwise._estimators import load
-from tailwise._files.writing import check_writable
-from tailwise._model import Model
-from tailwise._runtime import progress
-from tailwise._saving.archive import FORMAT
-from tailwise._scoring.evaluation import without_nan
-from tailwise._wording import counted, figure
+from tailwise._estimators.base import load
+from tailwise._evaluation.evaluation import without_nan
+from tailwise._model.fitted import Model
+from tailwise._persistence.archive import FORMAT
+from tailwise._utils.files import check_writable
+from tailwise._utils.formatting import counted, figure
+from tailwise._utils.progress import progress
 
 _ENDINGS = {
     "converged": "it had stopped gaining",

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from tailwise._cli.options import Reading
-from tailwise._columns.hints import Hints
-from tailwise._errors import InputError
-from tailwise._files.reading import Source
+from tailwise._data.columns.hints import Hints
+from tailwise._data.io.reading import Source
+from tailwise._utils.errors import InputError
 
 
 def is_leader() -> bool:

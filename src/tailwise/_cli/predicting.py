@@ -10,20 +10,21 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from tailwise._asking import Answer, Asker, check_coverage
 from tailwise._cli.inputs import by_column, note, numbers, root, source
 from tailwise._cli.options import Machine, Reading
-from tailwise._columns.frame import as_frame, listed
-from tailwise._columns.text import as_text
-from tailwise._errors import InputError, numbered, warn
-from tailwise._estimators import Estimator, load
-from tailwise._families.base import Point
-from tailwise._files.maps import Maps
-from tailwise._files.writing import check_writable, table_format, write_table
-from tailwise._novelty import STRANGE, too_many_strange
-from tailwise._rare_focus import check_rare_focus
-from tailwise._totals import Totals
-from tailwise._wording import counted, percent
+from tailwise._data.columns.frame import as_frame, listed
+from tailwise._data.columns.text import as_text
+from tailwise._data.io.maps import Maps
+from tailwise._data.io.writing import table_format, write_table
+from tailwise._estimators.base import Estimator, load
+from tailwise._methods.families.base import Point
+from tailwise._model.novelty import STRANGE, too_many_strange
+from tailwise._model.predictor import Answer, Asker, check_coverage
+from tailwise._model.rare_focus import check_rare_focus
+from tailwise._model.totals import Totals
+from tailwise._utils.errors import InputError, numbered, warn
+from tailwise._utils.files import check_writable
+from tailwise._utils.formatting import counted, percent
 from tailwise.distributions import Distribution
 
 _SECONDS_A_NOTE = 5

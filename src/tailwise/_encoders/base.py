@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise._columns.column import Column
-from tailwise._columns.schema import Rows
+from tailwise._data.columns.column import Column
+from tailwise._data.columns.schema import Rows
+from tailwise._data.target.stats import Kind
 from tailwise._methods.part import Recipe
-from tailwise._runtime import Report
-from tailwise._target.profile import Kind
+from tailwise._utils.progress import Report
 
 Inputs = dict[str, Any]
 """Tensors with one entry for each row on the first axis or, for a backbone that trains, arrays of unread items."""

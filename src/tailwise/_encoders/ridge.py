@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from tailwise._encoders.base import Lesson
-from tailwise._saving.codec import saved
+from tailwise._utils.codec import saved
 
 _MOST_ROWS = 20_000
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise._columns.column import FEW_LEVELS
+from tailwise._data.columns.column import FEW_LEVELS
 from tailwise._encoders.base import Inputs
 from tailwise._encoders.table.encoder import TableEncoder
 from tailwise._encoders.table.scales import Scale

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from tailwise import distributions
-from tailwise._errors import InputError
-from tailwise._maths.normaliser import true_moments
+from tailwise._math.normaliser import true_moments
+from tailwise._utils.errors import InputError
 from tailwise.distributions._core import Core, Grid
 from tailwise.distributions._location_scale import LocationScale
 

@@ -11,16 +11,16 @@ import torch
 from torch import Tensor
 
 from tailwise._encoders.table.encoder import TableEncoder
-from tailwise._errors import InputError, require
 from tailwise._export import features
 from tailwise._export.mixture import Flat
 from tailwise._export.operators import InFloat64
 from tailwise._export.trees import tree_attributes
-from tailwise._families.counts import CountFamily
-from tailwise._files.writing import replacing
-from tailwise._forecast import Forecast
-from tailwise._model import Model
-from tailwise._runtime import Report
+from tailwise._methods.families.counts import CountFamily
+from tailwise._model.fitted import Model
+from tailwise._model.output import Forecast
+from tailwise._utils.errors import InputError, require
+from tailwise._utils.files import replacing
+from tailwise._utils.progress import Report
 
 _TYPES = {"category": "string", "date": "float64 days since 1970", "time": "float64 hours"}
 

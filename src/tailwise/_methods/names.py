@@ -5,9 +5,9 @@ import math
 import re
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
-from tailwise._errors import InputError, choices
 from tailwise._methods.part import Part
 from tailwise._methods.registry import PARTS
+from tailwise._utils.errors import InputError, choices
 
 _WORD = re.compile(r"([a-z0-9_-]+)(?:\(([^()]*)\))?")
 _NAMES = {part: name for name, part in PARTS.items()}

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, ClassVar
 
-from tailwise._errors import InputError
+from tailwise._utils.errors import InputError
 
 if TYPE_CHECKING:
-    from tailwise._families.base import Family, Point
+    from tailwise._data.target.stats import Target
+    from tailwise._methods.families.base import Family, Point
+    from tailwise._methods.rebalancing.base import Regulariser, Weighting
+    from tailwise._methods.rebalancing.heads import HeadPlan
     from tailwise._methods.settings import Media, Training
-    from tailwise._rebalancing.base import Regulariser, Weighting
-    from tailwise._rebalancing.heads import HeadPlan
-    from tailwise._target.profile import Target
 
 
 class Turn(IntEnum):

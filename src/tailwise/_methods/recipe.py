@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from tailwise._errors import InputError
-from tailwise._families.base import Family
+from tailwise._data.target.stats import Target
 from tailwise._methods import names
+from tailwise._methods.families.base import Family
 from tailwise._methods.part import Part, Recipe
+from tailwise._methods.rebalancing.heads import HeadPlan
 from tailwise._methods.settings import Media, Training
-from tailwise._rebalancing.heads import HeadPlan
-from tailwise._target.profile import Target
+from tailwise._utils.errors import InputError
 
 
 def _auto(target: Target) -> str:

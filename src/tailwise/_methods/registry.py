@@ -1,9 +1,9 @@
 """Every part, by the name that a method calls it. A line here also enrols it in tests/test_every_method.py."""
 
-from tailwise._families import amounts, balanced_mse, counts, gaussian, laplace, logistic, mixture, point, zeros
 from tailwise._methods import settings
+from tailwise._methods.families import amounts, balanced_mse, counts, gaussian, laplace, logistic, mixture, point, zeros
 from tailwise._methods.part import Part
-from tailwise._rebalancing import fds, heads, ranksim, rrt, uvote, weights
+from tailwise._methods.rebalancing import fds, heads, ranksim, rrt, uvote, weights
 
 PARTS: dict[str, type[Part]] = {
     "l1": point.L1,

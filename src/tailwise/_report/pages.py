@@ -14,12 +14,12 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from tailwise import plots
-from tailwise._comparing.ranking import COLUMNS, LEGEND, Comparison
-from tailwise._files.writing import check_writable, replacing
-from tailwise._scoring.evaluation import Evaluation
-from tailwise._scoring.rows import COVERAGE
-from tailwise._scoring.verdict import verdict
-from tailwise._wording import counted, figure, percent
+from tailwise._evaluation.comparison import COLUMNS, LEGEND, Comparison
+from tailwise._evaluation.evaluation import Evaluation
+from tailwise._evaluation.rows import COVERAGE
+from tailwise._evaluation.summary import verdict
+from tailwise._utils.files import check_writable, replacing
+from tailwise._utils.formatting import counted, figure, percent
 
 _REGION_CAVEAT = (
     "Regions go by the true value, so even a perfect model holds fewer of the rare ones: they are the surprises. "

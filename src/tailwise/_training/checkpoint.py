@@ -9,8 +9,8 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from tailwise._errors import InputError
-from tailwise._files.writing import replacing
+from tailwise._utils.errors import InputError
+from tailwise._utils.files import replacing
 
 State = tuple[dict[str, Tensor], dict[str, Any]]
 SUFFIX = ".checkpoint"

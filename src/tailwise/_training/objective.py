@@ -4,14 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise._families.base import Labels
-from tailwise._families.location_scale import log_error
+from tailwise._data.target.stats import Target
+from tailwise._methods.families.base import Labels
+from tailwise._methods.families.location_scale import log_error
 from tailwise._methods.part import Recipe
-from tailwise._network import Head
-from tailwise._rebalancing.heads import ballot
-from tailwise._rebalancing.weights import SquareRootInverse
-from tailwise._target.profile import Target
-from tailwise._training.team import Team
+from tailwise._methods.rebalancing.heads import ballot
+from tailwise._methods.rebalancing.weights import SquareRootInverse
+from tailwise._model.network import Head
+from tailwise._utils.processes import Team
 
 Batch = dict[str, Tensor]
 """What `Objective.labels` gives, for some rows."""

@@ -5,27 +5,17 @@ makes a step, an average and a checkpoint a few operations each. Nothing here re
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import Parameter
 
-from tailwise._training.team import Team
+from tailwise._model.network import Trained
+from tailwise._utils.processes import Team
 
 _MOMENTUM, _MEMORY = 0.9, 0.98
 _LARGEST_NORM = 3.0
 _WIDEST = 512  # a side longer than this keeps the plain basis
 _REFRESH = 20
-
-
-class Trained(NamedTuple):
-    parameter: Parameter
-    pace: float = 1.0
-    """Its share of the learning rate."""
-    decays: bool = False
-    is_matrix: bool = False
-    """Whether it is (members, d_in, d_out), and to be preconditioned."""
 
 
 class _Basis:

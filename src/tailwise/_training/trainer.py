@@ -13,16 +13,16 @@ from dataclasses import asdict, dataclass
 import torch
 from torch import Tensor
 
-from tailwise._errors import warn
-from tailwise._network import Network
-from tailwise._runtime import Report
+from tailwise._model.history import History
+from tailwise._model.network import Network
 from tailwise._training.checkpoint import Checkpoint, State
-from tailwise._training.feed import Feed, Lot
-from tailwise._training.history import History
+from tailwise._training.loader import Feed, Lot
 from tailwise._training.objective import Objective
 from tailwise._training.optimiser import Optimiser
-from tailwise._training.plan import SCHEDULES, Plan
-from tailwise._training.team import Team
+from tailwise._training.schedule import SCHEDULES, Plan
+from tailwise._utils.errors import warn
+from tailwise._utils.processes import Team
+from tailwise._utils.progress import Report
 
 _N_CHECKS = 10
 _GENTLE_DECAY, _GENTLE_RATE = 1.0, 0.4

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from tailwise._errors import InputError
+from tailwise._utils.errors import InputError
 from tailwise.distributions._base import Distribution
 from tailwise.distributions._core import Core
 

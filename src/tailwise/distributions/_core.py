@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from tailwise._maths import quadrature, search
+from tailwise._math import quadrature, search
 
 TAIL = 1e-12
 """The probability that may lie beyond either end of a span."""

@@ -6,7 +6,7 @@ from abc import abstractmethod
 import torch
 from torch import Tensor
 
-from tailwise._maths import search
+from tailwise._math import search
 from tailwise.distributions._base import Distribution
 from tailwise.distributions._core import Grid
 

@@ -8,8 +8,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from tailwise._maths import counts
-from tailwise._maths.normaliser import in_pieces, log_mu_for_mean
+from tailwise._math import counts
+from tailwise._math.normaliser import in_pieces, log_mu_for_mean
 from tailwise.distributions._count import REACH, Count
 from tailwise.distributions._double_poisson_sums import LONGEST_TABLE, Series, Table
 from tailwise.distributions._parameters import checked, columns

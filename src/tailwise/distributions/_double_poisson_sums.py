@@ -12,7 +12,7 @@ import torch
 from numpy.polynomial import chebyshev
 from torch import Tensor
 
-from tailwise._maths import counts, search
+from tailwise._math import counts, search
 
 LONGEST_TABLE = 256
 _N_HEAD = 32

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from tailwise._maths.counts import LOG_TWO_PI
+from tailwise._math.counts import LOG_TWO_PI
 from tailwise.distributions._base import Distribution
 from tailwise.distributions._parameters import checked, columns
 

@@ -8,8 +8,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from tailwise._errors import InputError
-from tailwise._maths import search
+from tailwise._math import search
+from tailwise._utils.errors import InputError
 from tailwise.distributions._base import Distribution
 from tailwise.distributions._core import Core
 from tailwise.distributions._parameters import checked

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from tailwise._errors import InputError
+from tailwise._utils.errors import InputError
 
 Rule = Literal["finite", "positive", "zero or positive", "between 0 and 1"]
 

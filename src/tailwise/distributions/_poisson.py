@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 from torch import Tensor
 
-from tailwise._maths import counts
+from tailwise._math import counts
 from tailwise.distributions._count import REACH, Count
 from tailwise.distributions._parameters import checked, columns
 

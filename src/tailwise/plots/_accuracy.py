@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from tailwise._rare_focus import focused_median
-from tailwise._scoring.evaluation import Evaluation
-from tailwise._scoring.rows import COVERAGE
+from tailwise._evaluation.evaluation import Evaluation
+from tailwise._evaluation.rows import COVERAGE
+from tailwise._model.rare_focus import focused_median
 from tailwise.plots._style import (
     AMBER,
     BLUE,

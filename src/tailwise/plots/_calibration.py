@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from tailwise._errors import InputError, choices
-from tailwise._scoring.evaluation import Evaluation
-from tailwise._scoring.pit import pit_coverage, pit_under
-from tailwise._scoring.rows import COVERAGE
+from tailwise._evaluation.evaluation import Evaluation
+from tailwise._evaluation.rows import COVERAGE
+from tailwise._utils.errors import InputError, choices
+from tailwise.metrics._pit import pit_coverage, pit_under
 from tailwise.plots._style import AMBER, BLUE, GREY, INK, PALE, RED, canvas, legend, literal, name_rows, target_of
 
 _MOST_GROUPS = 15

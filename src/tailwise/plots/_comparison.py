@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from tailwise._comparing.ranking import COLUMNS, Comparison
-from tailwise._errors import InputError, choices
+from tailwise._evaluation.comparison import COLUMNS, Comparison
+from tailwise._utils.errors import InputError, choices
 from tailwise.plots._style import BLUE, GREY, canvas, legend, literal, name_rows
 
 

@@ -5,9 +5,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from tailwise._errors import InputError
-from tailwise._scoring.evaluation import Evaluation
-from tailwise._scoring.importance import permutation_importance
+from tailwise._evaluation.evaluation import Evaluation
+from tailwise._evaluation.importance import permutation_importance
+from tailwise._utils.errors import InputError
 from tailwise.plots._accuracy import along_target
 from tailwise.plots._style import (
     AMBER,

@@ -3,11 +3,11 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from tailwise._errors import InputError
-from tailwise._media import images
-from tailwise._media.items import located
-from tailwise._reading import has_map
-from tailwise._scoring.evaluation import Evaluation
+from tailwise._data.media import images
+from tailwise._data.media.items import located
+from tailwise._data.validation import has_map
+from tailwise._evaluation.evaluation import Evaluation
+from tailwise._utils.errors import InputError
 from tailwise.plots._style import blank, target_of
 
 

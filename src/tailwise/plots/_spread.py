@@ -5,8 +5,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from tailwise._novelty import STRANGE
-from tailwise._scoring.evaluation import Evaluation
+from tailwise._evaluation.evaluation import Evaluation
+from tailwise._model.novelty import STRANGE
 from tailwise.plots._style import AMBER, BLUE, GREY, INK, RED, blank, canvas, legend, log_if_wide, styled, target_of
 
 _MOST_DOTS = 800

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from tailwise._errors import InputError
-from tailwise._scoring.evaluation import Evaluation
-from tailwise._target.profile import Target
+from tailwise._data.target.stats import Target
+from tailwise._evaluation.evaluation import Evaluation
+from tailwise._utils.errors import InputError
 
 INK, GREY, PALE = "#1f2933", "#7b8794", "#e4e7eb"
 BLUE, AMBER, RED = "#2166ac", "#e69f00", "#c0392b"

@@ -4,17 +4,16 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise._errors import InputError
-from tailwise._media.files import File
+from tailwise._data.media.files import File
+from tailwise._data.target.stats import Kind
 from tailwise._methods.settings import Media
-from tailwise._target.profile import Kind
-from tailwise._training.plan import Course
+from tailwise._utils.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,15 @@ class Wish:
     media: Media
     target_kind: Kind
     dense: bool
+
+
+class Course(NamedTuple):
+    """How a backbone is trained."""
+
+    batch: int
+    epochs: float
+    rate: float
+    fewest_steps: int = 150
 
 
 class Body(torch.nn.Module, ABC):

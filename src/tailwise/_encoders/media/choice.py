@@ -8,17 +8,16 @@ from typing import Any, Literal, Self
 import numpy as np
 import torch
 
-from tailwise._columns.column import Column
-from tailwise._encoders.media import own, points, text, vision
-from tailwise._encoders.media.backbone import Backbone, Wish
-from tailwise._errors import InputError, choices
-from tailwise._media.items import each
+from tailwise._data.columns.column import Column
+from tailwise._data.media.items import each
+from tailwise._data.target.stats import Kind
+from tailwise._encoders.media import custom, points, text, vision
+from tailwise._encoders.media.backbone import Backbone, Course, Wish
 from tailwise._methods.settings import Media
-from tailwise._target.profile import Kind
-from tailwise._training.plan import Course
+from tailwise._utils.errors import InputError, choices
 
 BACKBONES: list[type[Backbone]] = [
-    own.OwnBackbone,
+    custom.OwnBackbone,
     text.TextBackbone,
     vision.ResNetBackbone,
     vision.VisionBackbone,

@@ -10,19 +10,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise._columns.column import Column
-from tailwise._columns.schema import Rows
+from tailwise._data.columns.column import Column
+from tailwise._data.columns.schema import Rows
+from tailwise._data.media.items import MEDIA_KINDS
+from tailwise._data.media.pixels import Pixel
 from tailwise._encoders.base import Embedding, Encoder, Inputs, Lesson
 from tailwise._encoders.media.backbone import Backbone, Body
 from tailwise._encoders.media.choice import check_items
 from tailwise._encoders.media.projection import Projection
 from tailwise._encoders.media.vectors import mixed_precision, vectors
 from tailwise._encoders.ridge import Ridge
-from tailwise._errors import InputError
-from tailwise._media.items import MEDIA_KINDS
-from tailwise._media.pixels import Pixel
-from tailwise._runtime import Report, seeded, silent
-from tailwise._saving.codec import saved
+from tailwise._utils.codec import saved
+from tailwise._utils.devices import seeded
+from tailwise._utils.errors import InputError
+from tailwise._utils.progress import Report, silent
 
 _MOST_SAMPLED, _MOST_SAMPLED_TO_TUNE, _MOST_SAMPLED_PIXELS = 10_000, 2000, 40_000
 _DIRECT_WEIGHT = 3.0

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tailwise._data.media import images
 from tailwise._encoders.media.backbone import Wish
-from tailwise._media import images
-from tailwise._saving.codec import saved
+from tailwise._utils.codec import saved
 
 _LARGEST_SIDE = 224
 

@@ -10,9 +10,9 @@ from typing import Any, Self
 import torch
 
 from tailwise._encoders.media.backbone import Backbone, Body
-from tailwise._errors import InputError, require
-from tailwise._runtime import seeded
-from tailwise._saving.codec import saved
+from tailwise._utils.codec import saved
+from tailwise._utils.devices import seeded
+from tailwise._utils.errors import InputError, require
 
 
 def _folder_revision(folder: Path) -> str:

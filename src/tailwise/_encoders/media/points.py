@@ -13,11 +13,10 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor, nn
 
-from tailwise._encoders.media.backbone import Backbone, Body, Wish
-from tailwise._errors import InputError
-from tailwise._media.arrays import cloud
-from tailwise._saving.codec import saved
-from tailwise._training.plan import Course
+from tailwise._data.media.arrays import cloud
+from tailwise._encoders.media.backbone import Backbone, Body, Course, Wish
+from tailwise._utils.codec import saved
+from tailwise._utils.errors import InputError
 
 _MOST_POINTS, _N_NEIGHBOURS, _N_SHELLS, _WIDTH, _N_HOPS, _N_MOMENTS = 512, 10, 16, 64, 3, 16
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from tailwise._saving.codec import saved
+from tailwise._utils.codec import saved
 
 _MOST_AXES = 256
 

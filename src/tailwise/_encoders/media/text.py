@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from tailwise._encoders.media.backbone import Body, Wish
+from tailwise._encoders.media.backbone import Body, Course, Wish
 from tailwise._encoders.media.hub import Pretrained, PretrainedBackbone, PretrainedBody, spaced
-from tailwise._errors import InputError
-from tailwise._saving.codec import saved
-from tailwise._training.plan import Course
+from tailwise._utils.codec import saved
+from tailwise._utils.errors import InputError
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
 _N_LAYERS = 3

@@ -8,9 +8,9 @@ import numpy as np
 import safetensors.torch
 import torch
 
+from tailwise._data.media.pixels import Pixel, at_pixels, by_image
 from tailwise._encoders.media.backbone import Backbone
 from tailwise._encoders.media.store import Store
-from tailwise._media.pixels import Pixel, at_pixels, by_image
 
 _ITEMS_A_WINDOW, _PIXELS_A_PASS = 1024, 16_384
 Build = Callable[[], Any]

@@ -11,14 +11,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import layer_norm
 
-from tailwise._encoders.media.backbone import Backbone, Body, Wish
+from tailwise._data.media.pixels import at_pixels, by_image
+from tailwise._encoders.media.backbone import Backbone, Body, Course, Wish
 from tailwise._encoders.media.framing import Framing
 from tailwise._encoders.media.hub import Pretrained, PretrainedBackbone, PretrainedBody, spaced
 from tailwise._encoders.media.resnet import DEPTHS, ResNet
-from tailwise._errors import InputError
-from tailwise._media.pixels import at_pixels, by_image
-from tailwise._saving.codec import saved
-from tailwise._training.plan import Course
+from tailwise._utils.codec import saved
+from tailwise._utils.errors import InputError
 
 DEFAULT = "facebook/dinov2-small"
 _USUAL_COLOURS = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 import torch
 
-from tailwise._columns.column import FEW_LEVELS, Column
-from tailwise._columns.schema import Rows
+from tailwise._data.columns.column import FEW_LEVELS, Column
+from tailwise._data.columns.schema import Rows
 from tailwise._encoders.base import Embedding, Encoder, Inputs, Lesson
 from tailwise._encoders.ridge import Ridge
 from tailwise._encoders.table import boosting, screening
@@ -16,7 +16,7 @@ from tailwise._encoders.table.embedding import TableEmbedding
 from tailwise._encoders.table.forest import Forest
 from tailwise._encoders.table.level_means import level_means
 from tailwise._encoders.table.scales import Scale
-from tailwise._saving.codec import saved
+from tailwise._utils.codec import saved
 
 _FEWEST_ROWS_FOR_TREES = 50
 

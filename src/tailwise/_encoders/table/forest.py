@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tailwise._saving.codec import saved
+from tailwise._utils.codec import saved
 
 _TREES_A_BLOCK = 128
 _BYTES_A_CHUNK = 1 << 20

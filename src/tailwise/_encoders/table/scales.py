@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from tailwise._saving.codec import saved
+from tailwise._utils.codec import saved
 
 N_BINS = 40
 

@@ -1,0 +1,1 @@
+"""Tables, labels and splits: everything about the data that needs no model."""

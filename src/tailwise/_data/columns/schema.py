@@ -1,0 +1,168 @@
+"""The feature columns of a table, and the columns with a role."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import column_or_1d
+
+from tailwise._data.columns import numbers
+from tailwise._data.columns.column import Column, infer
+from tailwise._data.columns.frame import find
+from tailwise._data.columns.hints import Decimal, Hints, hints_of
+from tailwise._data.columns.text import as_text
+from tailwise._data.media.items import objects, read_items
+from tailwise._utils.codec import saved
+from tailwise._utils.errors import InputError, offenders, warn
+
+EXPOSURE, FEATURE = "the model's exposure", "a feature of the model"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table's typed values."""
+
+    n: int
+    values: dict[str, np.ndarray]
+    exposure: np.ndarray | None
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
+        n = (
+            len(range(self.n)[rows])
+            if isinstance(rows, slice)
+            else int(rows.sum())
+            if rows.dtype == bool
+            else len(rows)
+        )
+        exposure = None if self.exposure is None else self.exposure[rows]
+        return Rows(n, {name: values[rows] for name, values in self.values.items()}, exposure)
+
+    def __len__(self) -> int:
+        return self.n
+
+    def __add__(self, other: "Rows") -> "Rows":
+        values = {name: np.concatenate([values, other.values[name]]) for name, values in self.values.items()}
+        both = None if self.exposure is None or other.exposure is None else np.append(self.exposure, other.exposure)
+        return Rows(self.n + other.n, values, both)
+
+
+@saved("schema")
+@dataclass(frozen=True)
+class Schema:
+    columns: list[Column]
+    exposure: str | None
+    names: list[str]
+    """Every column of the training table, in order."""
+    named: bool
+    """Whether those names were the user's own."""
+    missing: list[str]
+    dense: bool = False
+    """Whether the target is a map, with a value for each pixel of the image."""
+    invalid: float | str | None = "auto"
+
+    @classmethod
+    def infer(
+        cls,
+        frame: pd.DataFrame,
+        named: bool,
+        exposure: str | None,
+        categories: Collection[str],
+        media: list[Column],
+        root: Path,
+    ) -> tuple[Self, Rows]:
+        hints, mark = hints_of(frame), usual_mark(frame)
+        exposure = None if exposure is None else find(frame, [exposure], "named as the exposure")[0]
+        categories = find(frame, categories, "named as a category")
+        taken = {exposure, *(source for column in media for source in column.sources)}
+        found = [infer(name, frame[name], hints, mark, name in categories) for name in frame if name not in taken]
+        values = {column.name: _finite(column.name, read) for column, read in found if column.kind != "unused"}
+        values |= {column.name: _items(column, frame, hints, root) for column in media}
+        schema = cls([column for column, _ in found] + media, exposure, list(frame.columns), named, list(hints.missing))
+        return schema, Rows(len(frame), values, schema._exposure(frame, hints))
+
+    @cached_property
+    def used(self) -> list[Column]:
+        return [column for column in self.columns if column.kind != "unused"]
+
+    @property
+    def image(self) -> str:
+        return next(column.name for column in self.columns if column.kind == "image")
+
+    def hints(self, frame: pd.DataFrame | pd.Series) -> Hints:
+        given = hints_of(frame)
+        return given._replace(missing=(*given.missing, *self.missing))
+
+    def read(self, frame: pd.DataFrame, root: Path = Path()) -> Rows:
+        hints, mark, values = self.hints(frame), usual_mark(frame), {}
+        needed = [name for column in self.used for name in column.sources or [column.name]]
+        spelling = dict(zip(needed, find(frame, needed, FEATURE), strict=True))
+        for column in self.used:
+            if column.sources:
+                values[column.name] = _items(column, frame, hints, root)
+            else:
+                values[column.name] = _finite(
+                    column.name, column.marked(mark).read(frame[spelling[column.name]], hints)
+                )
+        return Rows(len(frame), values, self._exposure(frame, hints))
+
+    def _exposure(self, frame: pd.DataFrame, hints: Hints) -> np.ndarray | None:
+        if self.exposure is None:
+            return None
+        given = frame[find(frame, [self.exposure], EXPOSURE)[0]]
+        values = Column(self.exposure, "number", decimal=usual_mark(frame)).read(given, hints)
+        if (bad := ~((values > 0) & (values < np.inf))).any():
+            raise InputError(
+                f"exposure column {self.exposure!r} must be positive, but {offenders(bad, values, 'not')}. "
+                "Mend or remove those rows."
+            )
+        return values
+
+
+def usual_mark(frame: pd.DataFrame) -> Decimal | None:
+    """The decimal mark of a table of text, if its columns of numbers show one and agree."""
+    shown = set()
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.StringDtype):
+            matches = numbers.fits(as_text(frame[name].iloc[:500]))
+            if (matches["point"] | matches["comma"]).mean() > 0.5:
+                shown.add(numbers.settled_mark(matches))
+    shown.discard(None)
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _items(column: Column, frame: pd.DataFrame, hints: Hints, root: Path) -> np.ndarray:
+    sources = [frame[name] for name in find(frame, column.sources, FEATURE)]
+    if column.kind == "array" and np.ndim(sources[0].iloc[0]) == 0:  # plain columns, for a module of the user's
+        sources = [
+            pd.Series(objects(np.column_stack([as_numbers(source, hints) for source in sources])), name=column.name)
+        ]
+    return read_items(column.kind, sources, root)
+
+
+def _finite(name: str, values: np.ndarray) -> np.ndarray:
+    if (endless := np.abs(values) > 1e150).any():  # beyond that, a square overflows
+        warn(f"in column {name!r}, {offenders(endless, values, 'infinite')}. They are read as missing.")
+        return np.where(endless, np.nan, values)
+    return values
+
+
+def as_series(values: Any, name: str, n_rows: int) -> pd.Series:
+    """One value for each row, taken by position. A Series keeps its own name."""
+    if not isinstance(values, pd.Series):
+        array = np.asarray(values)
+        if array.ndim != 1 and array.shape[1:] != (1,):
+            raise InputError(
+                f"{name} should be a 1d array, with one value for each row, but its shape is {array.shape}."
+            )
+        values = pd.Series(column_or_1d(array, warn=name == "y"), name=getattr(values, "name", None) or None)
+    if len(values) != n_rows:
+        raise InputError(f"X has {n_rows:,} rows but {name} has {len(values):,}: inconsistent numbers of samples.")
+    return values if isinstance(values.name, str) else values.rename(name)
+
+
+def as_numbers(values: pd.Series, hints: Hints | None = None, mark: Decimal | None = None) -> np.ndarray:
+    return Column(str(values.name), "number", decimal=mark).read(values, hints or hints_of(values))

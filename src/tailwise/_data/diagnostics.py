@@ -1,0 +1,81 @@
+"""Columns and orders of rows that make a model look better than it is."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from tailwise._data.columns.column import Column
+from tailwise._data.columns.schema import Rows, Schema
+from tailwise._utils.errors import warn
+
+_FEWEST_ROWS, _MOST_ROWS = 30, 5000
+_SENTINEL = r"-9{2,}|9{3,}|-[1-9]00+"
+
+
+def warn_of_suspects(schema: Schema, rows: Rows, y: np.ndarray, places: np.ndarray, in_runs_matters: bool) -> None:
+    if rows.n < _FEWEST_ROWS or not np.ptp(y):
+        return
+    some = np.linspace(0, rows.n - 1, min(rows.n, _MOST_ROWS)).astype(int)
+    ranks = rankdata(y[some])
+    for column in schema.used:
+        if column.sources:
+            continue
+        values = rows.values[column.name]
+        if column.kind == "number" and _is_row_id(column.name, values):
+            warn(f"column {column.name!r} looks like a row id, which says nothing of new rows. If it is one, drop it.")
+        elif _gives_away(column, values[some], ranks):
+            warn(f"column {column.name!r} gives the target away. If it is not known when you predict, drop it.")
+    for name, values in [
+        *((c.name, rows.values[c.name][some]) for c in schema.used if c.kind == "number"),
+        (None, y[some]),
+    ]:
+        if (code := _sentinel(values)) is not None:
+            where = "the target" if name is None else f"column {name!r}"
+            warn(
+                f"{where} often holds {code}, far from its other values. If that means missing, pass --missing {code}."
+            )
+            break
+    if in_runs_matters and _come_in_runs(y, places):
+        warn(
+            "neighbouring rows have nearly the same label, as readings in a series do. If new rows will come from new "
+            "series, mark each series with --group (groups= in Python), or the intervals will be too narrow for them."
+        )
+
+
+def _is_row_id(name: str, values: np.ndarray) -> bool:
+    if (values != np.round(values)).any() or len(np.unique(values)) < len(values):
+        return False
+    is_named = pd.Series([name]).str.contains(r"(?i:(?:^|[\W_])(?:id|key|index)$|^unnamed)|[a-z]I[dD]$")[0]
+    return bool(is_named or np.ptp(values) < 2 * len(values))
+
+
+def _gives_away(column: Column, values: np.ndarray, ranks: np.ndarray) -> bool:
+    """Whether it alone puts the labels in order, or each of its common levels has one label."""
+    known = ~np.isnan(values)
+    if known.mean() < 0.5 or not np.ptp(ranks[known]) or not np.ptp(values[known]):
+        return False
+    if column.kind == "category":
+        within = ranks - pd.Series(ranks).groupby(values).transform("mean")
+        return bool(len(np.unique(values)) < len(values) / 5 and within.var() < 0.002 * ranks.var())
+    return bool(abs(np.corrcoef(rankdata(values[known]), ranks[known])[0, 1]) > 0.998)
+
+
+def _sentinel(values: np.ndarray) -> int | None:
+    """A number such as −999, at one end of a column and far from the rest."""
+    known = values[~np.isnan(values)]
+    for end in (known.min(), known.max()) if len(known) else ():
+        rest = known[known != end]
+        if not re.fullmatch(_SENTINEL, f"{end:.15g}") or len(known) - len(rest) < 3 or len(np.unique(rest)) < 6:
+            continue
+        if np.abs(rest - end).min() > 4 * np.subtract(*np.quantile(rest, [0.75, 0.25])) > 0:
+            return int(end)
+    return None
+
+
+def _come_in_runs(y: np.ndarray, places: np.ndarray) -> bool:
+    ranks, adjacent = rankdata(y), np.diff(places) == 1
+    steps = np.diff(ranks)[adjacent]
+    is_sorted = min((steps > 0).sum(), (steps < 0).sum()) < 5
+    return bool(len(steps) > 200 and not is_sorted and np.mean(steps**2) < 0.2 * ranks.var())

@@ -1,0 +1,51 @@
+"""Telling a table from what people put around it: titles, empty rows and columns, repeated headers."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import pandas as pd
+
+from tailwise._utils.errors import InputError
+from tailwise._utils.limits import LONGEST_CELL, MOST_COLUMNS
+
+SEPARATORS = ",;\t|"
+Say = Callable[[str], None]
+
+
+def header_place(rows: Sequence[Sequence[str]]) -> int:
+    """A title is a line that fills one cell, or far fewer cells than the table has. No row is blank."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    width = Counter(map(len, rows)).most_common(1)[0][0]
+    if width == 1 or (width == 2 and filled[0] == 1 and len(rows[0]) == 2 and not rows[0][0].strip()):
+        return 0  # one column, with or without an unnamed index
+    return next((place for place, count in enumerate(filled) if count > max(1, max(filled) // 3)), 0)
+
+
+def check_width(n_columns: int) -> None:
+    if n_columns > MOST_COLUMNS:
+        raise InputError(f"a table may have {MOST_COLUMNS:,} columns, but this one has {n_columns:,}.")
+
+
+def tidied(chunks: Iterable[pd.DataFrame], header: Sequence[str], say: Say) -> Iterator[pd.DataFrame]:
+    """The chunks under their header, without the rows and columns that are only layout."""
+    names, left_out = [name.strip() for name in header], Counter[str]()
+    named = [bool(name.strip(SEPARATORS)) for name in names]
+    for chunk in chunks:
+        text = pd.DataFrame({place: _text(chunk[place]) for place in chunk})
+        for name, place, kept in zip(names, text, named, strict=True):
+            if len(text) and text[place].str.len().max() > LONGEST_CELL:
+                raise InputError(f"a cell may hold {LONGEST_CELL:,} characters, but one in {name[:60]!r} is longer.")
+            if not kept and (text[place].str.strip(SEPARATORS) != "").any():
+                left_out["column(s) with values but no name"] = 1
+        text, kept_names = text.loc[:, named], [name for name, kept in zip(names, named, strict=True) if kept]
+        blank = (text == "").to_numpy(bool).all(1) & (len(kept_names) > 1)
+        repeated = (text == kept_names).to_numpy(bool).sum(1) > max(1, len(kept_names) * 0.8)
+        left_out.update({"empty row(s)": int(blank.sum()), "repeat(s) of the header": int(repeated.sum())})
+        yield chunk.loc[~(blank | repeated), named].set_axis(kept_names, axis=1).reset_index(drop=True)
+    for what, count in left_out.items():
+        if count:
+            say(f"left out {count:,} {what}.")
+
+
+def _text(column: pd.Series) -> pd.Series:
+    return column.astype(pd.StringDtype("pyarrow")).fillna("").str.strip()

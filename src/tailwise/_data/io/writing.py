@@ -1,0 +1,56 @@
+"""Writing a table, a chunk at a time."""
+
+import gzip
+import itertools
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+
+from tailwise._utils.errors import InputError
+from tailwise._utils.files import replacing
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_PLAIN_NUMBER = r"[+-]?[\d.,]+(?:[eE][+-]?\d+)?"
+
+
+def table_format(path: Path) -> str:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix not in _SEPARATORS and path.suffix.lower() != ".parquet":
+        raise InputError(f"cannot tell how to write {path}. End its name in .csv, .tsv, .csv.gz or .parquet.")
+    return suffix
+
+
+def write_table(chunks: Iterable[pd.DataFrame], path: Path) -> None:
+    suffix = table_format(path)
+    with replacing(path) as temporary:
+        if suffix == ".parquet":
+            _write_parquet(chunks, temporary)
+            return
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(temporary, "wb") as file:
+            for place, chunk in enumerate(chunks):
+                safe = chunk.apply(_as_text).set_axis(_as_text(pd.Series(chunk.columns)), axis=1)
+                safe.to_csv(file, sep=_SEPARATORS[suffix], index=False, header=place == 0)
+
+
+def _write_parquet(chunks: Iterable[pd.DataFrame], path: Path) -> None:
+    tables = (pa.Table.from_pandas(chunk.apply(_of_one_type), preserve_index=False) for chunk in chunks)
+    first = next(tables)
+    with pyarrow.parquet.ParquetWriter(path, first.schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table.cast(first.schema))
+
+
+def _of_one_type(column: pd.Series) -> pd.Series:
+    return column.astype("string") if column.dtype == object else column
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
+        return column
+    text = column.astype("string")
+    risky = text.str.match(r"\s*[=+\-@]|[\t\r]", na=False) & ~text.str.fullmatch(_PLAIN_NUMBER, na=False)
+    return text.mask(risky, "'" + text)

@@ -1,0 +1,113 @@
+"""The target's unit, shape and limits, which let every family work on numbers near 1."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from tailwise._data.target.histogram import Histogram, common_step, fences
+from tailwise._utils.codec import saved
+
+Kind = Literal["count", "continuous"]
+_COARSE_STEPS = 40
+
+
+@saved("standardiser")
+@dataclass(frozen=True)
+class Standardiser:
+    """(y − centre) / scale or, given a floor, the same of log(y − floor). Strays are pulled in to [low, high]."""
+
+    centre: float
+    scale: float
+    low: float
+    high: float
+    floor: float | None = None
+
+    @classmethod
+    def of(cls, y: np.ndarray, weight: np.ndarray, floor: float | None = None) -> Self:
+        values = y if floor is None else np.log(y - floor)
+        low, high = fences(values)
+        centre = np.average(values.clip(low, high), weights=weight) if high > low else low
+        scale = np.sqrt(np.average((values.clip(low, high) - centre) ** 2, weights=weight))
+        return cls(float(centre), float(scale or _token_scale(centre)), low, high, floor)
+
+    def __call__(self, y: np.ndarray) -> np.ndarray:
+        """In float32, whose rounding leaves the same bits whatever the unit of y."""
+        values = y if self.floor is None else np.log(np.maximum(y - self.floor, 1e-300))
+        margin = self.high - self.low
+        return ((values.clip(self.low - margin, self.high + margin) - self.centre) / self.scale).astype(np.float32)
+
+
+@saved("target")
+@dataclass(frozen=True)
+class Target:
+    kind: Kind
+    bounds: list[float | None]
+    exposure_unit: float | None
+    """The mean exposure, if there is one. The standardisers then describe the label at that exposure."""
+    exposure_varies: bool
+    """If it does not, the model trains exactly as with none, and exposure only scales its predictions."""
+    plain: Standardiser
+    warped: Standardiser
+    """On a log scale if the right tail is long, and otherwise the same as `plain`."""
+    positive: Standardiser | None
+    """Of the logs of the positive labels, if none is negative."""
+    zero_share: float
+    resolution: float
+    """The usual gap between neighbouring labels."""
+    whole: bool
+    """Whether every label is a whole number."""
+    grid: list[float] | None
+    """The origin and step of a coarse grid that holds every label, as with ratings."""
+    histogram: Histogram
+    quantiles: np.ndarray
+    """The labels' 199 quantiles: the forecast of a model that ignores the features."""
+
+    @classmethod
+    def of(
+        cls,
+        y: np.ndarray,
+        kind: Kind,
+        weight: np.ndarray | None = None,
+        exposure: np.ndarray | None = None,
+        bounds: tuple[float | None, float | None] = (None, None),
+    ) -> Self:
+        weight = np.ones(len(y)) if weight is None else weight
+        unit = None if exposure is None else float(np.average(exposure, weights=weight))
+        if exposure is not None and not np.ptp(exposure):
+            unit, exposure = float(exposure[0]), None
+        rate, share = (y, weight) if exposure is None else (y * (unit / exposure), weight * exposure)
+        plain, floor = Standardiser.of(rate, share), _floor(rate, kind)
+        gaps, step, above = np.sort(np.diff(np.unique(y))), common_step(y), rate > 0
+        gap = gaps[(len(gaps) - 1) // 2] if len(gaps) else _token_scale(y[0])
+        coarse = step and np.ptp(y) / step <= min(_COARSE_STEPS, len(y) / 20)
+        return cls(
+            kind=kind,
+            bounds=list(bounds),
+            exposure_unit=unit,
+            exposure_varies=exposure is not None,
+            plain=plain,
+            warped=plain if floor is None else Standardiser.of(rate, share, floor),
+            positive=Standardiser.of(rate[above], share[above], 0.0) if above.any() and y.min() >= 0 else None,
+            zero_share=float(np.average(y == 0, weights=weight)),
+            resolution=1.0 if kind == "count" else float(gap),
+            whole=not (y % 1).any(),
+            grid=[float(y.min()), step] if coarse else None,
+            histogram=Histogram.of(y, weight),
+            quantiles=np.quantile(y, np.arange(1, 200) / 200, weights=weight, method="inverted_cdf"),
+        )
+
+
+def _token_scale(constant: float) -> float:
+    """Stands in for the spread of a target that has none."""
+    return 1e-6 * (abs(constant) or 1)
+
+
+def _floor(y: np.ndarray, kind: Kind) -> float | None:
+    """Where log(y − floor) evens out a long right tail."""
+    if kind == "count":
+        return -1.0
+    lowest, low, middle, high = fences(y)[0], *np.quantile(y, [0.05, 0.5, 0.95])
+    if high - middle <= 2 * (middle - low) or middle <= lowest or y.min() < lowest:
+        return None
+    return float(lowest - max(low - lowest, (middle - lowest) / 10) * 2)

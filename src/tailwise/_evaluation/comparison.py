@@ -1,0 +1,131 @@
+"""The result of a comparison: who is best, and whether that is more than noise."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from tailwise._data.target.histogram import REGIONS
+from tailwise._evaluation.evaluation import without_nan
+from tailwise._evaluation.rows import COVERAGE
+from tailwise._evaluation.summary import Finding
+from tailwise._utils.formatting import counted, figure, percent, plain_table
+
+COLUMNS = {"crps": "CRPS", "mae": "MAE"} | {f"mae_{region}": f"MAE {region}" for region in REGIONS}
+_AIMS = {"crps": "the whole distribution (CRPS)", "mae": "one number (MAE)", "mae_few": "rare values (MAE few)"}
+LEGEND = (
+    "The mean ± the standard deviation over seeds; lower is better. * marks a column's best, and ~ a score that is "
+    "within the noise of it."
+)
+
+
+def noise(differences: pd.DataFrame) -> float:
+    """Two standard errors of a mean paired difference, from the luck of the seeds and that of the test rows."""
+    by_seed = differences.groupby("seed")["gap"].mean()
+    by_cluster = (differences["gap"] - differences["gap"].mean()).groupby(differences["cluster"]).sum()
+    if len(by_cluster) < 2:
+        return np.inf
+    of_rows = by_cluster.var() * len(by_cluster) / len(differences) ** 2
+    return float(2 * np.sqrt(of_rows + (by_seed.var() / len(by_seed) if len(by_seed) > 1 else 0)))
+
+
+class Comparison:
+    """What `compare` returns. Print it, or take its figures from `table` or `to_dict`."""
+
+    table: pd.DataFrame
+    """A row for each method, ranked by CRPS. Each score has a column, one with `_sd` and one with `_within_noise`."""
+    _about: dict[str, Any]
+
+    @classmethod
+    def _of(cls, results: pd.DataFrame, target: str, kind: str, plain: str, n_reused: int) -> Self:
+        """`results` has a row for each method, seed and test row."""
+        for place, region in enumerate(REGIONS):
+            results[f"mae_{region}"] = results["mae"].where(results["region"] == place)
+        by_seed = (
+            results.groupby(["method", "seed"], sort=False)[[*COLUMNS, "coverage", "seconds"]]
+            .mean()
+            .groupby("method", sort=False)
+        )
+        means = by_seed.mean().astype(float).sort_values(["crps", "mae"], kind="stable")
+        table = means.join(by_seed.std()[list(COLUMNS)].add_suffix("_sd"))
+        for name in COLUMNS:
+            paired = results.pivot(index=["seed", "row", "cluster"], columns="method", values=name).dropna()
+            table[f"{name}_within_noise"] = False
+            if len(paired):
+                best = means[name].idxmin()
+                for method in means.index:
+                    gaps = (paired[method] - paired[best]).rename("gap").reset_index()
+                    table.loc[method, f"{name}_within_noise"] = means[name][method] - means[name][best] <= noise(gaps)
+        made = cls()
+        made.table = table
+        made._about = {
+            "target": target,
+            "kind": kind,
+            "plain": plain,
+            "seeds": sorted(results["seed"].unique().tolist()),
+            "test_rows": round(len(results) / len(table) / results["seed"].nunique()),
+            "reused_fits": n_reused,
+        }
+        return made
+
+    @property
+    def best(self) -> str:
+        """The method with the lowest CRPS."""
+        return next(method for method in self.table.index if "rare focus" not in method)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure, ready for JSON. One that is undefined is None."""
+        methods = self.table.reset_index().to_dict("records")
+        return dict(
+            without_nan(
+                self._about | {"best": self.best, "methods": methods, "verdict": list(map(str, self._verdict()))}
+            )
+        )
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML file that works offline."""
+        from tailwise._report.pages import write_comparison  # Matplotlib is slow to import
+
+        write_comparison(self, Path(path))
+
+    def __repr__(self) -> str:
+        findings = "\n".join(f"- {finding}" for finding in self._verdict())
+        return "\n\n".join([self._title(), plain_table(self._cells()), LEGEND, findings])
+
+    def _title(self) -> str:
+        about = self._about
+        seeds, rows = counted(len(about["seeds"]), "seed"), counted(about["test_rows"], "test row")
+        return f"{about['target']} ({about['kind']}): {seeds}, each scored on {rows}"
+
+    def _cells(self) -> pd.DataFrame:
+        table, cells = self.table, {}
+        for name, heading in COLUMNS.items():
+            marks = np.select([table[name] == table[name].min(), table[f"{name}_within_noise"]], [" *", " ~"], "  ")
+            spreads = ["" if np.isnan(sd) else f" ± {figure(sd, 2)}" for sd in table[f"{name}_sd"]]
+            cells[heading] = [figure(x, 4) + sd + mark for x, sd, mark in zip(table[name], spreads, marks, strict=True)]
+        cells[f"in {COVERAGE:.0%} interval"] = [percent(share) for share in table["coverage"]]
+        cells["fit"] = [f"{seconds:.1f} s" for seconds in table["seconds"]]
+        return pd.DataFrame(cells, [f"{rank}. {method}" for rank, method in enumerate(table.index, 1)])
+
+    def _verdict(self) -> list[Finding]:
+        findings, plain = [], self._about["plain"]
+        for name, aim in _AIMS.items():
+            table = self.table[(name != "crps") | ~self.table.index.str.contains("rare focus")]
+            if table[name].isna().all():
+                continue
+            best, details = table[name].idxmin(), []
+            if best != plain and table[name][plain] > 0:
+                details.append(
+                    f"It has {percent(1 - table[name][best] / table[name][plain])} less error than the plain model."
+                )
+            if close := [method for method in table.index[table[f"{name}_within_noise"]] if method != best]:
+                details.append(f"Its lead is within the noise over: {'; '.join(close)}.")
+            elif len(table) > 1:
+                details.append("Its lead is more than noise.")
+            findings.append(Finding("neutral" if close else "good", f"For {aim}, {best} is best.", " ".join(details)))
+        if len(self._about["seeds"]) == 1:
+            detail = "The noise counts only the luck of the test rows, and not that of training."
+            findings.append(Finding("neutral", "There was one seed.", detail))
+        return findings

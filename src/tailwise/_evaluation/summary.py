@@ -1,0 +1,109 @@
+"""An evaluation in plain words."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from scipy.special import ndtri
+
+from tailwise._evaluation.rows import COVERAGE
+from tailwise._model.novelty import STRANGE, too_many_strange
+from tailwise._utils.formatting import counted, figure, percent
+
+Scores = dict[str, Any]
+_FEWEST_ROWS = 30
+
+
+class Finding(NamedTuple):
+    tone: Literal["good", "neutral", "bad"]
+    headline: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.headline} {self.detail}".strip()
+
+
+def verdict(scores: Scores) -> list[Finding]:
+    return [_accuracy(scores), _intervals(scores), *_weak_regions(scores), *_weak_groups(scores), *_rows(scores)]
+
+
+def _accuracy(scores: Scores) -> Finding:
+    gain = 1 - scores["crps"] / scores["baseline_crps"] if scores["baseline_crps"] else 0.0
+    detail = (
+        f"Its median is off by {figure(scores['median_mae'])} on average. A model that ignores the features is off by "
+        f"{figure(scores['baseline_mae'])}. Scored as whole distributions (CRPS), they have {figure(scores['crps'])} "
+        f"and {figure(scores['baseline_crps'])}."
+    )
+    if gain < 0.01:
+        return Finding("bad", "The model is no better than one that ignores the features.", detail)
+    headline = f"The model has {percent(gain, 0 if gain < 0.99 else 2)} less error than one that ignores the features."
+    return Finding("good" if gain >= 0.1 else "neutral", headline, detail)
+
+
+def _excess(scores: Scores, level: float, n_errors: float) -> float:
+    """How far coverage is from its level, in units of what is tolerated: two points, or chance if that is more."""
+    tolerance = max(0.02, n_errors * math.sqrt(level * (1 - level) / scores["rows"]))
+    return float(scores["pit_coverage"][f"{level:g}"] - level) / tolerance
+
+
+def _intervals(scores: Scores) -> Finding:
+    detail = f"The {COVERAGE:.0%} intervals held {percent(scores['coverage'])} of the true values."
+    if scores["rows"] < _FEWEST_ROWS:
+        return Finding("neutral", "There are too few rows to judge the intervals.", detail)
+    fair = scores["pit_coverage"][f"{COVERAGE:g}"]
+    if scores["conformal"]:
+        short = scores["coverage"] < COVERAGE - max(0.02, 2.5 * math.sqrt(COVERAGE * (1 - COVERAGE) / scores["rows"]))
+        if short:
+            return Finding(
+                "bad", "The intervals are too narrow.", f"{detail} These rows differ from the calibration rows."
+            )
+        return Finding("good", "The conformal intervals hold.", detail)
+    if scores["coverage"] > fair + 0.01:
+        detail += f" Values on an interval's ends count in full; with a fair share of them it is {percent(fair)}."
+    level = max(map(float, scores["pit_coverage"]), key=lambda level: abs(_excess(scores, level, 2.5)))
+    if abs(excess := _excess(scores, level, 2.5)) <= 1:
+        return Finding("good", "The intervals hold.", detail)
+    if level != COVERAGE:
+        detail += f" The {level:.0%} intervals held {percent(scores['pit_coverage'][f'{level:g}'])}."
+    if excess > 0:
+        return Finding("neutral", "The intervals are wider than they need be.", detail)
+    remedy = "If rows are related, fit with groups. Or calibrate on fresh rows."
+    return Finding("bad", "The intervals are too narrow.", f"{detail} {remedy}")
+
+
+def _weak_regions(scores: Scores) -> Iterator[Finding]:
+    few, many = scores["regions"]["few"], scores["regions"]["many"]
+    if min(few["rows"], many["rows"]) < 5:
+        return
+    detail = f"The error is {figure(few['mae'])} on rare values, and {figure(many['mae'])} on common ones."
+    if few["mae"] <= 1.5 * many["mae"]:
+        yield Finding("good", "Rare values are predicted about as well as common ones.", detail)
+        return
+    if abs(few["bias"]) > few["mae"] / 2:
+        side = "high" if few["bias"] > 0 else "low"
+        detail += f" Predictions of rare ones are too {side}, by {figure(abs(few['bias']))} on average."
+    yield Finding("neutral", "The model is weakest on rare values.", f"{detail} A rare focus trades one for the other.")
+
+
+def _weak_groups(scores: Scores) -> Iterator[Finding]:
+    groups = {level: own for level, own in scores.get("groups", {}).items() if own["rows"] >= _FEWEST_ROWS}
+    if len(groups) < 2:
+        return
+    n_errors = -float(ndtri(0.01 / len(groups)))  # among many groups, some look bad by chance
+    level = min(groups, key=lambda level: _excess(groups[level], COVERAGE, n_errors))
+    if _excess(groups[level], COVERAGE, n_errors) < -1 and groups[level]["coverage"] < COVERAGE - 0.02:
+        own = groups[level]
+        detail = f"They held {percent(own['coverage'])} of its {own['rows']:,} rows. Calibrate by this column."
+        yield Finding("bad", f"The intervals are too narrow where {scores['by']} is {level[:60]!r}.", detail)
+    level = max(groups, key=lambda level: groups[level]["mae"])
+    if groups[level]["mae"] > 1.5 * scores["mae"]:
+        detail = f"It is {figure(groups[level]['mae'])} there, and {figure(scores['mae'])} over all rows."
+        yield Finding("neutral", f"The error is largest where {scores['by']} is {level[:60]!r}.", detail)
+
+
+def _rows(scores: Scores) -> Iterator[Finding]:
+    if too_many_strange(round(scores["strange_share"] * scores["rows"]), scores["rows"]):
+        detail = f"{percent(scores['strange_share'], 0)} have an ood_score over {STRANGE}, where about 5% is usual."
+        yield Finding("bad", "Many rows are unlike the training rows.", detail)
+    if scores["missing_labels"]:
+        yield Finding("neutral", f"{counted(scores['missing_labels'], 'row')} had no label.", "They are in no score.")

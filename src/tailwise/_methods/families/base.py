@@ -1,0 +1,137 @@
+"""What every family supplies.
+
+Raw outputs have the family's parameters on the first axis and rows on the last. In training they are
+(n_outputs, members, heads, rows); for a distribution they are float64 and (n_outputs, rows).
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from tailwise._data.target.stats import Target
+from tailwise._math.gaussian_mixture import stretch
+from tailwise._methods.part import Part, Recipe, Turn
+from tailwise._utils.codec import saved
+from tailwise.distributions._core import Core, Grid
+
+Point = Literal["mean", "median", "mode", "vote"]
+Source = Literal["features", "detached", "constant"]
+
+
+class Labels(NamedTuple):
+    """What a loss knows about a batch. Rows are on the last axis."""
+
+    y: Tensor
+    """As the family's `encode` gives it."""
+    log_exposure: Tensor | None = None
+    """Relative to the target's exposure unit."""
+    at_bound: Tensor | None = None
+    """−1 on the lower bound, 1 on the upper, and 0 between."""
+    trains: Tensor | None = None
+    """(members, 1, rows): whether the member trains on the row."""
+
+
+@saved("spread")
+@dataclass(frozen=True)
+class Spread:
+    """What calibration does to a family's distribution."""
+
+    factor: float = 1.0
+    """Multiplies the standard deviation."""
+    shape: np.ndarray | None = None
+    """Weights, means and deviations, (3, parts), of a Gaussian mixture that stands in for the standard shape."""
+
+    @cached_property
+    def stretched(self) -> np.ndarray | None:
+        return None if self.shape is None else stretch(self.shape, self.factor)
+
+
+@dataclass(frozen=True)
+class Family(Part):
+    turn = Turn.FAMILY
+    point: ClassVar[Point] = "mean"
+    """What `predict` gives by default."""
+    needs_calibration: ClassVar[bool] = False
+    """Whether it has no spread until held-out residuals give it one."""
+
+    def join(self, recipe: Recipe) -> None:
+        recipe.family = self
+
+    def check(self, y: np.ndarray, target: Target) -> None:
+        """Refuse labels that this family cannot describe."""
+
+    @abstractmethod
+    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: Target) -> np.ndarray:
+        """The labels as the loss takes them. Their dtype sets the precision of the loss."""
+
+    @abstractmethod
+    def intercept(self, target: Target) -> list[float]:
+        """The raw outputs of a model that ignores the features, where the head's bias starts."""
+
+    def sources(self) -> list[Source] | None:
+        """What each output is computed from, unless all simply read the features."""
+        return None
+
+    @abstractmethod
+    def loss(self, raw: Tensor, labels: Labels, target: Target) -> Tensor: ...
+
+    def score(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+        """A proper score for each row, by which checkpoints are chosen."""
+        return self.loss(raw, labels, target)
+
+    def in_nats(self, mean_score: float) -> float:
+        """The mean score, on a scale where 0.01 less is about 1% less error."""
+        return mean_score
+
+    @abstractmethod
+    def distribution(self, raw: Tensor, log_exposure: Tensor | None, target: Target, spread: Spread) -> Core: ...
+
+    def grid(self, target: Target) -> Grid | None:
+        """The grid that a continuous distribution is rounded to."""
+        return Grid() if target.kind == "count" else None
+
+    @abstractmethod
+    def location(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+        """The head's own point for each row, in the target's unit. It is at or near the mean, and is quick."""
+
+    def doubt(self, raw: Tensor) -> Tensor | None:
+        """The log spread by which experts vote, if this family has one."""
+        return None
+
+    def residuals(self, raw: Tensor, labels: Labels, target: Target) -> Tensor | None:
+        """Standardised residuals, if calibration is to learn their shape."""
+        return None
+
+
+@dataclass(frozen=True)
+class Likelihood(Family):
+    """A family trained by its own log-likelihood, and so fit to be part of a mixture."""
+
+    @abstractmethod
+    def log_likelihood(self, raw: Tensor, labels: Labels, target: Target) -> Tensor: ...
+
+    def penalty(self, raw: Tensor, target: Target) -> Tensor | None:
+        """A cost for outputs where the likelihood is too flat for training to find its way back."""
+        return None
+
+    def loss(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+        score, penalty = self.score(raw, labels, target), self.penalty(raw, target)
+        return score if penalty is None else score + penalty
+
+    def score(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+        return -self.log_likelihood(raw, labels, target)
+
+
+def soft_clip(x: Tensor, low: float, high: float) -> Tensor:
+    """Like clamp, but an output that has strayed keeps a gradient to come back by."""
+    return x + softplus(low - x, beta=2) - softplus(x - high, beta=2)
+
+
+def relative(log_exposure: Tensor | None) -> Tensor:
+    return torch.zeros(()) if log_exposure is None else log_exposure

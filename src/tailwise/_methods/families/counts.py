@@ -1,0 +1,198 @@
+"""The count families. In each, the true mean is proportional to exposure."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from tailwise import distributions
+from tailwise._data.target.stats import Target
+from tailwise._math import counts, normaliser
+from tailwise._methods.families.base import Family, Labels, Likelihood, Point, Spread, relative, soft_clip
+from tailwise._utils.errors import InputError
+from tailwise.distributions._core import Core
+
+_LONGEST_CENSORED = 64
+
+
+def _moments(target: Target) -> tuple[float, float]:
+    mean = max(target.plain.centre, 1e-6)
+    return mean, max(target.plain.scale**2, 1e-3 * mean)
+
+
+def paper_loss(y: Tensor, log_mu: Tensor, log_gamma: Tensor, beta: float) -> Tensor:
+    """DDPN's loss, which takes the normaliser to be 1."""
+    return (log_gamma.exp() * counts.deviance(y, log_mu) - 0.5 * log_gamma) * (-beta * log_gamma.detach()).exp()
+
+
+def limited_log_gamma(raw: Tensor) -> Tensor:
+    return soft_clip(raw, -22, 8)
+
+
+def _exact_log_mass(y: Tensor, log_mu: Tensor, log_gamma: Tensor, target: Target) -> Tensor:
+    if target.whole:
+        return normaliser.double_poisson_log_mass(y, log_mu, log_gamma)
+    # A label of 2.25 is three parts 2 and one part 3. The mass read at 2.25 itself grows without limit as it narrows.
+    below, above = (normaliser.double_poisson_log_mass(y.floor() + k, log_mu, log_gamma) for k in (0, 1))
+    return below + y.frac() * (above - below)
+
+
+@dataclass(frozen=True)
+class CountFamily(Family):
+    point: ClassVar[Point] = "mode"
+
+    def check(self, y: np.ndarray, target: Target) -> None:
+        if target.kind != "count":
+            raise InputError(
+                "this method describes counts, but the target is continuous. Use CountRegressor, or pass --kind count."
+            )
+
+    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: Target) -> np.ndarray:
+        # float32 resolves a mean to about a millionth, which is too coarse beside the spread of a huge count.
+        return y.astype(np.float32 if target.histogram.edges[-1] < 1e5 else np.float64)
+
+    def _log_mean(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+        mean = _moments(target)[0]
+        pace = min(max(target.warped.scale, (mean + 1) ** -0.5), 1.0)  # counts near 1e6 may differ by only 0.1%
+        return soft_clip(raw[0] * pace + math.log(mean), -25, 32) + relative(log_exposure)
+
+    def location(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+        return self._log_mean(raw, log_exposure, target).exp()
+
+
+@dataclass(frozen=True)
+class CountLikelihood(CountFamily, Likelihood):
+    @abstractmethod
+    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor: ...
+
+    def log_likelihood(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+        low, high = target.bounds
+        low, high = math.ceil(low or 0), math.inf if high is None else math.floor(high)
+        longest = max(bound for bound in (0, low + 1, high) if bound <= _LONGEST_CENSORED)
+        if labels.at_bound is None or longest <= 1:
+            return self._log_mass(raw, labels.y, labels.log_exposure, target)
+        # A label on a bound stands for everything beyond it too. That takes a sum, so only small bounds get it.
+        first = torch.arange(longest, dtype=raw.dtype, device=raw.device).view(-1, *[1] * (raw.ndim - 1))
+        asked = torch.cat([labels.y.expand_as(raw[:1]), first.expand(-1, *raw.shape[1:])])
+        masses = self._log_mass(raw, asked, labels.log_exposure, target)
+        result, below = masses[0], masses[1:].logcumsumexp(0)
+        if low < longest:
+            result = torch.where(labels.at_bound < 0, below[low], result)
+        if high == longest:
+            rest = torch.log(-torch.expm1(below[-1].clamp(max=-1e-6)))
+            result = torch.where(labels.at_bound > 0, torch.where(below[-1] < -1e-3, rest, result), result)
+        return result
+
+
+def _double_poisson(log_mean: Tensor, log_gamma: Tensor) -> Core:
+    return distributions.DoublePoisson._with_mean(log_mean[:, None], log_gamma[:, None])
+
+
+@dataclass(frozen=True)
+class Poisson(CountLikelihood):
+    def intercept(self, target: Target) -> list[float]:
+        return [0.0]
+
+    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+        return counts.poisson_log_mass(y, self._log_mean(raw, log_exposure, target))
+
+    def distribution(self, raw: Tensor, log_exposure: Tensor | None, target: Target, spread: Spread) -> Core:
+        log_mean = self._log_mean(raw, log_exposure, target)
+        if spread.factor == 1:
+            return distributions.Poisson._of(log_mean.exp()[:, None])
+        return _double_poisson(log_mean, torch.full_like(log_mean, -2 * math.log(spread.factor)))
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(CountLikelihood):
+    def intercept(self, target: Target) -> list[float]:
+        mean, variance = _moments(target)
+        return [0.0, math.log(max(variance - mean, 0.05 * mean) / mean**2)]
+
+    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+        return counts.negative_binomial_log_mass(y, self._log_mean(raw, log_exposure, target), self.doubt(raw) * 2)
+
+    def doubt(self, raw: Tensor) -> Tensor:
+        return soft_clip(raw[1], -20, 7) / 2
+
+    def distribution(self, raw: Tensor, log_exposure: Tensor | None, target: Target, spread: Spread) -> Core:
+        log_mean = self._log_mean(raw, log_exposure, target)
+        mean = log_mean.exp()
+        ratio = spread.factor**2 * (1 + (2 * self.doubt(raw)).exp() * mean)  # of the variance to the mean
+        if spread.factor < 0.85:  # the data are narrower than any negative binomial can be
+            return _double_poisson(log_mean, -ratio.log())
+        return distributions.NegativeBinomial._of(mean[:, None], ((ratio - 1) / mean)[:, None])
+
+
+@dataclass(frozen=True)
+class _DoublePoissonHead(CountFamily):
+    def intercept(self, target: Target) -> list[float]:
+        mean, variance = _moments(target)
+        return [0.0, math.log(mean / variance)]
+
+    def doubt(self, raw: Tensor) -> Tensor:
+        # Relative to a Poisson's: the plain deviation grows with the mean, so the tail's experts would never win.
+        return -raw[1] / 2
+
+    @abstractmethod
+    def _log_mu(self, log_mean: Tensor, log_gamma: Tensor) -> Tensor: ...
+
+    def distribution(self, raw: Tensor, log_exposure: Tensor | None, target: Target, spread: Spread) -> Core:
+        log_mean, log_gamma = self._log_mean(raw, None, target), limited_log_gamma(raw[1])
+        if not target.exposure_varies:
+            log_mu = self._log_mu(log_mean, log_gamma)
+            if spread.factor == 1 and log_exposure is None:
+                return distributions.DoublePoisson._of(log_mu[:, None], log_gamma[:, None])
+            log_mean = (
+                normaliser.in_pieces(lambda *own: normaliser.true_moments(*own)[0], log_mu, log_gamma)
+                .clamp(min=1e-12)
+                .log()
+            )
+        return _double_poisson(log_mean + relative(log_exposure), log_gamma - 2 * math.log(spread.factor))
+
+
+@dataclass(frozen=True)
+class DoublePoisson(_DoublePoissonHead, CountLikelihood):
+    """The exactly normalised likelihood."""
+
+    def _log_mu(self, log_mean: Tensor, log_gamma: Tensor) -> Tensor:
+        # At low counts μ is far from the mean. This keeps the first output near the log mean, which trains better.
+        return normaliser.rough_log_mu(log_mean, log_gamma)
+
+    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+        log_mean, log_gamma = self._log_mean(raw, log_exposure, target), limited_log_gamma(raw[1])
+        solve = self._log_mu if log_exposure is None else normaliser.log_mu_for_mean
+        return _exact_log_mass(y, solve(log_mean, log_gamma), log_gamma, target)
+
+    def penalty(self, raw: Tensor, target: Target) -> Tensor:
+        # Once γ (1 + mean) is far below 1 the shape is all but geometric, and γ no longer changes it.
+        log_size = softplus(self._log_mean(raw.detach(), None, target))
+        return 0.3 * (-1.5 - raw[1] - log_size).relu()
+
+
+@dataclass(frozen=True)
+class DDPN(_DoublePoissonHead):
+    """The loss of Young, Jenkins, Da, Dotson and Wei (2025)."""
+
+    beta: float = 0.5
+
+    def __post_init__(self) -> None:
+        self._require("beta", 0 <= self.beta <= 1, "from 0 to 1")
+
+    def _log_mu(self, log_mean: Tensor, log_gamma: Tensor) -> Tensor:
+        return log_mean
+
+    def loss(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+        log_mu = self._log_mean(raw, labels.log_exposure, target)
+        return paper_loss(labels.y, log_mu, limited_log_gamma(raw[1]), self.beta)
+
+    def score(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+        log_mu, log_gamma = self._log_mean(raw, labels.log_exposure, target), limited_log_gamma(raw[1])
+        if labels.log_exposure is not None:
+            log_mu = normaliser.log_mu_for_mean(log_mu, log_gamma)
+        return -_exact_log_mass(labels.y, log_mu, log_gamma, target)

@@ -1,0 +1,68 @@
+"""The Gaussian likelihood, and three repairs for its habit of giving up on hard rows."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from tailwise._data.target.stats import Target
+from tailwise._methods.families.base import Labels, Source, soft_clip
+from tailwise._methods.families.location_scale import LocationScaleFamily, LocationScaleLikelihood
+
+
+@dataclass(frozen=True)
+class _GaussianHead(LocationScaleFamily):
+    """The outputs are the mean and the log variance."""
+
+    def _link(self, raw: Tensor, target: Target) -> tuple[Tensor, Tensor]:
+        return raw[0], soft_clip(raw[1] / 2, -10, 5)
+
+    def score(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+        return -Gaussian().log_likelihood(raw, labels, target)
+
+
+@dataclass(frozen=True)
+class Gaussian(_GaussianHead, LocationScaleLikelihood):
+    pass
+
+
+@dataclass(frozen=True)
+class BetaGaussian(_GaussianHead):
+    """Seitzer, Tavakoli, Antic and Martius, 2022."""
+
+    beta: float = 0.5
+
+    def __post_init__(self) -> None:
+        self._require("beta", 0 <= self.beta <= 1, "from 0 to 1")
+
+    def loss(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+        deviation = self._fitted(raw.detach(), labels.log_exposure, target)._scale
+        return self.score(raw, labels, target) * deviation ** (2 * self.beta)
+
+
+@dataclass(frozen=True)
+class FaithfulGaussian(_GaussianHead):
+    """Stirn and others, 2023: the mean trains exactly as it would alone."""
+
+    def sources(self) -> list[Source]:
+        return ["features", "detached"]
+
+    def loss(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+        fitted = self._fitted(raw, labels.log_exposure, target)
+        held = self.standard._bare(fitted._loc.detach(), fitted._scale)
+        return 0.5 * (labels.y - fitted._loc).square() - held._log_prob(labels.y)
+
+
+@dataclass(frozen=True)
+class NaturalGaussian(LocationScaleLikelihood):
+    """Immer and others, 2023: the outputs are the natural parameters."""
+
+    def intercept(self, target: Target) -> list[float]:
+        return [0.0, 0.5]
+
+    def _link(self, raw: Tensor, target: Target) -> tuple[Tensor, Tensor]:
+        precision = softplus(raw[1]) + 1e-4  # −2η₂
+        return raw[0] / precision, -0.5 * precision.log()
+
+    def doubt(self, raw: Tensor) -> Tensor:
+        return -0.5 * (softplus(raw[1]) + 1e-4).log()

@@ -1,0 +1,42 @@
+"""The logistic likelihood, made for mixtures on awkward targets: skewed, tied or on a coarse grid."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from tailwise import distributions
+from tailwise._data.target.stats import Target
+from tailwise._methods.families.base import soft_clip
+from tailwise._methods.families.location_scale import LocationScaleLikelihood, resolution
+from tailwise.distributions._core import Grid
+from tailwise.distributions._location_scale import LocationScale
+
+
+@dataclass(frozen=True)
+class Logistic(LocationScaleLikelihood):
+    standard = distributions.Logistic
+
+    def intercept(self, target: Target) -> list[float]:
+        return [0.0, -1.0]
+
+    def _link(self, raw: Tensor, target: Target) -> tuple[Tensor, Tensor]:
+        plain, warped = target.plain, target.warped
+        if warped.floor is None:
+            return super()._link(raw, target)
+        # The network works on the log scale, where a long tail is even. The distribution stays on the target's.
+        constants = (warped.scale, warped.centre - math.log(plain.scale), (warped.floor - plain.centre) / plain.scale)
+        stretch, offset, floor = (float(f"{constant:.9g}") for constant in constants)
+        highest = round((warped.high - warped.centre) / warped.scale, 3)
+        log_height = soft_clip(raw[0], -20, highest + 4) * stretch + offset
+        return floor + log_height.exp(), soft_clip(raw[1], -10, 4) + log_height + math.log(stretch)
+
+    def _log_density(self, fitted: LocationScale, y: Tensor, target: Target) -> Tensor:
+        # The mass of the label's own cell. A density would be unbounded on tied labels.
+        z, half = fitted._z(y), resolution(target) / 2 / fitted._scale
+        return logsigmoid(z + half) + logsigmoid(half - z) + torch.log(-torch.expm1(-2 * half))
+
+    def grid(self, target: Target) -> Grid | None:
+        return super().grid(target) or (None if target.grid is None else Grid(*target.grid))

@@ -1,0 +1,36 @@
+"""What the families that are built on another family share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tailwise._data.target.stats import Target
+from tailwise._methods.families.base import Family, Likelihood
+from tailwise._utils.errors import InputError
+from tailwise.distributions._core import Grid
+
+
+@dataclass(frozen=True)
+class Wrapper(Likelihood):
+    inner: Likelihood
+
+    def check(self, y: np.ndarray, target: Target) -> None:
+        self.inner.check(y, target)
+
+    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: Target) -> np.ndarray:
+        return self.inner.encode(y, exposure, target)
+
+    def grid(self, target: Target) -> Grid | None:
+        return self.inner.grid(target)
+
+    @property
+    def innermost(self) -> Likelihood:
+        return self.inner.innermost if isinstance(self.inner, Wrapper) else self.inner
+
+
+def as_likelihood(family: Family, purpose: str) -> Likelihood:
+    if not isinstance(family, Likelihood):
+        raise InputError(
+            f"{purpose} needs a true likelihood, such as logistic or double_poisson. This loss is not one."
+        )
+    return family

@@ -1,0 +1,80 @@
+"""Extra zeros, on a count or a positive amount."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from tailwise._data.target.stats import Target
+from tailwise._methods.families.amounts import LogNormal
+from tailwise._methods.families.base import Labels, Spread, soft_clip
+from tailwise._methods.families.counts import CountFamily
+from tailwise._methods.families.wrapper import Wrapper, as_likelihood
+from tailwise._methods.part import Part, Recipe, Turn
+from tailwise._utils.errors import InputError, offenders
+from tailwise.distributions import ZeroInflated
+from tailwise.distributions._core import Core
+
+
+@dataclass(frozen=True)
+class Inflated(Wrapper):
+    """The last output is the logit of an extra zero."""
+
+    @property
+    def _counts(self) -> bool:
+        return isinstance(self.innermost, CountFamily)
+
+    def check(self, y: np.ndarray, target: Target) -> None:
+        if (y < 0).any():
+            raise InputError(f"this method needs labels that are zero or more, but {offenders(y < 0, y, 'negative')}.")
+        self.inner.check(y[y > 0], target)
+
+    def intercept(self, target: Target) -> list[float]:
+        share = min(max(target.zero_share / (2 if self._counts else 1), 1e-3), 1 - 1e-3)
+        return [*self.inner.intercept(target), math.log(share / (1 - share))]
+
+    def _shares(self, raw: Tensor, log_exposure: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The log probabilities of an extra zero and of none, and the exposure that the inner family sees."""
+        logit = soft_clip(raw[-1], -16, 16)
+        log_zero, log_rest = logsigmoid(logit), logsigmoid(-logit)
+        if log_exposure is None or self._counts:
+            return log_zero, log_rest, log_exposure
+        # An amount is zero when no event falls in its exposure. Its size takes up what keeps the mean proportional.
+        exposed = log_zero * log_exposure.exp()
+        some = torch.log(-torch.expm1(exposed))
+        return exposed, some, log_exposure + log_rest - some
+
+    def log_likelihood(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+        log_zero, log_rest, log_exposure = self._shares(raw, labels.log_exposure)
+        rest = log_rest + self.inner.log_likelihood(raw[:-1], labels._replace(log_exposure=log_exposure), target)
+        return torch.where(labels.y == 0, torch.logaddexp(log_zero, rest), rest)
+
+    def penalty(self, raw: Tensor, target: Target) -> Tensor | None:
+        return self.inner.penalty(raw[:-1], target)
+
+    def location(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+        _, log_rest, log_exposure = self._shares(raw, log_exposure)
+        return log_rest.exp() * self.inner.location(raw[:-1], log_exposure, target)
+
+    def distribution(self, raw: Tensor, log_exposure: Tensor | None, target: Target, spread: Spread) -> Core:
+        log_zero, _, log_exposure = self._shares(raw, log_exposure)
+        return ZeroInflated._of(
+            self.inner.distribution(raw[:-1], log_exposure, target, spread), log_zero.exp()[:, None]
+        )
+
+
+@dataclass(frozen=True)
+class InflateZeros(Part):
+    turn = Turn.ZEROS
+
+    def usual_family(self, target: Target) -> str:
+        return "double_poisson" if target.kind == "count" else "log_normal"
+
+    def join(self, recipe: Recipe) -> None:
+        inflated = Inflated(as_likelihood(recipe.family, "zero inflation"))
+        if not isinstance(inflated.innermost, CountFamily | LogNormal):
+            raise InputError("zero inflation needs a family that is never negative: a count's, or log_normal.")
+        recipe.family = inflated

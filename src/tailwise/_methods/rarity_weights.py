@@ -1,0 +1,25 @@
+"""The methods' weights as a plain array, for any estimator that takes `sample_weight`."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tailwise._data.columns.schema import as_numbers, as_series
+from tailwise._data.observations import check_labels
+from tailwise._data.target.stats import Target
+from tailwise._methods.recipe import assemble, parts_of
+from tailwise._utils.errors import InputError
+
+
+def rarity_weights(y: ArrayLike, method: str = "sqinv") -> np.ndarray:
+    """A weight for each label, higher for rare ones, with a mean of 1. The unit of y makes no difference.
+
+    `method` is "sqinv", "inv" or "denseweight", or one of the first two with "+lds".
+    """
+    labels = as_numbers(as_series(y, "y", len(np.atleast_1d(y))))
+    if not len(labels):
+        raise InputError("y is empty.")
+    check_labels(labels, "y", "continuous", (None, None))
+    weighting = assemble(parts_of(method, Target.of(labels, "continuous"))).weighting
+    if weighting is None:
+        raise InputError(f"method {method!r} has no weights. Use sqinv, inv, denseweight, sqinv+lds or inv+lds.")
+    return weighting.table(labels, np.ones(len(labels)))(labels)

@@ -1,0 +1,67 @@
+"""What a weighting and a regulariser supply."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from tailwise._data.target.histogram import Histogram
+from tailwise._data.target.stats import Target
+from tailwise._methods.families.balanced_mse import BalancedMSE
+from tailwise._methods.part import Part, Recipe, Turn
+from tailwise._utils.errors import InputError
+from tailwise._utils.processes import Team
+
+
+@dataclass(frozen=True)
+class WeightTable:
+    """A weight for each bin of the target, with a mean of 1 over the training rows."""
+
+    histogram: Histogram
+    weights: np.ndarray
+
+    def __call__(self, y: np.ndarray) -> np.ndarray:
+        counts = self.histogram.counts
+        return self.weights[self.histogram.bin(y)] * (counts.sum() / (self.weights @ counts))
+
+
+@dataclass(frozen=True)
+class Weighting(Part):
+    turn = Turn.WEIGHTING
+
+    @abstractmethod
+    def table(self, y: np.ndarray, weight: np.ndarray) -> WeightTable: ...
+
+    def join(self, recipe: Recipe) -> None:
+        refuse_second_rebalancing(recipe)
+        recipe.weighting = self
+
+
+def refuse_second_rebalancing(recipe: Recipe) -> None:
+    if recipe.weighting is not None or isinstance(recipe.family, BalancedMSE):
+        raise InputError("two of its parts each correct for the labels' frequency, which would be corrected twice.")
+
+
+Regularise = Callable[[Tensor, Tensor, Tensor, Tensor, float], tuple[Tensor, Tensor | float]]
+"""(features, standardised labels, their bins, who trains on which row, progress) to new features and a penalty.
+
+Features are (members, rows, width), labels and bins (rows,), and the mask (members, rows).
+"""
+
+
+@dataclass(frozen=True)
+class Regulariser(Part):
+    @abstractmethod
+    def start(self, target: Target, state: dict[str, Tensor], team: Team) -> Regularise:
+        """What to call at each training step. Whatever it keeps goes in `state`, and is the same in every process."""
+
+    def join(self, recipe: Recipe) -> None:
+        recipe.regularisers += (self,)
+
+
+def gaussian_window(n_bins: int, window: int, sigma: float) -> np.ndarray:
+    """(n_bins, n_bins): how much each bin takes from each neighbour, 1 from itself."""
+    distance = np.abs(np.arange(n_bins) - np.arange(n_bins)[:, None])
+    return np.exp(-0.5 * (distance / sigma) ** 2) * (distance <= window // 2)

@@ -1,0 +1,82 @@
+"""Several heads on one encoder, and how their answers become one."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal, get_args
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tailwise._methods.part import Part, Recipe, Turn
+from tailwise._methods.rebalancing.base import WeightTable
+from tailwise._utils.errors import InputError
+
+Vote = Literal["uncertainty", "average", "inverse_scale", "oracle"]
+VOTES: tuple[Vote, ...] = get_args(Vote)
+
+
+def ballot(rule: Vote, locations: Tensor, doubts: Tensor | None, y: Tensor | None = None) -> Tensor:
+    """Each head's share of the answer. Heads are on the last axis but one, and rows on the last."""
+    if rule == "oracle":
+        if y is None:
+            raise InputError(
+                "the oracle vote picks the expert nearest the label, so it serves evaluate and compare only. "
+                "To predict, ask for the mean or the median, or fit with another vote."
+            )
+        return ballot("uncertainty", locations, (locations - y).abs())
+    if rule == "average" or doubts is None:
+        return torch.full_like(locations, 1 / locations.shape[-2])
+    if rule == "inverse_scale":
+        return (-doubts).softmax(-2)
+    return torch.zeros_like(doubts).scatter_(-2, doubts.argmin(-2, keepdim=True), 1.0)
+
+
+@dataclass(frozen=True)
+class HeadPlan(Part):
+    """Heads that are trained alike and averaged, unless a subclass says otherwise."""
+
+    turn = Turn.HEADS
+    experts_differ: ClassVar[bool] = False
+
+    @property
+    def n_heads(self) -> int:
+        return 1
+
+    @property
+    def rule(self) -> Vote:
+        return "average"
+
+    @property
+    def spread_pace(self) -> float:
+        """How fast all outputs but the first learn."""
+        return 1.0
+
+    @property
+    def ripe_at(self) -> float:
+        """The progress before which a checkpoint must not be kept."""
+        return 0.0
+
+    def tables(self, y: np.ndarray, weight: np.ndarray) -> list[WeightTable] | None:
+        """Each head's own weights."""
+        return None
+
+    def shares(self, progress: float) -> tuple[float, float]:
+        """The factor on the first head's loss, and on each other's."""
+        return 1.0, 1.0
+
+    def join(self, recipe: Recipe) -> None:
+        if recipe.heads != HeadPlan():
+            raise InputError("heads and uvote both set the number of heads. Use uvote(experts=…).")
+        recipe.heads = self
+
+
+@dataclass(frozen=True)
+class Heads(HeadPlan):
+    count: int = 3
+
+    def __post_init__(self) -> None:
+        self._require("count", 1 <= self.count <= 16, "from 1 to 16")
+
+    @property
+    def n_heads(self) -> int:
+        return self.count

@@ -1,0 +1,60 @@
+"""RankSim (Gong, Mori and Tung, 2022): rows whose labels are near should have features that are near."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tailwise._data.target.stats import Target
+from tailwise._methods.rebalancing.base import Regularise, Regulariser
+from tailwise._utils.processes import Team
+
+_MOST_ROWS = 64  # the paper's batch; the cost grows with the square
+_LAMBDA = 2.0
+
+
+def _ranks(scores: Tensor) -> Tensor:
+    """From 1 for the lowest score. Ties share the mean of their ranks."""
+    ordered, scores = scores.sort(-1).values, scores.contiguous()
+    return (torch.searchsorted(ordered, scores) + torch.searchsorted(ordered, scores, right=True) + 1) / 2
+
+
+class _BlackBoxRank(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, n: Tensor) -> Tensor:
+        ranks = _ranks(scores) / n
+        ctx.save_for_backward(scores, ranks, n)
+        return ranks
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        scores, ranks, n = ctx.saved_tensors
+        return (_ranks(scores + _LAMBDA * grad) / n - ranks) / _LAMBDA, None
+
+
+@dataclass(frozen=True)
+class RankSim(Regulariser):
+    weight: float = 1.0
+    """Against a loss on the standardised target, so that it holds in any unit."""
+
+    def __post_init__(self) -> None:
+        self._require("weight", self.weight >= 0, "zero or more")
+
+    def start(self, target: Target, state: dict[str, Tensor], team: Team) -> Regularise:
+        return self._regularise
+
+    def _regularise(
+        self, features: Tensor, y: Tensor, bins: Tensor, trains: Tensor, progress: float
+    ) -> tuple[Tensor, Tensor]:
+        repeats = (trains.to(features) @ (y[:, None] == y).triu(1).to(features)) > 0
+        usable = trains & ~repeats  # one row for each distinct label
+        rows = usable.to(torch.int8).argsort(dim=1, descending=True, stable=True)[:, :_MOST_ROWS]
+        kept, labels = usable.gather(1, rows), y[rows]
+        unit = torch.nn.functional.normalize(features.take_along_dim(rows[..., None], 1), dim=-1)
+
+        # Padding outranks every real row in both rankings, so it leaves their ranks alone.
+        padding, n = ~kept[:, None], kept.sum(1).clamp(min=1)[:, None, None]
+        by_label = _ranks((labels[..., None] - labels[:, None]).abs().neg().masked_fill(padding, 1e9)) / n
+        by_feature = _BlackBoxRank.apply((unit @ unit.mT).masked_fill(padding, 1e9), n)
+        return features, self.weight * ((by_feature - by_label).square() * kept[..., None] / n).sum()

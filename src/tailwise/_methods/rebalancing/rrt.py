@@ -1,0 +1,14 @@
+"""Regressor re-training: learn the features without weights, then a fresh head with them."""
+
+from dataclasses import dataclass
+
+from tailwise._methods.part import Part, Recipe
+from tailwise._methods.rebalancing.weights import SquareRootInverse
+
+
+@dataclass(frozen=True)
+class RRT(Part):
+    def join(self, recipe: Recipe) -> None:
+        if recipe.weighting is None:
+            SquareRootInverse().join(recipe)
+        recipe.retrain_head = True

@@ -1,0 +1,89 @@
+"""Split-conformal intervals.
+
+A row's score is its distance from the median, in units of the distance from there to the 10% or 90% quantile on
+that side. One set of scores thus serves every coverage, and intervals keep the model's skew and its widths.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+
+from tailwise._data.columns.text import as_text
+from tailwise._utils.codec import saved
+from tailwise._utils.errors import warn
+from tailwise.distributions import Distribution
+
+
+def threshold(ordered_scores: np.ndarray, coverage: float) -> float:
+    """The score that a fresh one stays within with at least this probability."""
+    rank = math.ceil(round((len(ordered_scores) + 1) * coverage, 9))
+    return float(ordered_scores[rank - 1]) if rank <= len(ordered_scores) else math.inf
+
+
+def rows_needed(coverage: float) -> int:
+    return math.ceil(round(coverage / (1 - coverage), 9))
+
+
+def anchors(distribution: Distribution) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The median, and the unit of distance under it and over it."""
+    low, median, high = distribution.ppf([[0.1], [0.5], [0.9]])
+    least = 0.1 * distribution.std() + 1e-300 + (0 if distribution._grid is None else distribution._grid.step / 2)
+    return median, median - low + least, high - median + least
+
+
+@saved("conformal")
+@dataclass(frozen=True)
+class Conformal:
+    scores: np.ndarray
+    """In rising order."""
+    by: str | None
+    level_scores: dict[str, np.ndarray]
+
+    @staticmethod
+    def score(distribution: Distribution, y: Any) -> np.ndarray:
+        median, under, over = anchors(distribution)
+        return np.abs(y - median) / np.where(y < median, under, over)
+
+    @classmethod
+    def of(cls, scores: np.ndarray, levels: pd.Series | None) -> Self:
+        groups = {} if levels is None else pd.Series(scores).groupby(as_text(levels)).indices
+        self = cls(
+            np.sort(scores),
+            None if levels is None else str(levels.name),
+            {str(level): np.sort(scores[rows]) for level, rows in groups.items()},
+        )
+        self._warn_of_few_rows(list(self.level_scores), 0.95)
+        return self
+
+    def interval(self, distribution: Distribution, coverage: float, levels: pd.Series | None) -> np.ndarray:
+        reach = np.full(len(distribution), threshold(self.scores, coverage))
+        present = {} if levels is None else pd.Series(reach).groupby(as_text(levels)).indices
+        if new := [level for level in present if level not in self.level_scores]:
+            warn(
+                f"{len(new)} level(s) of {self.by!r}, such as {new[0]!r}, were not among the calibration rows. "
+                "They get the pooled interval, which has no guarantee for them."
+            )
+        known = [level for level in present if level in self.level_scores]
+        for level in known:
+            reach[present[level]] = threshold(self.level_scores[level], coverage)
+        self._warn_of_few_rows(known, coverage)
+
+        median, under, over = anchors(distribution)
+        low, high = median - reach * under, median + reach * over
+        if (grid := distribution._grid) is not None:  # only values on the grid occur, so the ends move in to it
+            first, last = (grid.index(torch.from_numpy(end)) for end in (low, high))
+            low, high = grid.value((first - 1e-9).ceil()).numpy() + 0.0, grid.value((last + 1e-9).floor()).numpy()
+        return np.column_stack([low, high]).clip(*distribution[:1].ppf([[0], [1]]))
+
+    def _warn_of_few_rows(self, levels: list[str], coverage: float) -> None:
+        sizes = {f" in level {level!r} of {self.by!r}": len(self.level_scores[level]) for level in levels}
+        where, size = min((sizes or {"": len(self.scores)}).items(), key=lambda item: item[1])
+        if size < rows_needed(coverage):
+            warn(
+                f"too few calibration rows{where}: a {100 * coverage:g}% interval needs {rows_needed(coverage)}, "
+                f"and there are {size}. That interval spans everything that the target can be."
+            )

@@ -1,0 +1,125 @@
+"""A fitted model: all that is saved, and all that prediction needs."""
+
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from tailwise._data.columns.schema import Rows, Schema
+from tailwise._data.target.stats import Target
+from tailwise._encoders.base import Encoder, Inputs
+from tailwise._methods import names
+from tailwise._methods.families.base import Point, Spread
+from tailwise._methods.part import Recipe
+from tailwise._methods.recipe import assemble, name_of
+from tailwise._model.conformal import Conformal
+from tailwise._model.held_out import HeldOut
+from tailwise._model.history import History
+from tailwise._model.network import Head, Network
+from tailwise._model.novelty import Novelty
+from tailwise._model.output import Forecast
+from tailwise._utils.codec import saved
+from tailwise._utils.progress import Report, silent
+
+_ROWS_A_CHUNK = 16_384
+_ROWS_A_PASS = 512
+
+
+@saved("model")
+@dataclass(frozen=True)
+class Model:
+    schema: Schema
+    target_name: str
+    target: Target
+    method: str
+    """Every part with every option, so that a later release's defaults cannot change this model."""
+    point: Point
+    n_rows: int
+    n_members: int
+    width: int
+    encoders: list[Encoder]
+    weights: dict[str, np.ndarray]
+    histories: list[History]
+    spread: Spread
+    held_out: HeldOut = field(default_factory=HeldOut)
+    novelty: Novelty | None = None
+    conformal: Conformal | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {own.name: getattr(self, own.name) for own in fields(self)}  # without what is cached
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        return assemble([names.parse(word) for word in names.split(self.method, "+")])
+
+    @property
+    def short_method(self) -> str:
+        return name_of([names.parse(word) for word in names.split(self.method, "+")])
+
+    @cached_property
+    def _networks(self) -> dict[torch.device, Network]:
+        return {}
+
+    def _network(self, device: torch.device) -> Network:
+        """In float64, so that a row's answer does not depend on the rows beside it."""
+        if device not in self._networks:
+            with torch.device("meta"):  # nothing is allocated on the word of a file's sizes
+                embeddings = [encoder.embedding(self.n_members, training=False) for encoder in self.encoders]
+                head = Head(self.n_members, self.width, self.recipe, self.target, None)
+                network = Network(embeddings, self.n_members, self.width, head, None)
+            network.load_state_dict({name: torch.tensor(array) for name, array in self.weights.items()}, assign=True)
+            self._networks[device] = network.to(device, torch.float64).requires_grad_(False)
+        return self._networks[device]
+
+    def check(self) -> None:
+        """Run one row through, so that a model whose parts do not fit together fails when it is opened."""
+        values = {column.name: np.zeros(1, int if column.kind == "category" else float) for column in self.schema.used}
+        values |= {name: zeros for encoder in self.encoders for name, zeros in encoder.blank().items()}
+        rows = Rows(1, values, None if self.schema.exposure is None else np.ones(1))
+        forecast = self.forecast(rows, torch.device("cpu"))
+        if not all(np.isfinite(weights).all() for weights in self.weights.values()):
+            raise ValueError("some weights are not finite")
+        self.ood_score(rows, forecast)
+        if not np.isfinite(forecast.distribution.median()).all():
+            raise ValueError("it predicts nothing")
+
+    def read(self, rows: Rows, device: torch.device, report: Report = silent) -> Rows:
+        """With texts and files as numbers, which is how the other methods take them."""
+        for encoder in self.encoders:
+            rows = encoder.read(rows, device, report)
+        return rows
+
+    def forecast(self, rows: Rows, device: torch.device) -> Forecast:
+        chunks = (rows[start : start + _ROWS_A_CHUNK] for start in range(0, rows.n, _ROWS_A_CHUNK))
+        return self.forecast_of(
+            torch.cat([self.raw(self.inputs(chunk), device) for chunk in chunks], -1), rows.exposure
+        )
+
+    def inputs(self, rows: Rows, without: np.ndarray | None = None) -> Inputs:
+        return {name: tensor for encoder in self.encoders for name, tensor in encoder.prepare(rows, without).items()}
+
+    def raw(self, inputs: Inputs, device: torch.device) -> torch.Tensor:
+        network, outputs = self._network(device), []
+        for pieces in zip(*(tensor.split(_ROWS_A_PASS) for tensor in inputs.values()), strict=True):
+            moved = (piece.to(device, torch.float64 if piece.is_floating_point() else None) for piece in pieces)
+            outputs.append(network(dict(zip(inputs, moved, strict=True))))
+        return torch.cat(outputs, -1)
+
+    def forecast_of(self, raw: torch.Tensor, exposure: np.ndarray | None) -> Forecast:
+        log_exposure = None if exposure is None else raw.new_tensor(np.log(exposure / self.target.exposure_unit))
+        return Forecast(raw, log_exposure, self.recipe, self.target, self.spread)
+
+    def landmarks(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        places, beyond = zip(*(encoder.landmarks(rows) for encoder in self.encoders), strict=True)
+        return np.hstack([np.zeros((rows.n, 1)), *places]), np.max(beyond, axis=0)
+
+    def evidence(self, rows: Rows, forecast: Forecast) -> tuple[np.ndarray, ...]:
+        """What the novelty score reads. A long exposure is no sign of strangeness, so it is divided out."""
+        exposure = 1.0 if rows.exposure is None else rows.exposure / self.target.exposure_unit
+        return *self.landmarks(rows), forecast.uncertainty.total / self.target.plain.scale**2 / exposure
+
+    def ood_score(self, rows: Rows, forecast: Forecast) -> np.ndarray:
+        assert self.novelty is not None
+        return self.novelty.score(*self.evidence(rows, forecast))

@@ -1,0 +1,109 @@
+"""How unlike the training rows a row is.
+
+Four signs are read: the distance to the nearest cluster of training rows, the distance from the subspace that they
+span, how far a value lies beyond its training range, and the predicted variance, which is the DDPN paper's score.
+Each becomes a surprise, −log P(an ordinary row shows as much), and the greatest surprise is ranked once more.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import bdtrc, logsumexp
+
+from tailwise._utils.codec import saved
+
+STRANGE = 0.95
+_MOST_AXES, _MOST_CLUSTERS, _SMALLEST_CLUSTER = 32, 16, 5
+_HANDICAPS = (0.0, 0.0, 0.0, 2.5)  # noisy rows are ordinary too, so the variance must be rare indeed to count
+
+
+def too_many_strange(n_strange: int, n_rows: int) -> bool:
+    """Whether it is over twice the usual share, and more than chance would give."""
+    usual = 1 - STRANGE
+    return n_strange > 2 * usual * n_rows and bool(bdtrc(n_strange - 1, n_rows, 1.3 * usual) < 1e-3)
+
+
+@saved("rarity")
+@dataclass(frozen=True)
+class Rarity:
+    """−log of the share of reference values that are as large. It goes on rising beyond the largest."""
+
+    values: np.ndarray
+    surprises: np.ndarray
+    stride: float
+
+    @classmethod
+    def of(cls, reference: np.ndarray, usual_stride: float = 1.0) -> Self:
+        ordered = np.sort(reference)
+        shares = np.geomspace(1, 1 / len(ordered), 100)
+        values = np.unique(ordered[np.round((1 - shares) * len(ordered)).astype(int)])
+        surprises = -np.log((len(ordered) - np.searchsorted(ordered, values) + 0.5) / (len(ordered) + 0.5))
+        start = len(values) // 2
+        stride = (values[-1] - values[start]) / (surprises[-1] - surprises[start]) if len(values) > 2 else usual_stride
+        return cls(values, surprises, float(min(stride, usual_stride)))
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return np.interp(values, self.values, self.surprises) + (values - self.values[-1]).clip(0) / self.stride
+
+
+def _clusters(x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """The rows of each k-means cluster that is large enough not to give a row away."""
+    count = int(np.clip(len(x) // (8 * x.shape[1] + 20), 1, _MOST_CLUSTERS))
+    centres = x[rng.choice(len(x), count, replace=False)]
+    for _ in range(12):
+        nearest = ((centres**2).sum(1) - 2 * x @ centres.T).argmin(1)
+        belongs = nearest == np.unique(nearest)[:, None]
+        centres = belongs @ x / belongs.sum(1, keepdims=True)
+    return [x[rows] for rows in belongs if rows.sum() >= _SMALLEST_CLUSTER] or [x]
+
+
+@saved("novelty")
+@dataclass(frozen=True)
+class Novelty:
+    centre: np.ndarray
+    axes: np.ndarray
+    """(features, d)"""
+    means: np.ndarray
+    """(clusters, d)"""
+    whiteners: np.ndarray
+    """(clusters, d, d)"""
+    log_weights: np.ndarray
+    rarities: list[Rarity] = field(default_factory=list)
+    overall: Rarity | None = None
+
+    @classmethod
+    def of(cls, known: np.ndarray, held_out: tuple[np.ndarray, ...], rng: np.random.Generator) -> Self:
+        """`known` is where training rows lie, and `held_out` is the arguments of `score` for other ordinary rows."""
+        centre = known.mean(0)
+        axes = np.linalg.svd(known[:2000] - centre, full_matrices=False).Vh[:_MOST_AXES].T
+        x = (known - centre) @ axes
+        clusters, identity = _clusters(x, rng), np.eye(x.shape[1])
+        residuals = [rows - rows.mean(0) for rows in clusters]
+        pooled = sum(rows.T @ rows for rows in residuals) / len(x)
+        covariances = [(r.T @ r + x.shape[1] * pooled) / (len(r) + x.shape[1]) + 2e-3 * identity for r in residuals]
+        whiteners = np.linalg.cholesky(np.linalg.inv(covariances)).astype(np.float32)
+        log_weights = np.log([len(rows) for rows in clusters]) + np.log(np.diagonal(whiteners, 0, 1, 2)).sum(1)
+        self = cls(centre, axes, np.array([rows.mean(0) for rows in clusters]), whiteners, log_weights)
+        self = replace(self, rarities=[Rarity.of(sign, 0.15) for sign in self._signs(*held_out)])
+        return replace(self, overall=Rarity.of(self._surprise(*held_out)))
+
+    def _signs(self, landmarks: np.ndarray, beyond: np.ndarray, variance: np.ndarray) -> list[np.ndarray]:
+        x = (landmarks - self.centre) @ self.axes
+        distances = np.array(
+            [(((x - mean) @ w) ** 2).sum(1) for mean, w in zip(self.means, self.whiteners, strict=True)]
+        )
+        sparseness = logsumexp(self.log_weights) - logsumexp(self.log_weights[:, None] - distances / 2, axis=0)
+        aside = np.linalg.norm(landmarks - self.centre - x @ self.axes.T, axis=1) * (len(self.axes) > _MOST_AXES)
+        return [np.log1p(sparseness.clip(0)), np.log1p(aside), np.log1p(beyond), np.log(variance + 1e-300) / 8]
+
+    def _surprise(self, *evidence: np.ndarray) -> np.ndarray:
+        parts = zip(self.rarities, self._signs(*evidence), _HANDICAPS, strict=True)
+        return np.max([rarity(sign) - handicap for rarity, sign, handicap in parts], axis=0)
+
+    def score(self, landmarks: np.ndarray, beyond: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """From 0 to 1, and about uniform on ordinary rows."""
+        assert self.overall is not None
+        surprise = self.overall(self._surprise(landmarks, beyond, variance))
+        # Far out, 1 − exp(−surprise) would round to 1, and strange rows could no longer be ranked.
+        return -np.expm1(-np.minimum(surprise, 10 + np.log1p((surprise - 10).clip(0))))

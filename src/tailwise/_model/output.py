@@ -1,0 +1,151 @@
+"""The network's raw outputs for some rows, as distributions and points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, cast, get_args
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tailwise._data.target.stats import Target
+from tailwise._methods.families.base import Point, Spread
+from tailwise._methods.part import Recipe
+from tailwise._methods.rebalancing.heads import Vote, ballot
+from tailwise._utils.errors import InputError, choices
+from tailwise.distributions import Clipped, Distribution, Mixture, Rounded
+from tailwise.distributions._core import Core
+
+
+class Uncertainty(NamedTuple):
+    """Variances, one for each row."""
+
+    aleatoric: np.ndarray
+    """The noise in the target: the mean of the members' variances."""
+    epistemic: np.ndarray
+    """The model's own doubt: the variance of the members' means."""
+    total: np.ndarray
+    """Their sum, which is the variance of the predicted distribution."""
+
+
+@dataclass(frozen=True)
+class Forecast:
+    raw: Tensor
+    """(n_outputs, members, heads, rows), in float64."""
+    log_exposure: Tensor | None
+    recipe: Recipe
+    target: Target
+    spread: Spread
+
+    @property
+    def n_members(self) -> int:
+        return self.raw.shape[1]
+
+    @cached_property
+    def _unlimited_members(self) -> Core:
+        """One distribution for each row and member, the member changing fastest."""
+        raw, family, heads = self.raw, self.recipe.family, self.recipe.heads
+        doubt = family.doubt(raw) if heads.experts_differ else None
+        if doubt is not None and heads.rule in ("uncertainty", "oracle"):
+            raw = raw.take_along_dim(doubt.argmin(1, keepdim=True)[None], 2)
+            doubt = None
+        _, n_members, n_heads, _ = raw.shape
+        log_exposure = None if self.log_exposure is None else self.log_exposure.repeat_interleave(n_members * n_heads)
+        stack = family.distribution(raw.permute(0, 3, 1, 2).flatten(1), log_exposure, self.target, self.spread)
+        if n_heads == 1:
+            return stack
+        shares = ballot("average" if doubt is None else heads.rule, raw[0], doubt)
+        return Mixture._of([stack], shares.permute(2, 0, 1).reshape(-1, n_heads))
+
+    def _limit(self, distribution: Core) -> Distribution:
+        """Put it on the target's grid and within its bounds."""
+        (low, high), grid = self.target.bounds, self.recipe.family.grid(self.target)
+        if distribution._grid is None and grid is not None:
+            distribution = Rounded._of(distribution, grid)
+            low = max(low or 0, 0) if self.target.kind == "count" else low
+        if low is not None and bool((distribution._take(self.raw.new_zeros(1).long())._support()[0] >= low).all()):
+            low = None
+        return cast(
+            Distribution, distribution if low is None and high is None else Clipped._of(distribution, low, high)
+        )
+
+    @cached_property
+    def members(self) -> Distribution:
+        """Of shape (rows, members)."""
+        members = self._limit(self._unlimited_members)._take(
+            torch.arange(self.raw[0, :, 0].numel(), device=self.raw.device)
+        )
+        members.shape = (self.raw.shape[-1], self.n_members)
+        return members
+
+    @cached_property
+    def distribution(self) -> Distribution:
+        return self._limit(self.unlimited)
+
+    @property
+    def unlimited(self) -> Core:
+        """Before it is rounded or clipped."""
+        if self.n_members == 1:
+            return self._unlimited_members
+        return Mixture._of([self._unlimited_members], torch.ones_like(self.raw[0, :, 0].T) / self.n_members)
+
+    @property
+    def support(self) -> tuple[float, float]:
+        """The least and the greatest value that the target can take."""
+        low, high = self.distribution[:1]._support()
+        return float(low), float(high)
+
+    @cached_property
+    def member_moments(self) -> np.ndarray:
+        """Means and variances, as (2, rows, members)."""
+        return self.members._mean_and_var()
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        means, variances = self.member_moments
+        aleatoric, epistemic = variances.mean(1), means.var(1)
+        return Uncertainty(aleatoric, epistemic, aleatoric + epistemic)
+
+    @staticmethod
+    def joined(parts: Sequence["Forecast"]) -> "Forecast":
+        exposures = [part.log_exposure for part in parts if part.log_exposure is not None]
+        raw = torch.cat([part.raw for part in parts], -1)
+        return replace(parts[0], raw=raw, log_exposure=torch.cat(exposures) if exposures else None)
+
+    def __getitem__(self, rows: slice) -> "Forecast":
+        log_exposure = None if self.log_exposure is None else self.log_exposure[rows]
+        return replace(self, raw=self.raw[..., rows], log_exposure=log_exposure)
+
+    def by(self, member: np.ndarray) -> "Forecast":
+        """Each row by one member alone."""
+        return replace(
+            self, raw=self.raw.take_along_dim(torch.from_numpy(member).to(self.raw.device).view(1, 1, 1, -1), 1)
+        )
+
+    def locations(self) -> Tensor:
+        """Every head's own point, as (members, heads, rows)."""
+        log_exposure = None if self.log_exposure is None else self.log_exposure.expand_as(self.raw[0]).reshape(-1)
+        return self.recipe.family.location(self.raw.flatten(1), log_exposure, self.target).view_as(self.raw[0])
+
+    def shares(self, rule: Vote | None = None, y: np.ndarray | None = None) -> Tensor:
+        """Every head's share of its member's vote."""
+        labels = None if y is None else torch.tensor(y, device=self.raw.device)
+        return ballot(rule or self.recipe.heads.rule, self.locations(), self.recipe.family.doubt(self.raw), labels)
+
+    def vote(self, rule: Vote | None = None, y: np.ndarray | None = None) -> np.ndarray:
+        """The mean over members of each one's vote. A count's is a count."""
+        vote = (self.locations() * self.shares(rule, y)).sum(1).mean(0).cpu().numpy()
+        return (vote.round() if self.target.kind == "count" else vote).clip(*self.support)
+
+    def point(self, point: Point, y: np.ndarray | None = None) -> np.ndarray:
+        """Only the oracle vote reads the labels."""
+        check_point(point)
+        if point == "mean":
+            return self.member_moments[0].mean(1).clip(*self.support)
+        return self.vote(y=y) if point == "vote" else getattr(self.distribution, point)()
+
+
+def check_point(point: str) -> None:
+    if point not in get_args(Point):
+        raise InputError(f"there is no point {point!r}. {choices(point, get_args(Point))}")

@@ -1,0 +1,40 @@
+"""Trading common rows for rare ones, with no refit."""
+
+from numbers import Real
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from tailwise._data.target.histogram import Histogram
+from tailwise._utils.errors import InputError
+from tailwise.distributions import Distribution
+
+_FLOOR = 1e-2  # of the fullest bin
+_ROWS_A_CHUNK = 20_000
+
+
+def check_rare_focus(power: object) -> None:
+    if not isinstance(power, Real) or not 0 <= float(power) <= 1:
+        raise InputError(f"rare_focus must be a number from 0 to 1, but it is {power!r}.")
+
+
+def focused_median(distribution: Distribution, histogram: Histogram, power: float) -> np.ndarray:
+    """The median after reweighting by the training frequency to the power of minus `power`."""
+    smooth = (
+        gaussian_filter1d(histogram.counts, 0.5, mode="nearest") if len(histogram.counts) > 20 else histogram.counts
+    )
+    frequency = np.maximum(smooth, max(1.0, _FLOOR * smooth.max())) / max(smooth.max(), 1.0)
+    boost = np.pad(frequency**-power, 1, constant_values=1)[:, None]  # nothing outside the training range is boosted
+    edges = histogram.edges + np.pad(np.zeros(len(smooth) - 1), 1, constant_values=(-1e-6, 1e-6)) * histogram.width
+    medians = []
+    for start in range(0, len(distribution), _ROWS_A_CHUNK):
+        part = distribution[start : start + _ROWS_A_CHUNK]
+        cdf = np.pad(part.cdf(edges[:, None]), ((1, 1), (0, 0)), constant_values=(0, 1))
+        cdf[0], cdf[-1] = 0, 1
+        boosted = np.cumsum(np.diff(cdf, axis=0) * boost, axis=0)
+        half, rows = boosted[-1] / 2, np.arange(len(part))
+        where = (boosted >= half).argmax(0)
+        # Within one bin the boost is even, so the median there is a quantile of the distribution as it was.
+        level = cdf[where + 1, rows] - (boosted[where, rows] - half) / boost[where, 0]
+        medians.append(part.ppf(level.clip(1e-12, 1 - 1e-12)))
+    return np.concatenate(medians)

@@ -1,0 +1,79 @@
+"""One zip of versioned JSON and safetensors. docs/format.md describes it."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from tailwise._utils import codec
+from tailwise._utils.errors import InputError
+from tailwise._utils.files import replacing
+
+FORMAT = 1
+_DOCUMENT, _ARRAYS = "model.json", "arrays.safetensors"
+_LARGEST = {_DOCUMENT: 256 << 20, _ARRAYS: 4 << 30}
+_FAULTS = (
+    *(
+        ArithmeticError,
+        AssertionError,
+        MemoryError,
+        AttributeError,
+        EOFError,
+        LookupError,
+        OSError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ),
+    *(zipfile.BadZipFile, zlib.error, safetensors.SafetensorError),
+)
+
+
+def write(path: Path, content: object) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    document = {"format": FORMAT, "written_by": version("tailwise"), "content": codec.encode(content, arrays)}
+    members = {_DOCUMENT: json.dumps(document).encode(), _ARRAYS: safetensors.numpy.save(arrays)}
+    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        for name, data in members.items():  # a bare ZipInfo has a fixed date, so one model gives one file
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """The file's content. A fault in reading it, or in the block that checks it, is reported as damage."""
+    if not path.is_file():
+        raise InputError(f"there is no model file at {path}.")
+    found = FORMAT
+    try:
+        with zipfile.ZipFile(path) as archive:
+            document = json.loads(_member(archive, _DOCUMENT))
+            found = int(document["format"])
+            if found != FORMAT:
+                raise ValueError(f"unknown format {found}")
+            arrays = safetensors.numpy.load(_member(archive, _ARRAYS))
+        yield codec.decode(document["content"], arrays)
+    except _FAULTS as fault:
+        if found > FORMAT:
+            raise InputError(
+                f"{path} has model format {found}, but this tailwise reads up to format {FORMAT}. Upgrade tailwise."
+            ) from None
+        cause = str(fault).partition("\n")[0][:120] or "cut short"
+        raise InputError(
+            f"{path} is not a whole tailwise model ({cause}). "
+            "It may be truncated or altered: copy it again, or fit again."
+        ) from fault
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    info = archive.getinfo(name)
+    if info.file_size > _LARGEST[name] or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} must be deflated and unpack to at most {_LARGEST[name] >> 20:,} MB")
+    with archive.open(info) as member:
+        return member.read(info.file_size + 1)  # a stated size may lie, and this stops there

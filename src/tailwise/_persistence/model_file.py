@@ -1,0 +1,68 @@
+"""An estimator's settings and its model, to and from an archive."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from tailwise._encoders.base import Encoder
+from tailwise._encoders.media.choice import for_column
+from tailwise._encoders.media.encoder import MediaEncoder
+from tailwise._model.fitted import Model
+from tailwise._persistence import archive
+from tailwise._utils.errors import InputError
+
+_SAVED = (
+    "method",
+    "n_members",
+    "effort",
+    "bounds",
+    "exposure",
+    "category",
+    "text",
+    "text_pair",
+    "image",
+    "points",
+    "dense",
+    "invalid",
+    "encoder",
+    "finetune",
+    "random_state",
+)
+
+
+def _plain(value: Any) -> Any:
+    """What JSON can hold of a setting. A module or a random generator is left out."""
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, torch.nn.Module) or not (np.isscalar(value) or np.iterable(value)):
+        return None
+    return list(map(_plain, value)) if np.iterable(value) else value
+
+
+def write(path: Path, settings: dict[str, Any], model: Model) -> None:
+    archive.write(path, {"settings": {name: _plain(settings[name]) for name in _SAVED}, "model": model})
+
+
+def read(path: Path, encoder: Any) -> tuple[dict[str, Any], Model]:
+    with archive.opened(path) as content:
+        model, settings = content["model"], {name: content["settings"][name] for name in _SAVED}
+        Model.check(model)
+        settings |= {name: tuple(settings[name]) for name in ("bounds", "text_pair") if settings[name]}
+    if encoder is None:
+        return settings, model
+    media = {column.name: column for column in model.schema.used if column.sources}
+    if not media:
+        raise InputError(f"{path} is a model of plain columns, which has no encoder to be given.")
+
+    def given(own: Encoder) -> Encoder:
+        if not isinstance(own, MediaEncoder):
+            return own
+        return own.standing_on(for_column(encoder, media[own.column], list(media.values())))
+
+    return settings | {"encoder": encoder}, replace(model, encoders=list(map(given, model.encoders)))

@@ -1,0 +1,1 @@
+"""Errors, formatting, files, devices and processes. It imports no other part of the package."""

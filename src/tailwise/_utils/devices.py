@@ -1,0 +1,76 @@
+"""Devices, seeds and threads."""
+
+import functools
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from numbers import Integral
+
+import torch
+from threadpoolctl import ThreadpoolController
+
+from tailwise._utils.errors import InputError
+
+
+def find_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        torch.zeros(1, dtype=torch.float64, device=name).cpu()
+    except (AssertionError, ImportError, RuntimeError, TypeError) as fault:
+        reason = str(fault).splitlines()[0][:120]
+        raise InputError(f"device {name!r} cannot be used ({reason}). Try 'auto', 'cpu' or 'cuda'.") from None
+    return torch.device(name)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """For code that draws from PyTorch's global generators, which are left as they were."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        yield
+
+
+def check_threads(n_threads: object) -> None:
+    if n_threads is not None and (not isinstance(n_threads, Integral) or not 1 <= int(n_threads) <= 1024):
+        raise InputError(f"the number of threads must be a whole number from 1 to 1,024, but it is {n_threads!r}.")
+
+
+@functools.cache
+def _libraries() -> ThreadpoolController:
+    """Finding them takes longer than a row's prediction does."""
+    # glibc hands large freed blocks back to the kernel, and each step then faults them in again, which can cost a
+    # third of the time. Freeing one larger block raises the size at which it does so.
+    torch.empty(30 << 20, dtype=torch.uint8)
+    return ThreadpoolController()
+
+
+class _Limit:
+    """The limit is the whole process's. Of calls that overlap, the first sets it and the last lifts it."""
+
+    lock, n_holders, undo = threading.Lock(), 0, ExitStack()
+
+
+@contextmanager
+def threads(n_threads: int | None) -> Iterator[None]:
+    """Hold every numerical library to this many threads. None leaves them as they are."""
+    libraries = _libraries()
+    if n_threads is None:
+        yield
+        return
+    with _Limit.lock:
+        if not _Limit.n_holders:
+            _Limit.undo.callback(torch.set_num_threads, torch.get_num_threads())
+            _Limit.undo.enter_context(libraries.limit(limits=n_threads))
+            torch.set_num_threads(n_threads)
+        _Limit.n_holders += 1
+    try:
+        yield
+    finally:
+        with _Limit.lock:
+            _Limit.n_holders -= 1
+            if not _Limit.n_holders:
+                _Limit.undo.close()

@@ -1,0 +1,191 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import torch
+from sklearn.exceptions import NotFittedError
+from tables import BRIEF, QUICK, counts, noisy_line
+
+from tailwise import CountRegressor, InputError, Regressor, load
+from tailwise._data.splitters import Split
+from tailwise.distributions import DoublePoisson, Mixture
+
+
+@pytest.fixture(scope="module", params=[(Regressor, noisy_line), (CountRegressor, counts)])
+def fitted(request):
+    kind, table = request.param
+    return kind(**QUICK).fit(*table(400)), table(9, seed=1)[0]
+
+
+def answers(model, X):
+    parts = [model.predict(X), model.predict(X, rare_focus=0.5), model.ood_score(X), *model.predict_uncertainty(X)]
+    return np.column_stack([*parts, model.predict_interval(X)])
+
+
+def test_a_row_does_not_depend_on_its_neighbours(fitted):
+    model, X = fitted
+    together = answers(model, X)
+    np.testing.assert_allclose(np.vstack([answers(model, X[k : k + 1]) for k in range(9)]), together, rtol=1e-7)
+    np.testing.assert_allclose(answers(model, X[::-1])[::-1], together, rtol=1e-7)
+
+
+def test_columns_are_found_by_name(fitted):
+    model, X = fitted
+    for other in (
+        X.iloc[:, ::-1],
+        X.assign(extra="x"),
+        X.rename(columns={"kind": " Kind"}),
+        pl.from_pandas(X),
+        pa.table(X),
+    ):
+        np.testing.assert_array_equal(model.predict(other), model.predict(X))
+    with pytest.raises(InputError, match="no column 'b'"):
+        model.predict(X.drop(columns="b"))
+
+
+def test_new_levels_and_new_gaps_give_finite_answers(fitted):
+    model, X = fitted
+    assert np.isfinite(answers(model, X.assign(kind="never seen", a=np.nan, b=1e30))).all()
+
+
+def test_threads_share_a_loaded_model(fitted, tmp_path):
+    model, X = fitted
+    model.save(tmp_path / "m")
+    loaded, before = load(tmp_path / "m").set_params(n_threads=2), torch.get_num_threads()
+    with ThreadPoolExecutor(8) as pool:
+        found = list(pool.map(lambda k: answers(loaded, X[k % 9 :][:1]), range(36)))
+    np.testing.assert_allclose(np.vstack(found), np.tile(answers(model, X), (4, 1)), rtol=1e-7)
+    assert torch.get_num_threads() == before
+
+
+def test_a_table_as_it_comes():
+    rng, n = np.random.default_rng(0), 6000
+    shop, day = rng.integers(1500, size=n), pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(700, size=n), "D")
+    X = pd.DataFrame(
+        {
+            "shop": [f"s{k}" for k in shop],
+            "day": day,
+            "open": pd.array(rng.choice([True, False, None], n), "boolean"),
+            "size": np.where(rng.random(n) < 0.3, np.nan, rng.normal(size=n)),
+            "country": rng.choice(["NA", "None", "FR"], n),
+            "blank": np.nan,
+        }
+    )
+    effects = [
+        rng.normal(size=1500)[shop],
+        day.day_of_week > 4,
+        X["open"].fillna(False),
+        X["size"].isna(),
+        X["country"] == "NA",
+    ]
+    effects = np.array(effects, float)
+    y = effects.sum(0) + 0.1 * rng.normal(size=n)
+    found = Regressor(n_members=2, random_state=0).fit(X[:5000], y[:5000]).predict(X[5000:])
+    slopes = np.linalg.lstsq(np.column_stack([*effects[:, 5000:], np.ones(1000)]), found)[0]
+    assert (slopes[:5] > 0.65).all()
+
+
+def test_given_validation_rows_are_the_ones_used():
+    X, y = noisy_line(500)
+    other, truth = noisy_line(400, seed=1)
+    usual, noisier = (
+        Regressor(**QUICK).fit(X, y, validation_data=(other, labels))
+        for labels in (truth, truth + 3 * np.random.default_rng(0).normal(size=400))
+    )
+    assert noisier.predict_dist(X).std().mean() > 2.5 * usual.predict_dist(X).std().mean()
+    split = Split.of(np.arange(30.0), None, 10, 3, np.random.default_rng(0))
+    assert split.trains[:, :20].all() and split.checks[:, 20:].all() and not (split.trains & split.checks).any()
+
+
+def test_folds_keep_groups_together_and_use_every_row():
+    rng = np.random.default_rng(0)
+    groups = rng.integers(40, size=500)
+    split = Split.of(rng.normal(size=500), groups, 0, 5, rng)
+    assert (pd.Series(split.fold).groupby(groups).nunique() == 1).all()
+    assert (split.checks.sum(0) == 1).all() and (split.trains.sum(0) == 4).all()
+
+
+def test_groups_keep_intervals_honest_on_new_groups():
+    def table(seed):
+        rng, group = np.random.default_rng(seed), np.repeat(np.arange(150), 10)
+        return rng.normal(size=(150, 3))[group], rng.normal(size=150)[group] + 0.1 * rng.normal(size=1500), group
+
+    (X, y, group), (fresh, truth, _) = table(0), table(1)
+    low, high = Regressor(**QUICK).fit(X, y, groups=group).predict_interval(fresh).T
+    assert ((truth >= low) & (truth <= high)).mean() > 0.83
+
+
+def test_one_member_has_no_epistemic_variance():
+    X, y = noisy_line(100)
+    alone, five = (Regressor("gaussian" + BRIEF, n_members=n).fit(X, y).predict_uncertainty(X) for n in (1, 5))
+    assert not alone.epistemic.any() and five.epistemic.all()
+
+
+def test_a_model_holds_no_training_rows(tmp_path):
+    for n in (1000, 100_000):
+        Regressor("auto+training(epochs=0.2)", effort="low", random_state=0).fit(*noisy_line(n)).save(tmp_path / str(n))
+    assert (tmp_path / "100000").stat().st_size < 1.5 * (tmp_path / "1000").stat().st_size
+
+
+class LargestTensor(torch.overrides.TorchFunctionMode):
+    size = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        if isinstance(result, torch.Tensor):
+            self.size = max(self.size, result.untyped_storage().nbytes())
+        return result
+
+
+def test_a_million_rows_and_one_huge_mean_take_bounded_memory():
+    mu = np.append(np.full(1_000_000, 0.5), 1e7)
+    distribution = Mixture([DoublePoisson(mu, 2.0), DoublePoisson(1.001 * mu, 2.0)])
+    with LargestTensor() as largest:
+        median = distribution.median()
+    assert median[-1] == pytest.approx(1.0005e7, rel=1e-4)
+    assert 8 * len(mu) <= largest.size < 64 * len(mu)
+
+
+def test_progress_goes_to_stderr_when_asked_for(capsys):
+    X, y = noisy_line(60)
+    Regressor("auto" + BRIEF).fit(X, y)
+    assert capsys.readouterr() == ("", "")
+    Regressor("auto" + BRIEF, verbose=True).fit(X, y)
+    out, err = capsys.readouterr()
+    assert not out and "Training" in err
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"n_members": 0}, "n_members"),
+        ({"effort": "hihg"}, "Did you mean 'high'"),
+        ({"bounds": (5, 1)}, "low under high"),
+        ({"bounds": (0, None)}, "at least 0"),
+        ({"device": "abacus"}, "device 'abacus'"),
+        ({"n_threads": 0}, "threads"),
+        ({"random_state": -1}, "seed"),
+        ({"exposure": "years"}, "no column 'years'"),
+    ],
+)
+def test_bad_settings(settings, message):
+    with pytest.raises(InputError, match=message):
+        Regressor(**settings).fit(*noisy_line(30))
+
+
+def test_bad_questions(fitted):
+    model, X = fitted
+    for ask, message in [
+        (lambda: model.predict_interval(X, 90), "between 0 and 1"),
+        (lambda: model.predict_quantiles(X, [5]), "between 0 and 1"),
+        (lambda: model.predict(X, point="avg"), "no point 'avg'"),
+        (lambda: model.predict(X, rare_focus=2), "from 0 to 1"),
+        (lambda: model.predict(X[:0]), "empty"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            ask()
+    with pytest.raises(NotFittedError):
+        Regressor().predict_dist(X)

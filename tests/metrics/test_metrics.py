@@ -1,0 +1,108 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn import metrics as theirs
+from tables import QUICK, amounts, counts
+
+from tailwise import CountRegressor, InputError, Regressor, TailwiseWarning, evaluate, metrics
+from tailwise._evaluation.evaluation import evaluate_chunks
+from tailwise._utils.progress import silent
+from tailwise.distributions import Laplace, Normal, Poisson
+
+Y, POINT = np.random.default_rng(0).normal(size=(2, 200))
+
+
+def test_point_scores():
+    assert metrics.mae(Y, POINT[:, None]) == pytest.approx(theirs.mean_absolute_error(Y, POINT))
+    assert metrics.rmse(Y, POINT) == pytest.approx(theirs.root_mean_squared_error(Y, POINT))
+    assert metrics.pearson(Y, POINT) == pytest.approx(stats.pearsonr(Y, POINT)[0])
+    assert metrics.balanced_mae([0, 0, 0, 9], [1, 1, 1, 2]) == 4
+    assert metrics.balanced_mae([0, 1, 2, 9], [1, 3, 5, 3], edges=[0, 5, 10]) == 4
+
+
+def test_distribution_scores():
+    z = Y - POINT
+    closed_form = z * (2 * stats.norm.cdf(z) - 1) + 2 * stats.norm.pdf(z) - np.pi**-0.5
+    assert metrics.crps(Y, Normal(POINT, 1)) == pytest.approx(closed_form.mean())
+    assert metrics.log_score(Y, Normal(POINT, 1)) == pytest.approx(-stats.norm.logpdf(z).mean())
+    assert metrics.coverage([1, 2, 3, 4], [1, 0, 0, 0], [1, 1, 3, 9]) == 0.75
+    assert metrics.width([1, 0], [2, 5]) == 3
+
+
+def test_the_pit_of_counts_is_uniform():
+    y = np.random.default_rng(1).poisson(0.7, 5000)
+    assert stats.kstest(metrics.pit(y, Poisson(0.7)), "uniform").pvalue > 0.01
+    assert stats.kstest(metrics.pit(y, Poisson(0.8)), "uniform").pvalue < 1e-4
+
+
+def test_uce_of_a_perfect_laplace():
+    rng = np.random.default_rng(0)
+    scale = rng.uniform(1, 3, 50_000)
+    y, point, perfect = rng.laplace(0, scale), np.zeros(50_000), Laplace(0, scale)
+    assert metrics.uce(y, point, perfect) < 0.04
+    assert metrics.uce(y, point, perfect, against="sd") == pytest.approx(0.414 * metrics.mae(y, point), rel=0.03)
+    assert metrics.uce([1, 3, 10], [0, 0, 0], Normal(0, [1, 1, 4]), against="sd") == pytest.approx(2 / 3 * 1 + 6 / 3)
+
+
+def test_regions():
+    train = np.repeat([1, 2, 3, 4], [700, 101, 100, 19])
+    assert list(metrics.regions([1, 2, 3, 4], train, thresholds=(20, 100))) == ["many", "many", "medium", "few"]
+    assert list(metrics.regions([1e6, 3e6, 4e6], 1e6 * train)) == ["many", "medium", "few"]
+    assert list(metrics.regions([0, 9], train, edges=[0, 3.5, 9], thresholds=(20, 100))) == ["many", "few"]
+    found = metrics.by_region(metrics.mae, ["many", "few", "many"], [1, 2, 3], [2, 6, 3])
+    assert found == pytest.approx({"all": 5 / 3, "many": 0.5, "medium": np.nan, "few": 4}, nan_ok=True)
+    assert metrics.by_region(metrics.crps, ["many", "few"], [0, 1000], Poisson([1, 400]))["few"] == pytest.approx(
+        588.71797
+    )
+
+
+def test_ood_scores():
+    ordinary, strange = [1, 2, 3, 4], [0.5, 2.5, 5, 6, 7]
+    assert metrics.auroc(ordinary, strange) == pytest.approx(14 / 20)
+    assert metrics.aupr(ordinary, strange) == pytest.approx((3 + 4 / 6 + 5 / 9) / 5)
+    assert metrics.fpr80(ordinary, strange) == 0.5
+
+
+def test_bad_arrays_are_refused():
+    for y, point, message in [([1, np.nan], [1, 2], "1 row is NaN"), ([1, 2], [1], "equally long"), ([], [], "shape")]:
+        with pytest.raises(InputError, match=message):
+            metrics.mae(y, point)
+
+
+@pytest.mark.parametrize(("kind", "method", "table"), [(Regressor, "uvote", amounts), (CountRegressor, "auto", counts)])
+def test_evaluation_agrees_with_the_metrics(kind, method, table):
+    (train, labels), (X, y) = table(600), table(900, seed=1)
+    model = kind(method, **QUICK).fit(train, labels)
+    point, distribution, interval = model.predict(X), model.predict_dist(X), model.predict_interval(X).T
+    evaluation = evaluate(model, X, y, by="kind")
+    found, region = json.loads(json.dumps(evaluation.to_dict(), allow_nan=False)), metrics.regions(y, labels)
+    arguments = dict.fromkeys(["mae", "rmse", "pearson"], (y, point)) | dict.fromkeys(
+        ["crps", "log_score"], (y, distribution)
+    )
+    for name, given in (
+        arguments | {"coverage": (y, *interval), "width": interval, "uce": (y, point, distribution)}
+    ).items():
+        expected = metrics.by_region(getattr(metrics, name), region, *given)
+        assert {"all": found[name]} | {r: own[name] for r, own in found["regions"].items()} == pytest.approx(
+            expected, rel=1e-4
+        )
+    assert found["groups"]["u"]["mae"] == pytest.approx(np.abs(y - point)[X["kind"] == "u"].mean())
+    assert all(word in str(evaluation) for word in ("many", "medium", "few", "ignores the features"))
+
+    pieces = [(X[k : k + 250], y[k : k + 250]) for k in range(0, 900, 250)]
+    streamed = evaluate_chunks(model._asker(silent), pieces, "kind", None, None, None).to_dict()
+    assert streamed["regions"]["few"]["crps"] == pytest.approx(found["regions"]["few"]["crps"])
+    assert streamed["groups"]["v"]["rows"] == found["groups"]["v"]["rows"]
+
+
+def test_missing_labels_are_counted_aloud():
+    X, y = amounts(200)
+    model = Regressor(**QUICK).fit(X, y)
+    with pytest.warns(TailwiseWarning, match="3 rows of 200 had no value"):
+        evaluation = evaluate(model, X, np.where(np.arange(200) < 3, np.nan, y))
+    assert (evaluation.to_dict()["missing_labels"], evaluation.to_dict()["rows"]) == (3, 197)
+    assert "3 rows had no label" in str(evaluation)
+    with pytest.raises(InputError, match="nothing to score"):
+        evaluate(model, X, y * np.nan)

@@ -1,0 +1,94 @@
+import shutil
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+from tables import QUICK, counts, noisy_line
+
+import tailwise
+from tailwise import plots
+from tailwise._evaluation.importance import permutation_importance
+from tailwise._evaluation.summary import verdict
+
+HOSTILE = '<script>document.title="run"</script><b id="x">$\\frac{$ 日本\x07'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if (path := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture(scope="module")
+def line():
+    return tailwise.Regressor(random_state=0).fit(*noisy_line(1500))
+
+
+def opened(browser, path, width):
+    page, trouble = browser.new_page(viewport={"width": width, "height": 800}), []
+    page.on("request", lambda request: request.url.startswith(("data:", "file:")) or trouble.append(request.url))
+    page.on("console", lambda message: trouble.append(message.text))
+    page.goto(path.as_uri())
+    assert not trouble
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    return page
+
+
+def test_the_report_in_a_browser(browser, tmp_path):
+    X, y = counts(500)
+    X = X.rename(columns={"kind": HOSTILE}).replace({"u": HOSTILE})
+    model = tailwise.CountRegressor("uvote+ddpn", **QUICK).fit(X, X.assign(**{f"y {HOSTILE}": y})[f"y {HOSTILE}"])
+    tailwise.evaluate(model, X, y, by=HOSTILE, ood=X.assign(a=9)).report(tmp_path / "r.html")
+    for width in (1280, 360):
+        page = opened(browser, tmp_path / "r.html", width)
+        assert page.locator("img").count() == 17 and not page.locator("script, #x").count()
+        assert "<script>" in page.inner_text("h1")
+        assert "ignores the features" in page.locator(".verdict li").first.inner_text()
+        assert page.locator(".verdict").bounding_box()["y"] < 400
+
+
+def test_the_comparison_in_a_browser(browser, tmp_path):
+    tailwise.compare(*noisy_line(100), ["laplace"], n_seeds=2, rare_focus=0.5, **QUICK).report(tmp_path / "r.html")
+    assert "laplace, rare focus 0.5" in opened(browser, tmp_path / "r.html", 360).inner_text("table")
+
+
+def test_the_size_of_the_report_does_not_grow_with_the_rows(line, tmp_path):
+    evaluation = tailwise.evaluate(line, *noisy_line(3000, seed=1))
+    evaluation._rows = evaluation._rows.sample(200_000, replace=True, random_state=0)  # the most that is ever kept
+    evaluation.report(tmp_path / "r.html")
+    assert (tmp_path / "r.html").stat().st_size < 1e6
+
+
+def test_a_report_on_three_constant_rows(tmp_path):
+    X, _ = counts(3)
+    tailwise.evaluate(tailwise.Regressor(**QUICK).fit(X, [7] * 3), X, [7] * 3).report(tmp_path / "r.html")
+    assert "too few rows" in (tmp_path / "r.html").read_text(encoding="utf-8")
+
+
+def test_the_verdict_tells_good_from_bad(line):
+    def headlines(X, y, **options):
+        return " ".join(finding.headline for finding in verdict(tailwise.evaluate(line, X, y, **options)._scores))
+
+    X, y = noisy_line(1000, seed=1)
+    noise = np.random.default_rng(0).normal(size=1000)
+    assert "less error" in headlines(X, y) and "intervals hold" in headlines(X, y)
+    assert "no better" in headlines(X, y[::-1]) and "too narrow" in headlines(X, y + noise)
+    assert "too narrow where kind is 'v'" in headlines(X, y + 2 * noise * (X["kind"] == "v"), by="kind")
+
+
+def test_a_column_that_drives_only_the_spread_shows_up(line):
+    growth = permutation_importance(tailwise.evaluate(line, *noisy_line(2000, seed=1)))
+    assert growth.crps["a"] > 1 and growth.crps["b"] > 0.08 > 0.02 > max(growth.mae["b"], growth.crps["kind"])
+
+
+def test_plots_show_in_a_notebook_or_say_why_not(line):
+    evaluation = tailwise.evaluate(line, *noisy_line(200, seed=1))
+    assert plots.pit(evaluation)._repr_png_().startswith(b"\x89PNG")
+    bars = plots.pit(evaluation).axes[0].containers[0]
+    assert np.mean([bar.get_height() for bar in bars]) == pytest.approx(1)
+    for plot, reason in [(plots.rootogram, "for counts"), (plots.expert_wins, "no experts"), (plots.maps, "dense")]:
+        with pytest.raises(tailwise.InputError, match=reason):
+            plot(evaluation)
