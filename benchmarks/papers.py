@@ -131,8 +131,8 @@ def _uvote_on(data: DataSet) -> None:
         return model.fit(data.X, data.y, groups=groups)
 
     def error(method: str, vote: Any, seed: int) -> dict[str, float]:
-        with fitted(method, seed)._asking(data.X_test) as (asker, frame):
-            point = next(asker.answers(frame)).forecast.vote(vote, data.y_test)
+        with fitted(method, seed)._predicting(data.X_test) as (predictor, frame):
+            point = next(predictor.answers(frame)).output.vote(vote, data.y_test)
         return metrics.by_region(metrics.mae, region, data.y_test, point)
 
     def uce(method: str, against: str, seed: int) -> dict[str, float]:

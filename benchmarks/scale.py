@@ -19,7 +19,7 @@ from benchmarks.speed import fit, table
 from tailwise._data import stream
 
 NEEDS_DATA = False
-_ROWS_A_FILE = 250_000
+_ROWS_PER_FILE = 250_000
 
 
 def _command(*arguments: object) -> dict[str, float]:
@@ -41,8 +41,8 @@ def _large(n_rows: int, commands: list[str], threads: int) -> dict[str, dict[str
     with tempfile.TemporaryDirectory() as scratch:
         folder, model = Path(scratch, "parts"), Path(scratch, "model")
         folder.mkdir()
-        for number in range(n_rows // _ROWS_A_FILE):
-            X, y, _ = table(_ROWS_A_FILE, number)
+        for number in range(n_rows // _ROWS_PER_FILE):
+            X, y, _ = table(_ROWS_PER_FILE, number)
             X.assign(y=y).to_parquet(folder / f"{number:03}.parquet")
         words = {
             "fit": (folder, "--target", "y", "--out", model),

@@ -9,7 +9,7 @@ import pandas as pd
 import tailwise
 from benchmarks.common import DataSet, data_sets, show
 from tailwise import metrics
-from tailwise._methods.families.base import Spread
+from tailwise._methods.families.base import SpreadCalibration
 
 NEEDS_DATA = True
 _GROUPS = {"storms_wind": "year"}
@@ -19,7 +19,7 @@ _STRANGE = ("abalone_rings", "california_housing", "cpu_act")
 def coverage(data: DataSet, model: tailwise.Regressor) -> dict[str, float]:
     scores = tailwise.evaluate(model, data.X_test, data.y_test).to_dict()
     calibrated = model._model
-    bare = model._adopt(replace(calibrated, spread=Spread())).predict_dist(data.X_test)
+    bare = model._adopt(replace(calibrated, spread=SpreadCalibration())).predict_dist(data.X_test)
     model._adopt(calibrated)
     levels = {f"{float(level):.0%}": 100 * share for level, share in scores["pit_coverage"].items()}
     change = 100 * (scores["crps"] / metrics.crps(data.y_test, bare) - 1)

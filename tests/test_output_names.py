@@ -44,7 +44,7 @@ def onnx_names():
     families += [distributions.LogNormal([0]), distributions.Poisson([1])]
     families += [distributions.NegativeBinomial([1], 1), distributions.DoublePoisson([1], 1)]
     for family in families:
-        for position, name in enumerate(Flat.of(family).outputs(None)):
+        for position, name in enumerate(Flat.from_distribution(family).outputs(None)):
             yield f"onnx {type(family).__name__} {position} {name}"
 
 

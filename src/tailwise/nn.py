@@ -9,13 +9,13 @@ from torch import Tensor
 
 from tailwise._data.columns.schema import as_numbers, as_series
 from tailwise._data.observations import check_kind, check_labels
-from tailwise._data.target.stats import Kind, Target
+from tailwise._data.target.stats import Kind, TargetStats
 from tailwise._math.normaliser import double_poisson_log_mass
-from tailwise._methods.families.base import Point, Spread
+from tailwise._methods.families.base import Point, SpreadCalibration
 from tailwise._methods.families.counts import paper_loss
 from tailwise._methods.recipe import assemble, parts_of
 from tailwise._model import network as _network
-from tailwise._model.output import Forecast
+from tailwise._model.output import EnsembleOutput
 from tailwise._training.objective import Objective
 from tailwise._utils.errors import InputError, choices
 from tailwise.distributions import Distribution
@@ -40,7 +40,7 @@ class Head(torch.nn.Module):
         check_kind(kind)
         self._y = _array(y_train, "y_train")
         check_labels(self._y, "y_train", kind, (None, None))
-        self._target = Target.of(self._y, kind)
+        self._target = TargetStats.fit(self._y, kind)
         parts = parts_of(method, self._target)
         self._recipe = recipe = assemble(parts)
         if recipe.retrain_head or any(len(part.variants()) > 1 for part in parts):
@@ -57,15 +57,15 @@ class Head(torch.nn.Module):
         """Each row's distribution, with the spread that the network learned."""
         if self._recipe.family.needs_calibration:
             raise InputError("this method fits a point alone. Use `predict`, or a method with a spread, like laplace.")
-        return self._forecast(outputs).distribution
+        return self._output(outputs).distribution
 
     def predict(self, outputs: Tensor, point: Point | None = None) -> np.ndarray:
         """The "mean", "median", "mode" or "vote". By default, the method's own point."""
-        return self._forecast(outputs).point(point or self._recipe.point)
+        return self._output(outputs).point(point or self._recipe.point)
 
-    def _forecast(self, outputs: Tensor) -> Forecast:
+    def _output(self, outputs: Tensor) -> EnsembleOutput:
         raw = outputs.detach().double().permute(2, 1, 0)[:, None]
-        return Forecast(raw, None, self._recipe, self._target, Spread())
+        return EnsembleOutput(raw, None, self._recipe, self._target, SpreadCalibration())
 
 
 class Loss(torch.nn.Module):
@@ -81,15 +81,16 @@ class Loss(torch.nn.Module):
 
     def forward(self, features: Tensor, y: ArrayLike | Tensor, progress: float | None = None) -> Tensor:
         """The mean over rows. `progress` is the share of training that is done, from 0 to 1, for UVOTE and FDS."""
-        head, labels = self._heads[0], _array(y, "y", len(features))
+        head = self._heads[0]
+        labels = _array(y, "y", len(features))
         if progress is None and (head._recipe.heads.shares(0) != (1, 1) or head._recipe.regularisers):
             raise InputError("this method follows a schedule. Pass progress, such as epoch / n_epochs.")
         batch = self._objective.labels(labels, None, np.ones(len(labels)))
         batch = {name: tensor.to(features.device) for name, tensor in batch.items()}
-        trains = torch.ones(1, len(labels), dtype=torch.bool, device=features.device)
+        train_mask = torch.ones(1, len(labels), dtype=torch.bool, device=features.device)
         with torch.autocast(features.device.type, enabled=False):
             return self._objective.loss(
-                features.to(head.linear.weight)[None], head.linear, batch, trains, progress or 0.0
+                features.to(head.linear.weight)[None], head.linear, batch, train_mask, progress or 0.0
             )
 
 
@@ -102,7 +103,8 @@ class DoublePoissonLoss(torch.nn.Module):
             raise InputError(f"there is no reduction {reduction!r}. {choices(reduction, ('mean', 'sum', 'none'))}")
         if beta is not None and not 0 <= beta <= 1:
             raise InputError(f"beta must be from 0 to 1, but it is {beta!r}.")
-        self.beta, self.reduction = beta, reduction
+        self.beta = beta
+        self.reduction = reduction
 
     def forward(self, log_mu: Tensor, log_gamma: Tensor, y: Tensor) -> Tensor:
         if not log_mu.shape == log_gamma.shape == y.shape:

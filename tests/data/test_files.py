@@ -200,7 +200,7 @@ def test_numbers_survive_any_marks(cents, marks):
     np.testing.assert_allclose(Column("a", "number").read(pd.Series(written), Hints()), np.array(cents) / 100)
 
 
-UNDER_A_CAP = """
+UNDER_PER_CAP = """
 import json, resource, sys
 from tailwise._cli import fitting, main, predicting
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
@@ -236,7 +236,7 @@ def test_past_a_limit_the_refusal_is_clear_and_takes_little_memory(tmp_path):
         saved(tmp_path, name, content)
     commands = [["fit", name, "--target", "y", "--kind", "count", "--out", "m"] for name in [*tables, "book.xlsx"]]
     done = subprocess.run(
-        [sys.executable, "-c", UNDER_A_CAP, json.dumps([*commands, ["inspect", "model"]])],
+        [sys.executable, "-c", UNDER_PER_CAP, json.dumps([*commands, ["inspect", "model"]])],
         cwd=tmp_path,
         capture_output=True,
         text=True,

@@ -20,7 +20,7 @@ from tailwise import CountRegressor, InputError, Regressor, load
 from tailwise._data.media import images
 from tailwise._data.media.files import File
 from tailwise._encoders.media.framing import Framing
-from tailwise._encoders.media.text import _Reader
+from tailwise._encoders.media.text import _TextBody
 
 SMALL = "+media(size=24)"
 
@@ -101,7 +101,7 @@ def test_embeddings_are_cached_and_the_encoder_is_pinned(folders, tmp_path, monk
     model = CountRegressor(text="text", encoder=folder, **QUICK).fit(X, y)
     model.save(tmp_path / "m")
     with monkeypatch.context() as patch:
-        patch.setattr(_Reader, "forward", None)
+        patch.setattr(_TextBody, "forward", None)
         np.testing.assert_array_equal(
             CountRegressor(text="text", encoder=folder, **QUICK).fit(X, y).predict(X), model.predict(X)
         )

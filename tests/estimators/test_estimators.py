@@ -97,7 +97,11 @@ def test_given_validation_rows_are_the_ones_used():
     )
     assert noisier.predict_dist(X).std().mean() > 2.5 * usual.predict_dist(X).std().mean()
     split = Split.of(np.arange(30.0), None, 10, 3, np.random.default_rng(0))
-    assert split.trains[:, :20].all() and split.checks[:, 20:].all() and not (split.trains & split.checks).any()
+    assert (
+        split.train_mask[:, :20].all()
+        and split.val_mask[:, 20:].all()
+        and not (split.train_mask & split.val_mask).any()
+    )
 
 
 def test_folds_keep_groups_together_and_use_every_row():
@@ -105,7 +109,7 @@ def test_folds_keep_groups_together_and_use_every_row():
     groups = rng.integers(40, size=500)
     split = Split.of(rng.normal(size=500), groups, 0, 5, rng)
     assert (pd.Series(split.fold).groupby(groups).nunique() == 1).all()
-    assert (split.checks.sum(0) == 1).all() and (split.trains.sum(0) == 4).all()
+    assert (split.val_mask.sum(0) == 1).all() and (split.train_mask.sum(0) == 4).all()
 
 
 def test_groups_keep_intervals_honest_on_new_groups():

@@ -8,7 +8,7 @@ import torch
 from tables import amounts, counts
 
 from tailwise import CountRegressor, InputError, Regressor, load, metrics
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._methods import names
 from tailwise._methods.families.base import Family
 from tailwise._methods.families.counts import CountFamily
@@ -80,7 +80,7 @@ def test_its_name_survives_spelling(name):
 @pytest.mark.parametrize("exposure", [None, np.array([0.1, 10.0])])
 def test_wild_outputs_give_a_finite_loss_and_gradient(method, exposure):
     y = np.array([0.0, 1.0])
-    target = Target.of(y, "count", exposure=exposure)
+    target = TargetStats.fit(y, "count", exposure=exposure)
     recipe = assemble(parts_of(method, target))
     labels = as_labels(Objective(recipe, target, y, np.ones(2)).labels(y, exposure, np.ones(2)))
     n_outputs = len(recipe.family.intercept(target))

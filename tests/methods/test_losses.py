@@ -8,20 +8,20 @@ from scipy import special, stats
 from sklearn.linear_model import Ridge
 
 from tailwise import InputError, rarity_weights
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._methods import names
 from tailwise._methods.families.balanced_mse import _prior
 from tailwise._methods.families.base import Labels
-from tailwise._methods.rebalancing.heads import ballot
+from tailwise._methods.rebalancing.heads import expert_weights
 from tailwise._methods.rebalancing.ranksim import _BlackBoxRank
 from tailwise._methods.recipe import assemble, parts_of
 from tailwise._model.network import Head
 from tailwise._training.objective import Objective
-from tailwise._utils.processes import Team
+from tailwise._utils.processes import ProcessGroup
 
 RNG = np.random.default_rng(0)
 STANDARD = stats.zscore(RNG.normal(size=4000))
-CONTINUOUS, COUNT = Target.of(STANDARD, "continuous"), Target.of(np.array([0.0, 0, 0, 1, 30, 11]), "count")
+CONTINUOUS, COUNT = TargetStats.fit(STANDARD, "continuous"), TargetStats.fit(np.array([0.0, 0, 0, 1, 30, 11]), "count")
 Y, K = np.array([-1.2, 0.3, 2.0]), np.array([0.0, 4, 19])
 FIRST, SECOND = np.array([-0.5, 0.4, 0.9]), np.array([-0.7, 0.2, 0.5])
 MU = 7 * np.exp(FIRST)
@@ -68,7 +68,7 @@ def test_logistic_mixture_is_the_mass_of_the_labels_cell():
 
 
 def test_hurdle():
-    target = Target.of(np.array([0, 0, 1 / np.e, np.e]), "continuous")
+    target = TargetStats.fit(np.array([0, 0, 1 / np.e, np.e]), "continuous")
     y, zero = np.array([0, 0.5, 3.0]), special.expit(FIRST)
     positive = (1 - zero) * stats.lognorm.pdf(y, np.exp(SECOND - 2), scale=np.exp(FIRST))
     found = losses("log_normal+zero_inflated", target, y, FIRST, SECOND - 2, FIRST)[0]
@@ -177,7 +177,7 @@ def test_a_method_without_weights_has_none_to_give():
     ],
 )
 def test_uvote_loss(options, powers, shares):
-    target, ones = Target.of(LABELS, "continuous"), np.ones(len(LABELS))
+    target, ones = TargetStats.fit(LABELS, "continuous"), np.ones(len(LABELS))
     recipe = assemble(parts_of(f"uvote(experts=3,{options})", target))
     objective, head = Objective(recipe, target, LABELS, ones), Head(1, 2, recipe, target, None)
     features = torch.randn(1, len(LABELS), 2, generator=torch.Generator().manual_seed(0)) * 10
@@ -199,14 +199,19 @@ def test_uvote_kde_weights():
 
 
 def test_vote_rules():
-    places, doubts = torch.tensor([[1.0], [4.0], [10.0]]), torch.tensor([[2.0], [1.0], [4.0]]).log()
+    places, log_scales = torch.tensor([[1.0], [4.0], [10.0]]), torch.tensor([[2.0], [1.0], [4.0]]).log()
     votes = {"uncertainty": 4, "average": 5, "inverse_scale": (1 / 2 + 4 + 10 / 4) / 1.75, "oracle": 10}
     for rule, vote in votes.items():
-        assert (places * ballot(rule, places, doubts, torch.tensor([8.0]))).sum().item() == pytest.approx(vote)
+        assert (places * expert_weights(rule, places, log_scales, torch.tensor([8.0]))).sum().item() == pytest.approx(
+            vote
+        )
 
 
 def regularise(method, features, bins):
-    bins, start = torch.tensor(bins), names.parse(method).start(Target.of(LABELS, "continuous"), {}, Team())
+    bins, start = (
+        torch.tensor(bins),
+        names.parse(method).start(TargetStats.fit(LABELS, "continuous"), {}, ProcessGroup()),
+    )
     return start(features[None], bins.float(), bins, torch.ones(1, len(bins)).bool(), 0.5)
 
 

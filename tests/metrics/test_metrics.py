@@ -92,7 +92,7 @@ def test_evaluation_agrees_with_the_metrics(kind, method, table):
     assert all(word in str(evaluation) for word in ("many", "medium", "few", "ignores the features"))
 
     pieces = [(X[k : k + 250], y[k : k + 250]) for k in range(0, 900, 250)]
-    streamed = evaluate_chunks(model._asker(silent), pieces, "kind", None, None, None).to_dict()
+    streamed = evaluate_chunks(model._predictor(silent), pieces, "kind", None, None, None).to_dict()
     assert streamed["regions"]["few"]["crps"] == pytest.approx(found["regions"]["few"]["crps"])
     assert streamed["groups"]["v"]["rows"] == found["groups"]["v"]["rows"]
 

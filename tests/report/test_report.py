@@ -8,7 +8,7 @@ from tables import QUICK, counts, noisy_line
 import tailwise
 from tailwise import plots
 from tailwise._evaluation.importance import permutation_importance
-from tailwise._evaluation.summary import verdict
+from tailwise._evaluation.summary import summarise
 
 HOSTILE = '<script>document.title="run"</script><b id="x">$\\frac{$ 日本\x07'
 
@@ -70,7 +70,7 @@ def test_a_report_on_three_constant_rows(tmp_path):
 
 def test_the_verdict_tells_good_from_bad(line):
     def headlines(X, y, **options):
-        return " ".join(finding.headline for finding in verdict(tailwise.evaluate(line, X, y, **options)._scores))
+        return " ".join(finding.headline for finding in summarise(tailwise.evaluate(line, X, y, **options)._scores))
 
     X, y = noisy_line(1000, seed=1)
     noise = np.random.default_rng(0).normal(size=1000)

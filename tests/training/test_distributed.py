@@ -28,7 +28,7 @@ def keep(name, model, X):
 texts = pandas.read_csv("texts.csv")
 model = tailwise.Regressor(text="text", encoder="bert", finetune="all", effort="low")
 keep("tuned", model.fit(texts[["text"]], texts.y), texts)
-stream.MOST_ROWS = 1000
+stream.MAX_ROWS = 1000
 keep("streamed", tailwise.Regressor(effort="low", random_state=0).fit("parts", "y"), pandas.read_parquet("parts"))
 """
 

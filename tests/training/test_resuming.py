@@ -60,8 +60,8 @@ def test_every_kind_of_state_is_kept(case, tmp_path, monkeypatch):
     if case == "augmented":
         settings |= {"method": "l2+training(epochs=5,batch=16)", "image": 0, "encoder": "resnet10"}
     if case == "streamed":
-        monkeypatch.setattr("tailwise._data.stream.MOST_ROWS", 100)
-        monkeypatch.setattr("tailwise._training.streaming.spool._ROWS_A_BUCKET", 120)
+        monkeypatch.setattr("tailwise._data.stream.MAX_ROWS", 100)
+        monkeypatch.setattr("tailwise._training.streaming.spool._ROWS_PER_BUCKET", 120)
         X.assign(y=y).to_parquet(tmp_path / "t.parquet")
         given = (tmp_path / "t.parquet", "y")
     expected, step, n_steps = Regressor(**settings).fit(*given).predict(X), Trainer._step, []
@@ -73,8 +73,8 @@ def test_every_kind_of_state_is_kept(case, tmp_path, monkeypatch):
         step(*arguments)
 
     monkeypatch.setattr(Trainer, "_step", failing)
-    monkeypatch.setattr("tailwise._training.checkpoint._SHORTEST_PAUSE", 0)
-    monkeypatch.setattr("tailwise._training.checkpoint._PAUSES_A_WRITE", 0)
+    monkeypatch.setattr("tailwise._training.checkpoint._MIN_PAUSE", 0)
+    monkeypatch.setattr("tailwise._training.checkpoint._PAUSES_PER_WRITE", 0)
     model = Regressor(**settings, checkpoint=tmp_path / "state")
     for _ in range(10):
         try:

@@ -11,9 +11,9 @@ from tailwise import CountRegressor, InputError, Regressor, metrics
 
 @pytest.fixture(autouse=True)
 def little_memory(monkeypatch):
-    monkeypatch.setattr("tailwise._data.stream.MOST_ROWS", 3000)
-    monkeypatch.setattr("tailwise._training.streaming.spool._ROWS_A_BUCKET", 2500)
-    monkeypatch.setattr("tailwise._data.io.reading._ROWS_A_CHUNK", 1700)
+    monkeypatch.setattr("tailwise._data.stream.MAX_ROWS", 3000)
+    monkeypatch.setattr("tailwise._training.streaming.spool._ROWS_PER_BUCKET", 2500)
+    monkeypatch.setattr("tailwise._data.io.reading.CHUNK_SIZE", 1700)
 
 
 def folder_of(table, folder):
@@ -34,19 +34,19 @@ def test_files_sorted_by_the_target_fit_as_well_as_memory_does(kind, table, tmp_
 
 def test_rows_outside_the_sample_train_and_groups_stay_whole(tmp_path, monkeypatch):
     X, y = amounts(9000)
-    seen, encode = [], tailwise._training.streaming.loader.SpoolFeed._bucket
+    seen, encode = [], tailwise._training.streaming.loader.SpoolLoader._bucket
 
     def spy(self, number):
-        lot = encode(self, number)
-        seen.append(pd.DataFrame(lot.trains.numpy()).assign(group=self._spool.bucket(number).rows.exposure))
-        return lot
+        batch = encode(self, number)
+        seen.append(pd.DataFrame(batch.train_mask.numpy()).assign(group=self._spool.bucket(number).rows.exposure))
+        return batch
 
-    monkeypatch.setattr("tailwise._training.streaming.loader.SpoolFeed._bucket", spy)
+    monkeypatch.setattr("tailwise._training.streaming.loader.SpoolLoader._bucket", spy)
     folder = folder_of(X.assign(y=y, group=1 + np.arange(9000) % 300), tmp_path / "parts")
     Regressor("l1+training(epochs=0.99)", exposure="group", random_state=0).fit(folder, "y", groups="group")
-    trains = pd.concat(seen).groupby("group")
-    assert trains.size().sum() == 9000 and (trains.nunique() == 1).all(axis=None)
-    assert (trains.first().sum(axis=1) == 4).all()
+    train_mask = pd.concat(seen).groupby("group")
+    assert train_mask.size().sum() == 9000 and (train_mask.nunique() == 1).all(axis=None)
+    assert (train_mask.first().sum(axis=1) == 4).all()
 
 
 def test_a_fault_outside_the_sample_is_named_with_its_row(tmp_path):

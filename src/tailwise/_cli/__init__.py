@@ -23,12 +23,12 @@ def main() -> None:
         warnings.showwarning = show
         try:
             app(prog_name="tailwise")
-        except InputError as mistake:
-            _stop(str(mistake), 2)
+        except InputError as error:
+            _stop(str(error), 2)
         except MemoryError:
             _stop("there is not enough memory for this table.", 1)
-        except OSError as fault:
-            _stop(f"{os.strerror(fault.errno) if fault.errno else fault}. Any earlier output is as it was.", 1)
+        except OSError as error:
+            _stop(f"{os.strerror(error.errno) if error.errno else error}. Any earlier output is as it was.", 1)
 
 
 def _stop(message: str, status: int) -> None:

@@ -84,8 +84,8 @@ def predict(
     """Write a prediction, an interval and more for each row."""
     from tailwise._cli import predicting
 
-    wish = predicting.Wish.of(coverage, quantiles, point, rare_focus, keep or [], total_by)
-    predicting.predict(model, table, out, wish, reading, machine)
+    options = predicting.PredictOptions.of(coverage, quantiles, point, rare_focus, keep or [], total_by)
+    predicting.predict(model, table, out, options, reading, machine)
 
 
 @app.command()

@@ -16,7 +16,7 @@ from tailwise._model.fitted import Model
 from tailwise._persistence.archive import FORMAT
 from tailwise._utils.files import check_writable
 from tailwise._utils.formatting import counted, figure
-from tailwise._utils.progress import progress
+from tailwise._utils.progress import progress_bar
 
 _ENDINGS = {
     "converged": "it had stopped gaining",
@@ -24,7 +24,7 @@ _ENDINGS = {
     "budget": "its budget ran out",
     "diverged": "it diverged",
 }
-_MOST_LISTED = 60
+_MAX_LISTED = 60
 
 
 def columns(schema: Schema, backbones: Mapping[str, tuple[Backbone, int | str]]) -> str:
@@ -36,9 +36,7 @@ def columns(schema: Schema, backbones: Mapping[str, tuple[Backbone, int | str]])
         by_kind["exposure"].append(schema.exposure)
     lines = ["Columns:"]
     for kind, names in by_kind.items():
-        text = ", ".join(names[:_MOST_LISTED]) + f" and {len(names) - _MOST_LISTED:,} more" * (
-            len(names) > _MOST_LISTED
-        )
+        text = ", ".join(names[:_MAX_LISTED]) + f" and {len(names) - _MAX_LISTED:,} more" * (len(names) > _MAX_LISTED)
         printable = "".join(letter if letter.isprintable() else " " for letter in text)
         lines.append(
             textwrap.fill(
@@ -55,7 +53,8 @@ def _encoder(backbone: Backbone, finetune: int | str) -> str:
 
 
 def outcome(model: Model) -> str:
-    n_steps, held = sum(history.steps[-1] for history in model.histories if history.steps), model.held_out
+    n_steps = sum(history.steps[-1] for history in model.histories if history.steps)
+    held = model.held_out
     ending = _ENDINGS[model.histories[-1].ended]
     return (
         f"Trained {counted(model.n_members, 'member')} for {n_steps:,} steps, until {ending}.\n"
@@ -66,7 +65,8 @@ def outcome(model: Model) -> str:
 
 def inspect(path: Path, as_json: bool) -> None:
     estimator = load(path)
-    model, conformal = estimator._model, estimator._model.conformal
+    model = estimator._model
+    conformal = estimator._model.conformal
     intervals = f"from the model's distribution, its spread calibrated by a factor of {model.spread.factor:.2f}"
     if conformal is not None:
         intervals = f"conformal on {counted(len(conformal.scores), 'row')}" + f", by {conformal.by}" * bool(
@@ -104,6 +104,6 @@ def export(path: Path, out: Path) -> None:
     from tailwise._export.writing import write_onnx
 
     check_writable(out, [path])
-    with progress(verbose=True) as report:
-        described = write_onnx(load(path)._model, out, report)
+    with progress_bar(verbose=True) as on_progress:
+        described = write_onnx(load(path)._model, out, on_progress)
     print(described, f"Wrote {out}.", sep="\n")

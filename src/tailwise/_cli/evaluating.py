@@ -42,7 +42,7 @@ def evaluate(
 
     strange = None if ood is None else chunks(ood, reading, machine)
     with estimator._working() as progress:
-        evaluation = evaluate_chunks(estimator._asker(progress), labelled(), by, strange, point, rare_focus)
+        evaluation = evaluate_chunks(estimator._predictor(progress), labelled(), by, strange, point, rare_focus)
     show(evaluation, as_json)
     if report is not None:
         evaluation.report(report)
@@ -51,7 +51,8 @@ def evaluate(
 
 def calibrate(model: Path, table: Path, out: Path, by: str | None, reading: Reading, machine: Machine) -> None:
     check_writable(out, [table])
-    estimator, frame = open_model(model, table, reading, machine), as_frame(source(table, reading).read())
+    estimator = open_model(model, table, reading, machine)
+    frame = as_frame(source(table, reading).read())
     estimator.calibrate(frame, _labels(estimator, frame), by).save(out)
     conformal = estimator._model.conformal
     assert conformal is not None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from tailwise._cli import describing
-from tailwise._cli.inputs import by_column, is_leader, note, numbers, root, show, source
+from tailwise._cli.inputs import by_column, is_rank_zero, note, numbers, root, show, source
 from tailwise._cli.options import Learning, Machine, Reading
 from tailwise._data.columns.frame import as_frame, column, listed
 from tailwise._data.observations import infer_kind
@@ -15,11 +15,11 @@ from tailwise._data.target.stats import Kind
 from tailwise._estimators.base import ESTIMATORS
 from tailwise._evaluation import compare as running
 from tailwise._training import start
-from tailwise._training.data import Job
+from tailwise._training.data import FitData
 from tailwise._utils.errors import InputError
 from tailwise._utils.files import check_writable
 from tailwise._utils.formatting import counted
-from tailwise._utils.progress import progress
+from tailwise._utils.progress import progress_bar
 
 
 class _Task(NamedTuple):
@@ -49,7 +49,7 @@ def _task(table: Path, learning: Learning, reading: Reading, machine: Machine, w
     stream = Stream(
         source(table, reading), *roles, spared + ([learning.exposure] if learning.exposure else []), learning.dense
     )
-    with progress(not machine.quiet) as report:
+    with progress_bar(not machine.quiet) as report:
         sample, n_rows = stream.sample(whole or bool(spared), report)
     settings = machine.settings | {
         "n_members": learning.members,
@@ -81,7 +81,7 @@ def fit(
     reading: Reading,
     machine: Machine,
 ) -> None:
-    if is_leader():
+    if is_rank_zero():
         check_writable(out, [table, learning.valid])
     if resume and checkpoint is None:
         raise InputError("--resume needs --checkpoint, with the folder that the first run was given.")
@@ -92,8 +92,8 @@ def fit(
             task.kind, estimator.get_params(), task.stream, task.sample, task.n_rows, task.validation, report
         )
         job = start.with_checkpoints(job, checkpoint)
-        job.team.from_leader(lambda: _take_up_checkpoints(job, resume))
-    if is_leader():
+        job.processes.run_on_rank_zero(lambda: _take_up_checkpoints(job, resume))
+    if is_rank_zero():
         print(
             f"Target {job.target_name!r}, in {counted(job.n_all_rows // job.unit, 'row')}: {task.kind}{task.why_kind}."
         )
@@ -104,12 +104,12 @@ def fit(
     del task
     with estimator._working() as report:
         estimator._run(job, report)
-    if is_leader():
+    if is_rank_zero():
         estimator.save(out)
         print(describing.outcome(estimator._model), f"Saved {out}.", sep="\n")
 
 
-def _take_up_checkpoints(job: Job, resume: bool) -> None:
+def _take_up_checkpoints(job: FitData, resume: bool) -> None:
     own = start.checkpoints_of(job)
     if resume and not own:
         if others := start.checkpoints_of(job, others=True):

@@ -13,13 +13,13 @@ from tailwise._data.io.reading import Source
 from tailwise._utils.errors import InputError
 
 
-def is_leader() -> bool:
+def is_rank_zero() -> bool:
     """Under torchrun, one process speaks and writes for all."""
     return not int(os.environ.get("RANK", "0"))
 
 
 def note(message: str) -> None:
-    if is_leader():
+    if is_rank_zero():
         print(message, file=sys.stderr)
 
 

@@ -19,7 +19,7 @@ from tailwise._data.io.writing import table_format, write_table
 from tailwise._estimators.base import Estimator, load
 from tailwise._methods.families.base import Point
 from tailwise._model.novelty import STRANGE, too_many_strange
-from tailwise._model.predictor import Answer, Asker, check_coverage
+from tailwise._model.predictor import PredictionBatch, Predictor, check_coverage
 from tailwise._model.rare_focus import check_rare_focus
 from tailwise._model.totals import Totals
 from tailwise._utils.errors import InputError, numbered, warn
@@ -27,11 +27,11 @@ from tailwise._utils.files import check_writable
 from tailwise._utils.formatting import counted, percent
 from tailwise.distributions import Distribution
 
-_SECONDS_A_NOTE = 5
+_SECONDS_PER_NOTE = 5
 
 
 @dataclass(frozen=True)
-class Wish:
+class PredictOptions:
     coverage: float
     quantiles: list[float]
     point: Point | None
@@ -72,84 +72,88 @@ def open_model(path: Path, table: Path, reading: Reading, machine: Machine) -> E
 
 def chunks(table: Path, reading: Reading, machine: Machine) -> Iterator[pd.DataFrame]:
     """The table, with a line of progress now and then."""
-    n_rows, noted = 0, time.monotonic()
+    n_rows = 0
+    noted = time.monotonic()
     for frame in source(table, reading).chunks():
         yield as_frame(frame)
         n_rows += len(frame)
-        if not machine.quiet and time.monotonic() > noted + _SECONDS_A_NOTE:
+        if not machine.quiet and time.monotonic() > noted + _SECONDS_PER_NOTE:
             note(f"{table.name}: {n_rows:,} rows so far")
             noted = time.monotonic()
 
 
-def _row_columns(answer: Answer, wish: Wish) -> dict[str, np.ndarray]:
-    forecast, (lower, upper) = answer.forecast, answer.interval(wish.coverage).T
+def _row_columns(answer: PredictionBatch, options: PredictOptions) -> dict[str, np.ndarray]:
+    output = answer.output
+    lower, upper = answer.interval(options.coverage).T
     return {
-        "prediction": answer.point(wish.point, wish.rare_focus),
-        "mean": forecast.point("mean"),
-        "median": forecast.distribution.median(),
-        "sd": np.sqrt(forecast.uncertainty.total),
+        "prediction": answer.point(options.point, options.rare_focus),
+        "mean": output.point("mean"),
+        "median": output.distribution.median(),
+        "sd": np.sqrt(output.uncertainty.total),
         "lower": lower,
         "upper": upper,
-        "aleatoric_var": forecast.uncertainty.aleatoric,
-        "epistemic_var": forecast.uncertainty.epistemic,
+        "aleatoric_var": output.uncertainty.aleatoric,
+        "epistemic_var": output.uncertainty.epistemic,
         "ood_score": answer.ood_score(),
-    } | wish.quantile_columns(forecast.distribution)
+    } | options.quantile_columns(output.distribution)
 
 
-def predict(model: Path, table: Path, out: Path, wish: Wish, reading: Reading, machine: Machine) -> None:
+def predict(model: Path, table: Path, out: Path, options: PredictOptions, reading: Reading, machine: Machine) -> None:
     table_format(out)
     check_writable(out, [model, table])
     estimator = open_model(model, table, reading, machine)
-    totals, levels, n_rows, n_scored, n_strange = Totals(estimator._model.n_rows), dict[str, int](), 0, 0, 0
+    totals = Totals(estimator._model.n_rows)
+    levels = dict[str, int]()
+    n_rows = 0
+    n_scored = 0
+    n_strange = 0
 
-    def outputs(asker: Asker, maps: Maps | None) -> Iterator[pd.DataFrame]:
+    def outputs(predictor: Predictor, maps: Maps | None) -> Iterator[pd.DataFrame]:
         nonlocal n_rows, n_scored, n_strange
         for frame in chunks(table, reading, machine):
-            kept = frame[listed(frame, wish.keep, "named by --keep")]
+            kept = frame[listed(frame, options.keep, "named by --keep")]
             with numbered(np.arange(n_rows, n_rows := n_rows + len(frame))):
-                for answer in asker.answers(frame):
-                    columns = {"ood_score": answer.ood_score()} if wish.total_by else _row_columns(answer, wish)
-                    n_scored, n_strange = (
-                        n_scored + answer.rows.n,
-                        n_strange + int((columns["ood_score"] > STRANGE).sum()),
-                    )
-                    if wish.total_by:
-                        by = as_text(answer.levels(wish.total_by, "named by --total-by"))
-                        totals.add(answer.forecast, np.array([levels.setdefault(level, len(levels)) for level in by]))
+                for answer in predictor.answers(frame):
+                    columns = {"ood_score": answer.ood_score()} if options.total_by else _row_columns(answer, options)
+                    n_scored = n_scored + answer.rows.n
+                    n_strange = n_strange + int((columns["ood_score"] > STRANGE).sum())
+                    if options.total_by:
+                        by = as_text(answer.levels(options.total_by, "named by --total-by"))
+                        totals.add(answer.output, np.array([levels.setdefault(level, len(levels)) for level in by]))
                     elif maps is None:
-                        yield _beside(kept.iloc[answer.places], columns)
+                        yield _beside(kept.iloc[answer.row_ids], columns)
                     else:
-                        yield _beside(kept.iloc[answer.places[:1]], maps.add(columns, answer.shape))
-        if wish.total_by:
-            yield _beside(pd.DataFrame({wish.total_by: list(levels)}), _total_columns(totals, wish))
+                        yield _beside(kept.iloc[answer.row_ids[:1]], maps.add(columns, answer.shape))
+        if options.total_by:
+            yield _beside(pd.DataFrame({options.total_by: list(levels)}), _total_columns(totals, options))
 
     with (
         estimator._working() as report,
-        Maps.beside(out) if estimator._model.schema.dense and not wish.total_by else nullcontext() as maps,
+        Maps.beside(out) if estimator._model.schema.dense and not options.total_by else nullcontext() as maps,
     ):
-        write_table(outputs(estimator._asker(report), maps), out)
+        write_table(outputs(estimator._predictor(report), maps), out)
     if too_many_strange(n_strange, n_scored):
         of_all = counted(n_scored, "pixel" if estimator._model.schema.dense else "row")
         warn(
             f"{n_strange:,} of {of_all} ({percent(n_strange / n_scored, 0)}) look strange: they have an ood_score "
             f"over {STRANGE}, where about 5% is usual. Check their units and spelling against the training rows."
         )
-    written = counted(len(levels), "total") if wish.total_by else counted(n_rows, "prediction")
+    written = counted(len(levels), "total") if options.total_by else counted(n_rows, "prediction")
     print(f"Wrote {written} to {out}" + (f", and their maps to {maps.path}." if maps else "."))
 
 
-def _total_columns(totals: Totals, wish: Wish) -> dict[str, np.ndarray]:
+def _total_columns(totals: Totals, options: PredictOptions) -> dict[str, np.ndarray]:
     distribution = totals.distribution()
-    lower, upper = distribution.interval(wish.coverage)
+    lower, upper = distribution.interval(options.coverage)
     return {
         "rows": totals.sizes,
-        "prediction": getattr(distribution, wish.point or "mean")(),
+        "prediction": getattr(distribution, options.point or "mean")(),
         "mean": distribution.mean(),
         "median": distribution.median(),
         "sd": distribution.std(),
         "lower": lower,
         "upper": upper,
-    } | wish.quantile_columns(distribution)
+    } | options.quantile_columns(distribution)
 
 
 def _beside(kept: pd.DataFrame, columns: dict[str, np.ndarray]) -> pd.DataFrame:

@@ -10,14 +10,15 @@ from tailwise._data.columns.column import Column
 from tailwise._data.columns.schema import Rows, Schema
 from tailwise._utils.errors import warn
 
-_FEWEST_ROWS, _MOST_ROWS = 30, 5000
+_MIN_ROWS = 30
+_MAX_ROWS = 5000
 _SENTINEL = r"-9{2,}|9{3,}|-[1-9]00+"
 
 
-def warn_of_suspects(schema: Schema, rows: Rows, y: np.ndarray, places: np.ndarray, in_runs_matters: bool) -> None:
-    if rows.n < _FEWEST_ROWS or not np.ptp(y):
+def warn_of_suspects(schema: Schema, rows: Rows, y: np.ndarray, row_ids: np.ndarray, in_runs_matters: bool) -> None:
+    if rows.n < _MIN_ROWS or not np.ptp(y):
         return
-    some = np.linspace(0, rows.n - 1, min(rows.n, _MOST_ROWS)).astype(int)
+    some = np.linspace(0, rows.n - 1, min(rows.n, _MAX_ROWS)).astype(int)
     ranks = rankdata(y[some])
     for column in schema.used:
         if column.sources:
@@ -37,7 +38,7 @@ def warn_of_suspects(schema: Schema, rows: Rows, y: np.ndarray, places: np.ndarr
                 f"{where} often holds {code}, far from its other values. If that means missing, pass --missing {code}."
             )
             break
-    if in_runs_matters and _come_in_runs(y, places):
+    if in_runs_matters and _come_in_runs(y, row_ids):
         warn(
             "neighbouring rows have nearly the same label, as readings in a series do. If new rows will come from new "
             "series, mark each series with --group (groups= in Python), or the intervals will be too narrow for them."
@@ -74,8 +75,9 @@ def _sentinel(values: np.ndarray) -> int | None:
     return None
 
 
-def _come_in_runs(y: np.ndarray, places: np.ndarray) -> bool:
-    ranks, adjacent = rankdata(y), np.diff(places) == 1
+def _come_in_runs(y: np.ndarray, row_ids: np.ndarray) -> bool:
+    ranks = rankdata(y)
+    adjacent = np.diff(row_ids) == 1
     steps = np.diff(ranks)[adjacent]
     is_sorted = min((steps > 0).sum(), (steps < 0).sum()) < 5
     return bool(len(steps) > 200 and not is_sorted and np.mean(steps**2) < 0.2 * ranks.var())

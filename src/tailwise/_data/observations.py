@@ -9,7 +9,7 @@ from tailwise._data.columns.hints import hints_of
 from tailwise._data.columns.schema import Schema, as_numbers, as_series, usual_mark
 from tailwise._data.target.stats import Kind
 from tailwise._utils.errors import InputError, choices, offenders, warn
-from tailwise._utils.limits import LARGEST_COUNT
+from tailwise._utils.limits import MAX_COUNT
 
 Bounds = tuple[float | None, float | None]
 
@@ -60,7 +60,7 @@ def check_labels(y: np.ndarray, name: str, kind: Kind, bounds: Bounds, used: np.
     rules = [(~(np.abs(y) < 1e150), "finite numbers", "NaN or infinite", "Remove those rows.")]
     if kind == "count":
         other = "Fix them, or use Regressor (--kind continuous)."
-        rules += [(y < 0, "counts", "negative", other), (y > LARGEST_COUNT, "counts up to 1e12", "larger", other)]
+        rules += [(y < 0, "counts", "negative", other), (y > MAX_COUNT, "counts up to 1e12", "larger", other)]
     if low is not None:
         rules.append((y < low, f"values of at least {low:g}", "lower", "Fix them, or widen the bounds."))
     if high is not None:

@@ -12,9 +12,10 @@ from tailwise._data.io.reading import Source
 from tailwise._data.observations import read_labels, read_weights
 from tailwise._utils.errors import InputError, numbered
 from tailwise._utils.formatting import counted
-from tailwise._utils.progress import Report, silent
+from tailwise._utils.progress import ProgressCallback, silent
 
-MOST_ROWS, MOST_CELLS = 300_000, 15_000_000
+MAX_ROWS = 300_000
+MAX_CELLS = 15_000_000
 
 
 class Chunk(NamedTuple):
@@ -23,12 +24,12 @@ class Chunk(NamedTuple):
     weight: np.ndarray
     """Zero for a row with no label."""
     groups: pd.Series | None
-    places: np.ndarray
+    row_ids: np.ndarray
     """Each row's place in the file."""
 
     def pick(self, rows: np.ndarray) -> "Chunk":
         groups = None if self.groups is None else self.groups.iloc[rows]
-        return Chunk(self.X.iloc[rows], self.y.iloc[rows], self.weight[rows], groups, self.places[rows])
+        return Chunk(self.X.iloc[rows], self.y.iloc[rows], self.weight[rows], groups, self.row_ids[rows])
 
     @classmethod
     def joined(cls, chunks: Sequence["Chunk"]) -> "Chunk":
@@ -54,21 +55,23 @@ class Stream:
     dense: bool = False
 
     def chunks(self) -> Iterator[Chunk]:
-        start, first = 0, None
+        start = 0
+        first = None
         for frame in map(as_frame, self.source.chunks()):
             first = list(frame.columns) if first is None else first
             frame = frame[find(frame, first, "which earlier rows have")].set_axis(first, axis=1)
-            places = np.arange(start, start := start + len(frame))
-            with numbered(places):
-                chunk = self._parted(frame, places)
+            row_ids = np.arange(start, start := start + len(frame))
+            with numbered(row_ids):
+                chunk = self._parted(frame, row_ids)
             yield chunk
 
-    def _parted(self, frame: pd.DataFrame, places: np.ndarray) -> Chunk:
+    def _parted(self, frame: pd.DataFrame, row_ids: np.ndarray) -> Chunk:
         given = {"target": self.target, "weight": self.weight, "group": self.group}
         roles = {
             role: find(frame, [name], f"named as the {role}")[0] for role, name in given.items() if name is not None
         }
-        target, dropped = roles.pop("target"), listed(frame, self.drop, "named to be dropped")
+        target = roles.pop("target")
+        dropped = listed(frame, self.drop, "named to be dropped")
         spared = listed(frame, self.spared, "named with a role")
         if target in (*roles.values(), *dropped, *spared):
             raise InputError(f"column {target!r} is the target, so it can have no other role.")
@@ -77,28 +80,35 @@ class Stream:
             raise InputError(f"{self.source.path} has no column left to predict {target!r} from.")
         y = frame[target].replace("", None) if self.dense else pd.Series(read_labels(frame[target], frame), name=target)
         weight = read_weights(frame.get(roles.get("weight")), len(frame), all_may_be_zero=True) * y.notna().to_numpy()
-        return Chunk(X, y, weight, frame.get(roles.get("group")), places)
+        return Chunk(X, y, weight, frame.get(roles.get("group")), row_ids)
 
-    def sample(self, whole: bool = False, report: Report = silent) -> tuple[Chunk, int]:
+    def sample(self, whole: bool = False, on_progress: ProgressCallback = silent) -> tuple[Chunk, int]:
         """Every row or, of a large table, an even sample with its least and greatest label; and the number of rows."""
-        rng, kept, keys, n_rows, n_missing = np.random.default_rng(0), list[Chunk](), np.empty(0), 0, 0
+        rng = np.random.default_rng(0)
+        kept = list[Chunk]()
+        keys = np.empty(0)
+        n_rows = 0
+        n_missing = 0
         for chunk in self.chunks():
-            n_rows, n_missing = n_rows + len(chunk.y), n_missing + int(chunk.y.isna().sum())
-            kept, keys = [*kept, chunk], np.append(keys, rng.random(len(chunk.y)) + (chunk.weight == 0))
-            most = max(min(MOST_ROWS, MOST_CELLS // chunk.X.shape[1]), min(MOST_ROWS, 5000))
+            n_rows = n_rows + len(chunk.y)
+            n_missing = n_missing + int(chunk.y.isna().sum())
+            kept = [*kept, chunk]
+            keys = np.append(keys, rng.random(len(chunk.y)) + (chunk.weight == 0))
+            most = max(min(MAX_ROWS, MAX_CELLS // chunk.X.shape[1]), min(MAX_ROWS, 5000))
             if len(keys) > most and not whole:
-                report("Sampling a large table", 0)
+                on_progress("Sampling a large table", 0)
                 both = Chunk.joined(kept)
                 labels = np.ma.masked_where(both.weight == 0, both.y.to_numpy())
                 rows = np.union1d(np.argpartition(keys, most)[:most], [labels.argmin(), labels.argmax()])
-                kept, keys = [both.pick(rows)], keys[rows]
+                kept = [both.pick(rows)]
+                keys = keys[rows]
         sample = Chunk.joined(kept)
         if n_missing == n_rows:
             raise InputError(f"in {self.source.path}, no row has a value of {sample.y.name!r}.")
         if n_missing:
             left_out = f"left out {counted(n_missing, 'row')} of {n_rows:,} with no value of {sample.y.name!r}"
-            self.source.say(f"{self.source.path.name}: {left_out}.")
+            self.source.notify(f"{self.source.path.name}: {left_out}.")
         return sample, n_rows
 
     def quietly(self) -> "Stream":
-        return replace(self, source=replace(self.source, say=lambda _: None))
+        return replace(self, source=replace(self.source, notify=lambda _: None))

@@ -16,14 +16,14 @@ from tailwise._data.target.stats import Kind
 from tailwise._utils.errors import InputError, numbered, warn
 from tailwise._utils.formatting import counted
 
-_MOST_SCORED_PIXELS = 4096
+_MAX_SCORED_PIXELS = 4096
 
 
 class Labelled(NamedTuple):
     rows: Rows
     """Those with a label or, in dense regression, valid pixels."""
     y: np.ndarray
-    places: np.ndarray
+    row_ids: np.ndarray
     """Each one's row in the table."""
     n_missing: int
 
@@ -62,7 +62,7 @@ def labelled(
     name: str,
     kind: Kind,
     root: Path,
-    most_pixels: int = _MOST_SCORED_PIXELS,
+    most_pixels: int = _MAX_SCORED_PIXELS,
     exactly: bool = False,
 ) -> Labelled:
     series = as_target(y, len(frame), schema.dense)
@@ -71,18 +71,19 @@ def labelled(
     else:
         labels = read_labels(series, frame, schema)
         check_labels(labels, name, kind, (None, None), known := ~np.isnan(labels))
-    places, n_missing = np.flatnonzero(known), int((~known).sum())
+    row_ids = np.flatnonzero(known)
+    n_missing = int((~known).sum())
     if not known.any():
-        return Labelled(Rows(0, {}, None), np.empty(0), places, n_missing)
-    with numbered(places):
+        return Labelled(Rows(0, {}, None), np.empty(0), row_ids, n_missing)
+    with numbered(row_ids):
         rows = schema.read(frame if known.all() else frame[known], root)
         if not schema.dense:
-            return Labelled(rows, labels[known], places, n_missing)
+            return Labelled(rows, labels[known], row_ids, n_missing)
         maps = located(series[known], root)
         rows, labels, owners = valid_pixels(rows, schema.image, maps, name, schema.invalid, most_pixels, exactly)
         with numbered(owners):
             check_labels(labels, name, kind, (None, None))
-    return Labelled(rows, labels, places[owners], len(frame) - len(np.unique(owners)))
+    return Labelled(rows, labels, row_ids[owners], len(frame) - len(np.unique(owners)))
 
 
 def warn_of_missing(n_missing: int, n_rows: int, name: str) -> None:

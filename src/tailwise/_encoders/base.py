@@ -12,14 +12,14 @@ from tailwise._data.columns.column import Column
 from tailwise._data.columns.schema import Rows
 from tailwise._data.target.stats import Kind
 from tailwise._methods.part import Recipe
-from tailwise._utils.progress import Report
+from tailwise._utils.progress import ProgressCallback
 
 Inputs = dict[str, Any]
 """Tensors with one entry for each row on the first axis or, for a backbone that trains, arrays of unread items."""
 
 
 @dataclass(frozen=True)
-class Lesson:
+class EncoderContext:
     """What an encoder may learn from. Whatever it takes from the labels, it must take out of fold."""
 
     y: np.ndarray
@@ -33,7 +33,7 @@ class Lesson:
     """1 at the usual effort."""
     rng: np.random.Generator
     device: torch.device
-    report: Report
+    on_progress: ProgressCallback
     choices: dict[str, Any]
     """For each column of media, the backbone that the user asked for."""
 
@@ -43,7 +43,7 @@ class Embedding(torch.nn.Module, ABC):
 
     d_out: int
     backbone_rate = 0.0
-    rows_a_pass = 2048
+    rows_per_pass = 2048
 
     @abstractmethod
     def forward(self, inputs: Inputs, members: slice) -> Tensor:
@@ -59,10 +59,10 @@ class Encoder(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, columns: list[Column], rows: Rows, lesson: Lesson) -> tuple[Self, Rows, Inputs]:
+    def fit(cls, columns: list[Column], rows: Rows, context: EncoderContext) -> tuple[Self, Rows, Inputs]:
         """The encoder, the rows as far as `read` can take them yet, and their inputs."""
 
-    def read(self, rows: Rows, device: torch.device, report: Report) -> Rows:
+    def read(self, rows: Rows, device: torch.device, on_progress: ProgressCallback) -> Rows:
         """The slow part, if any: files and texts become numbers, which the other methods take."""
         return rows
 
@@ -82,5 +82,5 @@ class Encoder(ABC):
         return self
 
     @abstractmethod
-    def landmarks(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def ood_features(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Where the rows lie, as (rows, d) with nothing clipped, and how far each is beyond anything in training."""

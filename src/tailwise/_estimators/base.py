@@ -24,17 +24,17 @@ from tailwise._data.validation import aligned, warn_of_missing
 from tailwise._methods.families.base import Point
 from tailwise._model.conformal import Conformal
 from tailwise._model.fitted import Model
-from tailwise._model.output import Forecast, Uncertainty
-from tailwise._model.predictor import Answer, Asker
+from tailwise._model.output import EnsembleOutput, Uncertainty
+from tailwise._model.predictor import PredictionBatch, Predictor
 from tailwise._model.totals import Totals
 from tailwise._persistence import model_file
 from tailwise._training import fit as fitting
 from tailwise._training import start
-from tailwise._training.data import Job
+from tailwise._training.data import FitData
 from tailwise._training.schedule import Effort
 from tailwise._utils.devices import check_threads, find_device, threads
 from tailwise._utils.errors import InputError
-from tailwise._utils.progress import Report, progress
+from tailwise._utils.progress import ProgressCallback, progress_bar
 from tailwise.distributions import Distribution
 
 Columns = str | int | Sequence[str | int] | None
@@ -141,9 +141,9 @@ class Estimator(RegressorMixin, BaseEstimator):
         judge and calibrate the model, and every row of X trains it. X may be the path of a table of any size, or of a
         folder of Parquet files. `y`, `sample_weight` and `groups` then name its columns.
         """
-        with self._working() as report:
-            job = start.start(self._kind, self.get_params(), X, y, sample_weight, groups, validation_data, report)
-            return self._run(start.with_checkpoints(job, self.checkpoint), report)
+        with self._working() as on_progress:
+            job = start.start(self._kind, self.get_params(), X, y, sample_weight, groups, validation_data, on_progress)
+            return self._run(start.with_checkpoints(job, self.checkpoint), on_progress)
 
     def predict(self, X: Any, *, point: Point | None = None, rare_focus: float | None = None) -> np.ndarray:
         """One number for each row.
@@ -156,9 +156,9 @@ class Estimator(RegressorMixin, BaseEstimator):
 
     def predict_dist(self, X: Any) -> Distribution:
         """Each row's whole distribution."""
-        with self._asking(X) as (asker, frame):
-            forecasts, shapes = zip(*((one.forecast, one.shape) for one in asker.answers(frame)), strict=True)
-            distribution = Forecast.joined(forecasts).distribution
+        with self._predicting(X) as (predictor, frame):
+            outputs, shapes = zip(*((one.output, one.shape) for one in predictor.answers(frame)), strict=True)
+            distribution = EnsembleOutput.joined(outputs).distribution
         if len(set(shapes)) > 1:
             raise InputError("one distribution holds maps of one size. Ask about images of each size apart.")
         distribution.shape = (len(frame), *shapes[0])
@@ -166,7 +166,7 @@ class Estimator(RegressorMixin, BaseEstimator):
 
     def predict_quantiles(self, X: Any, quantiles: ArrayLike) -> np.ndarray:
         """(rows, quantiles)"""
-        return self._gather(X, lambda answer: answer.forecast.distribution.ppf(np.reshape(quantiles, (-1, 1))).T)
+        return self._gather(X, lambda answer: answer.output.distribution.ppf(np.reshape(quantiles, (-1, 1))).T)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """(rows, 2): the ends of a central interval, both included. After `calibrate` it is conformal."""
@@ -174,46 +174,45 @@ class Estimator(RegressorMixin, BaseEstimator):
 
     def predict_uncertainty(self, X: Any) -> Uncertainty:
         """Each row's `aleatoric`, `epistemic` and `total` variance."""
-        found = self._gather(X, lambda answer: np.column_stack(answer.forecast.uncertainty))
+        found = self._gather(X, lambda answer: np.column_stack(answer.output.uncertainty))
         if found.dtype == object:
             return Uncertainty(*(np.fromiter((own[..., k] for own in found), object) for k in range(3)))
         return Uncertainty(*np.moveaxis(found, -1, 0))
 
     def ood_score(self, X: Any) -> np.ndarray:
         """From 0 to 1, near 1 for a row unlike the training rows. About 5% of ordinary rows exceed 0.95."""
-        return self._gather(X, Answer.ood_score)
+        return self._gather(X, PredictionBatch.ood_score)
 
     def predict_total(self, X: Any, by: str | None = None) -> Distribution | dict[Any, Distribution]:
         """The distribution of the target's sum over the rows or, in a dict, over each level of column `by`."""
-        with self._asking(X) as (asker, frame):
+        with self._predicting(X) as (predictor, frame):
             given = pd.Series(0, range(len(frame))) if by is None else column(frame, by, "to total by")
-            (codes, levels), totals = pd.factorize(given, use_na_sentinel=False), Totals(self._model.n_rows)
-            for answer in asker.answers(frame):
-                totals.add(answer.forecast, codes[answer.places])
+            codes, levels = pd.factorize(given, use_na_sentinel=False)
+            totals = Totals(self._model.n_rows)
+            for answer in predictor.answers(frame):
+                totals.add(answer.output, codes[answer.row_ids])
             found = totals.distribution()
         return found[0] if by is None else {level: found[place] for place, level in enumerate(levels.tolist())}
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R², over the rows that have a label."""
-        with self._asking(X) as (asker, frame):
-            found = [(answer.y, answer.point(), answer.places) for answer in self._labelled(asker, frame, y)]
-        labels, points, places = map(np.concatenate, zip(*found, strict=True))
-        return float(r2_score(labels, points, sample_weight=read_weights(sample_weight, len(frame))[places]))
+        with self._predicting(X) as (predictor, frame):
+            found = [(answer.y, answer.point(), answer.row_ids) for answer in self._labelled(predictor, frame, y)]
+        labels, points, row_ids = map(np.concatenate, zip(*found, strict=True))
+        return float(r2_score(labels, points, sample_weight=read_weights(sample_weight, len(frame))[row_ids]))
 
     def calibrate(self, X: Any, y: ArrayLike, by: str | None = None) -> Self:
         """Make `predict_interval` conformal, overall or within each level of column `by`. Nothing else changes.
 
         The rows must be fresh: the model has seen none of them.
         """
-        with self._asking(X) as (asker, frame):
-            levels, answers = (
-                None if by is None else column(frame, by, "to calibrate by"),
-                self._labelled(asker, frame, y),
-            )
-            found = [(Conformal.score(one.forecast.distribution, one.y), one.places) for one in answers]
-        scores, places = map(np.concatenate, zip(*found, strict=True))
+        with self._predicting(X) as (predictor, frame):
+            levels = None if by is None else column(frame, by, "to calibrate by")
+            answers = self._labelled(predictor, frame, y)
+            found = [(Conformal.score(one.output.distribution, one.y), one.row_ids) for one in answers]
+        scores, row_ids = map(np.concatenate, zip(*found, strict=True))
         return self._adopt(
-            replace(self._model, conformal=Conformal.of(scores, None if levels is None else levels.iloc[places]))
+            replace(self._model, conformal=Conformal.fit(scores, None if levels is None else levels.iloc[row_ids]))
         )
 
     def save(self, path: Location) -> None:
@@ -221,8 +220,8 @@ class Estimator(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         model_file.write(Path(path), self.get_params(), self._model)
 
-    def _run(self, job: Job, report: Report) -> Self:
-        return self._adopt(fitting.fit(job, report))
+    def _run(self, job: FitData, on_progress: ProgressCallback) -> Self:
+        return self._adopt(fitting.fit(job, on_progress))
 
     def _adopt(self, model: Model) -> Self:
         self._model = model
@@ -234,32 +233,32 @@ class Estimator(RegressorMixin, BaseEstimator):
         return self
 
     @contextmanager
-    def _working(self) -> Iterator[Report]:
+    def _working(self) -> Iterator[ProgressCallback]:
         check_threads(self.n_threads)
-        with threads(self.n_threads), progress(bool(self.verbose)) as report:
-            yield report
+        with threads(self.n_threads), progress_bar(bool(self.verbose)) as on_progress:
+            yield on_progress
 
-    def _asker(self, report: Report) -> Asker:
-        return Asker(self._model, find_device(self.device), find_root(self.files), report)
+    def _predictor(self, on_progress: ProgressCallback) -> Predictor:
+        return Predictor(self._model, find_device(self.device), find_root(self.files), on_progress)
 
     @contextmanager
-    def _asking(self, X: Any) -> Iterator[tuple[Asker, pd.DataFrame]]:
+    def _predicting(self, X: Any) -> Iterator[tuple[Predictor, pd.DataFrame]]:
         if not hasattr(self, "_model"):
             check_is_fitted(self)
-        with self._working() as report:
-            yield self._asker(report), aligned(X, self._model.schema, type(self).__name__)
+        with self._working() as on_progress:
+            yield self._predictor(on_progress), aligned(X, self._model.schema, type(self).__name__)
 
-    def _labelled(self, asker: Asker, frame: pd.DataFrame, y: Any) -> Iterator[Answer]:
+    def _labelled(self, predictor: Predictor, frame: pd.DataFrame, y: Any) -> Iterator[PredictionBatch]:
         n_missing = 0
-        for answer, missing in asker.labelled(frame, y):
+        for answer, missing in predictor.labelled(frame, y):
             n_missing += missing
             yield from [answer] if answer else []
         warn_of_missing(n_missing, len(frame), self._model.target_name)
 
-    def _gather(self, X: Any, ask: Callable[[Answer], np.ndarray]) -> np.ndarray:
+    def _gather(self, X: Any, ask: Callable[[PredictionBatch], np.ndarray]) -> np.ndarray:
         """In dense regression, each row's entry is a map. Maps of several sizes come as an array of arrays."""
-        with self._asking(X) as (asker, frame):
-            found = [(ask(answer), answer.shape) for answer in asker.answers(frame)]
+        with self._predicting(X) as (predictor, frame):
+            found = [(ask(answer), answer.shape) for answer in predictor.answers(frame)]
         if not self._model.schema.dense:
             return np.concatenate([values for values, _ in found])
         maps = [values.reshape(*shape, *values.shape[1:]) for values, shape in found]

@@ -8,7 +8,7 @@ import pandas as pd
 from tailwise import metrics
 from tailwise._data.columns.schema import Rows
 from tailwise._data.target.histogram import REGIONS
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._model.novelty import STRANGE
 from tailwise.metrics._pit import LEVELS, pit_within
 
@@ -19,7 +19,9 @@ class Sample:
     """At most `size` rows, each as likely to be kept as any other, in their first order."""
 
     def __init__(self, size: int) -> None:
-        self._size, self._rng, self._keys = size, np.random.default_rng(0), np.empty(0)
+        self._size = size
+        self._rng = np.random.default_rng(0)
+        self._keys = np.empty(0)
         self.frame = pd.DataFrame()
         self.rows: Rows | None = None
 
@@ -28,18 +30,22 @@ class Sample:
         keys = np.append(self._keys, self._rng.random(len(frame)))
         kept = np.sort(np.argpartition(keys, min(self._size, len(keys)) - 1)[: self._size])
         both = pd.concat([self.frame, frame], ignore_index=True) if len(self.frame) else frame
-        self.frame, self._keys = both.iloc[kept].reset_index(drop=True), keys[kept]
+        self.frame = both.iloc[kept].reset_index(drop=True)
+        self._keys = keys[kept]
         if rows is not None:
             self.rows = (rows if self.rows is None else self.rows + rows)[kept]
 
 
-class Tally:
-    def __init__(self, target: Target) -> None:
+class MetricAccumulator:
+    def __init__(self, target: TargetStats) -> None:
         self._target = target
-        self.by_bin, self._by_group, self.sample = pd.DataFrame(), pd.DataFrame(), Sample(200_000)
+        self.by_bin = pd.DataFrame()
+        self._by_group = pd.DataFrame()
+        self.sample = Sample(200_000)
 
     def add(self, rows: pd.DataFrame, groups: pd.Series | None) -> None:
-        error, plain = rows.prediction - rows.y, self._target.plain
+        error = rows.prediction - rows.y
+        plain = self._target.plain
         y, prediction = ((rows[name] - plain.centre) / plain.scale for name in ("y", "prediction"))
         terms = rows[["crps", "log_score", "baseline_mae", "baseline_crps"]].assign(
             rows=1,
@@ -59,7 +65,8 @@ class Tally:
         self.sample.add(rows)
 
     def scores(self) -> dict[str, Any]:
-        regions, sample = self._target.histogram.regions(), self.sample.frame
+        regions = self._target.histogram.regions()
+        sample = self.sample.frame
         errors = (sample.prediction - sample.y).abs().to_numpy()
         spreads = {
             "uce": sample.deviation.to_numpy(),
@@ -67,7 +74,8 @@ class Tally:
         }
 
         def within(names: tuple[str, ...]) -> dict[str, Any]:
-            bins, rows = self.by_bin[np.isin(regions[self.by_bin.index], names)], np.isin(regions[sample.bin], names)
+            bins = self.by_bin[np.isin(regions[self.by_bin.index], names)]
+            rows = np.isin(regions[sample.bin], names)
             uces = {name: metrics._uce(errors[rows], x[rows]) if rows.any() else np.nan for name, x in spreads.items()}
             return _scores(bins.sum()) | {"balanced_mae": float((bins.mae / bins.rows).mean())} | uces
 

@@ -15,8 +15,8 @@ from tailwise._data.hashing import digest
 from tailwise._data.target.stats import Kind
 from tailwise._estimators.base import ESTIMATORS
 from tailwise._evaluation.comparison import Comparison
-from tailwise._evaluation.experiment import Contest
-from tailwise._evaluation.store import remembered
+from tailwise._evaluation.experiment import Experiment
+from tailwise._evaluation.store import cached
 from tailwise._methods import names
 from tailwise._model.rare_focus import check_rare_focus
 from tailwise._training.prepare import read_seed
@@ -58,24 +58,25 @@ def compare(
         check_rare_focus(rare_focus)
     if unknown := sorted(set(settings) - (set(ESTIMATORS["count"]().get_params()) - {"method"})):
         raise InputError(f"compare has no setting {unknown[0]!r}.")
-    contest = Contest.of(X, y, sample_weight, groups, validation_data, test, kind, rare_focus, settings)
+    experiment = Experiment.of(X, y, sample_weight, groups, validation_data, test, kind, rare_focus, settings)
     listed = (
-        USUAL_METHODS[contest.kind]
+        USUAL_METHODS[experiment.kind]
         if methods is None
         else names.split(methods, ",")
         if isinstance(methods, str)
         else methods
     )
-    chosen, fingerprint = contest.distinct([*listed, PLAIN])
+    chosen, fingerprint = experiment.distinct([*listed, PLAIN])
     first_seed = int(random_state) if isinstance(random_state, Integral) else read_seed(random_state)
     folder = cache_folder("compare") if checkpoint is None else Path(checkpoint)
 
-    results, n_reused = [], 0
+    results = []
+    n_reused = 0
     for turn, seed in enumerate(range(first_seed, first_seed + n_seeds)):
-        held = contest.held_out(first_seed, turn)
+        held = experiment.held_out(first_seed, turn)
         for place, method in enumerate(chosen, 1 + turn * len(chosen)):
             path = folder / f"{digest(fingerprint, method, first_seed, turn)}.safetensors"
-            arrays, reused = remembered(path, partial(contest.score, method, seed, held))
+            arrays, reused = cached(path, partial(experiment.score, method, seed, held))
             n_reused += reused
             if settings.get("verbose"):
                 took = "reused" if reused else f"{arrays['seconds'][0]:.1f} s"
@@ -85,5 +86,5 @@ def compare(
             if rare_focus is not None and method != chosen[-1]:
                 results.append(scored.assign(method=f"{method}, rare focus {rare_focus:g}", mae=scored.focused))
     return Comparison._of(
-        pd.concat(results, ignore_index=True), str(contest.y.name), contest.kind, chosen[-1], n_reused
+        pd.concat(results, ignore_index=True), str(experiment.y.name), experiment.kind, chosen[-1], n_reused
     )

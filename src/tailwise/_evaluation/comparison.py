@@ -80,7 +80,7 @@ class Comparison:
         methods = self.table.reset_index().to_dict("records")
         return dict(
             without_nan(
-                self._about | {"best": self.best, "methods": methods, "verdict": list(map(str, self._verdict()))}
+                self._about | {"best": self.best, "methods": methods, "verdict": list(map(str, self._summarise()))}
             )
         )
 
@@ -91,16 +91,18 @@ class Comparison:
         write_comparison(self, Path(path))
 
     def __repr__(self) -> str:
-        findings = "\n".join(f"- {finding}" for finding in self._verdict())
+        findings = "\n".join(f"- {finding}" for finding in self._summarise())
         return "\n\n".join([self._title(), plain_table(self._cells()), LEGEND, findings])
 
     def _title(self) -> str:
         about = self._about
-        seeds, rows = counted(len(about["seeds"]), "seed"), counted(about["test_rows"], "test row")
+        seeds = counted(len(about["seeds"]), "seed")
+        rows = counted(about["test_rows"], "test row")
         return f"{about['target']} ({about['kind']}): {seeds}, each scored on {rows}"
 
     def _cells(self) -> pd.DataFrame:
-        table, cells = self.table, {}
+        table = self.table
+        cells = {}
         for name, heading in COLUMNS.items():
             marks = np.select([table[name] == table[name].min(), table[f"{name}_within_noise"]], [" *", " ~"], "  ")
             spreads = ["" if np.isnan(sd) else f" ± {figure(sd, 2)}" for sd in table[f"{name}_sd"]]
@@ -109,13 +111,15 @@ class Comparison:
         cells["fit"] = [f"{seconds:.1f} s" for seconds in table["seconds"]]
         return pd.DataFrame(cells, [f"{rank}. {method}" for rank, method in enumerate(table.index, 1)])
 
-    def _verdict(self) -> list[Finding]:
-        findings, plain = [], self._about["plain"]
+    def _summarise(self) -> list[Finding]:
+        findings = []
+        plain = self._about["plain"]
         for name, aim in _AIMS.items():
             table = self.table[(name != "crps") | ~self.table.index.str.contains("rare focus")]
             if table[name].isna().all():
                 continue
-            best, details = table[name].idxmin(), []
+            best = table[name].idxmin()
+            details = []
             if best != plain and table[name][plain] > 0:
                 details.append(
                     f"It has {percent(1 - table[name][best] / table[name][plain])} less error than the plain model."

@@ -17,18 +17,18 @@ from tailwise._data.columns.schema import Rows
 from tailwise._data.columns.text import as_text
 from tailwise._data.validation import aligned, as_target, warn_of_missing
 from tailwise._estimators.base import Estimator, check_estimator
-from tailwise._evaluation.accumulator import Sample, Tally
+from tailwise._evaluation.accumulator import MetricAccumulator, Sample
 from tailwise._evaluation.rows import COVERAGE, score_rows
-from tailwise._evaluation.summary import verdict
+from tailwise._evaluation.summary import summarise
 from tailwise._methods.families.base import Point
 from tailwise._model.fitted import Model
-from tailwise._model.output import Forecast
-from tailwise._model.predictor import Asker
+from tailwise._model.output import EnsembleOutput
+from tailwise._model.predictor import Predictor
 from tailwise._utils.errors import numbered
 from tailwise._utils.formatting import counted, figure, percent, plain_table
 from tailwise._utils.progress import silent
 
-_MOST_SHOWN_GROUPS = 30
+_MAX_SHOWN_GROUPS = 30
 _HEADINGS = {
     "mae": "MAE",
     "rmse": "RMSE",
@@ -45,7 +45,7 @@ _HEADINGS = {
 class Evaluation:
     """What `evaluate` returns. Print it, take its figures from `to_dict`, or give it to `tailwise.plots`."""
 
-    _asker: Asker
+    _predictor: Predictor
     _scores: dict[str, Any]
     _by_bin: pd.DataFrame
     _rows: pd.DataFrame
@@ -59,10 +59,10 @@ class Evaluation:
 
     @property
     def _model(self) -> Model:
-        return self._asker.model
+        return self._predictor.model
 
-    def _forecast(self, rows: Rows | None = None) -> Forecast:
-        return self._model.forecast(self._features if rows is None else rows, self._asker.device)
+    def _output(self, rows: Rows | None = None) -> EnsembleOutput:
+        return self._model.output(self._features if rows is None else rows, self._predictor.device)
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure, ready for JSON. One that is undefined or infinite is None."""
@@ -79,7 +79,7 @@ class Evaluation:
         size = counted(scores["rows"], scores["unit"])
         title = f"{scores['target']}: {size}, {scores['method']}, by its {scores['point']}"
         tables = [f"{heading}\n{plain_table(cells)}" for heading, cells in self._tables().items()]
-        findings = "\n".join(f"- {finding}" for finding in verdict(scores))
+        findings = "\n".join(f"- {finding}" for finding in summarise(scores))
         return "\n\n".join([title, *tables, findings])
 
     def _tables(self) -> dict[str, pd.DataFrame]:
@@ -91,8 +91,8 @@ class Evaluation:
             ),
         }
         if groups := sorted(scores.get("groups", {}).items(), key=lambda item: -item[1]["rows"]):
-            more = f" (the {_MOST_SHOWN_GROUPS} largest of {len(groups):,})" * (len(groups) > _MOST_SHOWN_GROUPS)
-            tables[f"By {scores['by']}{more}"] = _cells(dict(groups[:_MOST_SHOWN_GROUPS]))
+            more = f" (the {_MAX_SHOWN_GROUPS} largest of {len(groups):,})" * (len(groups) > _MAX_SHOWN_GROUPS)
+            tables[f"By {scores['by']}{more}"] = _cells(dict(groups[:_MAX_SHOWN_GROUPS]))
         if "ood" in scores:
             found = pd.DataFrame(scores["ood"]).T.map("{:.3f}".format).rename(columns=str.upper)
             tables[f"Telling {counted(scores['ood_rows'], 'strange row')} from these"] = found
@@ -127,39 +127,46 @@ def evaluate(
     `predict`. Rows with no label are counted, and are in no score.
     """
     check_estimator(model)
-    with model._asking(X) as (asker, frame):
-        strange = None if ood is None else [aligned(ood, asker.model.schema, "evaluate")]
-        return evaluate_chunks(asker, [(frame, y)], by, strange, point, rare_focus)
+    with model._predicting(X) as (predictor, frame):
+        strange = None if ood is None else [aligned(ood, predictor.model.schema, "evaluate")]
+        return evaluate_chunks(predictor, [(frame, y)], by, strange, point, rare_focus)
 
 
 def evaluate_chunks(
-    asker: Asker,
+    predictor: Predictor,
     chunks: Iterable[tuple[pd.DataFrame, Any]],
     by: str | None,
     strange_chunks: Iterable[pd.DataFrame] | None,
     point: Point | None,
     rare_focus: float | None,
 ) -> Evaluation:
-    model, made = asker.model, Evaluation()
-    made._strange, n_strange = (None, 0) if strange_chunks is None else _strangeness(asker, strange_chunks)
-    tally, sample, n_missing, start = Tally(model.target), Sample(2000), 0, 0
+    model = predictor.model
+    made = Evaluation()
+    made._strange, n_strange = (None, 0) if strange_chunks is None else _strangeness(predictor, strange_chunks)
+    accumulator = MetricAccumulator(model.target)
+    sample = Sample(2000)
+    n_missing = 0
+    start = 0
     for X, y in chunks:
         if by is not None:
             column(X, by, "to score by")
         if not start and model.schema.dense:
             made._first = X, as_target(y, len(X), dense=True)
         with numbered(np.arange(start, start := start + len(X))):
-            for answer, missing in asker.labelled(X, y):
+            for answer, missing in predictor.labelled(X, y):
                 n_missing += missing
                 if answer is not None:
                     rows = score_rows(answer, point, rare_focus)
-                    tally.add(rows, None if by is None else as_text(answer.levels(by, "to score by")))
+                    accumulator.add(rows, None if by is None else as_text(answer.levels(by, "to score by")))
                     sample.add(rows, answer.rows)
     warn_of_missing(n_missing, start, model.target_name)
     assert sample.rows is not None
 
-    made._asker, made._by_bin, made._rows = replace(asker, report=silent), tally.by_bin, tally.sample.frame
-    made._features, made._feature_scores = sample.rows, sample.frame
+    made._predictor = replace(predictor, on_progress=silent)
+    made._by_bin = accumulator.by_bin
+    made._rows = accumulator.sample.frame
+    made._features = sample.rows
+    made._feature_scores = sample.frame
     made._scores = {
         "target": model.target_name,
         "kind": model.target.kind,
@@ -169,7 +176,7 @@ def evaluate_chunks(
         "unit": "pixel" if model.schema.dense else "row",
         "by": by,
         "missing_labels": n_missing,
-    } | tally.scores()
+    } | accumulator.scores()
     if made._strange is not None:
         usual = {"ood_score": made._rows.ood_score, "variance": made._rows.aleatoric + made._rows.epistemic}
         scorers = (metrics.auroc, metrics.aupr, metrics.fpr80)
@@ -180,12 +187,11 @@ def evaluate_chunks(
     return made
 
 
-def _strangeness(asker: Asker, chunks: Iterable[pd.DataFrame]) -> tuple[pd.DataFrame, int]:
-    sample, start = Sample(200_000), 0
+def _strangeness(predictor: Predictor, chunks: Iterable[pd.DataFrame]) -> tuple[pd.DataFrame, int]:
+    sample = Sample(200_000)
+    start = 0
     for X in chunks:
         with numbered(np.arange(start, start := start + len(X))):
-            for answer in asker.answers(X):
-                sample.add(
-                    pd.DataFrame({"ood_score": answer.ood_score(), "variance": answer.forecast.uncertainty.total})
-                )
+            for answer in predictor.answers(X):
+                sample.add(pd.DataFrame({"ood_score": answer.ood_score(), "variance": answer.output.uncertainty.total}))
     return sample.frame, start

@@ -8,22 +8,21 @@ import pandas as pd
 from tailwise._data.columns.schema import Rows
 from tailwise._evaluation.evaluation import Evaluation
 
-MOST_COLUMNS = 400
+MAX_COLUMNS = 400
 _ROWS_IN_ALL = 40_000
 
 
 def permutation_importance(evaluation: Evaluation) -> pd.DataFrame:
     """For each column, by what share the CRPS and the median's MAE grow when it is shuffled."""
-    rng, names = np.random.default_rng(0), [column.name for column in evaluation._model.schema.used][:MOST_COLUMNS]
+    rng = np.random.default_rng(0)
+    names = [column.name for column in evaluation._model.schema.used][:MAX_COLUMNS]
     picked = rng.permutation(evaluation._features.n)[: _ROWS_IN_ALL // max(len(names), 1)]
-    rows, y, order = (
-        evaluation._features[picked],
-        evaluation._feature_scores.y.to_numpy()[picked],
-        rng.permutation(len(picked)),
-    )
+    rows = evaluation._features[picked]
+    y = evaluation._feature_scores.y.to_numpy()[picked]
+    order = rng.permutation(len(picked))
 
     def errors(rows: Rows) -> np.ndarray:
-        distribution = evaluation._forecast(rows).distribution
+        distribution = evaluation._output(rows).distribution
         return np.array([distribution.crps(y).mean(), np.abs(distribution.median() - y).mean()])
 
     usual = errors(rows)

@@ -4,23 +4,27 @@ import numpy as np
 import pandas as pd
 
 from tailwise._methods.families.base import Point
-from tailwise._model.predictor import Answer
+from tailwise._model.predictor import PredictionBatch
 from tailwise.distributions import Empirical
 from tailwise.metrics._pit import pit_bounds
 
 COVERAGE = 0.9
 
 
-def score_rows(answer: Answer, point: Point | None, rare_focus: float | None) -> pd.DataFrame:
-    model, forecast, labels = answer.model, answer.forecast, answer.y
-    distribution, ignorant = forecast.distribution, Empirical(model.target.quantiles)
-    prediction, (lower, upper) = answer.point(point, rare_focus), answer.interval(COVERAGE).T
+def score_rows(answer: PredictionBatch, point: Point | None, rare_focus: float | None) -> pd.DataFrame:
+    model = answer.model
+    output = answer.output
+    labels = answer.y
+    distribution = output.distribution
+    ignorant = Empirical(model.target.quantiles)
+    prediction = answer.point(point, rare_focus)
+    lower, upper = answer.interval(COVERAGE).T
     pit_low, pit_high = pit_bounds(labels, distribution, model.target.resolution)
     scores = {
         "y": labels,
         "bin": model.target.histogram.bin(labels),
         "prediction": prediction,
-        "mean": forecast.point("mean"),
+        "mean": output.point("mean"),
         "median": distribution.median(),
         "lower": lower,
         "upper": upper,
@@ -29,8 +33,8 @@ def score_rows(answer: Answer, point: Point | None, rare_focus: float | None) ->
         "crps": distribution.crps(labels),
         "log_score": -distribution.logpdf(labels),
         "deviation": distribution._deviation(prediction),
-        "aleatoric": forecast.uncertainty.aleatoric,
-        "epistemic": forecast.uncertainty.epistemic,
+        "aleatoric": output.uncertainty.aleatoric,
+        "epistemic": output.uncertainty.epistemic,
         "ood_score": answer.ood_score(),
         "baseline_mae": np.abs(labels - ignorant.median()),
         "baseline_crps": ignorant.crps(labels),

@@ -12,7 +12,7 @@ from tailwise._utils.files import replacing
 Arrays = dict[str, np.ndarray]
 
 
-def remembered(path: Path, compute: Callable[[], Arrays]) -> tuple[Arrays, bool]:
+def cached(path: Path, compute: Callable[[], Arrays]) -> tuple[Arrays, bool]:
     """The arrays, and whether they were there already."""
     try:
         return safetensors.numpy.load(path.read_bytes()), True

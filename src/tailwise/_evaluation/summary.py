@@ -11,7 +11,7 @@ from tailwise._model.novelty import STRANGE, too_many_strange
 from tailwise._utils.formatting import counted, figure, percent
 
 Scores = dict[str, Any]
-_FEWEST_ROWS = 30
+_MIN_ROWS = 30
 
 
 class Finding(NamedTuple):
@@ -23,7 +23,7 @@ class Finding(NamedTuple):
         return f"{self.headline} {self.detail}".strip()
 
 
-def verdict(scores: Scores) -> list[Finding]:
+def summarise(scores: Scores) -> list[Finding]:
     return [_accuracy(scores), _intervals(scores), *_weak_regions(scores), *_weak_groups(scores), *_rows(scores)]
 
 
@@ -48,7 +48,7 @@ def _excess(scores: Scores, level: float, n_errors: float) -> float:
 
 def _intervals(scores: Scores) -> Finding:
     detail = f"The {COVERAGE:.0%} intervals held {percent(scores['coverage'])} of the true values."
-    if scores["rows"] < _FEWEST_ROWS:
+    if scores["rows"] < _MIN_ROWS:
         return Finding("neutral", "There are too few rows to judge the intervals.", detail)
     fair = scores["pit_coverage"][f"{COVERAGE:g}"]
     if scores["conformal"]:
@@ -72,7 +72,8 @@ def _intervals(scores: Scores) -> Finding:
 
 
 def _weak_regions(scores: Scores) -> Iterator[Finding]:
-    few, many = scores["regions"]["few"], scores["regions"]["many"]
+    few = scores["regions"]["few"]
+    many = scores["regions"]["many"]
     if min(few["rows"], many["rows"]) < 5:
         return
     detail = f"The error is {figure(few['mae'])} on rare values, and {figure(many['mae'])} on common ones."
@@ -86,7 +87,7 @@ def _weak_regions(scores: Scores) -> Iterator[Finding]:
 
 
 def _weak_groups(scores: Scores) -> Iterator[Finding]:
-    groups = {level: own for level, own in scores.get("groups", {}).items() if own["rows"] >= _FEWEST_ROWS}
+    groups = {level: own for level, own in scores.get("groups", {}).items() if own["rows"] >= _MIN_ROWS}
     if len(groups) < 2:
         return
     n_errors = -float(ndtri(0.01 / len(groups)))  # among many groups, some look bad by chance

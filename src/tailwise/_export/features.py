@@ -9,7 +9,7 @@ from torch import Tensor
 from tailwise._data.columns.column import FEW_LEVELS
 from tailwise._encoders.base import Inputs
 from tailwise._encoders.table.encoder import TableEncoder
-from tailwise._encoders.table.scales import Scale
+from tailwise._encoders.table.scales import NumericScaler
 
 TREES = "ai.onnx.ml::TreeEnsembleRegressor"
 
@@ -19,17 +19,17 @@ def constant(value: object) -> Tensor:
     return torch.tensor(np.asarray(value, float))
 
 
-def _filled(scales: list[Scale], x: Tensor) -> Tensor:
+def _filled(scales: list[NumericScaler], x: Tensor) -> Tensor:
     return torch.where(x.isnan(), constant([scale.median for scale in scales]), x)
 
 
-def _tame(scales: list[Scale], x: Tensor) -> Tensor:
+def _transform(scales: list[NumericScaler], x: Tensor) -> Tensor:
     median, width, centre, deviation = constant([[s.median, s.width, s.centre, s.deviation] for s in scales]).T
     z = (_filled(scales, x) - median) / width
     return (z.sign() * (z.abs() + (z * z + 1).sqrt()).log() - centre) / deviation
 
 
-def _place(scale: Scale, filled: Tensor) -> Tensor:
+def _place(scale: NumericScaler, filled: Tensor) -> Tensor:
     return ((filled[:, None] - constant(scale.knots[:-1])) / constant(np.diff(scale.knots))).clamp(0, 1).sum(1)
 
 
@@ -51,7 +51,7 @@ def prepare(encoder: TableEncoder, values: dict[str, Tensor]) -> Inputs:
     columns += [constant(means)[values[name]] for name, means in zip(encoder.categories, encoder.means, strict=True)]
     x = torch.stack(columns, 1)
     helpers = (
-        [] if encoder.ridge is None else [(_tame(encoder.scales, x) * constant(encoder.ridge.coefficients)).sum(1)]
+        [] if encoder.ridge is None else [(_transform(encoder.scales, x) * constant(encoder.ridge.coefficients)).sum(1)]
     )
     for number, _ in enumerate(encoder.forests):
         tree_x = torch.stack([*(columns[place] for place in encoder.kept), *helpers[: encoder.ridge is not None]], 1)
@@ -61,12 +61,15 @@ def prepare(encoder: TableEncoder, values: dict[str, Tensor]) -> Inputs:
         helpers.append(found[:, 0].double())
 
     scales = [encoder.scales[place] for place in encoder._graded] + encoder.helper_scales
-    plain, places, levels, offset = [torch.zeros_like(x[:, :1])], [], [], 0
+    plain = [torch.zeros_like(x[:, :1])]
+    places = []
+    levels = []
+    offset = 0
     if scales:
         graded = torch.stack([columns[place] for place in encoder._graded] + helpers, 1)
         filled = _filled(scales, graded)
         plain += [
-            _tame(scales, graded),
+            _transform(scales, graded),
             *(graded[:, k, None].isnan().double() for k, s in enumerate(scales) if s.has_gaps),
         ]
         places = [_place(scale, filled[:, k]) for k, scale in enumerate(scales) if len(scale.knots) > 2]

@@ -22,12 +22,13 @@ class Flat:
     """(rows, parts). What they lack of 1 is the probability of an extra zero."""
 
     @classmethod
-    def of(cls, distribution: Core) -> "Flat":
+    def from_distribution(cls, distribution: Core) -> "Flat":
         if isinstance(distribution, distributions.Mixture):
-            inner, shares = cls.of(distribution._stacks[0]), distribution._weights
+            inner = cls.from_distribution(distribution._stacks[0])
+            shares = distribution._weights
             return cls(inner.parts, (shares[..., None] * inner.weights.unflatten(0, (-1, shares.shape[1]))).flatten(1))
         if isinstance(distribution, distributions.ZeroInflated):
-            inner = cls.of(distribution._base)
+            inner = cls.from_distribution(distribution._base)
             return cls(inner.parts, inner.weights * (1 - distribution._zero))
         if isinstance(distribution, distributions.Clipped | distributions.Rounded):
             raise InputError(f"a {type(distribution).__name__} distribution cannot be exported.")
@@ -38,7 +39,8 @@ class Flat:
             return column.reshape(-1, self.weights.shape[1])
 
         means, variances = map(by_row, _moments(self.parts, grid))
-        mean, zero = (self.weights * means).sum(1), (1 - self.weights.sum(1)).clamp(min=0)
+        mean = (self.weights * means).sum(1)
+        zero = (1 - self.weights.sum(1)).clamp(min=0)
         zero = torch.where(zero > 1e-12, zero, 0)
         variance = (self.weights * (variances + (means - mean[:, None]).square())).sum(1) + zero * mean.square()
         own = getattr(self.parts, "_logs", self.parts)  # a log-normal's parameters are those of its log
@@ -53,7 +55,8 @@ def _moments(parts: Core, grid: Grid | None) -> tuple[Tensor, Tensor]:
     if grid is None or not isinstance(parts, LocationScale):
         return mean, variance
     # A narrow part is summed over the grid. For a wide one, Sheppard's correction is as good.
-    offsets, nearest = torch.arange(-_NEAR_STEPS, _NEAR_STEPS + 1).double(), ((mean - grid.origin) / grid.step).round()
+    offsets = torch.arange(-_NEAR_STEPS, _NEAR_STEPS + 1).double()
+    nearest = ((mean - grid.origin) / grid.step).round()
     masses = [parts._cdf(grid.origin + grid.step * (nearest + offsets + edge)) for edge in (0.5, -0.5)]
     shift, square = (((masses[0] - masses[1]) * offsets**power).sum(1, keepdim=True) for power in (1, 2))
     narrow = variance < (2.4 * grid.step) ** 2

@@ -49,7 +49,8 @@ _ARITHMETIC = {"add", "sub", "mul", "div", "rsub", "truediv", "radd", "rmul", "r
 
 class InFloat64(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
-        name, options = getattr(function, "__name__", ""), options or {}
+        name = getattr(function, "__name__", "")
+        options = options or {}
         if name.strip("_") in _ARITHMETIC and getattr(arguments[0], "dtype", None) == torch.float64:
             arguments = [
                 constant(own) if isinstance(own, float) and own != float(np.float32(own)) else own for own in arguments

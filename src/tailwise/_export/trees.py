@@ -13,7 +13,9 @@ def tree_attributes(forest: Forest, onnx: Any) -> dict[str, Any]:
     leaves: list[tuple[int, int, float]] = []
     for tree, values in enumerate(forest.leaves):
         own = np.flatnonzero(forest.tree == tree)
-        splits, waiting, number = iter(own), [(0, len(own) + 1)], 0
+        splits = iter(own)
+        waiting = [(0, len(own) + 1)]
+        number = 0
         while waiting:
             first, end = waiting.pop()
             if end - first == 1:

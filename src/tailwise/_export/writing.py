@@ -17,10 +17,10 @@ from tailwise._export.operators import InFloat64
 from tailwise._export.trees import tree_attributes
 from tailwise._methods.families.counts import CountFamily
 from tailwise._model.fitted import Model
-from tailwise._model.output import Forecast
+from tailwise._model.output import EnsembleOutput
 from tailwise._utils.errors import InputError, require
 from tailwise._utils.files import replacing
-from tailwise._utils.progress import Report
+from tailwise._utils.progress import ProgressCallback
 
 _TYPES = {"category": "string", "date": "float64 days since 1970", "time": "float64 hours"}
 
@@ -29,19 +29,22 @@ class _Graph(torch.nn.Module):
     def __init__(self, model: Model, encoder: TableEncoder, names: list[str], note: Callable[..., None]) -> None:
         """`note` is told the family and the outputs' names, which tracing would lose."""
         super().__init__()
-        self._model, self._encoder, self._names = model, encoder, names
+        self._model = model
+        self._encoder = encoder
+        self._names = names
         self.network = model._network(torch.device("cpu"))
         self._note = note
 
     def forward(self, columns: list[Tensor]) -> list[Tensor]:
-        model, values = self._model, dict(zip(self._names, columns, strict=True))
+        model = self._model
+        values = dict(zip(self._names, columns, strict=True))
         with InFloat64():
-            raw, exposure = (
-                self.network(features.prepare(self._encoder, values)),
-                values.get(model.schema.exposure or ""),
-            )
+            raw = self.network(features.prepare(self._encoder, values))
+            exposure = values.get(model.schema.exposure or "")
             log_exposure = None if exposure is None else (exposure / (model.target.exposure_unit or 1.0)).log()
-            flat = Flat.of(Forecast(raw, log_exposure, model.recipe, model.target, model.spread).unlimited)
+            flat = Flat.from_distribution(
+                EnsembleOutput(raw, log_exposure, model.recipe, model.target, model.spread).unlimited
+            )
             outputs = flat.outputs(model.recipe.family.grid(model.target))
         self._note(family=type(flat.parts).__name__, outputs=list(outputs))
         return list(outputs.values())
@@ -59,16 +62,19 @@ def _refuse_what_cannot_go(model: Model) -> None:
         raise InputError(f"method {model.short_method!r}, a continuous family on a count, cannot be exported.")
 
 
-def write_onnx(model: Model, path: Path, report: Report) -> str:
+def write_onnx(model: Model, path: Path, on_progress: ProgressCallback) -> str:
     """It gives a description of the graph's inputs and outputs."""
     _refuse_what_cannot_go(model)
     onnx, _ = (require(name, "onnx", "export") for name in ("onnx", "onnxscript"))
-    (encoder,), columns = model.encoders, {column.name: column for column in model.schema.used}
+    (encoder,) = model.encoders
+    columns = {column.name: column for column in model.schema.used}
     assert isinstance(encoder, TableEncoder)
     names = [*columns, *filter(None, [model.schema.exposure])]
     examples = [torch.zeros(3).long() if name in encoder.categories else torch.ones(3).double() for name in names]
-    about, rows, before = dict[str, Any](), torch.export.Dim.DYNAMIC, logging.root.manager.disable
-    report("Tracing the model, which can take a minute or two", 0)
+    about = dict[str, Any]()
+    rows = torch.export.Dim.DYNAMIC
+    before = logging.root.manager.disable
+    on_progress("Tracing the model, which can take a minute or two", 0)
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -111,7 +117,8 @@ def _finish(
     proto: Any, onnx: Any, encoder: TableEncoder, inputs: dict[str, list[str] | None], outputs: list[str]
 ) -> None:
     """Give the graph its trees, its users' names, and a way to read levels."""
-    graph, helper = onnx.compose.add_prefix_graph(proto.graph, "tailwise/", inplace=True), onnx.helper
+    graph = onnx.compose.add_prefix_graph(proto.graph, "tailwise/", inplace=True)
+    helper = onnx.helper
     for node in graph.node:
         del node.metadata_props[:]  # they hold paths of the machine that exported it
         if node.op_type == features.TREES.partition("::")[2]:

@@ -13,12 +13,15 @@ def fit_gaussian_mixture(
     share = np.full(len(x), 1 / len(x)) if weight is None else weight / weight.sum()
     means = np.quantile(x, (np.arange(n_components) + 0.5) / n_components)[:, None]
     deviations = np.maximum(np.abs(means - np.median(x)) + np.abs(x - np.median(x)).mean() / 2, least_deviation)
-    weights, before, fit = np.full_like(means, 1 / n_components), -np.inf, -np.inf
+    weights = np.full_like(means, 1 / n_components)
+    before = -np.inf
+    fit = -np.inf
     for _ in range(200):
         logs = np.log(weights / deviations) - 0.5 * ((x - means) / deviations) ** 2
         peak = logs.max(0)
         belongs = np.exp(logs - peak)
-        before, fit = fit, float(share @ (np.log(belongs.sum(0)) + peak))
+        before = fit
+        fit = float(share @ (np.log(belongs.sum(0)) + peak))
         if fit - before < 1e-5:
             break
         belongs *= share / belongs.sum(0)

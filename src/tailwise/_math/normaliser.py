@@ -15,12 +15,13 @@ from torch import Tensor
 
 from tailwise._math.counts import LOG_TWO_PI, deviance, deviance_window, log_base
 
-_N_HEAD, _N_TAIL = 10, 16
+_N_HEAD = 10
+_N_TAIL = 16
 _JOINT = 7.5
 # Terms under exp(−12) of the largest are left out. It is not round, or round μ and γ would sit where the window jumps.
 _REACH = 12.0713
 _MOMENTS_REACH = 14.5
-_SMALLEST_LOG_MU = -30.0
+_MIN_LOG_MU = -30.0
 
 
 class _Nodes(NamedTuple):
@@ -65,7 +66,7 @@ def _nodes(log_mu: Tensor, log_gamma: Tensor, reach: float = _REACH) -> _Nodes:
     weight[_N_HEAD:].mul_(root.mul_(weights).mul_(length * wide).add_(1 - wide))
     remainder[0] = torch.where(low > 0, remainder[0], -6 * LOG_TWO_PI)
 
-    floored = log_mu.clamp(min=_SMALLEST_LOG_MU)
+    floored = log_mu.clamp(min=_MIN_LOG_MU)
     mu = floored.exp()
     gap = y - mu
     ratio = (gap / mu).clamp_(min=-1 + 1e-7).log1p_().add_(floored - log_mu)
@@ -82,7 +83,9 @@ class _LogMass(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, y: Tensor, log_mu: Tensor, log_gamma: Tensor) -> Tensor:
-        nodes, gamma, d = _nodes(log_mu.reshape(-1), log_gamma.reshape(-1)), log_gamma.exp(), deviance(y, log_mu)
+        nodes = _nodes(log_mu.reshape(-1), log_gamma.reshape(-1))
+        gamma = log_gamma.exp()
+        d = deviance(y, log_mu)
         gap, usual = (terms.mul_(nodes.mass).sum(0).view_as(gamma) for terms in (nodes.gap, nodes.deviance))
         ctx.save_for_backward(gamma * (y - log_mu.exp() - gap), gamma * (usual - d))
         ctx.shape = gamma.shape
@@ -98,7 +101,7 @@ def double_poisson_log_mass(y: Tensor, log_mu: Tensor, log_gamma: Tensor) -> Ten
     return _LogMass.apply(y, log_mu, log_gamma)
 
 
-def in_pieces(compute: Callable[..., Tensor], *arguments: Tensor) -> Tensor:
+def in_chunks(compute: Callable[..., Tensor], *arguments: Tensor) -> Tensor:
     """So that the nodes stay in the processor's cache. An exported graph cannot loop over its rows."""
     if torch.compiler.is_compiling():
         return compute(*arguments)
@@ -118,7 +121,9 @@ def rough_log_mu(log_mean: Tensor, log_gamma: Tensor) -> Tensor:
 
 
 def _first_guess(log_mean: Tensor, log_gamma: Tensor) -> Tensor:
-    mean, gamma, smooth = log_mean.exp(), log_gamma.exp(), rough_log_mu(log_mean, log_gamma)
+    mean = log_mean.exp()
+    gamma = log_gamma.exp()
+    smooth = rough_log_mu(log_mean, log_gamma)
     # With a variance well under 1 the mean climbs a staircase in μ. Solve it on the three nearest counts.
     k = mean.round().clamp(min=1)
     below, at, above = (log_base(y) - gamma * deviance(y, k.log()) for y in (k - 1, k, k + 1))
@@ -133,8 +138,10 @@ def _first_guess(log_mean: Tensor, log_gamma: Tensor) -> Tensor:
 def log_mu_for_mean(log_mean: Tensor, log_gamma: Tensor, n_steps: int = 2) -> Tensor:
     """The log μ at which the distribution's true mean is exp(`log_mean`), differentiable in both arguments."""
     with torch.no_grad():
-        target, log_g = log_mean.reshape(-1), log_gamma.reshape(-1)
-        log_mu, gamma = _first_guess(target, log_g), log_g.exp()
+        target = log_mean.reshape(-1)
+        log_g = log_gamma.reshape(-1)
+        log_mu = _first_guess(target, log_g)
+        gamma = log_g.exp()
         for _ in range(n_steps):
             nodes = _nodes(log_mu, log_g)
             mean = (nodes.mass * nodes.y).sum(0).clamp_(min=1e-30)

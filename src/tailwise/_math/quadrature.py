@@ -47,8 +47,10 @@ def _adapt(integrand: Integrand, start: Tensor, step: Tensor, to_step: float) ->
         if most == 0:
             break
         chosen = split.to(torch.int8).argsort(dim=1, descending=True, stable=True)[:, :most]
-        start, live = start.gather(1, chosen), split.gather(1, chosen).repeat(1, 2)
-        start, step = torch.cat([start, start + 4 * step], 1), (step / 2).clamp(min=to_step)
+        start = start.gather(1, chosen)
+        live = split.gather(1, chosen).repeat(1, 2)
+        start = torch.cat([start, start + 4 * step], 1)
+        step = (step / 2).clamp(min=to_step)
     assert isinstance(total, Tensor)
     return total
 

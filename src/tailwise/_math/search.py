@@ -19,7 +19,8 @@ def bisect_integers(cdf: Curve, q: Tensor, low: Tensor, high: Tensor) -> Tensor:
 
 def gallop(cdf: Curve, q: Tensor, guess: Tensor, low: Tensor, high: Tensor) -> Tensor:
     """As `bisect_integers`, at a cost that grows with the guess's error in place of the range."""
-    probe, stride = guess.round().clamp(low, high), 1.0
+    probe = guess.round().clamp(low, high)
+    stride = 1.0
     low, high = low.expand_as(probe), high.expand_as(probe)
     for _ in range(256):
         reached = cdf(probe) >= q
@@ -34,7 +35,8 @@ def gallop(cdf: Curve, q: Tensor, guess: Tensor, low: Tensor, high: Tensor) -> T
 
 def invert(cdf: Curve, pdf: Curve, q: Tensor, guess: Tensor, low: Tensor, high: Tensor) -> Tensor:
     """Where `cdf` meets q in [low, high]: Newton's method on the logit, bisecting when that strays or stalls."""
-    target, x = q.logit(), guess
+    target = q.logit()
+    x = guess
     previous = high - low
     for _ in range(200):
         p = cdf(x)
@@ -46,7 +48,8 @@ def invert(cdf: Curve, pdf: Curve, q: Tensor, guess: Tensor, low: Tensor, high: 
         step = miss * p * (1 - p) / pdf(x)
         sound = (x + step >= low) & (x + step <= high) & (step.abs() <= 0.7 * previous) & (x + step != x)
         moved = torch.where(sound, x + step, (low + high) / 2)
-        x, previous = torch.where(done, x, moved), torch.where(sound, step.abs(), high - low)
+        x = torch.where(done, x, moved)
+        previous = torch.where(sound, step.abs(), high - low)
     return x
 
 

@@ -22,7 +22,8 @@ def parse(word: str, also_known: tuple[str, ...] = ()) -> Part:
     match = _WORD.fullmatch(word)
     if match is None:
         raise InputError(f"a method is names joined by +, such as 'sqinv+lds' or 'ddpn(beta=1)', but got {word!r}.")
-    name, options = match[1], match[2]
+    name = match[1]
+    options = match[2]
     if name in also_known:
         raise InputError(f"{name} takes no options. Name the parts themselves to set theirs.")
     if name not in PARTS:

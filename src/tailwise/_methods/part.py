@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, ClassVar
 from tailwise._utils.errors import InputError
 
 if TYPE_CHECKING:
-    from tailwise._data.target.stats import Target
+    from tailwise._data.target.stats import TargetStats
     from tailwise._methods.families.base import Family, Point
     from tailwise._methods.rebalancing.base import Regulariser, Weighting
     from tailwise._methods.rebalancing.heads import HeadPlan
     from tailwise._methods.settings import Media, Training
 
 
-class Turn(IntEnum):
+class Priority(IntEnum):
     """The order in which parts join a recipe, whatever the order of their names."""
 
     FAMILY = 0
@@ -50,13 +50,13 @@ class Recipe:
 class Part(ABC):
     """A word in a method's name. Its fields are its options, as in `ddpn(beta=1)`."""
 
-    turn: ClassVar[Turn] = Turn.OTHER
+    priority: ClassVar[Priority] = Priority.OTHER
 
     @abstractmethod
-    def join(self, recipe: Recipe) -> None:
+    def apply(self, recipe: Recipe) -> None:
         """Change the recipe, or refuse it with the reason."""
 
-    def usual_family(self, target: Target) -> str | None:
+    def usual_family(self, target: TargetStats) -> str | None:
         """The family to use when the method names none."""
         return None
 

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from tailwise._data.columns.schema import as_numbers, as_series
 from tailwise._data.observations import check_labels
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._methods.recipe import assemble, parts_of
 from tailwise._utils.errors import InputError
 
@@ -19,7 +19,7 @@ def rarity_weights(y: ArrayLike, method: str = "sqinv") -> np.ndarray:
     if not len(labels):
         raise InputError("y is empty.")
     check_labels(labels, "y", "continuous", (None, None))
-    weighting = assemble(parts_of(method, Target.of(labels, "continuous"))).weighting
+    weighting = assemble(parts_of(method, TargetStats.fit(labels, "continuous"))).weighting
     if weighting is None:
         raise InputError(f"method {method!r} has no weights. Use sqinv, inv, denseweight, sqinv+lds or inv+lds.")
     return weighting.table(labels, np.ones(len(labels)))(labels)

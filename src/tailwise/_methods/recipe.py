@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._methods import names
 from tailwise._methods.families.base import Family
 from tailwise._methods.part import Part, Recipe
@@ -12,7 +12,7 @@ from tailwise._methods.settings import Media, Training
 from tailwise._utils.errors import InputError
 
 
-def _auto(target: Target) -> str:
+def _auto(target: TargetStats) -> str:
     if target.kind == "count":
         return "double_poisson+mixture(components=2)+trees"
     if target.positive is not None and target.zero_share >= 0.1 and target.grid is None:
@@ -20,18 +20,18 @@ def _auto(target: Target) -> str:
     return "logistic+mixture+trees"
 
 
-SHORTHANDS: dict[str, Callable[[Target], str]] = {
+SHORTHANDS: dict[str, Callable[[TargetStats], str]] = {
     "auto": _auto,
     "plain": lambda _: "l1",
     "hurdle": lambda _: "log_normal+mixture(components=3)+zero_inflated",
 }
 
 
-def parts_of(method: str, target: Target) -> list[Part]:
+def parts_of(method: str, target: TargetStats) -> list[Part]:
     """The method's parts in the order that they join, the first being its one family."""
     if not isinstance(method, str):
         raise InputError(f"method must be a name such as 'auto' or 'sqinv+lds', but it is {method!r}.")
-    parts = sorted(_expand(method, target), key=lambda part: (part.turn, names.spell(part)))
+    parts = sorted(_expand(method, target), key=lambda part: (part.priority, names.spell(part)))
     families = [part for part in parts if isinstance(part, Family)]
     if len(families) > 1:
         raise InputError(
@@ -53,9 +53,9 @@ def assemble(parts: Sequence[Part]) -> Recipe:
     recipe = Recipe(family, HeadPlan(), Training(), Media())
     for part in others:
         try:
-            part.join(recipe)
-        except InputError as refusal:
-            raise InputError(f"method {name_of(parts)!r} makes no sense: {refusal}") from None
+            part.apply(recipe)
+        except InputError as error:
+            raise InputError(f"method {name_of(parts)!r} makes no sense: {error}") from None
     return recipe
 
 
@@ -63,7 +63,7 @@ def name_of(parts: Sequence[Part], in_full: bool = False) -> str:
     return "+".join(names.spell(part, in_full) for part in parts)
 
 
-def _expand(method: str, target: Target) -> list[Part]:
+def _expand(method: str, target: TargetStats) -> list[Part]:
     return [
         part
         for word in names.split(method, "+")

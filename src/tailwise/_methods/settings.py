@@ -10,7 +10,7 @@ from tailwise._methods.part import Part, Recipe
 class Trees(Part):
     """Boosted trees' out-of-fold predictions, as more inputs."""
 
-    def join(self, recipe: Recipe) -> None:
+    def apply(self, recipe: Recipe) -> None:
         recipe.trees = True
 
 
@@ -18,7 +18,7 @@ class Trees(Part):
 class Uncalibrated(Part):
     """Keep the spread that the network learned."""
 
-    def join(self, recipe: Recipe) -> None:
+    def apply(self, recipe: Recipe) -> None:
         recipe.calibrate = False
 
 
@@ -39,7 +39,7 @@ class Training(Part):
         for option in ("epochs", "batch", "rate", "width"):
             self._require(option, getattr(self, option) is None or getattr(self, option) > 0, "positive")
 
-    def join(self, recipe: Recipe) -> None:
+    def apply(self, recipe: Recipe) -> None:
         recipe.training = self
 
 
@@ -57,5 +57,5 @@ class Media(Part):
         self._require("tokens", 8 <= self.tokens <= 8192, "from 8 to 8,192")
         self._require("size", self.size is None or 16 <= self.size <= 2048, "from 16 to 2,048")
 
-    def join(self, recipe: Recipe) -> None:
+    def apply(self, recipe: Recipe) -> None:
         recipe.media = self

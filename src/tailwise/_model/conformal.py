@@ -49,7 +49,7 @@ class Conformal:
         return np.abs(y - median) / np.where(y < median, under, over)
 
     @classmethod
-    def of(cls, scores: np.ndarray, levels: pd.Series | None) -> Self:
+    def fit(cls, scores: np.ndarray, levels: pd.Series | None) -> Self:
         groups = {} if levels is None else pd.Series(scores).groupby(as_text(levels)).indices
         self = cls(
             np.sort(scores),

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from tailwise._data.columns.schema import Rows, Schema
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._encoders.base import Encoder, Inputs
 from tailwise._methods import names
-from tailwise._methods.families.base import Point, Spread
+from tailwise._methods.families.base import Point, SpreadCalibration
 from tailwise._methods.part import Recipe
 from tailwise._methods.recipe import assemble, name_of
 from tailwise._model.conformal import Conformal
@@ -19,12 +19,12 @@ from tailwise._model.held_out import HeldOut
 from tailwise._model.history import History
 from tailwise._model.network import Head, Network
 from tailwise._model.novelty import Novelty
-from tailwise._model.output import Forecast
+from tailwise._model.output import EnsembleOutput
 from tailwise._utils.codec import saved
-from tailwise._utils.progress import Report, silent
+from tailwise._utils.progress import ProgressCallback, silent
 
-_ROWS_A_CHUNK = 16_384
-_ROWS_A_PASS = 512
+CHUNK_SIZE = 16_384
+_ROWS_PER_PASS = 512
 
 
 @saved("model")
@@ -32,7 +32,7 @@ _ROWS_A_PASS = 512
 class Model:
     schema: Schema
     target_name: str
-    target: Target
+    target: TargetStats
     method: str
     """Every part with every option, so that a later release's defaults cannot change this model."""
     point: Point
@@ -42,7 +42,7 @@ class Model:
     encoders: list[Encoder]
     weights: dict[str, np.ndarray]
     histories: list[History]
-    spread: Spread
+    spread: SpreadCalibration
     held_out: HeldOut = field(default_factory=HeldOut)
     novelty: Novelty | None = None
     conformal: Conformal | None = None
@@ -78,48 +78,47 @@ class Model:
         values = {column.name: np.zeros(1, int if column.kind == "category" else float) for column in self.schema.used}
         values |= {name: zeros for encoder in self.encoders for name, zeros in encoder.blank().items()}
         rows = Rows(1, values, None if self.schema.exposure is None else np.ones(1))
-        forecast = self.forecast(rows, torch.device("cpu"))
+        output = self.output(rows, torch.device("cpu"))
         if not all(np.isfinite(weights).all() for weights in self.weights.values()):
             raise ValueError("some weights are not finite")
-        self.ood_score(rows, forecast)
-        if not np.isfinite(forecast.distribution.median()).all():
+        self.ood_score(rows, output)
+        if not np.isfinite(output.distribution.median()).all():
             raise ValueError("it predicts nothing")
 
-    def read(self, rows: Rows, device: torch.device, report: Report = silent) -> Rows:
+    def read(self, rows: Rows, device: torch.device, on_progress: ProgressCallback = silent) -> Rows:
         """With texts and files as numbers, which is how the other methods take them."""
         for encoder in self.encoders:
-            rows = encoder.read(rows, device, report)
+            rows = encoder.read(rows, device, on_progress)
         return rows
 
-    def forecast(self, rows: Rows, device: torch.device) -> Forecast:
-        chunks = (rows[start : start + _ROWS_A_CHUNK] for start in range(0, rows.n, _ROWS_A_CHUNK))
-        return self.forecast_of(
-            torch.cat([self.raw(self.inputs(chunk), device) for chunk in chunks], -1), rows.exposure
-        )
+    def output(self, rows: Rows, device: torch.device) -> EnsembleOutput:
+        chunks = (rows[start : start + CHUNK_SIZE] for start in range(0, rows.n, CHUNK_SIZE))
+        return self.output_of(torch.cat([self.raw(self.inputs(chunk), device) for chunk in chunks], -1), rows.exposure)
 
     def inputs(self, rows: Rows, without: np.ndarray | None = None) -> Inputs:
         return {name: tensor for encoder in self.encoders for name, tensor in encoder.prepare(rows, without).items()}
 
     def raw(self, inputs: Inputs, device: torch.device) -> torch.Tensor:
-        network, outputs = self._network(device), []
-        for pieces in zip(*(tensor.split(_ROWS_A_PASS) for tensor in inputs.values()), strict=True):
+        network = self._network(device)
+        outputs = []
+        for pieces in zip(*(tensor.split(_ROWS_PER_PASS) for tensor in inputs.values()), strict=True):
             moved = (piece.to(device, torch.float64 if piece.is_floating_point() else None) for piece in pieces)
             outputs.append(network(dict(zip(inputs, moved, strict=True))))
         return torch.cat(outputs, -1)
 
-    def forecast_of(self, raw: torch.Tensor, exposure: np.ndarray | None) -> Forecast:
+    def output_of(self, raw: torch.Tensor, exposure: np.ndarray | None) -> EnsembleOutput:
         log_exposure = None if exposure is None else raw.new_tensor(np.log(exposure / self.target.exposure_unit))
-        return Forecast(raw, log_exposure, self.recipe, self.target, self.spread)
+        return EnsembleOutput(raw, log_exposure, self.recipe, self.target, self.spread)
 
-    def landmarks(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        places, beyond = zip(*(encoder.landmarks(rows) for encoder in self.encoders), strict=True)
-        return np.hstack([np.zeros((rows.n, 1)), *places]), np.max(beyond, axis=0)
+    def ood_features(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        places, range_excess = zip(*(encoder.ood_features(rows) for encoder in self.encoders), strict=True)
+        return np.hstack([np.zeros((rows.n, 1)), *places]), np.max(range_excess, axis=0)
 
-    def evidence(self, rows: Rows, forecast: Forecast) -> tuple[np.ndarray, ...]:
+    def evidence(self, rows: Rows, output: EnsembleOutput) -> tuple[np.ndarray, ...]:
         """What the novelty score reads. A long exposure is no sign of strangeness, so it is divided out."""
         exposure = 1.0 if rows.exposure is None else rows.exposure / self.target.exposure_unit
-        return *self.landmarks(rows), forecast.uncertainty.total / self.target.plain.scale**2 / exposure
+        return *self.ood_features(rows), output.uncertainty.total / self.target.plain.scale**2 / exposure
 
-    def ood_score(self, rows: Rows, forecast: Forecast) -> np.ndarray:
+    def ood_score(self, rows: Rows, output: EnsembleOutput) -> np.ndarray:
         assert self.novelty is not None
-        return self.novelty.score(*self.evidence(rows, forecast))
+        return self.novelty.score(*self.evidence(rows, output))

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._utils.codec import saved
 from tailwise.distributions import Distribution, Empirical
 
@@ -22,7 +22,7 @@ class HeldOut:
     baseline_crps: float = np.nan
 
     @classmethod
-    def of(cls, distribution: Distribution, y: np.ndarray, weight: np.ndarray, target: Target) -> Self:
+    def fit(cls, distribution: Distribution, y: np.ndarray, weight: np.ndarray, target: TargetStats) -> Self:
         both = (distribution, Empirical(target.quantiles))
         errors = [error for one in both for error in (np.abs(y - one.median()), one.crps(y))]
         return cls(len(y), *(float(np.average(error, weights=weight)) for error in errors))

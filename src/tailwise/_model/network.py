@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import Module, ModuleList, Parameter
 
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._encoders.base import Embedding, Inputs
 from tailwise._methods.part import Recipe
 from tailwise._utils.devices import seeded
@@ -18,9 +18,9 @@ EVERY = slice(None)
 _DEPTH = 3
 
 
-class Trained(NamedTuple):
+class TrainedParameter(NamedTuple):
     parameter: Parameter
-    pace: float = 1.0
+    lr_scale: float = 1.0
     """Its share of the learning rate."""
     decays: bool = False
     is_matrix: bool = False
@@ -45,10 +45,11 @@ class Head(Module):
     """Linear heads, which start at the family's intercept."""
 
     def __init__(
-        self, n_members: int, d_in: int, recipe: Recipe, target: Target, generator: torch.Generator | None
+        self, n_members: int, d_in: int, recipe: Recipe, target: TargetStats, generator: torch.Generator | None
     ) -> None:
         super().__init__()
-        intercept, self.n_heads = recipe.family.intercept(target), recipe.heads.n_heads
+        intercept = recipe.family.intercept(target)
+        self.n_heads = recipe.heads.n_heads
         self.weight = _uniform(0.02, (n_members, len(intercept) * self.n_heads, d_in), generator)
         self.bias = Parameter(torch.zeros(n_members, len(intercept) * self.n_heads, 1))
         sources = recipe.family.sources()
@@ -56,12 +57,12 @@ class Head(Module):
         # Adam moves every weight alike, so scaling an output scales its learning rate.
         constants = {
             "start": intercept,
-            "pace": [1.0] + [recipe.heads.spread_pace] * (len(intercept) - 1),
+            "lr_scale": [1.0] + [recipe.heads.spread_lr_scale] * (len(intercept) - 1),
             "attached": [float(source == "features") for source in sources or ()],
             "detached": [float(source == "detached") for source in sources or ()],
         }
         self.start: Tensor
-        self.pace: Tensor
+        self.lr_scale: Tensor
         self.attached: Tensor
         self.detached: Tensor
         for name, values in constants.items():
@@ -70,7 +71,8 @@ class Head(Module):
 
     def forward(self, features: Tensor, members: slice = EVERY) -> Tensor:
         """Raw outputs, as (n_outputs, members, heads, rows)."""
-        weight, bias = self.weight[members] * self.pace, torch.addcmul(self.start, self.bias[members], self.pace)
+        weight = self.weight[members] * self.lr_scale
+        bias = torch.addcmul(self.start, self.bias[members], self.lr_scale)
         if self._all_read_features:
             raw = torch.baddbmm(bias, weight, features.mT)
         else:
@@ -87,16 +89,18 @@ class Network(Module):
         self.embeddings = ModuleList(embeddings)
         self.layers = ModuleList(Layer(n_members, d_in, width, generator) for d_in in widths[:-1])
         self.head = head
-        self.rows_a_pass = min(embedding.rows_a_pass for embedding in embeddings)
+        self.rows_per_pass = min(embedding.rows_per_pass for embedding in embeddings)
         self._backbones = [embedding for embedding in embeddings if embedding.backbone_rate]
 
-    def trained_parameters(self, rate: float | None) -> list[Trained]:
+    def trained_parameters(self, rate: float | None) -> list[TrainedParameter]:
         """Backbones learn at their own rates, here as shares of this one. With none, they learn as the rest does."""
-        paces = {id(p): own.backbone_rate / rate if rate else 1.0 for own in self._backbones for p in own.parameters()}
+        lr_scales = {
+            id(p): own.backbone_rate / rate if rate else 1.0 for own in self._backbones for p in own.parameters()
+        }
         return [
-            Trained(p, paces[id(p)], p.ndim > 1)
-            if id(p) in paces
-            else Trained(p, 1.0, name.endswith(("matrix", "table")), name.endswith("matrix"))
+            TrainedParameter(p, lr_scales[id(p)], p.ndim > 1)
+            if id(p) in lr_scales
+            else TrainedParameter(p, 1.0, name.endswith(("matrix", "table")), name.endswith("matrix"))
             for name, p in self.named_parameters()
             if p.requires_grad
         ]
@@ -104,7 +108,7 @@ class Network(Module):
     def running_statistics(self) -> dict[str, Tensor]:
         return {name: buffer for name, buffer in self.named_buffers() if name.endswith(("running_mean", "running_var"))}
 
-    def own_weights(self) -> dict[str, np.ndarray]:
+    def trunk_weights(self) -> dict[str, np.ndarray]:
         """Without the backbones, whose encoders keep them."""
         return {name: own.cpu().numpy().copy() for name, own in self.state_dict().items() if ".backbone." not in name}
 

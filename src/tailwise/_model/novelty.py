@@ -14,7 +14,9 @@ from scipy.special import bdtrc, logsumexp
 from tailwise._utils.codec import saved
 
 STRANGE = 0.95
-_MOST_AXES, _MOST_CLUSTERS, _SMALLEST_CLUSTER = 32, 16, 5
+_MAX_AXES = 32
+_MAX_CLUSTERS = 16
+_MIN_CLUSTER = 5
 _HANDICAPS = (0.0, 0.0, 0.0, 2.5)  # noisy rows are ordinary too, so the variance must be rare indeed to count
 
 
@@ -26,7 +28,7 @@ def too_many_strange(n_strange: int, n_rows: int) -> bool:
 
 @saved("rarity")
 @dataclass(frozen=True)
-class Rarity:
+class TailRank:
     """−log of the share of reference values that are as large. It goes on rising beyond the largest."""
 
     values: np.ndarray
@@ -34,7 +36,7 @@ class Rarity:
     stride: float
 
     @classmethod
-    def of(cls, reference: np.ndarray, usual_stride: float = 1.0) -> Self:
+    def fit(cls, reference: np.ndarray, usual_stride: float = 1.0) -> Self:
         ordered = np.sort(reference)
         shares = np.geomspace(1, 1 / len(ordered), 100)
         values = np.unique(ordered[np.round((1 - shares) * len(ordered)).astype(int)])
@@ -49,13 +51,13 @@ class Rarity:
 
 def _clusters(x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     """The rows of each k-means cluster that is large enough not to give a row away."""
-    count = int(np.clip(len(x) // (8 * x.shape[1] + 20), 1, _MOST_CLUSTERS))
+    count = int(np.clip(len(x) // (8 * x.shape[1] + 20), 1, _MAX_CLUSTERS))
     centres = x[rng.choice(len(x), count, replace=False)]
     for _ in range(12):
         nearest = ((centres**2).sum(1) - 2 * x @ centres.T).argmin(1)
         belongs = nearest == np.unique(nearest)[:, None]
         centres = belongs @ x / belongs.sum(1, keepdims=True)
-    return [x[rows] for rows in belongs if rows.sum() >= _SMALLEST_CLUSTER] or [x]
+    return [x[rows] for rows in belongs if rows.sum() >= _MIN_CLUSTER] or [x]
 
 
 @saved("novelty")
@@ -69,41 +71,42 @@ class Novelty:
     whiteners: np.ndarray
     """(clusters, d, d)"""
     log_weights: np.ndarray
-    rarities: list[Rarity] = field(default_factory=list)
-    overall: Rarity | None = None
+    rarities: list[TailRank] = field(default_factory=list)
+    overall: TailRank | None = None
 
     @classmethod
-    def of(cls, known: np.ndarray, held_out: tuple[np.ndarray, ...], rng: np.random.Generator) -> Self:
+    def fit(cls, known: np.ndarray, held_out: tuple[np.ndarray, ...], rng: np.random.Generator) -> Self:
         """`known` is where training rows lie, and `held_out` is the arguments of `score` for other ordinary rows."""
         centre = known.mean(0)
-        axes = np.linalg.svd(known[:2000] - centre, full_matrices=False).Vh[:_MOST_AXES].T
+        axes = np.linalg.svd(known[:2000] - centre, full_matrices=False).Vh[:_MAX_AXES].T
         x = (known - centre) @ axes
-        clusters, identity = _clusters(x, rng), np.eye(x.shape[1])
+        clusters = _clusters(x, rng)
+        identity = np.eye(x.shape[1])
         residuals = [rows - rows.mean(0) for rows in clusters]
         pooled = sum(rows.T @ rows for rows in residuals) / len(x)
         covariances = [(r.T @ r + x.shape[1] * pooled) / (len(r) + x.shape[1]) + 2e-3 * identity for r in residuals]
         whiteners = np.linalg.cholesky(np.linalg.inv(covariances)).astype(np.float32)
         log_weights = np.log([len(rows) for rows in clusters]) + np.log(np.diagonal(whiteners, 0, 1, 2)).sum(1)
         self = cls(centre, axes, np.array([rows.mean(0) for rows in clusters]), whiteners, log_weights)
-        self = replace(self, rarities=[Rarity.of(sign, 0.15) for sign in self._signs(*held_out)])
-        return replace(self, overall=Rarity.of(self._surprise(*held_out)))
+        self = replace(self, rarities=[TailRank.fit(sign, 0.15) for sign in self._signs(*held_out)])
+        return replace(self, overall=TailRank.fit(self._surprise(*held_out)))
 
-    def _signs(self, landmarks: np.ndarray, beyond: np.ndarray, variance: np.ndarray) -> list[np.ndarray]:
-        x = (landmarks - self.centre) @ self.axes
+    def _signs(self, ood_features: np.ndarray, range_excess: np.ndarray, variance: np.ndarray) -> list[np.ndarray]:
+        x = (ood_features - self.centre) @ self.axes
         distances = np.array(
             [(((x - mean) @ w) ** 2).sum(1) for mean, w in zip(self.means, self.whiteners, strict=True)]
         )
         sparseness = logsumexp(self.log_weights) - logsumexp(self.log_weights[:, None] - distances / 2, axis=0)
-        aside = np.linalg.norm(landmarks - self.centre - x @ self.axes.T, axis=1) * (len(self.axes) > _MOST_AXES)
-        return [np.log1p(sparseness.clip(0)), np.log1p(aside), np.log1p(beyond), np.log(variance + 1e-300) / 8]
+        aside = np.linalg.norm(ood_features - self.centre - x @ self.axes.T, axis=1) * (len(self.axes) > _MAX_AXES)
+        return [np.log1p(sparseness.clip(0)), np.log1p(aside), np.log1p(range_excess), np.log(variance + 1e-300) / 8]
 
     def _surprise(self, *evidence: np.ndarray) -> np.ndarray:
         parts = zip(self.rarities, self._signs(*evidence), _HANDICAPS, strict=True)
         return np.max([rarity(sign) - handicap for rarity, sign, handicap in parts], axis=0)
 
-    def score(self, landmarks: np.ndarray, beyond: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    def score(self, ood_features: np.ndarray, range_excess: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """From 0 to 1, and about uniform on ordinary rows."""
         assert self.overall is not None
-        surprise = self.overall(self._surprise(landmarks, beyond, variance))
+        surprise = self.overall(self._surprise(ood_features, range_excess, variance))
         # Far out, 1 − exp(−surprise) would round to 1, and strange rows could no longer be ranked.
         return -np.expm1(-np.minimum(surprise, 10 + np.log1p((surprise - 10).clip(0))))

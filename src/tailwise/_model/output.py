@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise._data.target.stats import Target
-from tailwise._methods.families.base import Point, Spread
+from tailwise._data.target.stats import TargetStats
+from tailwise._methods.families.base import Point, SpreadCalibration
 from tailwise._methods.part import Recipe
-from tailwise._methods.rebalancing.heads import Vote, ballot
+from tailwise._methods.rebalancing.heads import Vote, expert_weights
 from tailwise._utils.errors import InputError, choices
 from tailwise.distributions import Clipped, Distribution, Mixture, Rounded
 from tailwise.distributions._core import Core
@@ -30,13 +30,13 @@ class Uncertainty(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Forecast:
+class EnsembleOutput:
     raw: Tensor
     """(n_outputs, members, heads, rows), in float64."""
     log_exposure: Tensor | None
     recipe: Recipe
-    target: Target
-    spread: Spread
+    target: TargetStats
+    spread: SpreadCalibration
 
     @property
     def n_members(self) -> int:
@@ -45,22 +45,25 @@ class Forecast:
     @cached_property
     def _unlimited_members(self) -> Core:
         """One distribution for each row and member, the member changing fastest."""
-        raw, family, heads = self.raw, self.recipe.family, self.recipe.heads
-        doubt = family.doubt(raw) if heads.experts_differ else None
-        if doubt is not None and heads.rule in ("uncertainty", "oracle"):
-            raw = raw.take_along_dim(doubt.argmin(1, keepdim=True)[None], 2)
-            doubt = None
+        raw = self.raw
+        family = self.recipe.family
+        heads = self.recipe.heads
+        log_scale = family.log_scale(raw) if heads.experts_differ else None
+        if log_scale is not None and heads.rule in ("uncertainty", "oracle"):
+            raw = raw.take_along_dim(log_scale.argmin(1, keepdim=True)[None], 2)
+            log_scale = None
         _, n_members, n_heads, _ = raw.shape
         log_exposure = None if self.log_exposure is None else self.log_exposure.repeat_interleave(n_members * n_heads)
         stack = family.distribution(raw.permute(0, 3, 1, 2).flatten(1), log_exposure, self.target, self.spread)
         if n_heads == 1:
             return stack
-        shares = ballot("average" if doubt is None else heads.rule, raw[0], doubt)
+        shares = expert_weights("average" if log_scale is None else heads.rule, raw[0], log_scale)
         return Mixture._of([stack], shares.permute(2, 0, 1).reshape(-1, n_heads))
 
     def _limit(self, distribution: Core) -> Distribution:
         """Put it on the target's grid and within its bounds."""
-        (low, high), grid = self.target.bounds, self.recipe.family.grid(self.target)
+        low, high = self.target.bounds
+        grid = self.recipe.family.grid(self.target)
         if distribution._grid is None and grid is not None:
             distribution = Rounded._of(distribution, grid)
             low = max(low or 0, 0) if self.target.kind == "count" else low
@@ -104,20 +107,21 @@ class Forecast:
     @property
     def uncertainty(self) -> Uncertainty:
         means, variances = self.member_moments
-        aleatoric, epistemic = variances.mean(1), means.var(1)
+        aleatoric = variances.mean(1)
+        epistemic = means.var(1)
         return Uncertainty(aleatoric, epistemic, aleatoric + epistemic)
 
     @staticmethod
-    def joined(parts: Sequence["Forecast"]) -> "Forecast":
+    def joined(parts: Sequence["EnsembleOutput"]) -> "EnsembleOutput":
         exposures = [part.log_exposure for part in parts if part.log_exposure is not None]
         raw = torch.cat([part.raw for part in parts], -1)
         return replace(parts[0], raw=raw, log_exposure=torch.cat(exposures) if exposures else None)
 
-    def __getitem__(self, rows: slice) -> "Forecast":
+    def __getitem__(self, rows: slice) -> "EnsembleOutput":
         log_exposure = None if self.log_exposure is None else self.log_exposure[rows]
         return replace(self, raw=self.raw[..., rows], log_exposure=log_exposure)
 
-    def by(self, member: np.ndarray) -> "Forecast":
+    def by(self, member: np.ndarray) -> "EnsembleOutput":
         """Each row by one member alone."""
         return replace(
             self, raw=self.raw.take_along_dim(torch.from_numpy(member).to(self.raw.device).view(1, 1, 1, -1), 1)
@@ -131,7 +135,9 @@ class Forecast:
     def shares(self, rule: Vote | None = None, y: np.ndarray | None = None) -> Tensor:
         """Every head's share of its member's vote."""
         labels = None if y is None else torch.tensor(y, device=self.raw.device)
-        return ballot(rule or self.recipe.heads.rule, self.locations(), self.recipe.family.doubt(self.raw), labels)
+        return expert_weights(
+            rule or self.recipe.heads.rule, self.locations(), self.recipe.family.log_scale(self.raw), labels
+        )
 
     def vote(self, rule: Vote | None = None, y: np.ndarray | None = None) -> np.ndarray:
         """The mean over members of each one's vote. A count's is a count."""

@@ -10,7 +10,7 @@ from tailwise._utils.errors import InputError
 from tailwise.distributions import Distribution
 
 _FLOOR = 1e-2  # of the fullest bin
-_ROWS_A_CHUNK = 20_000
+CHUNK_SIZE = 20_000
 
 
 def check_rare_focus(power: object) -> None:
@@ -27,12 +27,14 @@ def focused_median(distribution: Distribution, histogram: Histogram, power: floa
     boost = np.pad(frequency**-power, 1, constant_values=1)[:, None]  # nothing outside the training range is boosted
     edges = histogram.edges + np.pad(np.zeros(len(smooth) - 1), 1, constant_values=(-1e-6, 1e-6)) * histogram.width
     medians = []
-    for start in range(0, len(distribution), _ROWS_A_CHUNK):
-        part = distribution[start : start + _ROWS_A_CHUNK]
+    for start in range(0, len(distribution), CHUNK_SIZE):
+        part = distribution[start : start + CHUNK_SIZE]
         cdf = np.pad(part.cdf(edges[:, None]), ((1, 1), (0, 0)), constant_values=(0, 1))
-        cdf[0], cdf[-1] = 0, 1
+        cdf[0] = 0
+        cdf[-1] = 1
         boosted = np.cumsum(np.diff(cdf, axis=0) * boost, axis=0)
-        half, rows = boosted[-1] / 2, np.arange(len(part))
+        half = boosted[-1] / 2
+        rows = np.arange(len(part))
         where = (boosted >= half).argmax(0)
         # Within one bin the boost is even, so the median there is a quantile of the distribution as it was.
         level = cdf[where + 1, rows] - (boosted[where, rows] - half) / boost[where, 0]

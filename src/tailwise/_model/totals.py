@@ -7,52 +7,61 @@ hundred rows of greatest variance are drawn one by one, and the rest as one sum 
 import numpy as np
 import torch
 
-from tailwise._data.target.stats import Target
-from tailwise._model.output import Forecast
+from tailwise._data.target.stats import TargetStats
+from tailwise._model.output import EnsembleOutput
 from tailwise._utils.errors import InputError
-from tailwise._utils.limits import MOST_TOTALS
+from tailwise._utils.limits import MAX_TOTALS
 from tailwise.distributions import Distribution, DoublePoisson, Empirical, NegativeBinomial, Normal
 
-_MOST_DRAWS, _FEWEST_DRAWS, _DRAWS_IN_ALL = 4000, 500, 10_000_000
+_MAX_DRAWS = 4000
+_MIN_DRAWS = 500
+_DRAWS_IN_ALL = 10_000_000
 _DRAWN_ROWS = 100
-_ROWS_A_BLOCK = 1000
+_ROWS_PER_BLOCK = 1000
 
 
 class Totals:
     def __init__(self, n_training_rows: int) -> None:
-        self._n_training_rows, self._rng = n_training_rows, np.random.default_rng(0)
+        self._n_training_rows = n_training_rows
+        self._rng = np.random.default_rng(0)
         self.sizes = np.zeros(0, np.int64)
 
-    def add(self, forecast: Forecast, group: np.ndarray) -> None:
+    def add(self, output: EnsembleOutput, group: np.ndarray) -> None:
         """Groups are numbered from 0, in the order that they first appear."""
-        self._make_room(forecast, max(int(group.max()) + 1, len(self.sizes)))
-        means, variances = forecast.member_moments
+        self._make_room(output, max(int(group.max()) + 1, len(self.sizes)))
+        means, variances = output.member_moments
         order = np.lexsort((-variances.mean(1), group))
         rank = np.arange(len(group)) - np.searchsorted(group[order], group[order])
-        drawn, rest = order[rank < _DRAWN_ROWS], order[rank >= _DRAWN_ROWS]
-        for start in range(0, len(drawn), _ROWS_A_BLOCK):
-            rows = drawn[start : start + _ROWS_A_BLOCK]
+        drawn = order[rank < _DRAWN_ROWS]
+        rest = order[rank >= _DRAWN_ROWS]
+        for start in range(0, len(drawn), _ROWS_PER_BLOCK):
+            rows = drawn[start : start + _ROWS_PER_BLOCK]
             present, first = np.unique(group[rows], return_index=True)
-            draws = np.moveaxis(forecast.members[rows].sample(self._draws.shape[-1], self._rng), 0, -1)
+            draws = np.moveaxis(output.members[rows].sample(self._draws.shape[-1], self._rng), 0, -1)
             self._draws[present] += np.add.reduceat(draws, first)
         np.add.at(self.sizes, group, 1)
         np.add.at(self._rest, group[rest], np.stack([means[rest], variances[rest]], 1))
         np.add.at(self._whole, group, np.stack([means, variances], 1))
 
-    def _make_room(self, forecast: Forecast, n_groups: int) -> None:
-        if n_groups > MOST_TOTALS:
-            raise InputError(f"there may be {MOST_TOTALS:,} totals, but the column has more levels than that.")
-        n_members, more = forecast.n_members, n_groups - len(self.sizes)
-        n_draws = -(-int(np.clip(_DRAWS_IN_ALL // n_groups, _FEWEST_DRAWS, _MOST_DRAWS)) // n_members)
+    def _make_room(self, output: EnsembleOutput, n_groups: int) -> None:
+        if n_groups > MAX_TOTALS:
+            raise InputError(f"there may be {MAX_TOTALS:,} totals, but the column has more levels than that.")
+        n_members = output.n_members
+        more = n_groups - len(self.sizes)
+        n_draws = -(-int(np.clip(_DRAWS_IN_ALL // n_groups, _MIN_DRAWS, _MAX_DRAWS)) // n_members)
         if not len(self.sizes):
-            self._target, self._support = forecast.target, forecast.support
-            self._draws, (self._rest, self._whole) = np.zeros((0, n_members, n_draws)), np.zeros((2, 0, 2, n_members))
+            self._target = output.target
+            self._support = output.support
+            self._draws = np.zeros((0, n_members, n_draws))
+            self._rest, self._whole = np.zeros((2, 0, 2, n_members))
         arrays = (self._draws[..., :n_draws], self._rest, self._whole)
         self._draws, self._rest, self._whole = (np.pad(array, ((0, more), (0, 0), (0, 0))) for array in arrays)
         self.sizes = np.pad(self.sizes, (0, more))
 
     def distribution(self) -> Distribution:
-        sums, sizes, large = self._draws.copy(), self.sizes[:, None], self._rest[:, 1].any(1)
+        sums = self._draws.copy()
+        sizes = self.sizes[:, None]
+        large = self._rest[:, 1].any(1)
         # Members learn from nearly the same rows, so they share the sampling error of the training rows' level.
         # Their disagreement cannot show it, and over a large group it outgrows the noise.
         variance = self._rest[:, 1] + sizes * self._whole[:, 1] / self._n_training_rows
@@ -77,7 +86,7 @@ class _Total(Empirical):
 
 
 def _matching(
-    target: Target, mean: np.ndarray, variance: np.ndarray, n_draws: int, rng: np.random.Generator
+    target: TargetStats, mean: np.ndarray, variance: np.ndarray, n_draws: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Draws with this mean and variance, and with the skew that a sum of counts or amounts has."""
     variance = variance.clip(1e-300)

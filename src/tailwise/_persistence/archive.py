@@ -17,9 +17,10 @@ from tailwise._utils.errors import InputError
 from tailwise._utils.files import replacing
 
 FORMAT = 1
-_DOCUMENT, _ARRAYS = "model.json", "arrays.safetensors"
+_DOCUMENT = "model.json"
+_ARRAYS = "arrays.safetensors"
 _LARGEST = {_DOCUMENT: 256 << 20, _ARRAYS: 4 << 30}
-_FAULTS = (
+_ERRORS = (
     *(
         ArithmeticError,
         AssertionError,
@@ -59,16 +60,16 @@ def opened(path: Path) -> Iterator[Any]:
                 raise ValueError(f"unknown format {found}")
             arrays = safetensors.numpy.load(_member(archive, _ARRAYS))
         yield codec.decode(document["content"], arrays)
-    except _FAULTS as fault:
+    except _ERRORS as error:
         if found > FORMAT:
             raise InputError(
                 f"{path} has model format {found}, but this tailwise reads up to format {FORMAT}. Upgrade tailwise."
             ) from None
-        cause = str(fault).partition("\n")[0][:120] or "cut short"
+        cause = str(error).partition("\n")[0][:120] or "cut short"
         raise InputError(
             f"{path} is not a whole tailwise model ({cause}). "
             "It may be truncated or altered: copy it again, or fit again."
-        ) from fault
+        ) from error
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:

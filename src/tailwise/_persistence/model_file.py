@@ -51,7 +51,8 @@ def write(path: Path, settings: dict[str, Any], model: Model) -> None:
 
 def read(path: Path, encoder: Any) -> tuple[dict[str, Any], Model]:
     with archive.opened(path) as content:
-        model, settings = content["model"], {name: content["settings"][name] for name in _SAVED}
+        model = content["model"]
+        settings = {name: content["settings"][name] for name in _SAVED}
         Model.check(model)
         settings |= {name: tuple(settings[name]) for name in ("bounds", "text_pair") if settings[name]}
     if encoder is None:
@@ -63,6 +64,6 @@ def read(path: Path, encoder: Any) -> tuple[dict[str, Any], Model]:
     def given(own: Encoder) -> Encoder:
         if not isinstance(own, MediaEncoder):
             return own
-        return own.standing_on(for_column(encoder, media[own.column], list(media.values())))
+        return own.with_source(for_column(encoder, media[own.column], list(media.values())))
 
     return settings | {"encoder": encoder}, replace(model, encoders=list(map(given, model.encoders)))

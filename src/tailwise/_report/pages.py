@@ -17,7 +17,7 @@ from tailwise import plots
 from tailwise._evaluation.comparison import COLUMNS, LEGEND, Comparison
 from tailwise._evaluation.evaluation import Evaluation
 from tailwise._evaluation.rows import COVERAGE
-from tailwise._evaluation.summary import verdict
+from tailwise._evaluation.summary import summarise
 from tailwise._utils.files import check_writable, replacing
 from tailwise._utils.formatting import counted, figure, percent
 
@@ -47,7 +47,8 @@ def _card(title: str, plot: Callable[..., Figure], *arguments: Any, caption: str
 
 def write_evaluation(evaluation: Evaluation, path: Path) -> None:
     check_writable(path)
-    scores, model = evaluation._scores, evaluation._model
+    scores = evaluation._scores
+    model = evaluation._model
 
     def cards(*wanted: tuple[str, Callable[[Evaluation], Figure], bool]) -> list[Card]:
         return [_card(title, plot, evaluation) for title, plot, applies in wanted if applies]
@@ -110,7 +111,7 @@ def write_evaluation(evaluation: Evaluation, path: Path) -> None:
         path,
         title=f"Predicting {scores['target']}",
         about=about,
-        findings=verdict(scores),
+        findings=summarise(scores),
         tiles=tiles,
         sections=sections,
         tables=evaluation._tables(),
@@ -126,7 +127,7 @@ def write_comparison(comparison: Comparison, path: Path) -> None:
         path,
         title=f"Methods for {comparison._about['target']}",
         about=f"{comparison._title()}.",
-        findings=comparison._verdict(),
+        findings=comparison._summarise(),
         ranking=comparison._cells(),
         legend=LEGEND,
         sections=sections,

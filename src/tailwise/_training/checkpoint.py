@@ -12,17 +12,18 @@ from torch import Tensor
 from tailwise._utils.errors import InputError
 from tailwise._utils.files import replacing
 
-State = tuple[dict[str, Tensor], dict[str, Any]]
+Snapshot = tuple[dict[str, Tensor], dict[str, Any]]
 SUFFIX = ".checkpoint"
-_SHORTEST_PAUSE = 1.0
-_PAUSES_A_WRITE = 20  # so writing takes a twentieth of the time at most
+_MIN_PAUSE = 1.0
+_PAUSES_PER_WRITE = 20  # so writing takes a twentieth of the time at most
 
 
 class Checkpoint:
     def __init__(self, path: Path) -> None:
-        self._path, self._due = path, 0.0
+        self._path = path
+        self._due = 0.0
 
-    def read(self) -> State | None:
+    def read(self) -> Snapshot | None:
         if not self._path.exists():
             return None
         try:
@@ -32,10 +33,11 @@ class Checkpoint:
         except (safetensors.SafetensorError, LookupError, TypeError, ValueError):
             raise InputError(f"the checkpoint {self._path} is damaged. Delete it to start afresh.") from None
 
-    def offer(self, state: Callable[[], State], urgent: bool = False) -> None:
+    def offer(self, snapshot: Callable[[], Snapshot], urgent: bool = False) -> None:
         if urgent or time.monotonic() >= self._due:
-            start, (tensors, facts) = time.monotonic(), state()
+            start = time.monotonic()
+            tensors, facts = snapshot()
             whole = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
             with replacing(self._path) as temporary:
                 temporary.write_bytes(safetensors.torch.save(whole, {"facts": json.dumps(facts)}))
-            self._due = time.monotonic() + max(_SHORTEST_PAUSE, _PAUSES_A_WRITE * (time.monotonic() - start))
+            self._due = time.monotonic() + max(_MIN_PAUSE, _PAUSES_PER_WRITE * (time.monotonic() - start))

@@ -7,16 +7,16 @@ import numpy as np
 import torch
 
 from tailwise._data.columns.schema import Rows, Schema
-from tailwise._data.target.stats import Target
-from tailwise._encoders.media.choice import Choice
+from tailwise._data.target.stats import TargetStats
+from tailwise._encoders.media.choice import BackboneChoice
 from tailwise._methods.part import Part
 from tailwise._training.schedule import Effort
 from tailwise._training.streaming.spool import Spool
-from tailwise._utils.processes import Team
+from tailwise._utils.processes import ProcessGroup
 
 
 @dataclass(frozen=True)
-class Job:
+class FitData:
     """Given validation rows come last in `rows`, `y` and `weight`."""
 
     schema: Schema
@@ -26,14 +26,14 @@ class Job:
     groups: np.ndarray | None
     n_given: int
     target_name: str
-    target: Target
+    target: TargetStats
     parts: list[Part]
     is_auto: bool
-    choices: dict[str, Choice]
+    choices: dict[str, BackboneChoice]
     n_members: int
     effort: Effort
     device: torch.device
-    team: Team
+    processes: ProcessGroup
     seed: int
     unit: int = 1
     """How many rows in a row are pixels of one image."""

@@ -9,11 +9,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from tailwise._model.network import Trained
-from tailwise._utils.processes import Team
+from tailwise._model.network import TrainedParameter
+from tailwise._utils.processes import ProcessGroup
 
-_MOMENTUM, _MEMORY = 0.9, 0.98
-_LARGEST_NORM = 3.0
+_MOMENTUM = 0.9
+_MEMORY = 0.98
+_MAX_NORM = 3.0
 _WIDEST = 512  # a side longer than this keeps the plain basis
 _REFRESH = 20
 
@@ -22,7 +23,8 @@ class _Basis:
     """For one matrix, which lies at `place` in the flat buffer."""
 
     def __init__(self, place: slice, matrix: Tensor) -> None:
-        self._place, self._shape = place, matrix.shape
+        self._place = place
+        self._shape = matrix.shape
         sides = [side for side in (1, 2) if matrix.shape[side] <= _WIDEST]
         self.products = {side: matrix.new_zeros(len(matrix), *[matrix.shape[side]] * 2) for side in sides}
         self.axes = {side: torch.zeros_like(products) for side, products in self.products.items()}
@@ -32,7 +34,8 @@ class _Basis:
 
     def learn(self, gradient: Tensor, variance: Tensor, step: int) -> None:
         for side, products in self.products.items():
-            g, axes = self._view(gradient).transpose(1, side), self.axes[side]
+            g = self._view(gradient).transpose(1, side)
+            axes = self.axes[side]
             if step == 1:
                 axes.copy_(torch.eye(g.shape[1], device=g.device))
                 products.copy_(g @ g.mT + 1e-8 * axes)
@@ -54,17 +57,20 @@ class _Basis:
 
 
 class Optimiser:
-    def __init__(self, trained: Sequence[Trained], precondition: bool, team: Team) -> None:
-        self._parameters, self._team = [one.parameter for one in trained], team
+    def __init__(self, trained: Sequence[TrainedParameter], precondition: bool, processes: ProcessGroup) -> None:
+        self._parameters = [one.parameter for one in trained]
+        self._processes = processes
         weights = torch.cat([parameter.detach().ravel() for parameter in self._parameters])
-        self.weights = team.sum(weights * (team.rank == 0))
-        self._mean, self._variance, self._decay, self._pace = (torch.zeros_like(weights) for _ in range(4))
+        self.weights = processes.sum(weights * (processes.rank == 0))
+        self._mean, self._variance, self._decay, self._lr_scale = (torch.zeros_like(weights) for _ in range(4))
         self._bases: list[_Basis] = []
-        self.n_steps, start = 0, 0
-        for parameter, pace, decays, is_matrix in trained:
+        self.n_steps = 0
+        start = 0
+        for parameter, lr_scale, decays, is_matrix in trained:
             place = slice(start, start := start + parameter.numel())
             parameter.data = self.weights[place].view_as(parameter)
-            self._decay[place], self._pace[place] = pace * decays, pace
+            self._decay[place] = lr_scale * decays
+            self._lr_scale[place] = lr_scale
             if precondition and is_matrix:
                 self._bases.append(_Basis(place, parameter.data))
         self.state = {"weights": self.weights, "mean": self._mean, "variance": self._variance}
@@ -82,8 +88,8 @@ class Optimiser:
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         self.n_steps += 1
         with torch.no_grad():
-            gradient = self._team.sum(torch.cat([part.ravel() for part in gradients]).nan_to_num_(0, 0, 0))
-            gradient.mul_((_LARGEST_NORM / gradient.norm()).clamp(max=1))
+            gradient = self._processes.sum(torch.cat([part.ravel() for part in gradients]).nan_to_num_(0, 0, 0))
+            gradient.mul_((_MAX_NORM / gradient.norm()).clamp(max=1))
             update = self._mean.lerp_(gradient, 1 - _MOMENTUM).clone()
             for basis in self._bases:
                 basis.learn(gradient, self._variance, self.n_steps)
@@ -94,4 +100,4 @@ class Optimiser:
             for basis in self._bases:
                 basis.rotate(update, back=True)
             self.weights.addcmul_(self.weights, self._decay, value=-rate * decay)
-            self.weights.addcmul_(update, self._pace, value=-min(rate / (1 - _MOMENTUM**self.n_steps), 1e30))
+            self.weights.addcmul_(update, self._lr_scale, value=-min(rate / (1 - _MOMENTUM**self.n_steps), 1e30))

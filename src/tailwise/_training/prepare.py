@@ -19,19 +19,21 @@ from tailwise._data.media.files import find_root
 from tailwise._data.media.items import located
 from tailwise._data.media.pixels import valid_pixels
 from tailwise._data.observations import check_labels, read_bounds, read_groups, read_labels, read_weights
-from tailwise._data.target.stats import Kind, Target
+from tailwise._data.target.stats import Kind, TargetStats
 from tailwise._data.validation import Labelled, aligned, as_target, labelled, warn_of_missing
-from tailwise._encoders.media.choice import Choice, for_column
+from tailwise._encoders.media.choice import BackboneChoice, for_column
 from tailwise._methods import names
 from tailwise._methods.recipe import assemble, parts_of
-from tailwise._training.data import Job
-from tailwise._training.schedule import LEVELS
+from tailwise._training.data import FitData
+from tailwise._training.schedule import EFFORT_PRESETS
 from tailwise._utils.devices import check_threads, find_device
 from tailwise._utils.errors import InputError, choices, numbered
-from tailwise._utils.processes import find_team
+from tailwise._utils.processes import find_process_group
 
-_MOST_MEMBERS = 100
-_PIXELS_IN_ALL, _FEWEST_PIXELS, _MOST_PIXELS = 200_000, 64, 1024
+_MAX_MEMBERS = 100
+_PIXELS_IN_ALL = 200_000
+_MIN_PIXELS = 64
+_MAX_PIXELS = 1024
 
 
 def has_media(settings: dict[str, Any]) -> bool:
@@ -46,29 +48,33 @@ def prepare(
     sample_weight: Any,
     groups: Any,
     validation_data: Any,
-    places: np.ndarray | None = None,
-) -> Job:
-    """`places` numbers the rows of X in messages, if they are a sample of a file's."""
+    row_ids: np.ndarray | None = None,
+) -> FitData:
+    """`row_ids` numbers the rows of X in messages, if they are a sample of a file's."""
     check_settings(settings)
     X = as_one_column(X) if has_media(settings) else X
-    device, bounds, frame, root = (
-        find_device(settings["device"]),
-        read_bounds(settings["bounds"]),
-        as_frame(X),
-        find_root(settings["files"]),
-    )
-    series, dense, unit = as_target(y, len(frame), settings["dense"]), bool(settings["dense"]), 1
-    name, places = str(series.name), np.arange(len(frame)) if places is None else places
-    with numbered(places):
-        weight, group = read_weights(sample_weight, len(frame)), read_groups(groups, len(frame))
+    device = find_device(settings["device"])
+    bounds = read_bounds(settings["bounds"])
+    frame = as_frame(X)
+    root = find_root(settings["files"])
+    series = as_target(y, len(frame), settings["dense"])
+    dense = bool(settings["dense"])
+    unit = 1
+    name = str(series.name)
+    row_ids = np.arange(len(frame)) if row_ids is None else row_ids
+    with numbered(row_ids):
+        weight = read_weights(sample_weight, len(frame))
+        group = read_groups(groups, len(frame))
         if not dense:
             check_labels(labels := read_labels(series, frame), name, kind, bounds, weight > 0)
     if not (used := weight > 0).all():  # a row of no weight must leave no trace, in the scales and levels either
-        frame, weight, group = frame[used], weight[used], None if group is None else group[used]
-    with numbered(places[used]):
+        frame = frame[used]
+        weight = weight[used]
+        group = None if group is None else group[used]
+    with numbered(row_ids[used]):
         schema, rows = _schema(frame, has_names(X), settings, root)
         if dense:
-            unit = int(np.clip(_PIXELS_IN_ALL // rows.n, _FEWEST_PIXELS, _MOST_PIXELS))
+            unit = int(np.clip(_PIXELS_IN_ALL // rows.n, _MIN_PIXELS, _MAX_PIXELS))
             rows, labels, owners = valid_pixels(
                 rows, schema.image, located(series[used], root), name, schema.invalid, unit, True
             )
@@ -76,10 +82,12 @@ def prepare(
                 raise InputError(
                     f"no map in {name!r} has a valid pixel. Say which value marks an invalid one with --invalid."
                 )
-            weight, group = weight[owners], owners if group is None else group[owners]
+            weight = weight[owners]
+            group = owners if group is None else group[owners]
         else:
-            labels, owners = labels[used], np.arange(rows.n)
-        target = Target.of(labels, kind, weight := weight / weight.mean(), rows.exposure, bounds)
+            labels = labels[used]
+            owners = np.arange(rows.n)
+        target = TargetStats.fit(labels, kind, weight := weight / weight.mean(), rows.exposure, bounds)
         parts = parts_of(settings["method"], target)
         recipe = assemble(parts)
         with numbered(owners):
@@ -88,7 +96,7 @@ def prepare(
             recipe.family.check(labels, target)
         media = [column for column in schema.used if column.sources]
         backbones = {
-            column.name: Choice.of(
+            column.name: BackboneChoice.choose(
                 column,
                 rows.values[column.name],
                 for_column(settings["encoder"], column, media),
@@ -106,9 +114,9 @@ def prepare(
         check_labels(given.y, f"{name} (validation)", kind, bounds)
         recipe.family.check(given.y, target)
     if not dense:
-        warn_of_suspects(schema, rows, labels, places[used], in_runs_matters=group is None and validation_data is None)
-    team = find_team(device)
-    return Job(
+        warn_of_suspects(schema, rows, labels, row_ids[used], in_runs_matters=group is None and validation_data is None)
+    processes = find_process_group(device)
+    return FitData(
         schema=schema,
         rows=rows + given.rows if given.rows.n else rows,
         y=np.append(labels, given.y),
@@ -122,9 +130,9 @@ def prepare(
         choices=backbones,
         n_members=int(settings["n_members"]),
         effort=settings["effort"],
-        device=team.device(device),
-        team=team,
-        seed=team.from_leader(
+        device=processes.device(device),
+        processes=processes,
+        seed=processes.run_on_rank_zero(
             lambda: read_seed(
                 0 if settings["random_state"] is None and settings["checkpoint"] else settings["random_state"]
             )
@@ -134,7 +142,8 @@ def prepare(
 
 
 def _schema(frame: pd.DataFrame, is_named: bool, settings: dict[str, Any], root: Path) -> tuple[Schema, Rows]:
-    exposure, media = named(frame, settings["exposure"], "the exposure"), media_columns(frame, settings)
+    exposure = named(frame, settings["exposure"], "the exposure")
+    media = media_columns(frame, settings)
     if len(exposure) > 1:
         raise InputError(f"exposure must name one column, but it names {len(exposure)}.")
     if not media and (given := [key for key in ("encoder", "finetune") if settings[key] is not None]):
@@ -154,12 +163,13 @@ def _validation(pair: Any, schema: Schema, name: str, kind: Kind, root: Path, un
 
 
 def check_settings(settings: dict[str, Any]) -> None:
-    n_members, effort = settings["n_members"], settings["effort"]
-    if not isinstance(n_members, Integral) or not 1 <= int(n_members) <= _MOST_MEMBERS:
-        raise InputError(f"n_members must be a whole number from 1 to {_MOST_MEMBERS}, but it is {n_members!r}.")
+    n_members = settings["n_members"]
+    effort = settings["effort"]
+    if not isinstance(n_members, Integral) or not 1 <= int(n_members) <= _MAX_MEMBERS:
+        raise InputError(f"n_members must be a whole number from 1 to {_MAX_MEMBERS}, but it is {n_members!r}.")
     check_threads(settings["n_threads"])
-    if not isinstance(effort, str) or effort not in LEVELS:
-        raise InputError(f"there is no effort {effort!r}. {choices(effort, LEVELS)}")
+    if not isinstance(effort, str) or effort not in EFFORT_PRESETS:
+        raise InputError(f"there is no effort {effort!r}. {choices(effort, EFFORT_PRESETS)}")
     if not isinstance(settings["invalid"], Real | None) and settings["invalid"] != "auto":
         raise InputError(f"invalid must be a number, None or 'auto', but it is {settings['invalid']!r}.")
 

@@ -14,29 +14,44 @@ from tailwise._data.stream import Chunk, Stream
 from tailwise._data.target.stats import Kind
 from tailwise._methods.recipe import assemble
 from tailwise._training.checkpoint import SUFFIX
-from tailwise._training.data import Job
+from tailwise._training.data import FitData
 from tailwise._training.prepare import has_media, prepare
 from tailwise._training.streaming.spool import Spool
 from tailwise._utils.errors import InputError, warn
-from tailwise._utils.progress import Report
+from tailwise._utils.progress import ProgressCallback
 
 
 def start(
-    kind: Kind, settings: dict[str, Any], X: Any, y: Any, weight: Any, groups: Any, validation: Any, report: Report
-) -> Job:
+    kind: Kind,
+    settings: dict[str, Any],
+    X: Any,
+    y: Any,
+    weight: Any,
+    groups: Any,
+    validation: Any,
+    on_progress: ProgressCallback,
+) -> FitData:
     if not isinstance(X, str | os.PathLike):
         return prepare(kind, settings, X, y, weight, groups, validation)
     if not isinstance(y, str) or not all(isinstance(name, str | None) for name in (weight, groups)):
         raise InputError("when X is a path, y, sample_weight and groups are the names of its columns.")
     spared = [settings["exposure"]] if isinstance(settings["exposure"], str) else []
     stream = Stream(Source(Path(X), warn), y, weight, groups, spared=spared, dense=settings["dense"])
-    return start_streamed(kind, settings, stream, *stream.sample(has_media(settings), report), validation, report)
+    return start_streamed(
+        kind, settings, stream, *stream.sample(has_media(settings), on_progress), validation, on_progress
+    )
 
 
 def start_streamed(
-    kind: Kind, settings: dict[str, Any], stream: Stream, sample: Chunk, n_rows: int, validation: Any, report: Report
-) -> Job:
-    job = prepare(kind, settings, sample.X, sample.y, sample.weight, sample.groups, validation, sample.places)
+    kind: Kind,
+    settings: dict[str, Any],
+    stream: Stream,
+    sample: Chunk,
+    n_rows: int,
+    validation: Any,
+    on_progress: ProgressCallback,
+) -> FitData:
+    job = prepare(kind, settings, sample.X, sample.y, sample.weight, sample.groups, validation, sample.row_ids)
     if len(sample.y) == n_rows:
         return job
 
@@ -45,10 +60,10 @@ def start_streamed(
         assemble(job.parts).family.check(y, job.target)
 
     used = sample.pick(np.flatnonzero(sample.weight))
-    return replace(job, spool=Spool(stream, n_rows, used, job.schema, check, job.team, report))
+    return replace(job, spool=Spool(stream, n_rows, used, job.schema, check, job.processes, on_progress))
 
 
-def with_checkpoints(job: Job, folder: str | os.PathLike[str] | None) -> Job:
+def with_checkpoints(job: FitData, folder: str | os.PathLike[str] | None) -> FitData:
     """Checkpoints are named for the rows and the settings, so no fit can take up another's."""
     if folder is None:
         return job
@@ -56,8 +71,8 @@ def with_checkpoints(job: Job, folder: str | os.PathLike[str] | None) -> Job:
     def name() -> Path:
         try:
             Path(folder).mkdir(parents=True, exist_ok=True)
-        except OSError as fault:
-            raise InputError(f"cannot keep checkpoints in {folder}: {fault.strerror}.") from None
+        except OSError as error:
+            raise InputError(f"cannot keep checkpoints in {folder}: {error.strerror}.") from None
         values = {key: own[:: job.unit] if own.dtype == object else own for key, own in job.rows.values.items()}
         rows = (
             job.schema,
@@ -71,10 +86,10 @@ def with_checkpoints(job: Job, folder: str | os.PathLike[str] | None) -> Job:
         )
         return Path(folder) / digest(rows, job.target, job.parts, job.choices, job.n_members, job.effort, job.seed)
 
-    return replace(job, checkpoints=job.team.from_leader(name))
+    return replace(job, checkpoints=job.processes.run_on_rank_zero(name))
 
 
-def checkpoints_of(job: Job, others: bool = False) -> list[Path]:
+def checkpoints_of(job: FitData, others: bool = False) -> list[Path]:
     if job.checkpoints is None:
         return []
     found = job.checkpoints.parent.glob(f"*{SUFFIX}")

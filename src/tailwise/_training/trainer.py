@@ -15,21 +15,22 @@ from torch import Tensor
 
 from tailwise._model.history import History
 from tailwise._model.network import Network
-from tailwise._training.checkpoint import Checkpoint, State
-from tailwise._training.loader import Feed, Lot
+from tailwise._training.checkpoint import Checkpoint, Snapshot
+from tailwise._training.loader import Batch, DataLoader
 from tailwise._training.objective import Objective
 from tailwise._training.optimiser import Optimiser
-from tailwise._training.schedule import SCHEDULES, Plan
+from tailwise._training.schedule import LR_CURVES, TrainingSchedule
 from tailwise._utils.errors import warn
-from tailwise._utils.processes import Team
-from tailwise._utils.progress import Report
+from tailwise._utils.processes import ProcessGroup
+from tailwise._utils.progress import ProgressCallback
 
 _N_CHECKS = 10
-_GENTLE_DECAY, _GENTLE_RATE = 1.0, 0.4
+_GENTLE_DECAY = 1.0
+_GENTLE_RATE = 0.4
 
 
 @dataclass
-class _Place:
+class TrainerState:
     """How far training has come."""
 
     n_steps: int
@@ -49,34 +50,49 @@ class Trainer:
     """It trains the parameters that require a gradient, on the network's device."""
 
     def __init__(
-        self, network: Network, objective: Objective, feed: Feed, plan: Plan, team: Team, checkpoint: Checkpoint | None
+        self,
+        network: Network,
+        objective: Objective,
+        loader: DataLoader,
+        schedule: TrainingSchedule,
+        processes: ProcessGroup,
+        checkpoint: Checkpoint | None,
     ) -> None:
-        self._network, self._objective, self._feed, self._plan = network, objective, feed, plan
-        self._team, self._checkpoint = team, checkpoint
+        self._network = network
+        self._objective = objective
+        self._loader = loader
+        self._schedule = schedule
+        self._processes = processes
+        self._checkpoint = checkpoint
         self._optimiser = Optimiser(
-            network.trained_parameters(None if plan.one_rate else plan.rate), plan.precondition, team
+            network.trained_parameters(None if schedule.one_rate else schedule.rate), schedule.precondition, processes
         )
         self._statistics = network.running_statistics()
         weights = self._optimiser.weights
         self._kept = {name: weights.clone() for name in ("first", "average", "best")} | {"loss": weights.new_zeros(2)}
         self._kept |= {f"best.{name}": buffer.clone() for name, buffer in self._statistics.items()}
-        self._place, self._history = _Place(plan.n_steps), History()
+        self._state = TrainerState(schedule.n_steps)
+        self._history = History()
 
-    def run(self, report: Report) -> History:
-        if self._checkpoint is not None and (state := self._team.from_leader(self._checkpoint.read)) is not None:
-            self._restore(*state)
-            report(f"Resuming at step {self._place.n_batches:,}", 0)
-        place, history = self._place, self._history
-        if place.untrained_score is None:
-            place.untrained_score = self._score()[0]
-        batches = self._feed.batches(self._plan.batch, place.n_batches)
-        while not place.finished:
-            label = "Overfitted early: trying gently" if place.gentle else f"Still gaining: round {place.round + 1}"
-            report(label if place.round else "Training", place.step / place.n_steps)
+    def run(self, on_progress: ProgressCallback) -> History:
+        if (
+            self._checkpoint is not None
+            and (snapshot := self._processes.run_on_rank_zero(self._checkpoint.read)) is not None
+        ):
+            self._restore(*snapshot)
+            on_progress(f"Resuming at step {self._state.n_batches:,}", 0)
+        state = self._state
+        history = self._history
+        if state.untrained_score is None:
+            state.untrained_score = self._score()[0]
+        batches = self._loader.batches(self._schedule.batch_size, state.n_batches)
+        while not state.finished:
+            label = "Overfitted early: trying gently" if state.gentle else f"Still gaining: round {state.round + 1}"
+            on_progress(label if state.round else "Training", state.step / state.n_steps)
             self._advance(batches)
-            if self._checkpoint is not None and self._team.rank == 0:
-                self._checkpoint.offer(self._state, urgent=place.finished)
-        if history.ended == "diverged" or place.best_score > place.untrained_score + 3:
+            if self._checkpoint is not None and self._processes.rank == 0:
+                self._checkpoint.offer(self._snapshot, urgent=state.finished)
+        if history.ended == "diverged" or state.best_score > state.untrained_score + 3:
             history.ended = "diverged"
             warn("training diverged, and the best finite weights were kept. Lower the rate, or check the labels.")
         self._optimiser.weights.copy_(self._kept["best"])
@@ -85,51 +101,60 @@ class Trainer:
         self._network.eval()
         return history
 
-    def _advance(self, batches: Iterator[tuple[Lot, float]]) -> None:
-        place, plan = self._place, self._plan
-        progress = place.step / place.n_steps
-        warmth = min((place.step + 1) / (0.05 * place.n_steps), SCHEDULES[plan.schedule](progress))
-        self._step(*next(batches), progress, plan.rate * warmth * (_GENTLE_RATE if place.gentle else 1))
-        self._kept["average"].lerp_(self._optimiser.weights, 1 / (1 + 0.05 * place.step))
-        place.step, place.n_batches = place.step + 1, place.n_batches + 1
-        if place.step * _N_CHECKS % place.n_steps >= _N_CHECKS:
+    def _advance(self, batches: Iterator[tuple[Batch, float]]) -> None:
+        state = self._state
+        schedule = self._schedule
+        progress = state.step / state.n_steps
+        warmth = min((state.step + 1) / (0.05 * state.n_steps), LR_CURVES[schedule.lr_curve](progress))
+        self._step(*next(batches), progress, schedule.rate * warmth * (_GENTLE_RATE if state.gentle else 1))
+        self._kept["average"].lerp_(self._optimiser.weights, 1 / (1 + 0.05 * state.step))
+        state.step = state.step + 1
+        state.n_batches = state.n_batches + 1
+        if state.step * _N_CHECKS % state.n_steps >= _N_CHECKS:
             return
-        ripe_at = self._objective.ripe_at
-        if not self._check(place.step >= ripe_at * place.n_steps):
-            self._history.ended, place.finished = "diverged", True
+        min_progress = self._objective.min_progress
+        if not self._check(state.step >= min_progress * state.n_steps):
+            self._history.ended = "diverged"
+            state.finished = True
         elif (
-            plan.stops_early
-            and place.step > ripe_at * place.n_steps
-            and self._history.is_overfitting(place.round_start)
+            schedule.stops_early
+            and state.step > min_progress * state.n_steps
+            and self._history.is_overfitting(state.round_start)
         ):
             self._end_round(overfitted=True)
-        elif place.step == place.n_steps:
+        elif state.step == state.n_steps:
             self._end_round(overfitted=False)
 
-    def _step(self, lot: Lot, share: float, progress: float, rate: float) -> None:
-        with self._network.learning(self._plan.seed + self._place.n_batches * self._team.size + self._team.rank):
-            features = self._network.features(lot.inputs)
-        loss = share * self._objective.loss(features, self._network.head, lot.labels, lot.trains.T, progress)
-        self._optimiser.step(loss, rate, _GENTLE_DECAY if self._place.gentle else self._plan.decay)
-        self._kept["loss"][0] += loss.detach().nan_to_num() / lot.trains.shape[1]
+    def _step(self, batch: Batch, share: float, progress: float, rate: float) -> None:
+        with self._network.learning(
+            self._schedule.seed + self._state.n_batches * self._processes.size + self._processes.rank
+        ):
+            features = self._network.features(batch.inputs)
+        loss = share * self._objective.loss(features, self._network.head, batch.targets, batch.train_mask.T, progress)
+        self._optimiser.step(loss, rate, _GENTLE_DECAY if self._state.gentle else self._schedule.decay)
+        self._kept["loss"][0] += loss.detach().nan_to_num() / batch.train_mask.shape[1]
         self._kept["loss"][1] += share
 
-    def _check(self, ripe: bool) -> bool:
+    def _check(self, may_keep: bool) -> bool:
         """Score the average, and keep it if it is the best. False if it is not finite."""
-        history, place, kept, weights = self._history, self._place, self._kept, self._optimiser.weights
+        history = self._history
+        state = self._state
+        kept = self._kept
+        weights = self._optimiser.weights
         for buffer in self._statistics.values():
-            buffer.copy_(self._team.sum(buffer) / self._team.size)
+            buffer.copy_(self._processes.sum(buffer) / self._processes.size)
         live = weights.clone()
         weights.copy_(kept["average"])
         score, error = self._score() if bool(weights.isfinite().all()) else (math.nan, math.nan)
         weights.copy_(live)
         if not math.isfinite(score):
             return False
-        total, count = self._team.sum(kept["loss"]).tolist()
+        total, count = self._processes.sum(kept["loss"]).tolist()
         kept["loss"].zero_()
-        history.add(place.n_batches, total / count, score, error)
-        if ripe and score < place.best_score:
-            place.best_score, history.best = score, len(history.scores) - 1
+        history.add(state.n_batches, total / count, score, error)
+        if may_keep and score < state.best_score:
+            state.best_score = score
+            history.best = len(history.scores) - 1
             for name, tensor in {
                 "best": kept["average"],
                 **{f"best.{k}": v for k, v in self._statistics.items()},
@@ -138,24 +163,31 @@ class Trainer:
         return True
 
     def _end_round(self, overfitted: bool) -> None:
-        place, history, plan = self._place, self._history, self._plan
+        state = self._state
+        history = self._history
+        schedule = self._schedule
         best_step = history.steps[history.best]
-        if overfitted and not place.round and plan.n_rounds > 2 and best_step <= 0.45 * place.n_steps:
-            place.gentle, place.n_steps = True, min(place.n_steps, max(2 * best_step, 100))
+        if overfitted and not state.round and schedule.n_rounds > 2 and best_step <= 0.45 * state.n_steps:
+            state.gentle = True
+            state.n_steps = min(state.n_steps, max(2 * best_step, 100))
             self._optimiser.restart(self._kept["first"])
-        elif overfitted or place.gentle or not history.is_gaining(place.round_start, plan.worthwhile):
-            history.ended, place.finished = "overfitting" if overfitted or place.gentle else "converged", True
+        elif overfitted or state.gentle or not history.is_gaining(state.round_start, schedule.worthwhile):
+            history.ended = "overfitting" if overfitted or state.gentle else "converged"
+            state.finished = True
         else:
-            place.n_steps, place.finished = 2 * place.n_steps, place.round + 1 == plan.n_rounds
-        place.step, place.round, place.round_start = 0, place.round + 1, len(history.scores)
+            state.n_steps = 2 * state.n_steps
+            state.finished = state.round + 1 == schedule.n_rounds
+        state.step = 0
+        state.round = state.round + 1
+        state.round_start = len(history.scores)
 
     @torch.no_grad()
     def _score(self) -> tuple[float, float]:
         self._network.eval()
         sums = self._kept["loss"].new_zeros(3, dtype=torch.float64)
-        for members, lot in self._feed.checks(self._network.rows_a_pass):
-            sums += self._objective.score(self._network(lot.inputs, members), lot.labels)
-        total, error, weight = self._team.sum(sums).tolist()
+        for members, batch in self._loader.val_batches(self._network.rows_per_pass):
+            sums += self._objective.score(self._network(batch.inputs, members), batch.targets)
+        total, error, weight = self._processes.sum(sums).tolist()
         return self._objective.in_nats(total / weight), error / weight
 
     def _tensors(self) -> dict[str, dict[str, Tensor]]:
@@ -166,18 +198,20 @@ class Trainer:
             "network": self._statistics,
         }
 
-    def _state(self) -> State:
+    def _snapshot(self) -> Snapshot:
         tensors = {f"{part}/{name}": tensor for part, own in self._tensors().items() for name, tensor in own.items()}
         return tensors, {
-            "place": asdict(self._place),
+            "state": asdict(self._state),
             "history": asdict(self._history),
             "optimiser": self._optimiser.n_steps,
         }
 
     def _restore(self, tensors: dict[str, Tensor], facts: dict) -> None:
-        parts, device = self._tensors(), self._optimiser.weights.device
+        parts = self._tensors()
+        device = self._optimiser.weights.device
         for key, tensor in tensors.items():
             part, name = key.split("/", 1)
             parts[part].setdefault(name, tensor.to(device)).copy_(tensor)
-        self._place, self._history = _Place(**facts["place"]), History(**facts["history"])
+        self._state = TrainerState(**facts["state"])
+        self._history = History(**facts["history"])
         self._optimiser.n_steps = facts["optimiser"]

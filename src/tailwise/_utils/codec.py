@@ -18,7 +18,8 @@ def saved(tag: str) -> Callable[[_T], _T]:
     """Let a dataclass into model files. Its tag and its field names are then part of the format."""
 
     def enrol(cls: _T) -> _T:
-        _CLASSES[tag], _TAGS[cls] = cls, tag
+        _CLASSES[tag] = cls
+        _TAGS[cls] = tag
         return cls
 
     return enrol
@@ -63,7 +64,8 @@ def decode(data: Any, arrays: dict[str, np.ndarray]) -> Any:
 
 
 def _is(value: Any, hint: Any) -> bool:
-    origin, arguments = get_origin(hint), get_args(hint)
+    origin = get_origin(hint)
+    arguments = get_args(hint)
     if origin in (Union, UnionType):
         return any(_is(value, one) for one in arguments)
     if origin is Literal:

@@ -17,8 +17,8 @@ def find_device(name: str) -> torch.device:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
         torch.zeros(1, dtype=torch.float64, device=name).cpu()
-    except (AssertionError, ImportError, RuntimeError, TypeError) as fault:
-        reason = str(fault).splitlines()[0][:120]
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+        reason = str(error).splitlines()[0][:120]
         raise InputError(f"device {name!r} cannot be used ({reason}). Try 'auto', 'cpu' or 'cuda'.") from None
     return torch.device(name)
 
@@ -51,7 +51,9 @@ def _libraries() -> ThreadpoolController:
 class _Limit:
     """The limit is the whole process's. Of calls that overlap, the first sets it and the last lifts it."""
 
-    lock, n_holders, undo = threading.Lock(), 0, ExitStack()
+    lock = threading.Lock()
+    n_holders = 0
+    undo = ExitStack()
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-_PLACES: ContextVar[np.ndarray | None] = ContextVar("places", default=None)
+_ROW_IDS: ContextVar[np.ndarray | None] = ContextVar("row_ids", default=None)
 
 
 class InputError(ValueError):
@@ -25,9 +25,12 @@ class TailwiseWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn from the first frame outside this package, which is the user's own line."""
-    package, frame, level = str(Path(__file__).parents[1]), inspect.currentframe(), 1
+    package = str(Path(__file__).parents[1])
+    frame = inspect.currentframe()
+    level = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, TailwiseWarning, stacklevel=level)
 
 
@@ -40,25 +43,26 @@ def choices(given: object, known: Iterable[object], most: int = 40) -> str:
 
 
 @contextmanager
-def numbered(places: np.ndarray) -> Iterator[None]:
+def numbered(row_ids: np.ndarray) -> Iterator[None]:
     """The block sees only these rows of a table. Its messages still number them as the user does."""
-    outer = _PLACES.get()
-    token = _PLACES.set(places if outer is None else outer[places])
+    outer = _ROW_IDS.get()
+    token = _ROW_IDS.set(row_ids if outer is None else outer[row_ids])
     try:
         yield
     finally:
-        _PLACES.reset(token)
+        _ROW_IDS.reset(token)
 
 
 def row_number(place: int) -> int:
     """Rows count from 1, without the header."""
-    places = _PLACES.get()
-    return 1 + (place if places is None or place >= len(places) else int(places[place]))
+    row_ids = _ROW_IDS.get()
+    return 1 + (place if row_ids is None or place >= len(row_ids) else int(row_ids[place]))
 
 
 def offenders(bad: np.ndarray, values: object, state: str) -> str:
     """Such as '3 rows are negative (first: row 17, -2)'."""
-    first, count = int(np.argmax(bad)), int(bad.sum())
+    first = int(np.argmax(bad))
+    count = int(bad.sum())
     value = np.asarray(values)[first]
     shown = f"{value:g}" if isinstance(value, float | np.number) else repr(str(value)[:60])
     return f"{count:,} {'row is' if count == 1 else 'rows are'} {state} (first: row {row_number(first)}, {shown})"
@@ -68,8 +72,8 @@ def require(module: str, extra: str, purpose: str) -> Any:
     """An optional dependency."""
     try:
         return importlib.import_module(module)
-    except ImportError as fault:
+    except ImportError as error:
         raise InputError(
-            f"{purpose} needs {module.partition('.')[0]}, which did not import ({fault}). "
+            f"{purpose} needs {module.partition('.')[0]}, which did not import ({error}). "
             f'In the tailwise folder, run: pip install ".[{extra}]"'
         ) from None

@@ -12,13 +12,14 @@ from torch import Tensor
 from tailwise._utils.errors import InputError, require
 
 _T = TypeVar("_T")
-_LONGEST_WAIT = timedelta(hours=12)  # the others wait while the leader grows trees or embeds files
+_MAX_WAIT = timedelta(hours=12)  # the others wait while the leader grows trees or embeds files
 
 
-class Team:
+class ProcessGroup:
     """One process, alone."""
 
-    rank, size = 0, 1
+    rank = 0
+    size = 1
 
     def device(self, wanted: torch.device) -> torch.device:
         return wanted
@@ -27,17 +28,19 @@ class Team:
         """Over the processes."""
         return tensor
 
-    def from_leader(self, work: Callable[[], _T]) -> _T:
+    def run_on_rank_zero(self, work: Callable[[], _T]) -> _T:
         """The first process does the work, and all get its result or its refusal."""
         return work()
 
 
-class _Accelerated(Team):
+class _Accelerated(ProcessGroup):
     def __init__(self, on_cpu: bool) -> None:
         accelerate = require("accelerate", "distributed", "training on several processes")
-        wait = accelerate.InitProcessGroupKwargs(backend="gloo" if on_cpu else "nccl", timeout=_LONGEST_WAIT)
-        self._accelerator, self._utils = accelerate.Accelerator(cpu=on_cpu, kwargs_handlers=[wait]), accelerate.utils
-        self.rank, self.size = self._accelerator.process_index, self._accelerator.num_processes
+        wait = accelerate.InitProcessGroupKwargs(backend="gloo" if on_cpu else "nccl", timeout=_MAX_WAIT)
+        self._accelerator = accelerate.Accelerator(cpu=on_cpu, kwargs_handlers=[wait])
+        self._utils = accelerate.utils
+        self.rank = self._accelerator.process_index
+        self.size = self._accelerator.num_processes
 
     def device(self, wanted: torch.device) -> torch.device:
         return wanted if wanted.type == "cpu" else self._accelerator.device
@@ -45,13 +48,13 @@ class _Accelerated(Team):
     def sum(self, tensor: Tensor) -> Tensor:
         return self._accelerator.reduce(tensor, "sum")
 
-    def from_leader(self, work: Callable[[], _T]) -> _T:
+    def run_on_rank_zero(self, work: Callable[[], _T]) -> _T:
         parcel: list[Any] = [None]
         if self.rank == 0:
             try:
                 parcel[0] = work()
-            except InputError as refusal:
-                parcel[0] = refusal
+            except InputError as error:
+                parcel[0] = error
         (result,) = self._utils.broadcast_object_list(parcel)
         if isinstance(result, InputError):
             raise result
@@ -59,10 +62,10 @@ class _Accelerated(Team):
 
 
 @functools.cache
-def _joined(on_cpu: bool) -> Team:
+def _joined(on_cpu: bool) -> ProcessGroup:
     return _Accelerated(on_cpu)
 
 
-def find_team(device: torch.device) -> Team:
+def find_process_group(device: torch.device) -> ProcessGroup:
     launched = int(os.environ.get("WORLD_SIZE", "1")) > 1 and "LOCAL_RANK" in os.environ
-    return _joined(device.type == "cpu") if launched else Team()
+    return _joined(device.type == "cpu") if launched else ProcessGroup()

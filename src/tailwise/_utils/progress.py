@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-_SECONDS_A_LINE = 15
+_SECONDS_PER_LINE = 15
 
-Report = Callable[[str, float], None]
+ProgressCallback = Callable[[str, float], None]
 """Takes the stage of the work, and the share of it that is done."""
 
 
@@ -21,26 +21,27 @@ def silent(stage: str, done: float) -> None:
 
 
 @contextmanager
-def progress(verbose: bool) -> Iterator[Report]:
+def progress_bar(verbose: bool) -> Iterator[ProgressCallback]:
     """A bar on a terminal, and otherwise a line now and then, on stderr."""
     if not verbose or int(os.environ.get("RANK", "0")):
         yield silent
         return
-    console, stages = Console(stderr=True), dict[str, float]()
+    console = Console(stderr=True)
+    stages = dict[str, float]()
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
     task = bar.add_task("Starting", total=1)
 
-    def report(stage: str, done: float) -> None:
+    def on_progress(stage: str, done: float) -> None:
         if console.is_terminal or console.is_jupyter:
             bar.update(task, description=stage, completed=min(done, 0.999))
             bar.start()
-        elif time.monotonic() > stages.get(stage, -math.inf) + _SECONDS_A_LINE:
+        elif time.monotonic() > stages.get(stage, -math.inf) + _SECONDS_PER_LINE:
             print(f"{stage}... {done:.0%}" if stage in stages and done else f"{stage}...", file=sys.stderr)
             stages[stage] = time.monotonic()
 
     try:
-        yield report
+        yield on_progress
     finally:
         if bar.live.is_started:
             bar.stop()

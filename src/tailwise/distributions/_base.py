@@ -12,7 +12,7 @@ from torch import Tensor
 from tailwise.distributions._core import Core
 from tailwise.distributions._parameters import checked
 
-_CELLS_A_BLOCK = 1 << 17  # rows × components × points: about what a core's cache holds
+_CELLS_PER_BLOCK = 1 << 17  # rows × components × points: about what a core's cache holds
 
 
 class Distribution(Core):
@@ -138,7 +138,7 @@ class Distribution(Core):
         return result.transpose(np.argsort(axes))[()]
 
     def _blocks(self, n_points: int) -> Iterator[tuple[Tensor | slice, Core]]:
-        size = max(1, _CELLS_A_BLOCK // (self._n_components * max(n_points, 48)))
+        size = max(1, _CELLS_PER_BLOCK // (self._n_components * max(n_points, 48)))
         if math.prod(self.shape) <= size:
             yield slice(None), self
             return

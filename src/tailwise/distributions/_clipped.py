@@ -23,7 +23,9 @@ class Clipped(Distribution):
             raise InputError(f"the bounds must leave room for a value, but they are {low} and {high}.")
 
     def _set(self, base: Core, low: float | None, high: float | None) -> None:
-        self._base, self._grid, self._n_components = base, base._grid, base._n_components
+        self._base = base
+        self._grid = base._grid
+        self._n_components = base._n_components
         ends = torch.tensor(
             [-math.inf if low is None else low, math.inf if high is None else high], dtype=torch.float64
         )

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from tailwise._math import counts
-from tailwise._math.normaliser import in_pieces, log_mu_for_mean
+from tailwise._math.normaliser import in_chunks, log_mu_for_mean
 from tailwise.distributions._count import REACH, Count
-from tailwise.distributions._double_poisson_sums import LONGEST_TABLE, Series, Table
+from tailwise.distributions._double_poisson_sums import MAX_TABLE, Series, Table
 from tailwise.distributions._parameters import checked, columns
 
 
@@ -38,16 +38,17 @@ class DoublePoisson(Count):
 
     @classmethod
     def _with_mean(cls, log_mean: Tensor, log_gamma: Tensor, n_steps: int = 3) -> Self:
-        return cls._of(in_pieces(partial(log_mu_for_mean, n_steps=n_steps), log_mean, log_gamma), log_gamma)
+        return cls._of(in_chunks(partial(log_mu_for_mean, n_steps=n_steps), log_mean, log_gamma), log_gamma)
 
     def _set(self, log_mu: Tensor, log_gamma: Tensor) -> None:
-        self._log_mu, self._log_gamma = log_mu, log_gamma
+        self._log_mu = log_mu
+        self._log_gamma = log_gamma
         self._low, self._high = counts.deviance_window(log_mu, REACH * (-log_gamma).exp())
 
     @cached_property
     def _sums(self) -> list[tuple[Tensor | slice, Table | Series]]:
         parameters = [getattr(self, name) for name in self._per_row]
-        narrow = (self._high - self._low < LONGEST_TABLE).ravel()
+        narrow = (self._high - self._low < MAX_TABLE).ravel()
         n_narrow = int(narrow.sum())
         if n_narrow in (0, len(narrow)):
             return [(slice(None), (Table if n_narrow else Series)(*parameters))]

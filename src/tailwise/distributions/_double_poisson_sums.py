@@ -14,7 +14,7 @@ from torch import Tensor
 
 from tailwise._math import counts, search
 
-LONGEST_TABLE = 256
+MAX_TABLE = 256
 _N_HEAD = 32
 _DEGREE = 48
 
@@ -26,7 +26,7 @@ def _steps(count: int, like: Tensor) -> Tensor:
 @functools.cache
 def _basis(device: torch.device) -> Tensor:
     """The terms of the log kernel that depend on the count alone, in bits, for the first counts."""
-    k = torch.arange(2 * LONGEST_TABLE, dtype=torch.float64, device=device)
+    k = torch.arange(2 * MAX_TABLE, dtype=torch.float64, device=device)
     return torch.stack([k - torch.xlogy(k, k), k, counts.log_base(k), torch.ones_like(k)]) / math.log(2)
 
 
@@ -34,9 +34,12 @@ class Table:
     """Every term of a narrow window."""
 
     def __init__(self, log_mu: Tensor, log_gamma: Tensor, low: Tensor, high: Tensor) -> None:
-        first, last, width = int(low.min()), int(high.max()), int((high - low).max()) + 1
-        self._log_mu, self._log_gamma = log_mu, log_gamma
-        if last < 2 * LONGEST_TABLE and last - first < 3 * width:
+        first = int(low.min())
+        last = int(high.max())
+        width = int((high - low).max()) + 1
+        self._log_mu = log_mu
+        self._log_gamma = log_gamma
+        if last < 2 * MAX_TABLE and last - first < 3 * width:
             # On counts that all rows share, the log kernel is one matrix product.
             gamma = log_gamma.exp()
             factors = [gamma, gamma * log_mu, torch.ones_like(gamma), 0.5 * log_gamma - gamma * log_mu.exp()]
@@ -75,7 +78,8 @@ class Table:
 
     def crps(self, k: Tensor) -> Tensor:
         # Σ (F − [j ≥ k])² = Σ F² − 2 Σ_{j ≥ k} F + the number of j ≥ k.
-        cdf, place = self._cumulative, (k - self._start).long()
+        cdf = self._cumulative
+        place = (k - self._start).long()
         running = cdf.cumsum(1)
         onward = running[:, -1:] - running.gather(1, place) + cdf.gather(1, place)
         squares = torch.linalg.vector_norm(cdf, dim=1, keepdim=True).square()
@@ -100,8 +104,11 @@ class Series:
 
     def __init__(self, log_mu: Tensor, log_gamma: Tensor, low: Tensor, high: Tensor) -> None:
         nodes, self._to_coefficients, self._integral, self._slope = _chebyshev(low.device)
-        self._low, self._high, self._start = low, high, low.clamp(min=_N_HEAD)
-        self._mu, self._gamma = log_mu.exp(), log_gamma.exp()
+        self._low = low
+        self._high = high
+        self._start = low.clamp(min=_N_HEAD)
+        self._mu = log_mu.exp()
+        self._gamma = log_gamma.exp()
         self._half = (high.sqrt() - self._start.sqrt()) / 2
         root = torch.addcmul(self._start.sqrt().T, nodes + 1, self._half.T)
         self._stretch = root * (2 * self._half.T)  # dy/dx
@@ -166,7 +173,8 @@ class Series:
         return search.gallop(self.cdf, q, guess, self._low, self._high)
 
     def moments(self) -> Tensor:
-        gaps, tilted = self._counts - self._mu, self._kernel * self._gap
+        gaps = self._counts - self._mu
+        tilted = self._kernel * self._gap
         shift = (self._total(tilted) + (self._head * gaps).sum(1, keepdim=True)) / self._z
         square = (self._total(tilted * self._gap) + (self._head * gaps * gaps).sum(1, keepdim=True)) / self._z
         return torch.cat([self._mu + shift, square - shift * shift], 1)

@@ -26,7 +26,8 @@ class Empirical(Distribution):
         self._set(torch.from_numpy(np.sort(values.reshape(-1, values.shape[-1]))))
 
     def _set(self, ordered: Tensor) -> None:
-        self._draws, self._grid = ordered, None if bool(ordered.frac().any()) else Grid()
+        self._draws = ordered
+        self._grid = None if bool(ordered.frac().any()) else Grid()
         self._n_components = 1 + ordered.shape[1] // 48
 
     def _rank(self, y: Tensor, right: bool) -> Tensor:
@@ -50,8 +51,10 @@ class Empirical(Distribution):
         return self._draws.mean(1, keepdim=True), self._draws.var(1, correction=0, keepdim=True)
 
     def _distance(self, y: Tensor, power: int) -> Tensor:
-        size, centre = self._draws.shape[1], self._draws[:, :1]
-        draws, rank = self._draws - centre, self._rank(y, right=True)
+        size = self._draws.shape[1]
+        centre = self._draws[:, :1]
+        draws = self._draws - centre
+        rank = self._rank(y, right=True)
         running = torch.nn.functional.pad(draws.cumsum(1), (1, 0))
         deviation = ((y - centre) * (2 * rank - size) + running[:, -1:] - 2 * running.gather(1, rank)) / size
         if power == 1:

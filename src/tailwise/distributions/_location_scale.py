@@ -26,7 +26,8 @@ class LocationScale(Distribution):
         self._set(*tensors)
 
     def _set(self, loc: Tensor, scale: Tensor) -> None:
-        self._loc, self._scale = loc, scale
+        self._loc = loc
+        self._scale = scale
 
     @staticmethod
     @abstractmethod

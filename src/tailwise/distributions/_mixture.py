@@ -36,7 +36,9 @@ class Mixture(Distribution):
 
     def _set(self, stacks: Sequence[Core], weights: Tensor) -> None:
         """A stack holds the same number of components for each row, row after row, so that one call serves them all."""
-        self._stacks, self._weights, self._grid = stacks, weights, stacks[0]._grid
+        self._stacks = stacks
+        self._weights = weights
+        self._grid = stacks[0]._grid
         self._depth = weights.shape[1] // len(stacks)
         self._n_components = sum(self._depth * stack._n_components for stack in stacks)
 

@@ -10,7 +10,7 @@ from tailwise.distributions._count import REACH, Count
 from tailwise.distributions._parameters import checked, columns
 
 _TINY = 1e-300
-_LEAST_DISPERSION = 1e-12
+_MIN_DISPERSION = 1e-12
 
 
 class Poisson(Count):
@@ -53,7 +53,8 @@ class NegativeBinomial(Count):
         self._set(*tensors)
 
     def _set(self, mu: Tensor, dispersion: Tensor) -> None:
-        self._mu, self._dispersion = mu.clamp(min=_TINY), dispersion.clamp(min=_LEAST_DISPERSION)
+        self._mu = mu.clamp(min=_TINY)
+        self._dispersion = dispersion.clamp(min=_MIN_DISPERSION)
 
     def _span(self) -> tuple[Tensor, Tensor]:
         # It is a Poisson whose rate is gamma-distributed: bound the rate, then the count at that rate.

@@ -24,7 +24,9 @@ class Rounded(Distribution):
         self._set(base, Grid(float(checked("origin", origin, "finite")), float(checked("step", step, "positive"))))
 
     def _set(self, base: Core, grid: Grid) -> None:
-        self._base, self._grid, self._n_components = base, grid, base._n_components
+        self._base = base
+        self._grid = grid
+        self._n_components = base._n_components
 
     def _round(self, y: Tensor) -> Tensor:
         return self._grid.value((self._grid.index(y) - 0.5).ceil()) + 0.0  # adding 0 turns −0 into 0
@@ -43,7 +45,8 @@ class Rounded(Distribution):
     def _log_prob(self, y: Tensor) -> Tensor:
         high = self._upper_edge(y)
         low = high - self._grid.step
-        under, beyond = self._base._cdf(low), self._base._log_sf(low)
+        under = self._base._cdf(low)
+        beyond = self._base._log_sf(low)
         # Take the difference in whichever tail keeps its digits.
         left = (self._base._cdf(high) - under).clamp(min=0).log()
         right = beyond + (-(self._base._log_sf(high) - beyond).nan_to_num(nan=0.0).clamp(max=0).expm1()).log()

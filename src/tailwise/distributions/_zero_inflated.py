@@ -26,7 +26,10 @@ class ZeroInflated(Distribution):
         self._set(broadcast(base, self.shape), column)
 
     def _set(self, base: Core, zero: Tensor) -> None:
-        self._base, self._zero, self._grid, self._n_components = base, zero, base._grid, base._n_components
+        self._base = base
+        self._zero = zero
+        self._grid = base._grid
+        self._n_components = base._n_components
 
     def _support(self) -> tuple[Tensor, Tensor]:
         return self._full(0.0), self._base._support()[1]

@@ -74,7 +74,7 @@ def pearson(y: ArrayLike, prediction: ArrayLike) -> float:
 def balanced_mae(y: ArrayLike, prediction: ArrayLike, edges: ArrayLike | None = None) -> float:
     """The mean over the target's bins of each bin's MAE. By default the bins adapt to `y`."""
     labels, points = _vectors(y=y, prediction=prediction)
-    bins = Histogram.of(labels).bin(labels) if edges is None else _binned(labels, edges)
+    bins = Histogram.fit(labels).bin(labels) if edges is None else _binned(labels, edges)
     return float(np.mean([mean for _, mean in _bin_means(bins, np.abs(labels - points))]))
 
 
@@ -146,11 +146,14 @@ def regions(
     By default the bins adapt to the labels. The emptiest are "few" up to 5% of the training rows, and "medium" up to
     20%. `thresholds=(20, 100)` gives the papers' rule: "few" under 20 rows, and "many" over 100.
     """
-    (labels,), (known,) = _vectors(y=y), _vectors(y_train=y_train)
-    histogram = Histogram.of(known)
-    bins, counts = histogram.bin(labels), histogram.counts
+    (labels,) = _vectors(y=y)
+    (known,) = _vectors(y_train=y_train)
+    histogram = Histogram.fit(known)
+    bins = histogram.bin(labels)
+    counts = histogram.counts
     if edges is not None:
-        bins, counts = _binned(labels, edges), np.bincount(_binned(known, edges), minlength=np.size(edges) - 1)
+        bins = _binned(labels, edges)
+        counts = np.bincount(_binned(known, edges), minlength=np.size(edges) - 1)
     if thresholds is None:
         return Histogram(0.0, 1.0, counts).regions()[bins]
     return np.array(REGIONS)[(counts <= thresholds[1]).astype(int) + (counts < thresholds[0])][bins]
@@ -173,7 +176,8 @@ def by_region(metric: Callable[..., float], region: ArrayLike, *arguments: Any, 
 
 
 def _pooled(ordinary: ArrayLike, strange: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    (usual,), (unusual,) = _vectors(ordinary=ordinary), _vectors(strange=strange)
+    (usual,) = _vectors(ordinary=ordinary)
+    (unusual,) = _vectors(strange=strange)
     return np.repeat([0, 1], [len(usual), len(unusual)]), np.concatenate([usual, unusual])
 
 

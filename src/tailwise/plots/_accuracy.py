@@ -25,7 +25,8 @@ from tailwise.plots._style import (
 def target_histogram(evaluation: Evaluation) -> Figure:
     """The training labels. The emptiest bins, up to 5% of the rows, are "few", and up to 20% "medium"."""
     target, name = target_of(evaluation)
-    histogram, (figure, axes) = target.histogram, canvas(name, "training rows")
+    histogram = target.histogram
+    figure, axes = canvas(name, "training rows")
     for region, colour in REGION_COLOURS.items():
         if (own := (histogram.regions() == region) & (histogram.counts > 0)).any():
             axes.bar(centres(target)[own], histogram.counts[own], 0.9 * histogram.width, color=colour, label=region)
@@ -36,7 +37,9 @@ def target_histogram(evaluation: Evaluation) -> Figure:
 
 def along_target(sums: pd.DataFrame, places: np.ndarray) -> pd.DataFrame:
     """Means by bin, from sums with a column of `rows`. Neighbouring bins are merged until each has a few rows."""
-    enough, merged, gathered = min(10, sums["rows"].sum() / 8), list[int](), 0
+    enough = min(10, sums["rows"].sum() / 8)
+    merged = list[int]()
+    gathered = 0
     for size in sums["rows"]:
         merged.append((merged[-1] if merged else 0) + (gathered >= enough))
         gathered = size + gathered * (gathered < enough)
@@ -47,7 +50,8 @@ def along_target(sums: pd.DataFrame, places: np.ndarray) -> pd.DataFrame:
 def error_along_target(evaluation: Evaluation) -> Figure:
     """The error and the bias at each true value. A bias under zero means that predictions there are too low."""
     target, name = target_of(evaluation)
-    means, (figure, axes) = along_target(evaluation._by_bin, centres(target)), canvas(f"true {name}", "error")
+    means = along_target(evaluation._by_bin, centres(target))
+    figure, axes = canvas(f"true {name}", "error")
     axes.axhline(0, color=GREY, linewidth=1)
     axes.plot(means["place"], means["mae"], "o-", color=BLUE, markersize=3, label="mean absolute error")
     axes.plot(means["place"], means["bias"], "s--", color=AMBER, markersize=3, label="bias")
@@ -59,7 +63,8 @@ def predictions(evaluation: Evaluation) -> Figure:
     """An even sample of the rows, in the order of their predictions. About one true value in ten should miss."""
     _, name = target_of(evaluation)
     rows = evaluation._rows.sample(min(len(evaluation._rows), 120), random_state=0).sort_values("prediction")
-    place, held = np.arange(len(rows)), rows.y.between(rows.lower, rows.upper).to_numpy()
+    place = np.arange(len(rows))
+    held = rows.y.between(rows.lower, rows.upper).to_numpy()
     figure, axes = canvas("rows, by prediction", name)
     ends = rows[["lower", "upper"]].replace({-np.inf: rows.y.min(), np.inf: rows.y.max()})
     axes.vlines(place, ends.lower, ends.upper, color=BLUE, alpha=0.28, linewidth=2, label=f"{COVERAGE:.0%} interval")
@@ -74,7 +79,8 @@ def predictions(evaluation: Evaluation) -> Figure:
 def rare_focus(evaluation: Evaluation) -> Figure:
     """What each rare focus, from 0 to 1, does to the error on rare values and on all rows. It needs no refit."""
     target, _ = target_of(evaluation)
-    rows, distribution = evaluation._feature_scores, evaluation._forecast().distribution
+    rows = evaluation._feature_scores
+    distribution = evaluation._output().distribution
     regions = target.histogram.regions()[rows["bin"]]
     rarest = next(region for region in ("few", "medium", "many") if (regions == region).any())
     figure, axes = canvas("rare focus", "mean absolute error")

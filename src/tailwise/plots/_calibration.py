@@ -12,7 +12,7 @@ from tailwise._utils.errors import InputError, choices
 from tailwise.metrics._pit import pit_coverage, pit_under
 from tailwise.plots._style import AMBER, BLUE, GREY, INK, PALE, RED, canvas, legend, literal, name_rows, target_of
 
-_MOST_GROUPS = 15
+_MAX_GROUPS = 15
 
 
 def coverage(evaluation: Evaluation, by: Literal["level", "region", "group"] = "level") -> Figure:
@@ -30,11 +30,12 @@ def coverage(evaluation: Evaluation, by: Literal["level", "region", "group"] = "
         if by == "region"
         else dict(sorted(scores["groups"].items(), key=lambda item: -item[1]["rows"]))
     )
-    return _by_part([(name, own) for name, own in parts.items() if own["rows"]][:_MOST_GROUPS])
+    return _by_part([(name, own) for name, own in parts.items() if own["rows"]][:_MAX_GROUPS])
 
 
 def _by_level(evaluation: Evaluation) -> Figure:
-    rows, levels = evaluation._rows, np.linspace(0, 1, 41)[1:-1]
+    rows = evaluation._rows
+    levels = np.linspace(0, 1, 41)[1:-1]
     chance = 2 * np.sqrt(levels * (1 - levels) / len(rows))
     figure, axes = canvas("the interval's level", "true values held")
     axes.fill_between(levels, levels - chance, levels + chance, color=PALE, label="within chance")
@@ -52,7 +53,8 @@ def _by_level(evaluation: Evaluation) -> Figure:
 def _by_part(parts: list[tuple[str, dict[str, Any]]]) -> Figure:
     figure, axes = canvas(f"true values held by the {COVERAGE:.0%} interval", height=max(3.3, 1 + 0.25 * len(parts)))
     held, sizes = (np.array([own[name] for _, own in parts]) for name in ("coverage", "rows"))
-    chance, places = 2 * np.sqrt(COVERAGE * (1 - COVERAGE) / sizes), np.arange(len(parts))
+    chance = 2 * np.sqrt(COVERAGE * (1 - COVERAGE) / sizes)
+    places = np.arange(len(parts))
     axes.barh(
         places, np.minimum(2 * chance, 1 - COVERAGE + chance), 0.6, COVERAGE - chance, color=PALE, label="within chance"
     )
@@ -72,7 +74,8 @@ def pit(evaluation: Evaluation) -> Figure:
     target_of(evaluation)
     low, high = evaluation._rows.pit_low.to_numpy(), evaluation._rows.pit_high.to_numpy()
     n_bins = 20 if len(low) >= 1000 else 10
-    edges, chance = np.linspace(0, 1, n_bins + 1), 2 * np.sqrt((n_bins - 1) / len(low))
+    edges = np.linspace(0, 1, n_bins + 1)
+    chance = 2 * np.sqrt((n_bins - 1) / len(low))
     under = [0, *(pit_under(low, high, edge).mean() for edge in edges[1:-1]), 1]
     figure, axes = canvas("the true value's place in its distribution", "density")
     axes.bar(edges[:-1] + 0.5 / n_bins, n_bins * np.diff(under), 0.92 / n_bins, color=BLUE)
@@ -91,8 +94,9 @@ def rootogram(evaluation: Evaluation) -> Figure:
     first, last = np.floor(y.quantile([0.002, 0.998])) + np.array([0, 1])
     step = np.ceil((last - first) / 40)
     edges = np.arange(first, last + step + 1, step) - 0.5
-    cumulative = evaluation._forecast().distribution.cdf(edges[:, None]).sum(1)
-    expected, seen = np.sqrt(np.diff(cumulative).clip(0)), np.sqrt(np.histogram(y, edges)[0])
+    cumulative = evaluation._output().distribution.cdf(edges[:, None]).sum(1)
+    expected = np.sqrt(np.diff(cumulative).clip(0))
+    seen = np.sqrt(np.histogram(y, edges)[0])
     figure, axes = canvas(name, "√ rows")
     axes.bar(edges[:-1] + step / 2, seen, 0.85 * step, expected - seen, color=BLUE, alpha=0.45, label="seen")
     axes.plot(edges[:-1] + step / 2, expected, "o-", color=RED, markersize=3, label="expected")

@@ -12,7 +12,8 @@ def comparison(result: Comparison, score: str = "crps") -> Figure:
     """Each method's score, with its standard deviation over seeds. Lower is better."""
     if score not in COLUMNS:
         raise InputError(f"there is no score {score!r}. {choices(score, COLUMNS)}")
-    table, places = result.table, np.arange(len(result.table))
+    table = result.table
+    places = np.arange(len(result.table))
     figure, axes = canvas(COLUMNS[score], height=1.2 + 0.32 * len(table))
     close = table[f"{score}_within_noise"].to_numpy(bool)
     for own, colour, label in ((close, BLUE, "best, or within noise"), (~close, GREY, "worse")):

@@ -25,18 +25,19 @@ from tailwise.plots._style import (
     target_of,
 )
 
-_MOST_BARS = 14
+_MAX_BARS = 14
 
 
 def _by_expert(evaluation: Evaluation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Places along the target, with the experts' errors and then the vote's, and the experts' shares of the vote."""
-    (target, _), rows = target_of(evaluation), evaluation._feature_scores
+    target, _ = target_of(evaluation)
+    rows = evaluation._feature_scores
     if not evaluation._model.recipe.heads.experts_differ:
         raise InputError("this model has no experts. Fit one with the method 'uvote'.")
-    forecast = evaluation._forecast()
+    output = evaluation._output()
     y = rows.y.to_numpy()
-    errors = np.abs([*forecast.locations().mean(0).cpu().numpy(), forecast.vote(y=y)] - y)
-    shares = forecast.shares(y=y).mean(0).cpu().numpy()
+    errors = np.abs([*output.locations().mean(0).cpu().numpy(), output.vote(y=y)] - y)
+    shares = output.shares(y=y).mean(0).cpu().numpy()
     sums = pd.DataFrame(np.vstack([errors, shares]).T).assign(rows=1).groupby(rows["bin"]).sum()
     means = along_target(sums, centres(target))
     return means["place"].to_numpy(), *np.split(means.drop(columns=["rows", "place"]).to_numpy().T, [len(errors)])  # type: ignore[return-value]
@@ -67,7 +68,8 @@ def expert_wins(evaluation: Evaluation) -> Figure:
 def training(evaluation: Evaluation) -> Figure:
     """The loss on training rows and the score on held-out rows. The weights at the dot were kept."""
     target_of(evaluation)
-    figure, start = blank(), 0
+    figure = blank()
+    start = 0
     top, bottom = figure.subplots(2, sharex=True)
     for history in evaluation._model.histories:
         if history.steps:
@@ -86,7 +88,8 @@ def importance(evaluation: Evaluation) -> Figure:
     """How much worse the model gets when a column is shuffled. One that moves CRPS but not MAE drives the spread."""
     target_of(evaluation)
     growth = permutation_importance(evaluation)
-    shown, n_columns = growth[:_MOST_BARS], len(evaluation._model.schema.used)
+    shown = growth[:_MAX_BARS]
+    n_columns = len(evaluation._model.schema.used)
     label = "growth in error" + f" (of the first {len(growth):,} columns)" * (len(growth) < n_columns)
     figure, axes = canvas(label, height=max(3.3, 1 + 0.25 * len(shown)))
     axes.barh(np.arange(len(shown)) - 0.19, shown["crps"], 0.38, color=BLUE, label="CRPS")

@@ -14,21 +14,18 @@ from tailwise.plots._style import blank, target_of
 def maps(evaluation: Evaluation) -> Figure:
     """A few images with their true maps, the predictions, and their standard deviations. Invalid pixels are blank."""
     target_of(evaluation)
-    schema, root = evaluation._model.schema, evaluation._asker.root
+    schema = evaluation._model.schema
+    root = evaluation._predictor.root
     if not schema.dense:
         raise InputError("maps are for dense regression, and this model predicts one value for each row.")
     frame, given = evaluation._first
     labelled = np.flatnonzero(has_map(given))
     picked = labelled[np.unique(np.linspace(0, len(labelled) - 1, 3).astype(int))]
-    sources, answers = (
-        schema.read(frame.iloc[picked], root).values[schema.image],
-        list(evaluation._asker.answers(frame.iloc[picked])),
-    )
+    sources = schema.read(frame.iloc[picked], root).values[schema.image]
+    answers = list(evaluation._predictor.answers(frame.iloc[picked]))
     truths = [images.target_map(item, schema.invalid) for item in located(given.iloc[picked], root)]
-    (low, high), deviations = (
-        evaluation._rows.y.quantile([0.01, 0.99]),
-        [np.sqrt(one.forecast.uncertainty.total) for one in answers],
-    )
+    low, high = evaluation._rows.y.quantile([0.01, 0.99])
+    deviations = [np.sqrt(one.output.uncertainty.total) for one in answers]
     figure = blank(1.0 + 1.2 * len(picked) * min(answers[0].shape[0] / answers[0].shape[1], 2))
     panels = figure.subplots(len(picked), 4, squeeze=False, subplot_kw={"xticks": [], "yticks": []})
     for row, source, truth, answer, deviation in zip(panels, sources, truths, answers, deviations, strict=True):

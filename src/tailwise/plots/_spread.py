@@ -9,17 +9,19 @@ from tailwise._evaluation.evaluation import Evaluation
 from tailwise._model.novelty import STRANGE
 from tailwise.plots._style import AMBER, BLUE, GREY, INK, RED, blank, canvas, legend, log_if_wide, styled, target_of
 
-_MOST_DOTS = 800
+_MAX_DOTS = 800
 
 
 def _dots(evaluation: Evaluation) -> pd.DataFrame:
-    return evaluation._rows.sample(min(len(evaluation._rows), _MOST_DOTS), random_state=0)
+    return evaluation._rows.sample(min(len(evaluation._rows), _MAX_DOTS), random_state=0)
 
 
 def dispersion(evaluation: Evaluation) -> Figure:
     """Each row's predicted spread against its mean, and the spread that rows with such means really had."""
     target, name = target_of(evaluation)
-    rows, dots, counts = evaluation._rows, _dots(evaluation), target.kind == "count"
+    rows = evaluation._rows
+    dots = _dots(evaluation)
+    counts = target.kind == "count"
     figure, axes = canvas(f"predicted mean of {name}", "variance ÷ mean" if counts else "standard deviation")
     tenth = rows["mean"].rank(method="first") * min(10, 1 + len(rows) // 30) // (len(rows) + 1)
     seen = rows.assign(square=(rows.y - rows["mean"]) ** 2).groupby(tenth)[["mean", "square"]].mean()
@@ -38,8 +40,11 @@ def dispersion(evaluation: Evaluation) -> Figure:
 def uncertainty(evaluation: Evaluation) -> Figure:
     """Noise in the target (aleatoric) against the model's own doubt (epistemic). More data helps only the latter."""
     target_of(evaluation)
-    dots, (figure, axes) = _dots(evaluation), canvas("aleatoric standard deviation", "epistemic standard deviation")
-    noise, doubt, strange = np.sqrt(dots.aleatoric), np.sqrt(dots.epistemic), dots.ood_score > STRANGE
+    dots = _dots(evaluation)
+    figure, axes = canvas("aleatoric standard deviation", "epistemic standard deviation")
+    noise = np.sqrt(dots.aleatoric)
+    doubt = np.sqrt(dots.epistemic)
+    strange = dots.ood_score > STRANGE
     axes.plot(
         noise[~strange],
         doubt[~strange],
@@ -60,13 +65,17 @@ def uncertainty(evaluation: Evaluation) -> Figure:
 def row_distributions(evaluation: Evaluation) -> Figure:
     """Four rows, from a low prediction to a high one: the model in blue, its members in grey, the truth in red."""
     _, name = target_of(evaluation)
-    scores, figure = evaluation._feature_scores, blank()
+    scores = evaluation._feature_scores
+    figure = blank()
     picked = scores["mean"].to_numpy().argsort()[(np.array([0.1, 0.5, 0.85, 0.99]) * len(scores)).astype(int)]
-    forecast = evaluation._forecast(evaluation._features[picked])
+    output = evaluation._output(evaluation._features[picked])
     for place, (axes, y) in enumerate(zip(figure.subplots(2, 2).flat, scores.y[picked], strict=True)):
-        whole, members = forecast.distribution[place], forecast.members[place][:10]
+        whole = output.distribution[place]
+        members = output.members[place][:10]
         low, high = whole.ppf([0.002, 0.995])
-        low, high, grid = min(low, y), max(high, y), whole._grid
+        low = min(low, y)
+        high = max(high, y)
+        grid = whole._grid
         step = (high - low or 1e-9) / 60 if grid is None else grid.step * np.ceil((high - low) / grid.step / 60 + 1e-9)
         edges = low - (step if grid is None else grid.step) / 2 + step * np.arange(round((high - low) / step) + 2)
         styled(axes, name * (place > 1)).stairs(np.diff(whole.cdf(edges)), edges, fill=True, color=BLUE, alpha=0.45)
@@ -81,7 +90,8 @@ def row_distributions(evaluation: Evaluation) -> Figure:
 def ood_scores(evaluation: Evaluation) -> Figure:
     """How strange the rows look. Rows like the training rows spread evenly, and others pile up on the right."""
     target_of(evaluation)
-    edges, (figure, axes) = np.linspace(0, 1, 21), canvas("ood_score", "share of rows")
+    edges = np.linspace(0, 1, 21)
+    figure, axes = canvas("ood_score", "share of rows")
     for rows, colour, label in (
         (evaluation._rows, BLUE, "these rows"),
         (evaluation._strange, RED, "the strange table"),

@@ -8,12 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._evaluation.evaluation import Evaluation
 from tailwise._utils.errors import InputError
 
-INK, GREY, PALE = "#1f2933", "#7b8794", "#e4e7eb"
-BLUE, AMBER, RED = "#2166ac", "#e69f00", "#c0392b"
+INK = "#1f2933"
+GREY = "#7b8794"
+PALE = "#e4e7eb"
+BLUE = "#2166ac"
+AMBER = "#e69f00"
+RED = "#c0392b"
 REGION_COLOURS = {"many": BLUE, "medium": AMBER, "few": RED}
 SERIES = [BLUE, AMBER, RED, "#009e73", "#8e6bbf", "#56b4e9"]
 
@@ -26,7 +30,7 @@ class Picture(Figure):
         return buffer.getvalue()
 
 
-def target_of(evaluation: Evaluation) -> tuple[Target, str]:
+def target_of(evaluation: Evaluation) -> tuple[TargetStats, str]:
     if not isinstance(evaluation, Evaluation):
         raise InputError(f"a plot takes what tailwise.evaluate returns, but got a {type(evaluation).__name__}.")
     return evaluation._model.target, literal(evaluation._scores["target"])
@@ -89,5 +93,5 @@ def name_rows(axes: Axes, names: list[str]) -> None:
     axes.grid(axis="y", visible=False)
 
 
-def centres(target: Target) -> np.ndarray:
+def centres(target: TargetStats) -> np.ndarray:
     return target.histogram.edges[:-1] + target.histogram.width / 2

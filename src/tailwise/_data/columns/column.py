@@ -14,7 +14,7 @@ from tailwise._data.columns.hints import DateOrder, Decimal, Hints
 from tailwise._data.columns.text import BOOLEANS, as_text, distinct_words, is_missing
 from tailwise._utils.codec import saved
 from tailwise._utils.errors import InputError, offenders, warn
-from tailwise._utils.limits import MOST_LEVELS
+from tailwise._utils.limits import MAX_LEVELS
 
 ColumnKind = Literal[
     "number", "boolean", "date", "time", "category", "text", "pair", "image", "points", "array", "unused"
@@ -56,7 +56,8 @@ class Column:
         typed = _typed(values)
         if typed is not None and (typed[0] == "date") == (self.kind == "date"):
             return _without(typed[1], hints.missing), self
-        text, learned = as_text(values).rename(self.name), self
+        text = as_text(values).rename(self.name)
+        learned = self
         present = ~is_missing(text, hints.missing)
         if self.kind == "date":
             parsed, order = dates.parse(text, present & dates.looks_like(text), hints, self.dates)
@@ -155,9 +156,9 @@ def _category(name: str, values: pd.Series) -> Column:
                 "If it is free text, name it with --text."
             )
             return Column(name, "unused", why_unused="nearly every value differs")
-    if len(counts) > MOST_LEVELS:
+    if len(counts) > MAX_LEVELS:
         raise InputError(
-            f"a category may have {MOST_LEVELS:,} levels, but column {name!r} has {len(counts):,}. "
+            f"a category may have {MAX_LEVELS:,} levels, but column {name!r} has {len(counts):,}. "
             "Merge the rare ones, or drop the column."
         )
     return Column(name, "category", list(counts.sort_values(ascending=False, kind="stable").index))

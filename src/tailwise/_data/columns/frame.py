@@ -43,7 +43,8 @@ def _loosely(name: str) -> str:
 
 def find(frame: pd.DataFrame, names: Iterable[str], purpose: str) -> list[str]:
     """The table's own spelling of each name. Letter case and spacing may differ, if that leaves one match."""
-    found, absent = list[str](), list[str]()
+    found = list[str]()
+    absent = list[str]()
     for name in names:
         matches = [name] if name in frame.columns else [c for c in frame.columns if _loosely(c) == _loosely(name)]
         (found if len(matches) == 1 else absent).append(matches[0] if len(matches) == 1 else name)

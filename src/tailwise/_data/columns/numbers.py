@@ -56,7 +56,8 @@ def choose_mark(
 
 def parse(text: pd.Series, usable: np.ndarray, mark: Decimal) -> np.ndarray:
     decimal, thousands = _MARKS[mark]
-    written, values = text[usable], np.full(len(text), np.nan)
+    written = text[usable]
+    values = np.full(len(text), np.nan)
     digits = _bare(written).str.replace(f"^[+]|[{thousands}{_GAPS}]", "", regex=True).str.replace(decimal, ".")
     values[usable] = digits.astype("float64[pyarrow]").to_numpy(float)
     values[usable] /= np.where(written.str.endswith("%").to_numpy(bool), 100, 1)

@@ -19,7 +19,8 @@ from tailwise._data.media.items import objects, read_items
 from tailwise._utils.codec import saved
 from tailwise._utils.errors import InputError, offenders, warn
 
-EXPOSURE, FEATURE = "the model's exposure", "a feature of the model"
+EXPOSURE = "the model's exposure"
+FEATURE = "a feature of the model"
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ class Schema:
         media: list[Column],
         root: Path,
     ) -> tuple[Self, Rows]:
-        hints, mark = hints_of(frame), usual_mark(frame)
+        hints = hints_of(frame)
+        mark = usual_mark(frame)
         exposure = None if exposure is None else find(frame, [exposure], "named as the exposure")[0]
         categories = find(frame, categories, "named as a category")
         taken = {exposure, *(source for column in media for source in column.sources)}
@@ -97,7 +99,9 @@ class Schema:
         return given._replace(missing=(*given.missing, *self.missing))
 
     def read(self, frame: pd.DataFrame, root: Path = Path()) -> Rows:
-        hints, mark, values = self.hints(frame), usual_mark(frame), {}
+        hints = self.hints(frame)
+        mark = usual_mark(frame)
+        values = {}
         needed = [name for column in self.used for name in column.sources or [column.name]]
         spelling = dict(zip(needed, find(frame, needed, FEATURE), strict=True))
         for column in self.used:

@@ -9,19 +9,19 @@ from typing import NamedTuple, TextIO
 import pandas as pd
 
 from tailwise._data.columns.text import STRING
-from tailwise._data.io.layout import SEPARATORS, Say, check_width, header_place, tidied
+from tailwise._data.io.layout import SEPARATORS, Notify, check_width, header_place, tidied
 from tailwise._utils.errors import InputError
-from tailwise._utils.limits import LONGEST_CELL
+from tailwise._utils.limits import MAX_CELL_LENGTH
 
 _SAMPLE_LINES = 200
-_CELLS_A_CHUNK = 1_000_000
-_LONGEST_LINE = 16 * LONGEST_CELL
+_CELLS_PER_CHUNK = 1_000_000
+_MAX_LINE_LENGTH = 16 * MAX_CELL_LENGTH
 
 
 def _lines(text: TextIO) -> Iterator[str]:
-    while line := text.readline(_LONGEST_LINE):
-        if len(line) == _LONGEST_LINE:
-            raise InputError(f"a line may hold {_LONGEST_LINE:,} characters, and a cell {LONGEST_CELL:,}.")
+    while line := text.readline(_MAX_LINE_LENGTH):
+        if len(line) == _MAX_LINE_LENGTH:
+            raise InputError(f"a line may hold {_MAX_LINE_LENGTH:,} characters, and a cell {MAX_CELL_LENGTH:,}.")
         yield line
 
 
@@ -33,9 +33,9 @@ class Layout(NamedTuple):
     header: list[str]
 
     @classmethod
-    def of(cls, text: TextIO) -> "Layout":
+    def detect(cls, text: TextIO) -> "Layout":
         lines = list(islice(_lines(text), _SAMPLE_LINES))
-        csv.field_size_limit(_LONGEST_LINE)
+        csv.field_size_limit(_MAX_LINE_LENGTH)
         best = max((cls._under(lines, separator) for separator in SEPARATORS), key=lambda layout: layout.fit)
         if not best.header:
             raise InputError("it is empty.")
@@ -55,17 +55,21 @@ class Layout(NamedTuple):
         )
 
 
-def chunks(open_text: Callable[[], TextIO], layout: Layout, say: Say) -> Iterator[pd.DataFrame]:
+def chunks(open_text: Callable[[], TextIO], layout: Layout, notify: Notify) -> Iterator[pd.DataFrame]:
     if layout.header_end > 1:
-        say(f"the header is on line {layout.header_end}.")
+        notify(f"the header is on line {layout.header_end}.")
     with open_text() as text:
-        rows, size = _rows(text, layout, say), _CELLS_A_CHUNK // len(layout.header)
+        rows = _rows(text, layout, notify)
+        size = _CELLS_PER_CHUNK // len(layout.header)
         frames = (pd.DataFrame(chunk, dtype=STRING) for chunk in iter(lambda: list(islice(rows, size)), []))
-        yield from tidied(frames, layout.header, say)
+        yield from tidied(frames, layout.header, notify)
 
 
-def _rows(text: TextIO, layout: Layout, say: Say) -> Iterator[list[str]]:
-    lines, width, notes, done = islice(_lines(text), layout.header_end, None), len(layout.header), [], 0
+def _rows(text: TextIO, layout: Layout, notify: Notify) -> Iterator[list[str]]:
+    lines = islice(_lines(text), layout.header_end, None)
+    width = len(layout.header)
+    notes = []
+    done = 0
     reader = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True, strict=True)
     needed = max(place for place, name in enumerate(layout.header, 1) if name.strip())
     try:
@@ -85,7 +89,7 @@ def _rows(text: TextIO, layout: Layout, say: Say) -> Iterator[list[str]]:
                     f"Mend it, and quote any cell that holds {layout.separator!r}."
                 )
             done = reader.line_num
-    except csv.Error as fault:
-        raise InputError(f"line {layout.header_end + done + 1} has a stray or unclosed quote ({fault}).") from None
+    except csv.Error as error:
+        raise InputError(f"line {layout.header_end + done + 1} has a stray or unclosed quote ({error}).") from None
     if notes:
-        say(f"left out {len(notes)} line(s) of text that are not rows (first: {notes[0][:40]!r}).")
+        notify(f"left out {len(notes)} line(s) of text that are not rows (first: {notes[0][:40]!r}).")

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import pandas as pd
 
 from tailwise._utils.errors import InputError
-from tailwise._utils.limits import LONGEST_CELL, MOST_COLUMNS
+from tailwise._utils.limits import MAX_CELL_LENGTH, MAX_COLUMNS
 
 SEPARATORS = ",;\t|"
-Say = Callable[[str], None]
+Notify = Callable[[str], None]
 
 
 def header_place(rows: Sequence[Sequence[str]]) -> int:
@@ -22,29 +22,31 @@ def header_place(rows: Sequence[Sequence[str]]) -> int:
 
 
 def check_width(n_columns: int) -> None:
-    if n_columns > MOST_COLUMNS:
-        raise InputError(f"a table may have {MOST_COLUMNS:,} columns, but this one has {n_columns:,}.")
+    if n_columns > MAX_COLUMNS:
+        raise InputError(f"a table may have {MAX_COLUMNS:,} columns, but this one has {n_columns:,}.")
 
 
-def tidied(chunks: Iterable[pd.DataFrame], header: Sequence[str], say: Say) -> Iterator[pd.DataFrame]:
+def tidied(chunks: Iterable[pd.DataFrame], header: Sequence[str], notify: Notify) -> Iterator[pd.DataFrame]:
     """The chunks under their header, without the rows and columns that are only layout."""
-    names, left_out = [name.strip() for name in header], Counter[str]()
+    names = [name.strip() for name in header]
+    left_out = Counter[str]()
     named = [bool(name.strip(SEPARATORS)) for name in names]
     for chunk in chunks:
         text = pd.DataFrame({place: _text(chunk[place]) for place in chunk})
         for name, place, kept in zip(names, text, named, strict=True):
-            if len(text) and text[place].str.len().max() > LONGEST_CELL:
-                raise InputError(f"a cell may hold {LONGEST_CELL:,} characters, but one in {name[:60]!r} is longer.")
+            if len(text) and text[place].str.len().max() > MAX_CELL_LENGTH:
+                raise InputError(f"a cell may hold {MAX_CELL_LENGTH:,} characters, but one in {name[:60]!r} is longer.")
             if not kept and (text[place].str.strip(SEPARATORS) != "").any():
                 left_out["column(s) with values but no name"] = 1
-        text, kept_names = text.loc[:, named], [name for name, kept in zip(names, named, strict=True) if kept]
+        text = text.loc[:, named]
+        kept_names = [name for name, kept in zip(names, named, strict=True) if kept]
         blank = (text == "").to_numpy(bool).all(1) & (len(kept_names) > 1)
         repeated = (text == kept_names).to_numpy(bool).sum(1) > max(1, len(kept_names) * 0.8)
         left_out.update({"empty row(s)": int(blank.sum()), "repeat(s) of the header": int(repeated.sum())})
         yield chunk.loc[~(blank | repeated), named].set_axis(kept_names, axis=1).reset_index(drop=True)
     for what, count in left_out.items():
         if count:
-            say(f"left out {count:,} {what}.")
+            notify(f"left out {count:,} {what}.")
 
 
 def _text(column: pd.Series) -> pd.Series:

@@ -13,7 +13,9 @@ from tailwise._utils.files import replacing
 
 class Maps:
     def __init__(self, path: Path, archive: zipfile.ZipFile) -> None:
-        self.path, self._archive, self._n_rows = path, archive, 0
+        self.path = path
+        self._archive = archive
+        self._n_rows = 0
 
     @classmethod
     @contextmanager

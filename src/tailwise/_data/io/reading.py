@@ -19,13 +19,13 @@ from python_calamine import CalamineError
 
 from tailwise._data.columns.hints import Hints
 from tailwise._data.io import delimited, workbook
-from tailwise._data.io.layout import Say, check_width
+from tailwise._data.io.layout import Notify, check_width
 from tailwise._utils.errors import InputError
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
 _SAMPLE_BYTES = 32 << 20
-_ROWS_A_CHUNK = 100_000
-_FAULTS = (
+CHUNK_SIZE = 100_000
+_ERRORS = (
     csv.Error,
     OSError,
     EOFError,
@@ -43,7 +43,7 @@ class Source:
     """CSV, TSV or JSON Lines (gzipped too), xlsx, Parquet, or a folder of Parquet files."""
 
     path: Path
-    say: Say
+    notify: Notify
     hints: Hints = field(default_factory=Hints)
     encoding: str | None = None
     sheet: str | None = None
@@ -65,29 +65,29 @@ class Source:
                 if not chunk.empty:
                     n_rows += len(chunk)
                     yield hints.attach(chunk)
-        except UnicodeError as fault:
+        except UnicodeError as error:
             raise InputError(
-                f"cannot read {self.path} as text ({str(fault)[:120]}). Name its encoding, such as --encoding cp1251."
+                f"cannot read {self.path} as text ({str(error)[:120]}). Name its encoding, such as --encoding cp1251."
             ) from None
-        except _FAULTS as fault:
-            raise InputError(f"cannot read {self.path}: {fault}") from fault
+        except _ERRORS as error:
+            raise InputError(f"cannot read {self.path}: {error}") from error
         if not n_rows:
             raise InputError(f"{self.path} has no rows.")
 
-    def _say(self, message: str) -> None:
-        self.say(f"{self.path.name}: {message}")
+    def _notify(self, message: str) -> None:
+        self.notify(f"{self.path.name}: {message}")
 
     def _open(self) -> tuple[Hints, Iterator[pd.DataFrame]]:
         if self.path.is_dir() or self._start.startswith(b"PAR1") or self.path.suffix.lower() == ".parquet":
             return self.hints, self._parquet()
         if self._start.startswith(b"PK\x03\x04"):
-            return self.hints, workbook.chunks(self.path, self.sheet, self._say)
+            return self.hints, workbook.chunks(self.path, self.sheet, self._notify)
         with self._text() as text:
             if text.read(4096).lstrip().startswith('{"') or {".jsonl", ".ndjson"} & set(self.path.suffixes):
                 return self.hints, self._json_lines()
         with self._text() as text:
-            layout = delimited.Layout.of(text)
-        return self.hints._replace(separator=layout.separator), delimited.chunks(self._text, layout, self._say)
+            layout = delimited.Layout.detect(text)
+        return self.hints._replace(separator=layout.separator), delimited.chunks(self._text, layout, self._notify)
 
     @cached_property
     def _start(self) -> bytes:
@@ -109,7 +109,7 @@ class Source:
         if (match := charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1.0).best()) is None:
             raise UnicodeError("it is not UTF-8, UTF-16 or Windows-1252")
         if match.encoding == "cp1252" and not sample.isascii():
-            self._say("read as Windows-1252 text. If it is in another encoding, pass --encoding.")
+            self._notify("read as Windows-1252 text. If it is in another encoding, pass --encoding.")
         return match.encoding
 
     def _text(self) -> TextIO:
@@ -120,13 +120,13 @@ class Source:
     def _json_lines(self) -> Iterator[pd.DataFrame]:
         options = {"dtype": False, "convert_dates": False, "convert_axes": False, "precise_float": True}
         with self._text() as text:
-            for chunk in pd.read_json(text, lines=True, chunksize=_ROWS_A_CHUNK, **options):
+            for chunk in pd.read_json(text, lines=True, chunksize=CHUNK_SIZE, **options):
                 check_width(chunk.shape[1])
                 yield chunk.reset_index(drop=True)
 
     def _parquet(self) -> Iterator[pd.DataFrame]:
         for piece in parquet_pieces(self.path):
-            for batch in piece.to_batches(batch_size=_ROWS_A_CHUNK, batch_readahead=0, use_threads=False):
+            for batch in piece.to_batches(batch_size=CHUNK_SIZE, batch_readahead=0, use_threads=False):
                 yield parquet_frame(pa.Table.from_batches([batch]))
 
 

@@ -7,17 +7,17 @@ from pathlib import Path
 import pandas as pd
 from python_calamine import CalamineWorkbook
 
-from tailwise._data.io.layout import Say, check_width, header_place, tidied
+from tailwise._data.io.layout import Notify, check_width, header_place, tidied
 from tailwise._utils.errors import InputError, choices
-from tailwise._utils.limits import LARGEST_WORKBOOK
+from tailwise._utils.limits import MAX_WORKBOOK_BYTES
 
 
-def chunks(path: Path, sheet: str | None, say: Say) -> Iterator[pd.DataFrame]:
+def chunks(path: Path, sheet: str | None, notify: Notify) -> Iterator[pd.DataFrame]:
     with zipfile.ZipFile(path) as archive:
         if "model.json" in archive.namelist():
             raise InputError("it is a model, not a table. The model comes first in the command, then the table.")
-        if sum(member.file_size for member in archive.infolist()) > LARGEST_WORKBOOK:
-            raise InputError(f"a workbook may unpack to {LARGEST_WORKBOOK >> 20:,} MB. Save this one as CSV.")
+        if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
+            raise InputError(f"a workbook may unpack to {MAX_WORKBOOK_BYTES >> 20:,} MB. Save this one as CSV.")
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
     if sheet is not None and sheet not in book.sheet_names:
@@ -32,6 +32,6 @@ def chunks(path: Path, sheet: str | None, say: Say) -> Iterator[pd.DataFrame]:
     top = [[f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows[:200]]
     place = header_place(top)
     if place:
-        say(f"left out {place} line(s) above the header.")
+        notify(f"left out {place} line(s) above the header.")
     body = pd.DataFrame(rows[place + 1 :], columns=range(len(top[place])), dtype=object)
-    yield from tidied([body.mask(body == "", None)], top[place], say)
+    yield from tidied([body.mask(body == "", None)], top[place], notify)

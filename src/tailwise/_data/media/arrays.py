@@ -9,12 +9,13 @@ import numpy as np
 
 from tailwise._data.media.files import File
 from tailwise._utils.errors import require
-from tailwise._utils.limits import MOST_POINTS
+from tailwise._utils.limits import MAX_POINTS
 
 
 def load_array(item: Any) -> np.ndarray:
     if isinstance(item, File):
-        data, npy = io.BytesIO(item.read()), np.lib.format
+        data = io.BytesIO(item.read())
+        npy = np.lib.format
         read_header = npy.read_array_header_1_0 if npy.read_magic(data) == (1, 0) else npy.read_array_header_2_0
         shape, _, dtype = read_header(data)
         if math.prod(shape) * dtype.itemsize > len(data.getbuffer()):  # NumPy would allocate on the header's word
@@ -37,20 +38,21 @@ def finite_array(item: Any) -> np.ndarray:
 def cloud(item: Any) -> np.ndarray:
     """(points, channels): x, y and z, then whatever else each point has."""
     array = finite_array(_ply(item) if isinstance(item, File) and item.name.lower().endswith(".ply") else item)
-    if array.ndim != 2 or array.shape[1] < 2 or len(array) > MOST_POINTS:
+    if array.ndim != 2 or array.shape[1] < 2 or len(array) > MAX_POINTS:
         raise ValueError(
-            f"a cloud is (points, channels), with {MOST_POINTS:,} points at most, and its shape is {array.shape}"
+            f"a cloud is (points, channels), with {MAX_POINTS:,} points at most, and its shape is {array.shape}"
         )
     return array.astype(float)
 
 
 def _ply(file: File) -> np.ndarray:
-    plyfile, data = require("plyfile", "media", "reading PLY files"), file.read()
+    plyfile = require("plyfile", "media", "reading PLY files")
+    data = file.read()
     if any(int(count) > len(data) for count in re.findall(rb"element\s+\S+\s+(\d+)", data.partition(b"end_header")[0])):
         raise ValueError("it is cut short")
     try:
         vertices = plyfile.PlyData.read(io.BytesIO(data))["vertex"].data
-    except plyfile.PlyParseError as fault:
-        raise ValueError(fault) from None
+    except plyfile.PlyParseError as error:
+        raise ValueError(error) from None
     others = [name for name in vertices.dtype.names if name not in ("x", "y", "z") and vertices[name].dtype != object]
     return np.column_stack([vertices[name] for name in ("x", "y", "z", *others)])

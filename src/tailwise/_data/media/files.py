@@ -8,9 +8,9 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from tailwise._utils.errors import InputError
-from tailwise._utils.limits import LARGEST_FILE
+from tailwise._utils.limits import MAX_FILE_BYTES
 
-FAULTS = (
+READ_ERRORS = (
     OSError,
     EOFError,
     ValueError,
@@ -61,7 +61,8 @@ class File(NamedTuple):
                 raise FileNotFoundError(f"it is not in {self.root}. Name its folder or zip with --files, or files=")
             _check_size(path.stat().st_size)
             return path.read_bytes()
-        (archive, top), name = _opened(self.root), str(PurePosixPath(name))
+        archive, top = _opened(self.root)
+        name = str(PurePosixPath(name))
         member = archive.NameToInfo.get(name) or archive.NameToInfo.get(top + name)
         if member is None:
             raise FileNotFoundError(f"it is not in {self.root}")
@@ -71,5 +72,5 @@ class File(NamedTuple):
 
 
 def _check_size(size: int) -> None:
-    if size > LARGEST_FILE:
-        raise ValueError(f"a file may hold {LARGEST_FILE >> 20} MB, and it holds {size >> 20:,}")
+    if size > MAX_FILE_BYTES:
+        raise ValueError(f"a file may hold {MAX_FILE_BYTES >> 20} MB, and it holds {size >> 20:,}")

@@ -9,10 +9,10 @@ import numpy as np
 from tailwise._data.media.arrays import load_array
 from tailwise._data.media.files import File
 from tailwise._utils.errors import require
-from tailwise._utils.limits import MOST_PIXELS
+from tailwise._utils.limits import MAX_PIXELS
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM")
-_TOO_LARGE = f"an image may have {MOST_PIXELS:,} pixels, and it has more"
+_TOO_LARGE = f"an image may have {MAX_PIXELS:,} pixels, and it has more"
 
 
 def _opened(item: Any, at_least: int | None = None) -> Any:
@@ -26,7 +26,7 @@ def _opened(item: Any, at_least: int | None = None) -> Any:
             raise ValueError(_TOO_LARGE) from None
         except pillow.UnidentifiedImageError:
             raise ValueError(f"it is not an image in {', '.join(_FORMATS)}") from None
-        if item.width * item.height > MOST_PIXELS:
+        if item.width * item.height > MAX_PIXELS:
             raise ValueError(_TOO_LARGE)
         if at_least:
             item.draft(None, (at_least, at_least))

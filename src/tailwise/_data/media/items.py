@@ -10,7 +10,7 @@ import pandas as pd
 
 from tailwise._data.columns.text import as_text
 from tailwise._data.media import arrays, images
-from tailwise._data.media.files import FAULTS, File
+from tailwise._data.media.files import READ_ERRORS, File
 from tailwise._utils.errors import InputError, row_number
 
 MEDIA_KINDS = ("text", "pair", "image", "points", "array")
@@ -43,9 +43,9 @@ def each(work: Callable[[Any], Any], items: np.ndarray, name: str) -> Iterable[A
             yield work(item)
         except InputError:
             raise
-        except FAULTS as fault:
+        except READ_ERRORS as error:
             raise InputError(
-                f"{where}: cannot use {repr(item.name) if isinstance(item, File) else 'the value'}: {fault}."
+                f"{where}: cannot use {repr(item.name) if isinstance(item, File) else 'the value'}: {error}."
             ) from None
 
 

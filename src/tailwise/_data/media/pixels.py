@@ -56,7 +56,10 @@ def valid_pixels(
 
     With `exactly`, an image that has too few repeats some. One that has none is left out.
     """
-    rng, shapes, places, labels = np.random.default_rng(0), [], [], []
+    rng = np.random.default_rng(0)
+    shapes = []
+    places = []
+    labels = []
     for number, found in enumerate(each(lambda item: images.target_map(item, invalid), maps, target_name)):
         height, width = images.shape(rows.values[name][number])
         if abs(np.log(found.shape[0] / found.shape[1] * width / height)) > 0.05:

@@ -8,13 +8,16 @@ import numpy as np
 from tailwise._utils.codec import saved
 
 REGIONS = ("many", "medium", "few")
-_FEW_SHARE, _MEDIUM_SHARE = 0.05, 0.20
-_N_BINS, _MOST_STEPS = 50, 128
+_FEW_SHARE = 0.05
+_MEDIUM_SHARE = 0.20
+_N_BINS = 50
+_MAX_STEPS = 128
 
 
 def fences(y: np.ndarray) -> tuple[float, float]:
     """The range of y, less any stray value that lies absurdly far from all the others."""
-    ordered, skip = np.sort(y), max(len(y) // 200, 1) if len(y) > 4 else 0
+    ordered = np.sort(y)
+    skip = max(len(y) // 200, 1) if len(y) > 4 else 0
     low, high = ordered[skip], ordered[-1 - skip]
     reach = 50 * (high - low) if high > low else np.inf
     kept = ordered[(ordered >= low - reach) & (ordered <= high + reach)]
@@ -43,13 +46,13 @@ class Histogram:
     counts: np.ndarray
 
     @classmethod
-    def of(cls, y: np.ndarray, weight: np.ndarray | None = None, n_bins: int | None = None) -> Self:
+    def fit(cls, y: np.ndarray, weight: np.ndarray | None = None, n_bins: int | None = None) -> Self:
         """By default, one bin for each value of a short grid, such as ages in years, and otherwise about 50."""
         low, high = fences(y)
         step = 0.0 if n_bins else common_step(y[(y >= low) & (y <= high)])
         if step:  # bins of whole steps, or some would hold more values than others
             n_values = round((high - low) / step) + 1
-            each = 1 if n_values <= _MOST_STEPS else -(-n_values // _N_BINS)
+            each = 1 if n_values <= _MAX_STEPS else -(-n_values // _N_BINS)
             empty = cls(low - step / 2, each * step, np.zeros(-(-n_values // each)))
         elif high > low:
             empty = cls(low, (high - low) / (n_bins or _N_BINS), np.zeros(n_bins or _N_BINS))

@@ -24,7 +24,7 @@ class Standardiser:
     floor: float | None = None
 
     @classmethod
-    def of(cls, y: np.ndarray, weight: np.ndarray, floor: float | None = None) -> Self:
+    def fit(cls, y: np.ndarray, weight: np.ndarray, floor: float | None = None) -> Self:
         values = y if floor is None else np.log(y - floor)
         low, high = fences(values)
         centre = np.average(values.clip(low, high), weights=weight) if high > low else low
@@ -40,7 +40,7 @@ class Standardiser:
 
 @saved("target")
 @dataclass(frozen=True)
-class Target:
+class TargetStats:
     kind: Kind
     bounds: list[float | None]
     exposure_unit: float | None
@@ -64,7 +64,7 @@ class Target:
     """The labels' 199 quantiles: the forecast of a model that ignores the features."""
 
     @classmethod
-    def of(
+    def fit(
         cls,
         y: np.ndarray,
         kind: Kind,
@@ -75,10 +75,14 @@ class Target:
         weight = np.ones(len(y)) if weight is None else weight
         unit = None if exposure is None else float(np.average(exposure, weights=weight))
         if exposure is not None and not np.ptp(exposure):
-            unit, exposure = float(exposure[0]), None
+            unit = float(exposure[0])
+            exposure = None
         rate, share = (y, weight) if exposure is None else (y * (unit / exposure), weight * exposure)
-        plain, floor = Standardiser.of(rate, share), _floor(rate, kind)
-        gaps, step, above = np.sort(np.diff(np.unique(y))), common_step(y), rate > 0
+        plain = Standardiser.fit(rate, share)
+        floor = _floor(rate, kind)
+        gaps = np.sort(np.diff(np.unique(y)))
+        step = common_step(y)
+        above = rate > 0
         gap = gaps[(len(gaps) - 1) // 2] if len(gaps) else _token_scale(y[0])
         coarse = step and np.ptp(y) / step <= min(_COARSE_STEPS, len(y) / 20)
         return cls(
@@ -87,13 +91,13 @@ class Target:
             exposure_unit=unit,
             exposure_varies=exposure is not None,
             plain=plain,
-            warped=plain if floor is None else Standardiser.of(rate, share, floor),
-            positive=Standardiser.of(rate[above], share[above], 0.0) if above.any() and y.min() >= 0 else None,
+            warped=plain if floor is None else Standardiser.fit(rate, share, floor),
+            positive=Standardiser.fit(rate[above], share[above], 0.0) if above.any() and y.min() >= 0 else None,
             zero_share=float(np.average(y == 0, weights=weight)),
             resolution=1.0 if kind == "count" else float(gap),
             whole=not (y % 1).any(),
             grid=[float(y.min()), step] if coarse else None,
-            histogram=Histogram.of(y, weight),
+            histogram=Histogram.fit(y, weight),
             quantiles=np.quantile(y, np.arange(1, 200) / 200, weights=weight, method="inverted_cdf"),
         )
 

@@ -17,7 +17,7 @@ from tailwise._utils.errors import InputError
 
 
 @dataclass(frozen=True)
-class Wish:
+class BackboneRequest:
     """What a backbone is chosen from."""
 
     column: str
@@ -30,13 +30,13 @@ class Wish:
     dense: bool
 
 
-class Course(NamedTuple):
+class FinetuneSchedule(NamedTuple):
     """How a backbone is trained."""
 
     batch: int
     epochs: float
     rate: float
-    fewest_steps: int = 150
+    min_steps: int = 150
 
 
 class Body(torch.nn.Module, ABC):
@@ -57,16 +57,16 @@ class Body(torch.nn.Module, ABC):
 class Backbone(ABC):
     """All that is needed to build a body again: a saved dataclass."""
 
-    course: ClassVar[Course]
-    items_a_pass: ClassVar[int] = 32
+    finetune_schedule: ClassVar[FinetuneSchedule]
+    items_per_pass: ClassVar[int] = 32
 
     @classmethod
     @abstractmethod
-    def suits(cls, wish: Wish) -> bool: ...
+    def suits(cls, request: BackboneRequest) -> bool: ...
 
     @classmethod
     @abstractmethod
-    def choose(cls, wish: Wish, items: np.ndarray) -> Self:
+    def choose(cls, request: BackboneRequest, items: np.ndarray) -> Self:
         """`items` is a sample of the training column."""
 
     @abstractmethod

@@ -12,12 +12,12 @@ from tailwise._data.columns.column import Column
 from tailwise._data.media.items import each
 from tailwise._data.target.stats import Kind
 from tailwise._encoders.media import custom, points, text, vision
-from tailwise._encoders.media.backbone import Backbone, Course, Wish
+from tailwise._encoders.media.backbone import Backbone, BackboneRequest, FinetuneSchedule
 from tailwise._methods.settings import Media
 from tailwise._utils.errors import InputError, choices
 
 BACKBONES: list[type[Backbone]] = [
-    custom.OwnBackbone,
+    custom.CustomBackbone,
     text.TextBackbone,
     vision.ResNetBackbone,
     vision.VisionBackbone,
@@ -37,14 +37,14 @@ def for_column(setting: Any, column: Column, media: list[Column]) -> Any:
 
 
 @dataclass(frozen=True)
-class Choice:
+class BackboneChoice:
     backbone: Backbone
     finetune: int | Literal["all"]
     """How many of its last blocks train."""
     module: torch.nn.Module | None
 
     @classmethod
-    def of(
+    def choose(
         cls, column: Column, items: np.ndarray, encoder: Any, finetune: Any, media: Media, kind: Kind, dense: bool
     ) -> Self:
         if not isinstance(encoder, str | os.PathLike | torch.nn.Module | None):
@@ -53,9 +53,9 @@ class Choice:
             raise InputError(f"finetune must be a number of last blocks, or 'all', but it is {finetune!r}.")
         module = encoder if isinstance(encoder, torch.nn.Module) else None
         name = None if encoder is None or module is not None else os.fspath(encoder)  # type: ignore[arg-type]
-        wish = Wish(column.name, column.kind, name, module, media, kind, dense)
+        request = BackboneRequest(column.name, column.kind, name, module, media, kind, dense)
         sample = items[np.random.default_rng(0).permutation(len(items))[:200]]
-        backbone = next(one for one in BACKBONES if one.suits(wish)).choose(wish, sample)
+        backbone = next(one for one in BACKBONES if one.suits(request)).choose(request, sample)
         check_items(backbone, items, column.name)
         if finetune is None:
             learns = module is None or any(parameter.requires_grad for parameter in module.parameters())
@@ -65,8 +65,8 @@ class Choice:
         return cls(backbone, finetune if finetune == "all" else int(finetune), module)
 
     @property
-    def course(self) -> Course | None:
-        return self.backbone.course if self.finetune else None
+    def finetune_schedule(self) -> FinetuneSchedule | None:
+        return self.backbone.finetune_schedule if self.finetune else None
 
 
 def check_items(backbone: Backbone, items: np.ndarray, name: str) -> None:

@@ -11,17 +11,17 @@ import torch
 from torch import Tensor
 
 from tailwise._data.media.arrays import cloud, load_array
-from tailwise._encoders.media.backbone import Backbone, Body, Course, Wish
+from tailwise._encoders.media.backbone import Backbone, BackboneRequest, Body, FinetuneSchedule
 from tailwise._encoders.media.framing import Framing
-from tailwise._encoders.media.vision import Viewer
+from tailwise._encoders.media.vision import ImageBody
 from tailwise._utils.codec import saved
 from tailwise._utils.errors import InputError
 
 
 @saved("own_backbone")
 @dataclass(frozen=True)
-class OwnBackbone(Backbone):
-    course = Course(batch=32, epochs=20, rate=2e-3, fewest_steps=400)
+class CustomBackbone(Backbone):
+    finetune_schedule = FinetuneSchedule(batch=32, epochs=20, rate=2e-3, min_steps=400)
     class_name: str
     kind: str
     framing: Framing | None
@@ -29,14 +29,14 @@ class OwnBackbone(Backbone):
     shape: list[int] | None
 
     @classmethod
-    def suits(cls, wish: Wish) -> bool:
-        return wish.module is not None
+    def suits(cls, request: BackboneRequest) -> bool:
+        return request.module is not None
 
     @classmethod
-    def choose(cls, wish: Wish, items: np.ndarray) -> Self:
-        framing = Framing.of(wish, items) if wish.kind == "image" else None
-        shape = list(load_array(items[0]).shape) if wish.kind == "array" else None
-        return cls(type(wish.module).__name__, wish.kind, framing, wish.dense, shape)
+    def choose(cls, request: BackboneRequest, items: np.ndarray) -> Self:
+        framing = Framing.fit(request, items) if request.kind == "image" else None
+        shape = list(load_array(items[0]).shape) if request.kind == "array" else None
+        return cls(type(request.module).__name__, request.kind, framing, request.dense, shape)
 
     def build(self, module: torch.nn.Module | None) -> Body:
         if module is None:
@@ -45,7 +45,11 @@ class OwnBackbone(Backbone):
                 f"Open it in Python, with load(path, encoder={self.class_name}(...))."
             )
         module = copy.deepcopy(module)
-        return _OwnBody(module, self.kind) if self.framing is None else _OwnViewer(module, self.framing, self.dense)
+        return (
+            _CustomBody(module, self.kind)
+            if self.framing is None
+            else _CustomImageBody(module, self.framing, self.dense)
+        )
 
     @property
     def title(self) -> str:
@@ -65,10 +69,11 @@ def _checked(output: object, n_items: int, n_axes: int = 2) -> Tensor:
     return output
 
 
-class _OwnBody(Body):
+class _CustomBody(Body):
     def __init__(self, module: torch.nn.Module, kind: str) -> None:
         super().__init__()
-        self.model, self._kind = module, kind
+        self.model = module
+        self._kind = kind
 
     def blocks(self) -> Sequence[torch.nn.Module]:
         return [child for child in self.model.children() if any(True for _ in child.parameters())] or [self.model]
@@ -88,13 +93,13 @@ class _OwnBody(Body):
         return [own.to(self.device) for own in (points, mask)][: len(inspect.signature(self.model.forward).parameters)]
 
 
-class _OwnViewer(Viewer):
+class _CustomImageBody(ImageBody):
     def __init__(self, module: torch.nn.Module, framing: Framing, dense: bool) -> None:
         super().__init__(framing, dense)
         self.model = module
 
-    blocks = _OwnBody.blocks  # type: ignore[assignment]
+    blocks = _CustomBody.blocks  # type: ignore[assignment]
 
-    def _look(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
+    def _features(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
         output = _checked(self.model(x), len(x), 4 if self._dense else 2)
         return [output], output.flatten(1)

@@ -14,7 +14,7 @@ from tailwise._data.columns.column import Column
 from tailwise._data.columns.schema import Rows
 from tailwise._data.media.items import MEDIA_KINDS
 from tailwise._data.media.pixels import Pixel
-from tailwise._encoders.base import Embedding, Encoder, Inputs, Lesson
+from tailwise._encoders.base import Embedding, Encoder, EncoderContext, Inputs
 from tailwise._encoders.media.backbone import Backbone, Body
 from tailwise._encoders.media.choice import check_items
 from tailwise._encoders.media.projection import Projection
@@ -23,9 +23,11 @@ from tailwise._encoders.ridge import Ridge
 from tailwise._utils.codec import saved
 from tailwise._utils.devices import seeded
 from tailwise._utils.errors import InputError
-from tailwise._utils.progress import Report, silent
+from tailwise._utils.progress import ProgressCallback, silent
 
-_MOST_SAMPLED, _MOST_SAMPLED_TO_TUNE, _MOST_SAMPLED_PIXELS = 10_000, 2000, 40_000
+_MAX_SAMPLED = 10_000
+_MAX_SAMPLED_TO_TUNE = 2000
+_MAX_SAMPLED_PIXELS = 40_000
 _DIRECT_WEIGHT = 3.0
 _BUILDING = threading.Lock()
 
@@ -54,35 +56,37 @@ class MediaEncoder(Encoder):
     module: torch.nn.Module | None = field(default=None, metadata={"saved": False})
 
     @classmethod
-    def fit(cls, columns: list[Column], rows: Rows, lesson: Lesson) -> tuple[Self, Rows, Inputs]:
-        name, choice = columns[0].name, lesson.choices[columns[0].name]
-        items, self = rows.values[name], cls(name, choice.backbone, choice.finetune, 0, module=choice.module)
+    def fit(cls, columns: list[Column], rows: Rows, context: EncoderContext) -> tuple[Self, Rows, Inputs]:
+        name = columns[0].name
+        choice = context.choices[columns[0].name]
+        items = rows.values[name]
+        self = cls(name, choice.backbone, choice.finetune, 0, module=choice.module)
         if choice.finetune and not choice.backbone.pretrained:
-            return replace(self, d=next(self._vectors(items[:2], lesson.device, silent)).shape[1]), rows, {name: items}
+            return replace(self, d=next(self._vectors(items[:2], context.device, silent)).shape[1]), rows, {name: items}
 
         # The first fold sets the scale of strangeness, so the projection must not have seen it.
         most = (
-            _MOST_SAMPLED_PIXELS
+            _MAX_SAMPLED_PIXELS
             if isinstance(items[0], Pixel)
-            else _MOST_SAMPLED_TO_TUNE
+            else _MAX_SAMPLED_TO_TUNE
             if choice.finetune
-            else _MOST_SAMPLED
+            else _MAX_SAMPLED
         )
-        allowed = np.flatnonzero(lesson.fold > lesson.fold.min())
-        sampled = np.sort(lesson.rng.permutation(allowed if len(allowed) > 1 else rows.n)[:most])
-        sample = np.vstack(list(self._vectors(items[sampled], lesson.device, lesson.report)))
-        projection = Projection.of(sample, choice.backbone.n_direct(sample.shape[1]))
+        allowed = np.flatnonzero(context.fold > context.fold.min())
+        sampled = np.sort(context.rng.permutation(allowed if len(allowed) > 1 else rows.n)[:most])
+        sample = np.vstack(list(self._vectors(items[sampled], context.device, context.on_progress)))
+        projection = Projection.fit(sample, choice.backbone.n_direct(sample.shape[1]))
         self = replace(self, d=sample.shape[1], projection=projection)
         if choice.finetune:
-            own = replace(lesson, y=lesson.y[sampled], weight=lesson.weight[sampled], fold=lesson.fold[sampled])
+            own = replace(context, y=context.y[sampled], weight=context.weight[sampled], fold=context.fold[sampled])
             return replace(self, mixing=_mixing(projection, projection(sample), own, rows.n)[0]), rows, {name: items}
-        rows = self.read(rows, lesson.device, lesson.report)
-        mixing, unseen = _mixing(projection, rows.values[name], lesson, rows.n)
+        rows = self.read(rows, context.device, context.on_progress)
+        mixing, out_of_fold = _mixing(projection, rows.values[name], context, rows.n)
         inputs = (self := replace(self, mixing=mixing)).prepare(rows)
-        inputs[name][:, 0] = torch.from_numpy(unseen)
+        inputs[name][:, 0] = torch.from_numpy(out_of_fold)
         return self, rows, inputs
 
-    def standing_on(self, given: Any) -> Self:
+    def with_source(self, given: Any) -> Self:
         """With the user's module, or with another copy of the folder that it was fitted with."""
         if isinstance(given, torch.nn.Module):
             return replace(self, module=given)
@@ -102,9 +106,9 @@ class MediaEncoder(Encoder):
                     body = self.backbone.build(self.module)
                 try:
                     strays = body.load_state_dict({k: torch.tensor(v) for k, v in self.weights.items()}, strict=False)
-                except RuntimeError as fault:
+                except RuntimeError as error:
                     raise InputError(
-                        f"the saved weights do not fit {self.backbone.title}: {' '.join(str(fault).split())[:300]}"
+                        f"the saved weights do not fit {self.backbone.title}: {' '.join(str(error).split())[:300]}"
                     ) from None
                 if strays.unexpected_keys or (self.weights and self.module is not None and strays.missing_keys):
                     name = (strays.unexpected_keys or strays.missing_keys)[0]
@@ -114,18 +118,20 @@ class MediaEncoder(Encoder):
                 self._bodies[device] = body.to(device).eval()
             return self._bodies[device]
 
-    def _vectors(self, items: np.ndarray, device: torch.device, report: Report) -> Any:
-        keep, stage = self.backbone.pretrained and not self.weights, f"Embedding {self.column}"
+    def _vectors(self, items: np.ndarray, device: torch.device, on_progress: ProgressCallback) -> Any:
+        keep = self.backbone.pretrained and not self.weights
+        stage = f"Embedding {self.column}"
         return vectors(
-            self.backbone, functools.partial(self._body, device), items, keep, functools.partial(report, stage)
+            self.backbone, functools.partial(self._body, device), items, keep, functools.partial(on_progress, stage)
         )
 
-    def read(self, rows: Rows, device: torch.device, report: Report) -> Rows:
+    def read(self, rows: Rows, device: torch.device, on_progress: ProgressCallback) -> Rows:
         if (items := rows.values[self.column]).dtype != object:
             return rows
         check_items(self.backbone, items, self.column)
         found = [
-            own if self.projection is None else self.projection(own) for own in self._vectors(items, device, report)
+            own if self.projection is None else self.projection(own)
+            for own in self._vectors(items, device, on_progress)
         ]
         return replace(rows, values=rows.values | {self.column: np.nan_to_num(np.vstack(found)).clip(-1e6, 1e6)})
 
@@ -158,7 +164,7 @@ class MediaEncoder(Encoder):
             },
         )
 
-    def landmarks(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def ood_features(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         x = rows.values[self.column].astype(float)
         if self.projection is None:
             return x, np.zeros(rows.n)
@@ -168,20 +174,24 @@ class MediaEncoder(Encoder):
         return np.hstack([direct / 2, rest[:, :-1][:, :64] * 2 / deviations[0]]), distance
 
 
-def _mixing(projection: Projection, x: np.ndarray, lesson: Lesson, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+def _mixing(
+    projection: Projection, x: np.ndarray, context: EncoderContext, n_rows: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The matrix to the ridge's prediction, the direct entries and the first components; and the first out of fold."""
-    n_direct, deviations = projection.n_direct, projection.deviations[:-1]
+    n_direct = projection.n_direct
+    deviations = projection.deviations[:-1]
     weights = np.concatenate([np.full(n_direct, _DIRECT_WEIGHT), np.ones(len(deviations))])
-    ridge, unseen = Ridge.cross_fit(x[:, :-1] * weights, lesson)
+    ridge, out_of_fold = Ridge.cross_fit(x[:, :-1] * weights, context)
     gains = np.concatenate([np.ones(n_direct), (deviations * deviations[0]) ** -0.5])
     n_kept = n_direct + int(np.clip(n_rows // 40, 8, 256))
-    return np.column_stack([ridge.coefficients * weights, np.diag(gains)[:, :n_kept]]), unseen
+    return np.column_stack([ridge.coefficients * weights, np.diag(gains)[:, :n_kept]]), out_of_fold
 
 
 class _Shared(Embedding):
     def __init__(self, encoder: MediaEncoder, n_members: int) -> None:
         super().__init__()
-        self._name, self._n_members = encoder.column, n_members
+        self._name = encoder.column
+        self._n_members = n_members
         self.d_out = encoder.d if encoder.mixing is None else encoder.mixing.shape[1]
 
     def _vectors(self, inputs: Inputs) -> Tensor:
@@ -194,8 +204,9 @@ class _Shared(Embedding):
 class _Tuned(_Shared):
     def __init__(self, encoder: MediaEncoder, n_members: int) -> None:
         super().__init__(encoder, n_members)
-        self.backbone, self.backbone_rate = encoder.backbone.build(encoder.module), encoder.backbone.course.rate
-        self.rows_a_pass = 4096 if getattr(encoder.backbone, "dense", False) else encoder.backbone.items_a_pass
+        self.backbone = encoder.backbone.build(encoder.module)
+        self.backbone_rate = encoder.backbone.finetune_schedule.rate
+        self.rows_per_pass = 4096 if getattr(encoder.backbone, "dense", False) else encoder.backbone.items_per_pass
         if encoder.finetune != "all":
             self.backbone.requires_grad_(False)
             for block in self.backbone.blocks()[-encoder.finetune :]:

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from tailwise._data.media import images
-from tailwise._encoders.media.backbone import Wish
+from tailwise._encoders.media.backbone import BackboneRequest
 from tailwise._utils.codec import saved
 
-_LARGEST_SIDE = 224
+_MAX_SIDE = 224
 
 
 @saved("framing")
@@ -27,24 +27,22 @@ class Framing:
     """Whether nothing may leave the frame, as it may be one of the things that are counted."""
 
     @classmethod
-    def of(cls, wish: Wish, items: np.ndarray, multiple: int = 1, smallest_side: int = 0) -> Self:
+    def fit(cls, request: BackboneRequest, items: np.ndarray, multiple: int = 1, smallest_side: int = 0) -> Self:
         """The images' usual shape, with sides that are multiples of a patch."""
-        shapes = np.array([images.shape(item.image if wish.dense else item) for item in items[:100]])
-        side, aspect = (
-            math.sqrt(np.median(shapes.prod(1))),
-            math.sqrt(np.clip(np.median(shapes[:, 0] / shapes[:, 1]), 0.25, 4)),
-        )
-        side = wish.media.size or min(max(side, smallest_side), _LARGEST_SIDE)
+        shapes = np.array([images.shape(item.image if request.dense else item) for item in items[:100]])
+        side = math.sqrt(np.median(shapes.prod(1)))
+        aspect = math.sqrt(np.clip(np.median(shapes[:, 0] / shapes[:, 1]), 0.25, 4))
+        side = request.media.size or min(max(side, smallest_side), _MAX_SIDE)
         height, width = (max(1, round(length / multiple)) * multiple for length in (side * aspect, side / aspect))
-        return cls(height, width, wish.media.flip, wish.media.shift and not wish.dense, wish.target_kind == "count")
+        return cls(
+            height, width, request.media.flip, request.media.shift and not request.dense, request.target_kind == "count"
+        )
 
     def batch(self, items: Sequence[Any], device: torch.device, augment: bool) -> tuple[Tensor, Tensor]:
         """(items, 3, height, width), from 0 to 1, and whether each was flipped, as (items, 1, 1, 1)."""
         x = torch.from_numpy(np.stack([images.pixels(item, self.height, self.width) for item in items]))
-        x, flipped = (
-            x.to(device, non_blocking=True) / 255,
-            torch.zeros(len(items), 1, 1, 1, dtype=torch.bool, device=device),
-        )
+        x = x.to(device, non_blocking=True) / 255
+        flipped = torch.zeros(len(items), 1, 1, 1, dtype=torch.bool, device=device)
         if augment and self.flip:
             flipped = torch.rand(flipped.shape, device=device) < 0.5
             x = torch.where(flipped, x.flip(3), x)

@@ -28,18 +28,19 @@ def _library(name: str) -> Iterator[Any]:
     """Transformers, kept quiet."""
     transformers = require("transformers", "media", "a pretrained encoder")
     logging = transformers.utils.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield transformers
     except InputError:
         raise
-    except Exception as fault:  # the hub's client raises its HTTP library's own errors too
+    except Exception as error:  # the hub's client raises its HTTP library's own errors too
         raise InputError(
-            f"cannot load the encoder {name!r}: {' '.join(str(fault).split())[:200]} "
+            f"cannot load the encoder {name!r}: {' '.join(str(error).split())[:200]} "
             "Give the name of a Transformers model with safetensors weights, or its folder."
-        ) from fault
+        ) from error
     finally:
         logging.set_verbosity(verbosity)
         if bars:

@@ -14,26 +14,31 @@ from scipy.spatial import KDTree
 from torch import Tensor, nn
 
 from tailwise._data.media.arrays import cloud
-from tailwise._encoders.media.backbone import Backbone, Body, Course, Wish
+from tailwise._encoders.media.backbone import Backbone, BackboneRequest, Body, FinetuneSchedule
 from tailwise._utils.codec import saved
 from tailwise._utils.errors import InputError
 
-_MOST_POINTS, _N_NEIGHBOURS, _N_SHELLS, _WIDTH, _N_HOPS, _N_MOMENTS = 512, 10, 16, 64, 3, 16
+_MAX_POINTS = 512
+_N_NEIGHBOURS = 10
+_N_SHELLS = 16
+_WIDTH = 64
+_N_HOPS = 3
+_N_MOMENTS = 16
 
 
 def _thinned(points: np.ndarray) -> np.ndarray:
     """In an order of their own, so that neither thinning nor a tie between neighbours depends on the file's."""
     ordered = points[np.lexsort(points.T[::-1])]
-    if len(ordered) <= _MOST_POINTS:
+    if len(ordered) <= _MAX_POINTS:
         return ordered
-    return ordered[np.random.default_rng(0).choice(len(ordered), _MOST_POINTS, replace=False)]
+    return ordered[np.random.default_rng(0).choice(len(ordered), _MAX_POINTS, replace=False)]
 
 
 @saved("points_backbone")
 @dataclass(frozen=True)
 class PointsBackbone(Backbone):
-    course = Course(batch=32, epochs=16, rate=3e-3, fewest_steps=400)
-    items_a_pass = 64
+    finetune_schedule = FinetuneSchedule(batch=32, epochs=16, rate=3e-3, min_steps=400)
+    items_per_pass = 64
     centre: np.ndarray
     scale: np.ndarray
     """Of each channel. The coordinates share one."""
@@ -42,19 +47,17 @@ class PointsBackbone(Backbone):
     usual_size: float
 
     @classmethod
-    def suits(cls, wish: Wish) -> bool:
-        return wish.kind == "points"
+    def suits(cls, request: BackboneRequest) -> bool:
+        return request.kind == "points"
 
     @classmethod
-    def choose(cls, wish: Wish, items: np.ndarray) -> Self:
-        if wish.name is not None:
-            raise InputError(f"column {wish.column!r} holds point clouds, which have no encoder {wish.name!r}.")
+    def choose(cls, request: BackboneRequest, items: np.ndarray) -> Self:
+        if request.name is not None:
+            raise InputError(f"column {request.column!r} holds point clouds, which have no encoder {request.name!r}.")
         clouds = [cloud(item) for item in items[:200]]
         usual = np.bincount([own.shape[1] for own in clouds]).argmax()
-        size, clouds = (
-            np.median([len(own) for own in clouds]),
-            [_thinned(own) for own in clouds if own.shape[1] == usual],
-        )
+        size = np.median([len(own) for own in clouds])
+        clouds = [_thinned(own) for own in clouds if own.shape[1] == usual]
         points = np.vstack(clouds)
         scale = np.where(points.std(0) > 0, points.std(0), 1)
         scale[:3] = np.sqrt(np.mean([own[:, :3].var(0) for own in clouds])) or 1
@@ -81,8 +84,10 @@ def _layers(d_in: int, d_out: int) -> nn.Module:
 class _Hop(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.say, self.by_distance = nn.Linear(_WIDTH, _WIDTH), nn.Linear(_N_SHELLS, _WIDTH, bias=False)
-        self.update, self.norm = _layers(2 * _WIDTH, _WIDTH), nn.LayerNorm(_WIDTH)
+        self.say = nn.Linear(_WIDTH, _WIDTH)
+        self.by_distance = nn.Linear(_N_SHELLS, _WIDTH, bias=False)
+        self.update = _layers(2 * _WIDTH, _WIDTH)
+        self.norm = nn.LayerNorm(_WIDTH)
 
     def forward(self, state: Tensor, neighbours: Tensor, shells: Tensor) -> Tensor:
         heard = (nn.functional.embedding(neighbours, self.say(state)) * self.by_distance(shells)).sum(1)
@@ -92,17 +97,22 @@ class _Hop(nn.Module):
 class _CloudNetwork(Body):
     def __init__(self, backbone: PointsBackbone) -> None:
         super().__init__()
-        self._backbone, n_channels = backbone, len(backbone.centre)
+        self._backbone = backbone
+        n_channels = len(backbone.centre)
         self.start = nn.Sequential(_layers(9 * max(n_channels - 3, 0) + 1, _WIDTH), nn.LayerNorm(_WIDTH))
         self.hops = nn.ModuleList(_Hop() for _ in range(_N_HOPS))
-        self.charge, self.pose = nn.Linear(_WIDTH, _N_MOMENTS), _layers(n_channels, _WIDTH // 2)
+        self.charge = nn.Linear(_WIDTH, _N_MOMENTS)
+        self.pose = _layers(n_channels, _WIDTH // 2)
 
     def blocks(self) -> Sequence[nn.Module]:
         return list(self.hops)
 
     def _graph(self, items: Sequence[Any]) -> list[Tensor]:
         """All points in one list, each with its neighbours, their distances and its cloud; and the clouds' sizes."""
-        backbone, parts, sizes, start = self._backbone, [], [], 0
+        backbone = self._backbone
+        parts = []
+        sizes = []
+        start = 0
         for number, whole in enumerate(map(cloud, items)):
             points = (_thinned(whole) - backbone.centre) / backbone.scale
             distances, near = KDTree(points[:, :3]).query(points[:, :3], list(range(2, _N_NEIGHBOURS + 2)))
@@ -143,7 +153,8 @@ class _CloudNetwork(Body):
         for hop in self.hops:
             state = hop(state, neighbours, shells)
 
-        offset, charge = points[:, :3] - mean(points[:, :3])[owner], self.charge(state)
+        offset = points[:, :3] - mean(points[:, :3])[owner]
+        charge = self.charge(state)
         first = mean((charge[..., None] * offset[:, None]).flatten(1)).unflatten(1, (_N_MOMENTS, -1))
         moments = [
             (first.square().sum(2) + 1e-6).sqrt() * 4 * sizes.clamp(max=3),

@@ -8,7 +8,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from tailwise._utils.codec import saved
 
-_MOST_AXES = 256
+_MAX_AXES = 256
 
 
 @saved("projection")
@@ -24,7 +24,7 @@ class Projection:
     """Along each axis, then of what is left out."""
 
     @classmethod
-    def of(cls, x: np.ndarray, n_direct: int) -> Self:
+    def fit(cls, x: np.ndarray, n_direct: int) -> Self:
         centre, scale = x.mean(0, dtype=float), x.std(0, dtype=float)
         scale = np.where(scale > 1e-6 * np.abs(centre), scale, np.inf)  # a constant entry is dropped
         scale[n_direct:] = np.maximum(
@@ -32,7 +32,7 @@ class Projection:
         )
         rest = ((x - centre.astype(np.float32)) / scale.astype(np.float32))[:, n_direct:]
         # With as many axes as rows, the rows themselves could be read back from them.
-        count = max(1, min(_MOST_AXES, rest.shape[1], len(x) // 3))
+        count = max(1, min(_MAX_AXES, rest.shape[1], len(x) // 3))
         _, strengths, axes = randomized_svd(rest, count, n_iter=3, random_state=0)
         left = max(float(np.square(rest).sum(dtype=float) - np.square(strengths, dtype=float).sum()), 0.0)
         deviations = np.append(strengths, np.sqrt(left)) / np.sqrt(len(x))

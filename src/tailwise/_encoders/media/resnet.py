@@ -6,7 +6,8 @@ DEPTHS = {"resnet10": (1, 1, 1, 1), "resnet18": (2, 2, 2, 2), "resnet34": (3, 4,
 
 
 def _convolution(d_in: int, d_out: int, size: int, stride: int = 1, gain: float = 1.0) -> nn.Module:
-    convolution, norm = nn.Conv2d(d_in, d_out, size, stride, size // 2, bias=False), nn.BatchNorm2d(d_out)
+    convolution = nn.Conv2d(d_in, d_out, size, stride, size // 2, bias=False)
+    norm = nn.BatchNorm2d(d_out)
     nn.init.kaiming_normal_(convolution.weight, mode="fan_out")
     nn.init.constant_(norm.weight, gain)
     return nn.Sequential(convolution, norm)
@@ -32,9 +33,11 @@ class ResNet(nn.Module):
 
     def __init__(self, name: str) -> None:
         super().__init__()
-        d, bottleneck = 32 if name == "resnet10" else 64, name == "resnet50"
+        d = 32 if name == "resnet10" else 64
+        bottleneck = name == "resnet50"
         self.stem = nn.Sequential(_convolution(3, d, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1))
-        self.stages, width = nn.ModuleList(), d * (4 if bottleneck else 1)
+        self.stages = nn.ModuleList()
+        width = d * (4 if bottleneck else 1)
         for stage, depth in enumerate(DEPTHS[name]):
             blocks = [_Block(d, width << stage, 2 if stage else 1, bottleneck)]
             d = width << stage

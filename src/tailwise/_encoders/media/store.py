@@ -8,19 +8,20 @@ from tailwise._encoders.media.backbone import Backbone, fingerprint
 from tailwise._utils.errors import require, warn
 from tailwise._utils.files import cache_folder
 
-_MOST_BYTES = 4 << 30
+_MAX_BYTES = 4 << 30
 _LAYOUT = 1  # raise it when a backbone's vector changes its meaning
 
 
 class Store:
     def __init__(self, backbone: Backbone, active: bool) -> None:
-        self._prefix, self._cache = hashlib.sha256(f"{_LAYOUT} {backbone!r}".encode()).digest(), None
+        self._prefix = hashlib.sha256(f"{_LAYOUT} {backbone!r}".encode()).digest()
+        self._cache = None
         if active:
             try:
                 diskcache = require("diskcache", "media", "a pretrained encoder")
-                self._cache = diskcache.Cache(cache_folder("embeddings"), size_limit=_MOST_BYTES)
-            except (OSError, sqlite3.Error) as fault:
-                self._give_up(fault)
+                self._cache = diskcache.Cache(cache_folder("embeddings"), size_limit=_MAX_BYTES)
+            except (OSError, sqlite3.Error) as error:
+                self._give_up(error)
 
     def get(self, item: Any) -> bytes | None:
         return None if self._cache is None else self._cache.get(self._prefix + fingerprint(item))
@@ -29,13 +30,13 @@ class Store:
         try:
             if self._cache is not None:
                 self._cache.set(self._prefix + fingerprint(item), data)
-        except (OSError, sqlite3.Error) as fault:
-            self._give_up(fault)
+        except (OSError, sqlite3.Error) as error:
+            self._give_up(error)
 
     def close(self) -> None:
         if self._cache is not None:
             self._cache.close()
 
-    def _give_up(self, fault: Exception) -> None:
+    def _give_up(self, error: Exception) -> None:
         self._cache = None
-        warn(f"embeddings are not being cached ({fault}). Set TAILWISE_CACHE to a folder that can be written.")
+        warn(f"embeddings are not being cached ({error}). Set TAILWISE_CACHE to a folder that can be written.")

@@ -10,55 +10,61 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from tailwise._encoders.media.backbone import Body, Course, Wish
+from tailwise._encoders.media.backbone import BackboneRequest, Body, FinetuneSchedule
 from tailwise._encoders.media.hub import Pretrained, PretrainedBackbone, PretrainedBody, spaced
 from tailwise._utils.codec import saved
 from tailwise._utils.errors import InputError
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
 _N_LAYERS = 3
-_LETTERS_A_TOKEN = 20  # at most: a longer text is cut before the tokenizer sees it
+_LETTERS_PER_TOKEN = 20  # at most: a longer text is cut before the tokenizer sees it
 
 
 @saved("text_backbone")
 @dataclass(frozen=True)
 class TextBackbone(PretrainedBackbone):
-    course = Course(batch=32, epochs=3, rate=6e-5)
+    finetune_schedule = FinetuneSchedule(batch=32, epochs=3, rate=6e-5)
     tokens: int
     pairs: bool
     n_scores: int
 
     @classmethod
-    def suits(cls, wish: Wish) -> bool:
-        return wish.kind in ("text", "pair")
+    def suits(cls, request: BackboneRequest) -> bool:
+        return request.kind in ("text", "pair")
 
     @classmethod
-    def choose(cls, wish: Wish, items: np.ndarray) -> Self:
-        source, pairs = Pretrained.find(wish.name or DEFAULT), wish.kind == "pair"
+    def choose(cls, request: BackboneRequest, items: np.ndarray) -> Self:
+        source = Pretrained.find(request.name or DEFAULT)
+        pairs = request.kind == "pair"
         config = source.config().get_text_config()
         if not hasattr(config, "vocab_size"):
-            raise InputError(f"column {wish.column!r} holds text, and the encoder {source.name!r} does not read text.")
+            raise InputError(
+                f"column {request.column!r} holds text, and the encoder {source.name!r} does not read text."
+            )
         longest = min(source.tokenizer().model_max_length, getattr(config, "max_position_embeddings", 8194) - 2)
-        return cls(source, min(wish.media.tokens, longest), pairs, pairs * (2 + 7 * (1 + _N_LAYERS)))
+        return cls(source, min(request.media.tokens, longest), pairs, pairs * (2 + 7 * (1 + _N_LAYERS)))
 
     def build(self, module: torch.nn.Module | None) -> Body:
-        return _Reader(self)
+        return _TextBody(self)
 
     def n_direct(self, d: int) -> int:
         return self.n_scores
 
 
-class _Reader(PretrainedBody):
+class _TextBody(PretrainedBody):
     def __init__(self, backbone: TextBackbone) -> None:
         super().__init__()
-        model, self._tokenizer = backbone.source.model(), backbone.source.tokenizer()
+        model = backbone.source.model()
+        self._tokenizer = backbone.source.tokenizer()
         self.model = model.get_encoder() if model.config.is_encoder_decoder else getattr(model, "text_model", model)
-        self._backbone, self._lock = backbone, threading.Lock()
+        self._backbone = backbone
+        self._lock = threading.Lock()
 
     def _tokens(self, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
         """A long text keeps its beginning and its end, where people tend to give their verdict."""
-        most, padding = self._backbone.tokens, self._tokenizer.pad_token_id or 0
-        half = most * _LETTERS_A_TOKEN
+        most = self._backbone.tokens
+        padding = self._tokenizer.pad_token_id or 0
+        half = most * _LETTERS_PER_TOKEN
         cut = [text if len(text) <= 2 * half else f"{text[:half]} {text[-half:]}" for text in texts]
         with self._lock:
             found = self._tokenizer([text.encode(errors="replace").decode() for text in cut], verbose=False)[

@@ -12,7 +12,8 @@ from tailwise._data.media.pixels import Pixel, at_pixels, by_image
 from tailwise._encoders.media.backbone import Backbone
 from tailwise._encoders.media.store import Store
 
-_ITEMS_A_WINDOW, _PIXELS_A_PASS = 1024, 16_384
+_ITEMS_PER_WINDOW = 1024
+_PIXELS_PER_PASS = 16_384
 Build = Callable[[], Any]
 
 
@@ -22,22 +23,22 @@ def mixed_precision(device: torch.device) -> Any:
 
 
 def vectors(
-    backbone: Backbone, body: Build, items: np.ndarray, keep: bool, report: Callable[[float], None]
+    backbone: Backbone, body: Build, items: np.ndarray, keep: bool, on_progress: Callable[[float], None]
 ) -> Iterator[np.ndarray]:
     """The items' vectors, in order, some rows at a time. The body is not even built if all are in the store."""
     with closing(Store(backbone, keep)) as store:
         if isinstance(items[0], Pixel):
             for number, run in enumerate(runs := by_image(items)):
-                report(number / len(runs))
+                on_progress(number / len(runs))
                 yield from _of_pixels(body, store, run)
             return
-        for start in range(0, len(items), _ITEMS_A_WINDOW):
-            window = items[start : start + _ITEMS_A_WINDOW]
+        for start in range(0, len(items), _ITEMS_PER_WINDOW):
+            window = items[start : start + _ITEMS_PER_WINDOW]
             found = {k: np.frombuffer(data, np.float32) for k, item in enumerate(window) if (data := store.get(item))}
             missing = sorted(set(range(len(window))) - set(found), key=lambda k: _length(window[k]))
-            for first in range(0, len(missing), backbone.items_a_pass):
-                report((start + len(found)) / len(items))
-                some = missing[first : first + backbone.items_a_pass]
+            for first in range(0, len(missing), backbone.items_per_pass):
+                on_progress((start + len(found)) / len(items))
+                some = missing[first : first + backbone.items_per_pass]
                 with torch.no_grad(), mixed_precision(body().device):
                     found.update(zip(some, body()(window[some]).float().cpu().numpy(), strict=True))
                 for k in some:
@@ -56,5 +57,5 @@ def _of_pixels(body: Build, store: Store, pixels: list[Pixel]) -> Iterator[np.nd
             maps = {str(k): own[0].cpu().contiguous() for k, own in enumerate(body().maps([pixels[0].image]))}
         store.put(pixels[0].image, data := safetensors.torch.save(maps))
     maps = safetensors.torch.load(data)
-    for start in range(0, len(pixels), _PIXELS_A_PASS):
-        yield at_pixels([maps[key] for key in sorted(maps)], pixels[start : start + _PIXELS_A_PASS]).numpy()
+    for start in range(0, len(pixels), _PIXELS_PER_PASS):
+        yield at_pixels([maps[key] for key in sorted(maps)], pixels[start : start + _PIXELS_PER_PASS]).numpy()

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import layer_norm
 
 from tailwise._data.media.pixels import at_pixels, by_image
-from tailwise._encoders.media.backbone import Backbone, Body, Course, Wish
+from tailwise._encoders.media.backbone import Backbone, BackboneRequest, Body, FinetuneSchedule
 from tailwise._encoders.media.framing import Framing
 from tailwise._encoders.media.hub import Pretrained, PretrainedBackbone, PretrainedBody, spaced
 from tailwise._encoders.media.resnet import DEPTHS, ResNet
@@ -24,22 +24,23 @@ _USUAL_COLOURS = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 _PLACE_AND_COLOUR = 5
 
 
-class Viewer(Body):
+class ImageBody(Body):
     """An image's vector sums up its feature maps. A pixel's is the maps upsampled to its place, which with the
     members' layers makes an all-MLP decoder (Xie and others, 2021).
     """
 
     def __init__(self, framing: Framing, dense: bool) -> None:
         super().__init__()
-        self._framing, self._dense = framing, dense
+        self._framing = framing
+        self._dense = dense
 
     @abstractmethod
-    def _look(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
+    def _features(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
         """Feature maps, as (images, channels, height, width), and each image's vector."""
 
     def forward(self, items: Sequence[Any]) -> Tensor:
         if not self._dense:
-            return self._look(self._framing.batch(items, self.device, self.training)[0])[1]
+            return self._features(self._framing.batch(items, self.device, self.training)[0])[1]
         runs = by_image(items)
         maps = self.maps([run[0].image for run in runs])
         return torch.cat([at_pixels([own[number] for own in maps], run) for number, run in enumerate(runs)])
@@ -47,7 +48,7 @@ class Viewer(Body):
     def maps(self, images: Sequence[Any]) -> list[Tensor]:
         """The colours and the feature maps. Those of an image that augmentation flipped are flipped back."""
         x, flipped = self._framing.batch(images, self.device, self.training)
-        return [torch.where(flipped, own.flip(3), own).float() for own in (x, *self._look(x)[0])]
+        return [torch.where(flipped, own.flip(3), own).float() for own in (x, *self._features(x)[0])]
 
 
 def _standard(x: Tensor, colours: Sequence[Sequence[float]]) -> Tensor:
@@ -59,31 +60,31 @@ def _standard(x: Tensor, colours: Sequence[Sequence[float]]) -> Tensor:
 @saved("vision_backbone")
 @dataclass(frozen=True)
 class VisionBackbone(PretrainedBackbone):
-    course = Course(batch=32, epochs=3, rate=2e-5)
-    items_a_pass = 16
+    finetune_schedule = FinetuneSchedule(batch=32, epochs=3, rate=2e-5)
+    items_per_pass = 16
     framing: Framing
     dense: bool
     colours: Sequence[Sequence[float]]
 
     @classmethod
-    def suits(cls, wish: Wish) -> bool:
-        return wish.kind == "image"
+    def suits(cls, request: BackboneRequest) -> bool:
+        return request.kind == "image"
 
     @classmethod
-    def choose(cls, wish: Wish, items: np.ndarray) -> Self:
-        source = Pretrained.find(wish.name or DEFAULT)
+    def choose(cls, request: BackboneRequest, items: np.ndarray) -> Self:
+        source = Pretrained.find(request.name or DEFAULT)
         config = getattr(whole := source.config(), "vision_config", whole)
         if getattr(config, "num_channels", None) != 3:
             raise InputError(
-                f"column {wish.column!r} holds images, and the encoder {source.name!r} does not read them."
+                f"column {request.column!r} holds images, and the encoder {source.name!r} does not read them."
             )
         patch = getattr(config, "patch_size", 1)
         # Small things are lost in a patch unless the image is enlarged, and counts and maps depend on them.
-        fine = wish.dense or wish.target_kind == "count"
-        framing = Framing.of(
-            wish, items, patch if isinstance(patch, int) else patch[0], smallest_side=196 if fine else 98
+        fine = request.dense or request.target_kind == "count"
+        framing = Framing.fit(
+            request, items, patch if isinstance(patch, int) else patch[0], smallest_side=196 if fine else 98
         )
-        chosen = cls(source, framing, wish.dense, source.image_statistics() or _USUAL_COLOURS)
+        chosen = cls(source, framing, request.dense, source.image_statistics() or _USUAL_COLOURS)
         try:
             with torch.no_grad():
                 chosen.build(None).eval()(items[:1])
@@ -93,7 +94,7 @@ class VisionBackbone(PretrainedBackbone):
         return chosen
 
     def build(self, module: torch.nn.Module | None) -> Body:
-        return _PretrainedViewer(self)
+        return _PretrainedImageBody(self)
 
     @property
     def title(self) -> str:
@@ -103,16 +104,18 @@ class VisionBackbone(PretrainedBackbone):
         return _PLACE_AND_COLOUR * self.dense
 
 
-class _PretrainedViewer(Viewer, PretrainedBody):
+class _PretrainedImageBody(ImageBody, PretrainedBody):
     def __init__(self, backbone: VisionBackbone) -> None:
         super().__init__(backbone.framing, backbone.dense)
-        self.model, self._colours = getattr(model := backbone.source.model(), "vision_model", model), backbone.colours
+        self.model = getattr(model := backbone.source.model(), "vision_model", model)
+        self._colours = backbone.colours
         resizes = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
         self._options = {"output_hidden_states": True} | ({"interpolate_pos_encoding": True} if resizes else {})
 
-    def _look(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
+    def _features(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
         output = self.model(pixel_values=_standard(x, self._colours), **self._options)
-        states, maps = getattr(output, "reshaped_hidden_states", None) or output.hidden_states, []
+        states = getattr(output, "reshaped_hidden_states", None) or output.hidden_states
+        maps = []
         for state in spaced(states, 4):
             if state.ndim == 3:  # tokens: any special ones, then the patches row by row
                 rows, columns = (side // self.model.config.patch_size for side in x.shape[2:])
@@ -128,28 +131,28 @@ class _PretrainedViewer(Viewer, PretrainedBody):
 @saved("resnet_backbone")
 @dataclass(frozen=True)
 class ResNetBackbone(Backbone):
-    course = Course(batch=32, epochs=20, rate=1.5e-3, fewest_steps=400)
+    finetune_schedule = FinetuneSchedule(batch=32, epochs=20, rate=1.5e-3, min_steps=400)
     name: str
     framing: Framing
     dense: bool
 
     @classmethod
-    def suits(cls, wish: Wish) -> bool:
-        return wish.kind == "image" and wish.name in DEPTHS
+    def suits(cls, request: BackboneRequest) -> bool:
+        return request.kind == "image" and request.name in DEPTHS
 
     @classmethod
-    def choose(cls, wish: Wish, items: np.ndarray) -> Self:
-        return cls(str(wish.name), Framing.of(wish, items, smallest_side=32), wish.dense)
+    def choose(cls, request: BackboneRequest, items: np.ndarray) -> Self:
+        return cls(str(request.name), Framing.fit(request, items, smallest_side=32), request.dense)
 
     def build(self, module: torch.nn.Module | None) -> Body:
-        return _ResNetViewer(self)
+        return _ResNetBody(self)
 
     @property
     def title(self) -> str:
         return f"{self.name} from scratch, at {self.framing.width} × {self.framing.height}"
 
 
-class _ResNetViewer(Viewer):
+class _ResNetBody(ImageBody):
     def __init__(self, backbone: ResNetBackbone) -> None:
         super().__init__(backbone.framing, backbone.dense)
         self.model = ResNet(backbone.name)
@@ -157,6 +160,6 @@ class _ResNetViewer(Viewer):
     def blocks(self) -> Sequence[torch.nn.Module]:
         return list(self.model.stages)
 
-    def _look(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
+    def _features(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
         maps = self.model(_standard(x, _USUAL_COLOURS))
         return maps, maps[-1].mean((2, 3))

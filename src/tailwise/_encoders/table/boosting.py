@@ -5,40 +5,42 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from tailwise._encoders.base import Lesson
+from tailwise._encoders.base import EncoderContext
 from tailwise._encoders.table.forest import Forest
 
-_MOST_ROWS = 100_000
+_MAX_ROWS = 100_000
 
 
-class Growth(NamedTuple):
+class TreeSettings(NamedTuple):
     n_leaves: int
     n_trees: int
     rate: float
 
 
-SHALLOW, DEEP = Growth(6, 300, 0.25), Growth(32, 150, 0.15)
+SHALLOW = TreeSettings(6, 300, 0.25)
+DEEP = TreeSettings(32, 150, 0.15)
 """Shallow trees find sharp additive effects, and deep ones small neighbourhoods. Each is one input."""
 
 
-class Grown(NamedTuple):
+class FittedTrees(NamedTuple):
     forest: Forest
     held_out: np.ndarray
     loss: float
     gain: np.ndarray
 
 
-def grow(x: np.ndarray, lesson: Lesson, fold: int, growth: Growth, seed: int) -> Grown:
+def grow(x: np.ndarray, context: EncoderContext, fold: int, growth: TreeSettings, seed: int) -> FittedTrees:
     """Trees on the other folds, stopped early on this one."""
-    held, others = np.flatnonzero(lesson.fold == fold), np.flatnonzero((lesson.fold != fold) & (lesson.fold >= 0))
+    held = np.flatnonzero(context.fold == fold)
+    others = np.flatnonzero((context.fold != fold) & (context.fold >= 0))
     rng = np.random.default_rng(seed)
-    rows, check = (np.sort(rng.permutation(part)[:_MOST_ROWS]) for part in (others, held))
-    even = (lesson.weight == lesson.weight[0]).all()
+    rows, check = (np.sort(rng.permutation(part)[:_MAX_ROWS]) for part in (others, held))
+    even = (context.weight == context.weight[0]).all()
     train_x = x[rows]
     train_x[:, np.isnan(train_x).all(0)] = 0
     booster = HistGradientBoostingRegressor(
         learning_rate=growth.rate,
-        max_iter=max(1, round(min(growth.n_trees, len(rows) / 12) * lesson.patience)),
+        max_iter=max(1, round(min(growth.n_trees, len(rows) / 12) * context.patience)),
         max_leaf_nodes=int(np.clip(len(rows) // 100, 4, growth.n_leaves)),
         min_samples_leaf=int(np.clip(len(rows) // 40, 2, 10)),
         l2_regularization=5.0,
@@ -49,14 +51,14 @@ def grow(x: np.ndarray, lesson: Lesson, fold: int, growth: Growth, seed: int) ->
     )
     booster.fit(
         train_x,
-        lesson.y[rows],
-        sample_weight=None if even else lesson.weight[rows],
+        context.y[rows],
+        sample_weight=None if even else context.weight[rows],
         X_val=x[check],
-        y_val=lesson.y[check],
-        sample_weight_val=None if even else lesson.weight[check],
+        y_val=context.y[check],
+        sample_weight_val=None if even else context.weight[check],
     )
     forest, gain = as_forest(booster, np.uint8 if growth.n_leaves <= 8 else np.uint32, growth.n_leaves)
-    return Grown(forest, booster.predict(x[held]), -float(booster.validation_score_[-1]), gain)
+    return FittedTrees(forest, booster.predict(x[held]), -float(booster.validation_score_[-1]), gain)
 
 
 def as_forest(booster: HistGradientBoostingRegressor, mask: type, n_leaves: int) -> tuple[Forest, np.ndarray]:
@@ -65,8 +67,10 @@ def as_forest(booster: HistGradientBoostingRegressor, mask: type, n_leaves: int)
     scikit-learn has no public view of these trees. A test holds this one to its predictions.
     """
     trees = [predictor.nodes for (predictor,) in booster._predictors]
-    nodes, sizes = np.concatenate(trees), [len(tree) for tree in trees]
-    tree, root = np.repeat(np.arange(len(trees)), sizes), np.repeat(np.cumsum([0, *sizes[:-1]]), sizes)
+    nodes = np.concatenate(trees)
+    sizes = [len(tree) for tree in trees]
+    tree = np.repeat(np.arange(len(trees)), sizes)
+    root = np.repeat(np.cumsum([0, *sizes[:-1]]), sizes)
     is_leaf = nodes["is_leaf"].astype(bool)
     # Nodes are stored depth first, so the leaves on a split's left lie between it and its right child.
     before = np.cumsum(is_leaf) - is_leaf
@@ -87,14 +91,15 @@ def as_forest(booster: HistGradientBoostingRegressor, mask: type, n_leaves: int)
     return forest, np.bincount(splits["feature_idx"], splits["gain"], booster.n_features_in_)
 
 
-def cross_fit(x: np.ndarray, lesson: Lesson, growth: Growth) -> tuple[Forest, np.ndarray]:
+def cross_fit(x: np.ndarray, context: EncoderContext, growth: TreeSettings) -> tuple[Forest, np.ndarray]:
     """Every fold's booster, and each row's prediction by trees that never saw it."""
-    folds = np.unique(lesson.fold[lesson.fold >= 0])
-    seeds = lesson.rng.integers(2**31, size=len(folds))
-    grown = [grow(x, lesson, fold, growth, int(seed)) for fold, seed in zip(folds, seeds, strict=True)]
-    forest, unseen = Forest.together([one.forest for one in grown]), np.empty(len(x))
+    folds = np.unique(context.fold[context.fold >= 0])
+    seeds = context.rng.integers(2**31, size=len(folds))
+    grown = [grow(x, context, fold, growth, int(seed)) for fold, seed in zip(folds, seeds, strict=True)]
+    forest = Forest.together([one.forest for one in grown])
+    out_of_fold = np.empty(len(x))
     for fold, one in zip(folds, grown, strict=True):
-        unseen[lesson.fold == fold] = one.held_out
-    if (lesson.fold < 0).any():
-        unseen[lesson.fold < 0] = forest.predict(x[lesson.fold < 0]).mean(1)
-    return forest, unseen
+        out_of_fold[context.fold == fold] = one.held_out
+    if (context.fold < 0).any():
+        out_of_fold[context.fold < 0] = forest.predict(x[context.fold < 0]).mean(1)
+    return forest, out_of_fold

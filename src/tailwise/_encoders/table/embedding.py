@@ -7,7 +7,8 @@ from torch.nn import Parameter
 from tailwise._encoders.base import Embedding, Inputs
 from tailwise._encoders.table.scales import N_BINS
 
-_D_NUMBER, _D_LEVEL = 4, 8
+_D_NUMBER = 4
+_D_LEVEL = 8
 
 
 class TableEmbedding(Embedding):
@@ -21,14 +22,16 @@ class TableEmbedding(Embedding):
         self.d_out = n_plain + _D_NUMBER * len(n_bins) + _D_LEVEL * len(n_levels)
         self.bin_table = Parameter(torch.zeros(len(n_bins), N_BINS, n_members, _D_NUMBER))
         self.level_table = Parameter(torch.zeros(sum(n_levels), n_members, _D_LEVEL))
-        bins, sizes = torch.arange(N_BINS, device="cpu"), torch.tensor(n_bins, device="cpu").view(-1, 1, 1)
+        bins = torch.arange(N_BINS, device="cpu")
+        sizes = torch.tensor(n_bins, device="cpu").view(-1, 1, 1)
         self.bins: Tensor
         self.usual: Tensor
         self.register_buffer("bins", bins.float(), persistent=False)
         self.register_buffer("usual", (1 - (bins + 0.5) / sizes).clamp(min=0), persistent=False)
 
     def forward(self, inputs: Inputs, members: slice) -> Tensor:
-        bin_table, n_rows = self.bin_table[:, :, members], inputs["plain"].shape[0]
+        bin_table = self.bin_table[:, :, members]
+        n_rows = inputs["plain"].shape[0]
         n_numbers, _, n_members, _ = bin_table.shape
         parts = [inputs["plain"].expand(n_members, -1, -1)]
         if n_numbers:

@@ -13,8 +13,8 @@ import numpy as np
 
 from tailwise._utils.codec import saved
 
-_TREES_A_BLOCK = 128
-_BYTES_A_CHUNK = 1 << 20
+_TREES_PER_BLOCK = 128
+_BYTES_PER_CHUNK = 1 << 20
 
 
 class _Masks(NamedTuple):
@@ -53,22 +53,24 @@ class Forest:
 
     @cached_property
     def _masks(self) -> _Masks:
-        features, dtype = np.unique(self.feature), self.left_leaves.dtype
-        n_blocks = -(-len(self.leaves) // _TREES_A_BLOCK)
-        thresholds, entries, tables, n_entries = [], [], [], 0
+        features = np.unique(self.feature)
+        dtype = self.left_leaves.dtype
+        n_blocks = -(-len(self.leaves) // _TREES_PER_BLOCK)
+        thresholds = []
+        entries = []
+        tables = []
+        n_entries = 0
         for feature in features:
             own = np.flatnonzero(self.feature == feature)
             cuts = np.unique(self.threshold[own])
             slots = np.empty((len(cuts) + 2, n_blocks), np.int32)
             for block in range(n_blocks):
-                splits = own[self.tree[own] // _TREES_A_BLOCK == block]
+                splits = own[self.tree[own] // _TREES_PER_BLOCK == block]
                 local, rank = np.unique(self.threshold[splits], return_inverse=True)
-                table = np.full((len(local) + 2, _TREES_A_BLOCK), np.iinfo(dtype).max, dtype)
-                trees, allowed, right = (
-                    self.tree[splits] % _TREES_A_BLOCK,
-                    ~self.left_leaves[splits],
-                    ~self.missing_left[splits],
-                )
+                table = np.full((len(local) + 2, _TREES_PER_BLOCK), np.iinfo(dtype).max, dtype)
+                trees = self.tree[splits] % _TREES_PER_BLOCK
+                allowed = ~self.left_leaves[splits]
+                right = ~self.missing_left[splits]
                 np.bitwise_and.at(table, (rank + 1, trees), allowed)
                 np.bitwise_and.accumulate(table[:-1], out=table[:-1])
                 np.bitwise_and.at(table[-1], trees[right], allowed[right])
@@ -84,14 +86,15 @@ class Forest:
         """(rows, boosters)"""
         if not len(self.tree):
             return np.tile(np.add.reduceat(self.leaves[:, 0], self.first_trees, dtype=float), (len(x), 1))
-        masks, (n_trees, n_leaves) = self._masks, self.leaves.shape
+        masks = self._masks
+        n_trees, n_leaves = self.leaves.shape
         columns = x[:, masks.features].T
         slots = np.array([cuts.searchsorted(column) for cuts, column in zip(masks.thresholds, columns, strict=True)])
         slots = (
             np.where(np.isnan(columns), [[len(cuts) + 1] for cuts in masks.thresholds], slots) + masks.starts[:, None]
         )
         first_leaf = np.arange(n_trees, dtype=np.int32) * n_leaves - 1
-        size = max(1, _BYTES_A_CHUNK // (n_trees * len(slots) * masks.table.itemsize), 8)
+        size = max(1, _BYTES_PER_CHUNK // (n_trees * len(slots) * masks.table.itemsize), 8)
         sums = np.empty((len(x), len(self.first_trees)))
         for start in range(0, len(x), size):
             picked = masks.table.take(masks.entries[slots[:, start : start + size]], axis=0)

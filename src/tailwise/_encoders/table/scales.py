@@ -13,7 +13,7 @@ N_BINS = 40
 
 @saved("scale")
 @dataclass(frozen=True)
-class Scale:
+class NumericScaler:
     knots: np.ndarray
     """Distinct quantiles, from the least training value to the greatest."""
     shares: np.ndarray
@@ -25,7 +25,7 @@ class Scale:
     has_gaps: bool
 
     @classmethod
-    def of(cls, values: np.ndarray) -> Self:
+    def fit(cls, values: np.ndarray) -> Self:
         known = np.sort(values[~np.isnan(values)])
         known = known if len(known) else np.zeros(1)
         n_bins = int(np.clip(len(known) // 40, 1, N_BINS))
@@ -33,17 +33,17 @@ class Scale:
         shares = (np.searchsorted(known, knots) + np.searchsorted(known, knots, side="right")) / (2 * len(known))
         low, median, high = np.quantile(known, [0.25, 0.5, 0.75])
         width = 1.5 * (high - low) or 2 * known.std() or 1.0
-        tame = np.arcsinh((known - median) / width)
-        return cls(knots, shares, median, width, tame.mean(), tame.std() or 1.0, bool(np.isnan(values).any()))
+        scaled = np.arcsinh((known - median) / width)
+        return cls(knots, shares, median, width, scaled.mean(), scaled.std() or 1.0, bool(np.isnan(values).any()))
 
     def _filled(self, values: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(values), self.median, values)
 
-    def tame(self, values: np.ndarray) -> np.ndarray:
+    def transform(self, values: np.ndarray) -> np.ndarray:
         """Linear among ordinary values, and logarithmic far from them."""
         return (np.arcsinh((self._filled(values) - self.median) / self.width) - self.centre) / self.deviation
 
-    def place(self, values: np.ndarray) -> np.ndarray:
+    def position(self, values: np.ndarray) -> np.ndarray:
         return np.interp(self._filled(values), self.knots, np.arange(len(self.knots)))
 
     def excess(self, values: np.ndarray) -> np.ndarray:

@@ -5,26 +5,29 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from tailwise._encoders.base import Lesson
+from tailwise._encoders.base import EncoderContext
 from tailwise._encoders.table.boosting import DEEP, grow
 
 WIDE = 40
 _N_SHADOWS = 20
-_MOST_ROWS = 20_000
+_MAX_ROWS = 20_000
 
 
-def useful_columns(x: np.ndarray, tame: np.ndarray, lesson: Lesson) -> np.ndarray:
+def useful_columns(x: np.ndarray, scaled: np.ndarray, context: EncoderContext) -> np.ndarray:
     """The columns that beat shuffled ones in trees, or go with the label or its spread by more than chance would."""
-    rows = np.sort(lesson.rng.permutation(np.flatnonzero(lesson.fold >= 0))[:_MOST_ROWS])
-    x, tame, y = x[rows], tame[rows], lesson.y[rows]
-    probe = replace(lesson, y=y, weight=lesson.weight[rows], fold=lesson.fold[rows], patience=0.6)
-    fold, seed = int(probe.fold[0]), int(lesson.rng.integers(2**31))
-    shadows = lesson.rng.permuted(x[:, lesson.rng.permutation(x.shape[1])[:_N_SHADOWS]], axis=0)
+    rows = np.sort(context.rng.permutation(np.flatnonzero(context.fold >= 0))[:_MAX_ROWS])
+    x = x[rows]
+    scaled = scaled[rows]
+    y = context.y[rows]
+    probe = replace(context, y=y, weight=context.weight[rows], fold=context.fold[rows], patience=0.6)
+    fold = int(probe.fold[0])
+    seed = int(context.rng.integers(2**31))
+    shadows = context.rng.permuted(x[:, context.rng.permutation(x.shape[1])[:_N_SHADOWS]], axis=0)
     full = grow(np.hstack([x, shadows]), probe, fold, DEEP, seed)
     kept = full.gain[:-_N_SHADOWS] > 1.5 * full.gain[-_N_SHADOWS:].max()
 
     held = probe.fold == fold
-    for values, signal in ((tame, y), (tame[held], np.abs(y[held] - full.held_out))):
+    for values, signal in ((scaled, y), (scaled[held], np.abs(y[held] - full.held_out))):
         centred = signal - signal.mean()
         evidence = np.abs(centred @ values) / np.sqrt((centred**2) @ values**2 + 1e-12)
         kept |= evidence > -ndtri(0.1 / x.shape[1])

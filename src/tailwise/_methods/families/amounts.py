@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from tailwise import distributions
-from tailwise._data.target.stats import Standardiser, Target
-from tailwise._methods.families.base import Labels, Likelihood, Spread, relative, soft_clip
+from tailwise._data.target.stats import Standardiser, TargetStats
+from tailwise._methods.families.base import Labels, Likelihood, SpreadCalibration, relative, soft_clip
 from tailwise._utils.errors import InputError, offenders
 from tailwise.distributions._core import Core
 
 
-def _logs(target: Target) -> Standardiser:
+def _logs(target: TargetStats) -> Standardiser:
     if target.positive is None:
         raise InputError("log_normal needs positive labels, but the target has negative ones or only zeros.")
     return target.positive
@@ -22,7 +22,7 @@ def _logs(target: Target) -> Standardiser:
 
 @dataclass(frozen=True)
 class LogNormal(Likelihood):
-    def check(self, y: np.ndarray, target: Target) -> None:
+    def check(self, y: np.ndarray, target: TargetStats) -> None:
         if (y <= 0).any():
             raise InputError(
                 f"log_normal needs positive labels, but {offenders(y <= 0, y, 'not')}. "
@@ -30,36 +30,39 @@ class LogNormal(Likelihood):
             )
         _logs(target)
 
-    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: Target) -> np.ndarray:
+    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: TargetStats) -> np.ndarray:
         return (y / math.exp(_logs(target).centre)).astype(np.float32)
 
-    def intercept(self, target: Target) -> list[float]:
+    def intercept(self, target: TargetStats) -> list[float]:
         return [0.0, -0.2]
 
-    def _fitted(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> distributions.Normal:
+    def _fitted(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> distributions.Normal:
         """Of the log of the encoded label."""
         scale = float(f"{_logs(target).scale:.6g}")
         log_sigma = soft_clip(soft_clip(raw[1], -5, 5) + math.log(scale), -30, 1.5)
         return distributions.Normal._bare(soft_clip(raw[0], -12, 12) * scale + relative(log_exposure), log_sigma.exp())
 
-    def log_likelihood(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
-        fitted, log_y = self._fitted(raw, labels.log_exposure, target), torch.where(labels.y > 0, labels.y, 1.0).log()
+    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
+        fitted = self._fitted(raw, labels.log_exposure, target)
+        log_y = torch.where(labels.y > 0, labels.y, 1.0).log()
         density = fitted._log_prob(log_y) - log_y
         if labels.at_bound is not None:
             beyond = fitted._standard_log_cdf(-labels.at_bound * fitted._z(log_y))
             density = torch.where(labels.at_bound == 0, density, beyond)
         return torch.where(labels.y > 0, density, -1e4)
 
-    def location(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+    def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         fitted = self._fitted(raw, log_exposure, target)
         return (fitted._loc + _logs(target).centre + fitted._scale.square() / 2).exp()
 
-    def distribution(self, raw: Tensor, log_exposure: Tensor | None, target: Target, spread: Spread) -> Core:
+    def distribution(
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+    ) -> Core:
         fitted = self._fitted(raw, log_exposure, target)
         before = fitted._scale.square()
         after = torch.log1p(spread.factor**2 * before.expm1())  # the same mean, with the deviation rescaled
         mu = fitted._loc + _logs(target).centre + (before - after) / 2
         return distributions.LogNormal._of(mu[:, None], after.sqrt()[:, None])
 
-    def doubt(self, raw: Tensor) -> Tensor:
+    def log_scale(self, raw: Tensor) -> Tensor:
         return raw[1]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._math.gaussian_mixture import fit_gaussian_mixture
 from tailwise._methods.families.base import Labels, Source, soft_clip
 from tailwise._methods.families.point import L2, PointFamily
@@ -18,13 +18,13 @@ from tailwise._methods.families.point import L2, PointFamily
 class BalancedMSE(PointFamily):
     """The second output is the log of the noise variance, which all rows share."""
 
-    def intercept(self, target: Target) -> list[float]:
+    def intercept(self, target: TargetStats) -> list[float]:
         return [0.0, -1.0]
 
     def sources(self) -> list[Source]:
         return ["features", "constant"]
 
-    def _link(self, raw: Tensor, target: Target) -> tuple[Tensor, Tensor]:
+    def _link(self, raw: Tensor, target: TargetStats) -> tuple[Tensor, Tensor]:
         # The loss tells labels apart only by their ratios of likelihood, so its outputs can run far past them all.
         # With every label in the training range equally likely, the likeliest is the nearest end of that range.
         plain = target.plain
@@ -32,18 +32,19 @@ class BalancedMSE(PointFamily):
         return super()._link(raw.clamp(low, high), target)
 
     @abstractmethod
-    def _log_evidence(self, prediction: Tensor, variance: Tensor, labels: Labels, target: Target) -> Tensor: ...
+    def _log_evidence(self, prediction: Tensor, variance: Tensor, labels: Labels, target: TargetStats) -> Tensor: ...
 
-    def _negative_log_likelihood(self, raw: Tensor, labels: Labels, target: Target) -> tuple[Tensor, Tensor]:
-        error, variance = L2()._error(raw, labels, target), soft_clip(raw[1], -14, 5).exp()
+    def _negative_log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> tuple[Tensor, Tensor]:
+        error = L2()._error(raw, labels, target)
+        variance = soft_clip(raw[1], -14, 5).exp()
         evidence = self._log_evidence(labels.y + error, variance, labels, target)
         return error.square() / (2 * variance) + evidence, variance
 
-    def loss(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+    def loss(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         loss, variance = self._negative_log_likelihood(raw, labels, target)
         return loss * 2 * variance.detach()
 
-    def score(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+    def score(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         return self._negative_log_likelihood(raw, labels, target)[0]
 
     def in_nats(self, mean_score: float) -> float:
@@ -54,10 +55,10 @@ class BalancedMSE(PointFamily):
 class BatchBalancedMSE(BalancedMSE):
     """BMC: the other labels in the batch stand for the training frequency."""
 
-    def _log_evidence(self, prediction: Tensor, variance: Tensor, labels: Labels, target: Target) -> Tensor:
+    def _log_evidence(self, prediction: Tensor, variance: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         logits = (prediction[..., None] - labels.y).square() / (-2 * variance[..., None])
-        if labels.trains is not None:
-            logits = logits - 1e30 * ~labels.trains[..., None, :]
+        if labels.train_mask is not None:
+            logits = logits - 1e30 * ~labels.train_mask[..., None, :]
         return logits.logsumexp(-1).clamp(min=-1e20)
 
 
@@ -70,7 +71,7 @@ class MixtureBalancedMSE(BalancedMSE):
     def __post_init__(self) -> None:
         self._require("components", 1 <= self.components <= 32, "from 1 to 32")
 
-    def _log_evidence(self, prediction: Tensor, variance: Tensor, labels: Labels, target: Target) -> Tensor:
+    def _log_evidence(self, prediction: Tensor, variance: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         key = target.plain(target.quantiles).tobytes()
         weights, means, deviations = _prior(key, self.components, prediction.device)
         spread = variance[..., None] + deviations.square()

@@ -14,9 +14,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._math.gaussian_mixture import stretch
-from tailwise._methods.part import Part, Recipe, Turn
+from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._utils.codec import saved
 from tailwise.distributions._core import Core, Grid
 
@@ -33,13 +33,13 @@ class Labels(NamedTuple):
     """Relative to the target's exposure unit."""
     at_bound: Tensor | None = None
     """−1 on the lower bound, 1 on the upper, and 0 between."""
-    trains: Tensor | None = None
+    train_mask: Tensor | None = None
     """(members, 1, rows): whether the member trains on the row."""
 
 
 @saved("spread")
 @dataclass(frozen=True)
-class Spread:
+class SpreadCalibration:
     """What calibration does to a family's distribution."""
 
     factor: float = 1.0
@@ -54,24 +54,24 @@ class Spread:
 
 @dataclass(frozen=True)
 class Family(Part):
-    turn = Turn.FAMILY
+    priority = Priority.FAMILY
     point: ClassVar[Point] = "mean"
     """What `predict` gives by default."""
     needs_calibration: ClassVar[bool] = False
     """Whether it has no spread until held-out residuals give it one."""
 
-    def join(self, recipe: Recipe) -> None:
+    def apply(self, recipe: Recipe) -> None:
         recipe.family = self
 
-    def check(self, y: np.ndarray, target: Target) -> None:
+    def check(self, y: np.ndarray, target: TargetStats) -> None:
         """Refuse labels that this family cannot describe."""
 
     @abstractmethod
-    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: Target) -> np.ndarray:
+    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: TargetStats) -> np.ndarray:
         """The labels as the loss takes them. Their dtype sets the precision of the loss."""
 
     @abstractmethod
-    def intercept(self, target: Target) -> list[float]:
+    def intercept(self, target: TargetStats) -> list[float]:
         """The raw outputs of a model that ignores the features, where the head's bias starts."""
 
     def sources(self) -> list[Source] | None:
@@ -79,9 +79,9 @@ class Family(Part):
         return None
 
     @abstractmethod
-    def loss(self, raw: Tensor, labels: Labels, target: Target) -> Tensor: ...
+    def loss(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor: ...
 
-    def score(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+    def score(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         """A proper score for each row, by which checkpoints are chosen."""
         return self.loss(raw, labels, target)
 
@@ -90,21 +90,23 @@ class Family(Part):
         return mean_score
 
     @abstractmethod
-    def distribution(self, raw: Tensor, log_exposure: Tensor | None, target: Target, spread: Spread) -> Core: ...
+    def distribution(
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+    ) -> Core: ...
 
-    def grid(self, target: Target) -> Grid | None:
+    def grid(self, target: TargetStats) -> Grid | None:
         """The grid that a continuous distribution is rounded to."""
         return Grid() if target.kind == "count" else None
 
     @abstractmethod
-    def location(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+    def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         """The head's own point for each row, in the target's unit. It is at or near the mean, and is quick."""
 
-    def doubt(self, raw: Tensor) -> Tensor | None:
+    def log_scale(self, raw: Tensor) -> Tensor | None:
         """The log spread by which experts vote, if this family has one."""
         return None
 
-    def residuals(self, raw: Tensor, labels: Labels, target: Target) -> Tensor | None:
+    def residuals(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor | None:
         """Standardised residuals, if calibration is to learn their shape."""
         return None
 
@@ -114,17 +116,18 @@ class Likelihood(Family):
     """A family trained by its own log-likelihood, and so fit to be part of a mixture."""
 
     @abstractmethod
-    def log_likelihood(self, raw: Tensor, labels: Labels, target: Target) -> Tensor: ...
+    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor: ...
 
-    def penalty(self, raw: Tensor, target: Target) -> Tensor | None:
+    def penalty(self, raw: Tensor, target: TargetStats) -> Tensor | None:
         """A cost for outputs where the likelihood is too flat for training to find its way back."""
         return None
 
-    def loss(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
-        score, penalty = self.score(raw, labels, target), self.penalty(raw, target)
+    def loss(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
+        score = self.score(raw, labels, target)
+        penalty = self.penalty(raw, target)
         return score if penalty is None else score + penalty
 
-    def score(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+    def score(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         return -self.log_likelihood(raw, labels, target)
 
 

@@ -11,16 +11,16 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from tailwise import distributions
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._math import counts, normaliser
-from tailwise._methods.families.base import Family, Labels, Likelihood, Point, Spread, relative, soft_clip
+from tailwise._methods.families.base import Family, Labels, Likelihood, Point, SpreadCalibration, relative, soft_clip
 from tailwise._utils.errors import InputError
 from tailwise.distributions._core import Core
 
-_LONGEST_CENSORED = 64
+_MAX_CENSORED = 64
 
 
-def _moments(target: Target) -> tuple[float, float]:
+def _moments(target: TargetStats) -> tuple[float, float]:
     mean = max(target.plain.centre, 1e-6)
     return mean, max(target.plain.scale**2, 1e-3 * mean)
 
@@ -34,7 +34,7 @@ def limited_log_gamma(raw: Tensor) -> Tensor:
     return soft_clip(raw, -22, 8)
 
 
-def _exact_log_mass(y: Tensor, log_mu: Tensor, log_gamma: Tensor, target: Target) -> Tensor:
+def _exact_log_mass(y: Tensor, log_mu: Tensor, log_gamma: Tensor, target: TargetStats) -> Tensor:
     if target.whole:
         return normaliser.double_poisson_log_mass(y, log_mu, log_gamma)
     # A label of 2.25 is three parts 2 and one part 3. The mass read at 2.25 itself grows without limit as it narrows.
@@ -46,41 +46,42 @@ def _exact_log_mass(y: Tensor, log_mu: Tensor, log_gamma: Tensor, target: Target
 class CountFamily(Family):
     point: ClassVar[Point] = "mode"
 
-    def check(self, y: np.ndarray, target: Target) -> None:
+    def check(self, y: np.ndarray, target: TargetStats) -> None:
         if target.kind != "count":
             raise InputError(
                 "this method describes counts, but the target is continuous. Use CountRegressor, or pass --kind count."
             )
 
-    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: Target) -> np.ndarray:
+    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: TargetStats) -> np.ndarray:
         # float32 resolves a mean to about a millionth, which is too coarse beside the spread of a huge count.
         return y.astype(np.float32 if target.histogram.edges[-1] < 1e5 else np.float64)
 
-    def _log_mean(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+    def _log_mean(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         mean = _moments(target)[0]
-        pace = min(max(target.warped.scale, (mean + 1) ** -0.5), 1.0)  # counts near 1e6 may differ by only 0.1%
-        return soft_clip(raw[0] * pace + math.log(mean), -25, 32) + relative(log_exposure)
+        unit = min(max(target.warped.scale, (mean + 1) ** -0.5), 1.0)  # counts near 1e6 may differ by only 0.1%
+        return soft_clip(raw[0] * unit + math.log(mean), -25, 32) + relative(log_exposure)
 
-    def location(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+    def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         return self._log_mean(raw, log_exposure, target).exp()
 
 
 @dataclass(frozen=True)
 class CountLikelihood(CountFamily, Likelihood):
     @abstractmethod
-    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor: ...
+    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor: ...
 
-    def log_likelihood(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         low, high = target.bounds
         low, high = math.ceil(low or 0), math.inf if high is None else math.floor(high)
-        longest = max(bound for bound in (0, low + 1, high) if bound <= _LONGEST_CENSORED)
+        longest = max(bound for bound in (0, low + 1, high) if bound <= _MAX_CENSORED)
         if labels.at_bound is None or longest <= 1:
             return self._log_mass(raw, labels.y, labels.log_exposure, target)
         # A label on a bound stands for everything beyond it too. That takes a sum, so only small bounds get it.
         first = torch.arange(longest, dtype=raw.dtype, device=raw.device).view(-1, *[1] * (raw.ndim - 1))
         asked = torch.cat([labels.y.expand_as(raw[:1]), first.expand(-1, *raw.shape[1:])])
         masses = self._log_mass(raw, asked, labels.log_exposure, target)
-        result, below = masses[0], masses[1:].logcumsumexp(0)
+        result = masses[0]
+        below = masses[1:].logcumsumexp(0)
         if low < longest:
             result = torch.where(labels.at_bound < 0, below[low], result)
         if high == longest:
@@ -95,13 +96,15 @@ def _double_poisson(log_mean: Tensor, log_gamma: Tensor) -> Core:
 
 @dataclass(frozen=True)
 class Poisson(CountLikelihood):
-    def intercept(self, target: Target) -> list[float]:
+    def intercept(self, target: TargetStats) -> list[float]:
         return [0.0]
 
-    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         return counts.poisson_log_mass(y, self._log_mean(raw, log_exposure, target))
 
-    def distribution(self, raw: Tensor, log_exposure: Tensor | None, target: Target, spread: Spread) -> Core:
+    def distribution(
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+    ) -> Core:
         log_mean = self._log_mean(raw, log_exposure, target)
         if spread.factor == 1:
             return distributions.Poisson._of(log_mean.exp()[:, None])
@@ -110,20 +113,22 @@ class Poisson(CountLikelihood):
 
 @dataclass(frozen=True)
 class NegativeBinomial(CountLikelihood):
-    def intercept(self, target: Target) -> list[float]:
+    def intercept(self, target: TargetStats) -> list[float]:
         mean, variance = _moments(target)
         return [0.0, math.log(max(variance - mean, 0.05 * mean) / mean**2)]
 
-    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
-        return counts.negative_binomial_log_mass(y, self._log_mean(raw, log_exposure, target), self.doubt(raw) * 2)
+    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        return counts.negative_binomial_log_mass(y, self._log_mean(raw, log_exposure, target), self.log_scale(raw) * 2)
 
-    def doubt(self, raw: Tensor) -> Tensor:
+    def log_scale(self, raw: Tensor) -> Tensor:
         return soft_clip(raw[1], -20, 7) / 2
 
-    def distribution(self, raw: Tensor, log_exposure: Tensor | None, target: Target, spread: Spread) -> Core:
+    def distribution(
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+    ) -> Core:
         log_mean = self._log_mean(raw, log_exposure, target)
         mean = log_mean.exp()
-        ratio = spread.factor**2 * (1 + (2 * self.doubt(raw)).exp() * mean)  # of the variance to the mean
+        ratio = spread.factor**2 * (1 + (2 * self.log_scale(raw)).exp() * mean)  # of the variance to the mean
         if spread.factor < 0.85:  # the data are narrower than any negative binomial can be
             return _double_poisson(log_mean, -ratio.log())
         return distributions.NegativeBinomial._of(mean[:, None], ((ratio - 1) / mean)[:, None])
@@ -131,25 +136,27 @@ class NegativeBinomial(CountLikelihood):
 
 @dataclass(frozen=True)
 class _DoublePoissonHead(CountFamily):
-    def intercept(self, target: Target) -> list[float]:
+    def intercept(self, target: TargetStats) -> list[float]:
         mean, variance = _moments(target)
         return [0.0, math.log(mean / variance)]
 
-    def doubt(self, raw: Tensor) -> Tensor:
+    def log_scale(self, raw: Tensor) -> Tensor:
         # Relative to a Poisson's: the plain deviation grows with the mean, so the tail's experts would never win.
         return -raw[1] / 2
 
     @abstractmethod
     def _log_mu(self, log_mean: Tensor, log_gamma: Tensor) -> Tensor: ...
 
-    def distribution(self, raw: Tensor, log_exposure: Tensor | None, target: Target, spread: Spread) -> Core:
+    def distribution(
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+    ) -> Core:
         log_mean, log_gamma = self._log_mean(raw, None, target), limited_log_gamma(raw[1])
         if not target.exposure_varies:
             log_mu = self._log_mu(log_mean, log_gamma)
             if spread.factor == 1 and log_exposure is None:
                 return distributions.DoublePoisson._of(log_mu[:, None], log_gamma[:, None])
             log_mean = (
-                normaliser.in_pieces(lambda *own: normaliser.true_moments(*own)[0], log_mu, log_gamma)
+                normaliser.in_chunks(lambda *own: normaliser.true_moments(*own)[0], log_mu, log_gamma)
                 .clamp(min=1e-12)
                 .log()
             )
@@ -164,12 +171,12 @@ class DoublePoisson(_DoublePoissonHead, CountLikelihood):
         # At low counts μ is far from the mean. This keeps the first output near the log mean, which trains better.
         return normaliser.rough_log_mu(log_mean, log_gamma)
 
-    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         log_mean, log_gamma = self._log_mean(raw, log_exposure, target), limited_log_gamma(raw[1])
         solve = self._log_mu if log_exposure is None else normaliser.log_mu_for_mean
         return _exact_log_mass(y, solve(log_mean, log_gamma), log_gamma, target)
 
-    def penalty(self, raw: Tensor, target: Target) -> Tensor:
+    def penalty(self, raw: Tensor, target: TargetStats) -> Tensor:
         # Once γ (1 + mean) is far below 1 the shape is all but geometric, and γ no longer changes it.
         log_size = softplus(self._log_mean(raw.detach(), None, target))
         return 0.3 * (-1.5 - raw[1] - log_size).relu()
@@ -187,11 +194,11 @@ class DDPN(_DoublePoissonHead):
     def _log_mu(self, log_mean: Tensor, log_gamma: Tensor) -> Tensor:
         return log_mean
 
-    def loss(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+    def loss(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         log_mu = self._log_mean(raw, labels.log_exposure, target)
         return paper_loss(labels.y, log_mu, limited_log_gamma(raw[1]), self.beta)
 
-    def score(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+    def score(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         log_mu, log_gamma = self._log_mean(raw, labels.log_exposure, target), limited_log_gamma(raw[1])
         if labels.log_exposure is not None:
             log_mu = normaliser.log_mu_for_mean(log_mu, log_gamma)

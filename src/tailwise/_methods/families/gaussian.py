@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import Labels, Source, soft_clip
 from tailwise._methods.families.location_scale import LocationScaleFamily, LocationScaleLikelihood
 
@@ -14,10 +14,10 @@ from tailwise._methods.families.location_scale import LocationScaleFamily, Locat
 class _GaussianHead(LocationScaleFamily):
     """The outputs are the mean and the log variance."""
 
-    def _link(self, raw: Tensor, target: Target) -> tuple[Tensor, Tensor]:
+    def _link(self, raw: Tensor, target: TargetStats) -> tuple[Tensor, Tensor]:
         return raw[0], soft_clip(raw[1] / 2, -10, 5)
 
-    def score(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+    def score(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         return -Gaussian().log_likelihood(raw, labels, target)
 
 
@@ -35,7 +35,7 @@ class BetaGaussian(_GaussianHead):
     def __post_init__(self) -> None:
         self._require("beta", 0 <= self.beta <= 1, "from 0 to 1")
 
-    def loss(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+    def loss(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         deviation = self._fitted(raw.detach(), labels.log_exposure, target)._scale
         return self.score(raw, labels, target) * deviation ** (2 * self.beta)
 
@@ -47,7 +47,7 @@ class FaithfulGaussian(_GaussianHead):
     def sources(self) -> list[Source]:
         return ["features", "detached"]
 
-    def loss(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+    def loss(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         fitted = self._fitted(raw, labels.log_exposure, target)
         held = self.standard._bare(fitted._loc.detach(), fitted._scale)
         return 0.5 * (labels.y - fitted._loc).square() - held._log_prob(labels.y)
@@ -57,12 +57,12 @@ class FaithfulGaussian(_GaussianHead):
 class NaturalGaussian(LocationScaleLikelihood):
     """Immer and others, 2023: the outputs are the natural parameters."""
 
-    def intercept(self, target: Target) -> list[float]:
+    def intercept(self, target: TargetStats) -> list[float]:
         return [0.0, 0.5]
 
-    def _link(self, raw: Tensor, target: Target) -> tuple[Tensor, Tensor]:
+    def _link(self, raw: Tensor, target: TargetStats) -> tuple[Tensor, Tensor]:
         precision = softplus(raw[1]) + 1e-4  # −2η₂
         return raw[0] / precision, -0.5 * precision.log()
 
-    def doubt(self, raw: Tensor) -> Tensor:
+    def log_scale(self, raw: Tensor) -> Tensor:
         return -0.5 * (softplus(raw[1]) + 1e-4).log()

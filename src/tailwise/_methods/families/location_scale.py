@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise._data.target.stats import Target
-from tailwise._methods.families.base import Family, Labels, Likelihood, Point, Spread, soft_clip
+from tailwise._data.target.stats import TargetStats
+from tailwise._methods.families.base import Family, Labels, Likelihood, Point, SpreadCalibration, soft_clip
 from tailwise.distributions import Mixture, Normal
 from tailwise.distributions._core import Core
 from tailwise.distributions._location_scale import LocationScale
@@ -20,35 +20,38 @@ class LocationScaleFamily(Family):
     point: ClassVar[Point] = "vote"
     standard: ClassVar[type[LocationScale]] = Normal
 
-    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: Target) -> np.ndarray:
+    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: TargetStats) -> np.ndarray:
         if exposure is None:
             return target.plain(y)
         return ((y - target.plain.centre) / target.plain.scale).astype(np.float32)
 
-    def intercept(self, target: Target) -> list[float]:
+    def intercept(self, target: TargetStats) -> list[float]:
         return [0.0, -0.5]
 
-    def _link(self, raw: Tensor, target: Target) -> tuple[Tensor, Tensor]:
+    def _link(self, raw: Tensor, target: TargetStats) -> tuple[Tensor, Tensor]:
         """The location and the log scale."""
         return raw[0], soft_clip(raw[1], -10, 5)
 
-    def _fitted(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> LocationScale:
+    def _fitted(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> LocationScale:
         loc, log_scale = self._link(raw, target)
         if log_exposure is not None:  # as for a sum: the mean and the variance both grow with exposure
             origin = -target.plain.centre / target.plain.scale
-            loc, log_scale = origin + (loc - origin) * log_exposure.exp(), log_scale + log_exposure / 2
+            loc = origin + (loc - origin) * log_exposure.exp()
+            log_scale = log_scale + log_exposure / 2
         return self.standard._bare(loc, log_scale.exp() + resolution(target) / 20)
 
-    def residuals(self, raw: Tensor, labels: Labels, target: Target) -> Tensor | None:
+    def residuals(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor | None:
         return self._fitted(raw, labels.log_exposure, target)._z(labels.y)
 
-    def location(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+    def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         return target.plain.centre + target.plain.scale * self._fitted(raw, log_exposure, target)._loc
 
-    def doubt(self, raw: Tensor) -> Tensor | None:
+    def log_scale(self, raw: Tensor) -> Tensor | None:
         return raw[1]
 
-    def distribution(self, raw: Tensor, log_exposure: Tensor | None, target: Target, spread: Spread) -> Core:
+    def distribution(
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+    ) -> Core:
         fitted = self._fitted(raw, log_exposure, target)
         loc = (target.plain.centre + target.plain.scale * fitted._loc)[:, None]
         scale = (target.plain.scale * fitted._scale)[:, None]
@@ -61,7 +64,7 @@ class LocationScaleFamily(Family):
 
 @dataclass(frozen=True)
 class LocationScaleLikelihood(LocationScaleFamily, Likelihood):
-    def log_likelihood(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         fitted = self._fitted(raw, labels.log_exposure, target)
         inside = self._log_density(fitted, labels.y, target)
         if labels.at_bound is None:
@@ -70,11 +73,11 @@ class LocationScaleLikelihood(LocationScaleFamily, Likelihood):
         beyond = -labels.at_bound * fitted._z(labels.y) + resolution(target) / 2 / fitted._scale
         return torch.where(labels.at_bound == 0, inside, fitted._standard_log_cdf(beyond))
 
-    def _log_density(self, fitted: LocationScale, y: Tensor, target: Target) -> Tensor:
+    def _log_density(self, fitted: LocationScale, y: Tensor, target: TargetStats) -> Tensor:
         return fitted._log_prob(y)
 
 
-def resolution(target: Target) -> float:
+def resolution(target: TargetStats) -> float:
     """The gap between labels on the standard scale, rounded so that the target's unit leaves no trace in it."""
     return float(f"{min(max(target.resolution / target.plain.scale, 1e-6), 1e3):.4g}")
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from tailwise import distributions
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import soft_clip
 from tailwise._methods.families.location_scale import LocationScaleLikelihood, resolution
 from tailwise.distributions._core import Grid
@@ -19,11 +19,12 @@ from tailwise.distributions._location_scale import LocationScale
 class Logistic(LocationScaleLikelihood):
     standard = distributions.Logistic
 
-    def intercept(self, target: Target) -> list[float]:
+    def intercept(self, target: TargetStats) -> list[float]:
         return [0.0, -1.0]
 
-    def _link(self, raw: Tensor, target: Target) -> tuple[Tensor, Tensor]:
-        plain, warped = target.plain, target.warped
+    def _link(self, raw: Tensor, target: TargetStats) -> tuple[Tensor, Tensor]:
+        plain = target.plain
+        warped = target.warped
         if warped.floor is None:
             return super()._link(raw, target)
         # The network works on the log scale, where a long tail is even. The distribution stays on the target's.
@@ -33,10 +34,11 @@ class Logistic(LocationScaleLikelihood):
         log_height = soft_clip(raw[0], -20, highest + 4) * stretch + offset
         return floor + log_height.exp(), soft_clip(raw[1], -10, 4) + log_height + math.log(stretch)
 
-    def _log_density(self, fitted: LocationScale, y: Tensor, target: Target) -> Tensor:
+    def _log_density(self, fitted: LocationScale, y: Tensor, target: TargetStats) -> Tensor:
         # The mass of the label's own cell. A density would be unbounded on tied labels.
-        z, half = fitted._z(y), resolution(target) / 2 / fitted._scale
+        z = fitted._z(y)
+        half = resolution(target) / 2 / fitted._scale
         return logsigmoid(z + half) + logsigmoid(half - z) + torch.log(-torch.expm1(-2 * half))
 
-    def grid(self, target: Target) -> Grid | None:
+    def grid(self, target: TargetStats) -> Grid | None:
         return super().grid(target) or (None if target.grid is None else Grid(*target.grid))

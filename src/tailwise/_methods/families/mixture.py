@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from tailwise._data.target.stats import Target
-from tailwise._methods.families.base import Labels, Spread
+from tailwise._data.target.stats import TargetStats
+from tailwise._methods.families.base import Labels, SpreadCalibration
 from tailwise._methods.families.wrapper import Wrapper, as_likelihood
-from tailwise._methods.part import Part, Recipe, Turn
+from tailwise._methods.part import Part, Priority, Recipe
 from tailwise.distributions import Mixture
 from tailwise.distributions._core import Core
 
@@ -19,7 +19,7 @@ class Mixed(Wrapper):
 
     n_components: int
 
-    def intercept(self, target: Target) -> list[float]:
+    def intercept(self, target: TargetStats) -> list[float]:
         offsets = np.linspace(-1, 1, self.n_components)  # components that start alike would stay alike
         location, *others = self.inner.intercept(target)
         return [*(location + 0.3 * offsets), *(x for other in others for x in other + 0.5 * offsets), *(0 * offsets)]
@@ -28,20 +28,22 @@ class Mixed(Wrapper):
         parts = raw.unflatten(0, (-1, self.n_components))
         return parts[:-1], parts[-1].log_softmax(0)
 
-    def log_likelihood(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         parts, log_weights = self._split(raw)
         return (self.inner.log_likelihood(parts, labels, target) + log_weights).logsumexp(0)
 
-    def penalty(self, raw: Tensor, target: Target) -> Tensor | None:
+    def penalty(self, raw: Tensor, target: TargetStats) -> Tensor | None:
         parts, log_weights = self._split(raw)
         penalty = self.inner.penalty(parts, target)
         return None if penalty is None else (penalty * log_weights.detach().exp()).sum(0)
 
-    def location(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+    def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         parts, log_weights = self._split(raw)
         return (self.inner.location(parts, log_exposure, target) * log_weights.exp()).sum(0)
 
-    def distribution(self, raw: Tensor, log_exposure: Tensor | None, target: Target, spread: Spread) -> Core:
+    def distribution(
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+    ) -> Core:
         parts, log_weights = self._split(raw)
         repeated = None if log_exposure is None else log_exposure.repeat_interleave(self.n_components)
         stack = self.inner.distribution(parts.mT.flatten(1), repeated, target, spread)
@@ -50,14 +52,14 @@ class Mixed(Wrapper):
 
 @dataclass(frozen=True)
 class Mix(Part):
-    turn = Turn.MIXTURE
+    priority = Priority.MIXTURE
     components: int = 4
 
     def __post_init__(self) -> None:
         self._require("components", 2 <= self.components <= 32, "from 2 to 32")
 
-    def usual_family(self, target: Target) -> str:
+    def usual_family(self, target: TargetStats) -> str:
         return "double_poisson" if target.kind == "count" else "logistic"
 
-    def join(self, recipe: Recipe) -> None:
+    def apply(self, recipe: Recipe) -> None:
         recipe.family = Mixed(as_likelihood(recipe.family, "a mixture"), self.components)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import Family, Likelihood
 from tailwise._utils.errors import InputError
 from tailwise.distributions._core import Grid
@@ -14,13 +14,13 @@ from tailwise.distributions._core import Grid
 class Wrapper(Likelihood):
     inner: Likelihood
 
-    def check(self, y: np.ndarray, target: Target) -> None:
+    def check(self, y: np.ndarray, target: TargetStats) -> None:
         self.inner.check(y, target)
 
-    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: Target) -> np.ndarray:
+    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: TargetStats) -> np.ndarray:
         return self.inner.encode(y, exposure, target)
 
-    def grid(self, target: Target) -> Grid | None:
+    def grid(self, target: TargetStats) -> Grid | None:
         return self.inner.grid(target)
 
     @property

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.amounts import LogNormal
-from tailwise._methods.families.base import Labels, Spread, soft_clip
+from tailwise._methods.families.base import Labels, SpreadCalibration, soft_clip
 from tailwise._methods.families.counts import CountFamily
 from tailwise._methods.families.wrapper import Wrapper, as_likelihood
-from tailwise._methods.part import Part, Recipe, Turn
+from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._utils.errors import InputError, offenders
 from tailwise.distributions import ZeroInflated
 from tailwise.distributions._core import Core
@@ -27,12 +27,12 @@ class Inflated(Wrapper):
     def _counts(self) -> bool:
         return isinstance(self.innermost, CountFamily)
 
-    def check(self, y: np.ndarray, target: Target) -> None:
+    def check(self, y: np.ndarray, target: TargetStats) -> None:
         if (y < 0).any():
             raise InputError(f"this method needs labels that are zero or more, but {offenders(y < 0, y, 'negative')}.")
         self.inner.check(y[y > 0], target)
 
-    def intercept(self, target: Target) -> list[float]:
+    def intercept(self, target: TargetStats) -> list[float]:
         share = min(max(target.zero_share / (2 if self._counts else 1), 1e-3), 1 - 1e-3)
         return [*self.inner.intercept(target), math.log(share / (1 - share))]
 
@@ -47,19 +47,21 @@ class Inflated(Wrapper):
         some = torch.log(-torch.expm1(exposed))
         return exposed, some, log_exposure + log_rest - some
 
-    def log_likelihood(self, raw: Tensor, labels: Labels, target: Target) -> Tensor:
+    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         log_zero, log_rest, log_exposure = self._shares(raw, labels.log_exposure)
         rest = log_rest + self.inner.log_likelihood(raw[:-1], labels._replace(log_exposure=log_exposure), target)
         return torch.where(labels.y == 0, torch.logaddexp(log_zero, rest), rest)
 
-    def penalty(self, raw: Tensor, target: Target) -> Tensor | None:
+    def penalty(self, raw: Tensor, target: TargetStats) -> Tensor | None:
         return self.inner.penalty(raw[:-1], target)
 
-    def location(self, raw: Tensor, log_exposure: Tensor | None, target: Target) -> Tensor:
+    def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         _, log_rest, log_exposure = self._shares(raw, log_exposure)
         return log_rest.exp() * self.inner.location(raw[:-1], log_exposure, target)
 
-    def distribution(self, raw: Tensor, log_exposure: Tensor | None, target: Target, spread: Spread) -> Core:
+    def distribution(
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+    ) -> Core:
         log_zero, _, log_exposure = self._shares(raw, log_exposure)
         return ZeroInflated._of(
             self.inner.distribution(raw[:-1], log_exposure, target, spread), log_zero.exp()[:, None]
@@ -68,12 +70,12 @@ class Inflated(Wrapper):
 
 @dataclass(frozen=True)
 class InflateZeros(Part):
-    turn = Turn.ZEROS
+    priority = Priority.ZEROS
 
-    def usual_family(self, target: Target) -> str:
+    def usual_family(self, target: TargetStats) -> str:
         return "double_poisson" if target.kind == "count" else "log_normal"
 
-    def join(self, recipe: Recipe) -> None:
+    def apply(self, recipe: Recipe) -> None:
         inflated = Inflated(as_likelihood(recipe.family, "zero inflation"))
         if not isinstance(inflated.innermost, CountFamily | LogNormal):
             raise InputError("zero inflation needs a family that is never negative: a count's, or log_normal.")

@@ -8,11 +8,11 @@ import numpy as np
 from torch import Tensor
 
 from tailwise._data.target.histogram import Histogram
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.balanced_mse import BalancedMSE
-from tailwise._methods.part import Part, Recipe, Turn
+from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._utils.errors import InputError
-from tailwise._utils.processes import Team
+from tailwise._utils.processes import ProcessGroup
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,12 @@ class WeightTable:
 
 @dataclass(frozen=True)
 class Weighting(Part):
-    turn = Turn.WEIGHTING
+    priority = Priority.WEIGHTING
 
     @abstractmethod
     def table(self, y: np.ndarray, weight: np.ndarray) -> WeightTable: ...
 
-    def join(self, recipe: Recipe) -> None:
+    def apply(self, recipe: Recipe) -> None:
         refuse_second_rebalancing(recipe)
         recipe.weighting = self
 
@@ -54,10 +54,10 @@ Features are (members, rows, width), labels and bins (rows,), and the mask (memb
 @dataclass(frozen=True)
 class Regulariser(Part):
     @abstractmethod
-    def start(self, target: Target, state: dict[str, Tensor], team: Team) -> Regularise:
+    def start(self, target: TargetStats, state: dict[str, Tensor], processes: ProcessGroup) -> Regularise:
         """What to call at each training step. Whatever it keeps goes in `state`, and is the same in every process."""
 
-    def join(self, recipe: Recipe) -> None:
+    def apply(self, recipe: Recipe) -> None:
         recipe.regularisers += (self,)
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._methods.rebalancing.base import Regularise, Regulariser, gaussian_window
 from tailwise._methods.rebalancing.weights import Window
-from tailwise._utils.processes import Team
+from tailwise._utils.processes import ProcessGroup
 
 _WARM_UP = 0.1  # the share of training in which statistics are only gathered
 
@@ -22,27 +22,31 @@ class FDS(Window, Regulariser):
         super().__post_init__()
         self._require("momentum", 0 <= self.momentum < 1, "from 0 to under 1")
 
-    def start(self, target: Target, state: dict[str, Tensor], team: Team) -> Regularise:
+    def start(self, target: TargetStats, state: dict[str, Tensor], processes: ProcessGroup) -> Regularise:
         return _Smoother(
-            gaussian_window(len(target.histogram.counts), self.window, self.sigma), self.momentum, state, team
+            gaussian_window(len(target.histogram.counts), self.window, self.sigma), self.momentum, state, processes
         )
 
 
 class _Smoother:
     """Running sums for each member and bin, which fade by the momentum at every step that adds to them."""
 
-    def __init__(self, window: np.ndarray, momentum: float, state: dict[str, Tensor], team: Team) -> None:
-        self._window, self._momentum = torch.tensor(window), momentum
-        self._state, self._team = state, team
+    def __init__(self, window: np.ndarray, momentum: float, state: dict[str, Tensor], processes: ProcessGroup) -> None:
+        self._window = torch.tensor(window)
+        self._momentum = momentum
+        self._state = state
+        self._processes = processes
 
     def __call__(
-        self, features: Tensor, y: Tensor, bins: Tensor, trains: Tensor, progress: float
+        self, features: Tensor, y: Tensor, bins: Tensor, train_mask: Tensor, progress: float
     ) -> tuple[Tensor, float]:
         with torch.no_grad():
             window = self._window = self._window.to(features)
-            belongs = ((bins == torch.arange(len(window), device=bins.device)[:, None]) & trains[:, None]).to(features)
+            belongs = ((bins == torch.arange(len(window), device=bins.device)[:, None]) & train_mask[:, None]).to(
+                features
+            )
             fresh = belongs @ torch.cat([torch.ones_like(features[..., :1]), features, features.square()], -1)
-            fresh = self._team.sum(fresh)
+            fresh = self._processes.sum(fresh)
             faded = self._state.get("fds", 0.0) * torch.where(fresh[..., :1] > 0, self._momentum, 1.0)
             sums = self._state["fds"] = fresh + faded
             seen = (sums[..., :1] > 0).to(features)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise._methods.part import Part, Recipe, Turn
+from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._methods.rebalancing.base import WeightTable
 from tailwise._utils.errors import InputError
 
@@ -15,7 +15,7 @@ Vote = Literal["uncertainty", "average", "inverse_scale", "oracle"]
 VOTES: tuple[Vote, ...] = get_args(Vote)
 
 
-def ballot(rule: Vote, locations: Tensor, doubts: Tensor | None, y: Tensor | None = None) -> Tensor:
+def expert_weights(rule: Vote, locations: Tensor, log_scales: Tensor | None, y: Tensor | None = None) -> Tensor:
     """Each head's share of the answer. Heads are on the last axis but one, and rows on the last."""
     if rule == "oracle":
         if y is None:
@@ -23,19 +23,19 @@ def ballot(rule: Vote, locations: Tensor, doubts: Tensor | None, y: Tensor | Non
                 "the oracle vote picks the expert nearest the label, so it serves evaluate and compare only. "
                 "To predict, ask for the mean or the median, or fit with another vote."
             )
-        return ballot("uncertainty", locations, (locations - y).abs())
-    if rule == "average" or doubts is None:
+        return expert_weights("uncertainty", locations, (locations - y).abs())
+    if rule == "average" or log_scales is None:
         return torch.full_like(locations, 1 / locations.shape[-2])
     if rule == "inverse_scale":
-        return (-doubts).softmax(-2)
-    return torch.zeros_like(doubts).scatter_(-2, doubts.argmin(-2, keepdim=True), 1.0)
+        return (-log_scales).softmax(-2)
+    return torch.zeros_like(log_scales).scatter_(-2, log_scales.argmin(-2, keepdim=True), 1.0)
 
 
 @dataclass(frozen=True)
 class HeadPlan(Part):
     """Heads that are trained alike and averaged, unless a subclass says otherwise."""
 
-    turn = Turn.HEADS
+    priority = Priority.HEADS
     experts_differ: ClassVar[bool] = False
 
     @property
@@ -47,12 +47,12 @@ class HeadPlan(Part):
         return "average"
 
     @property
-    def spread_pace(self) -> float:
+    def spread_lr_scale(self) -> float:
         """How fast all outputs but the first learn."""
         return 1.0
 
     @property
-    def ripe_at(self) -> float:
+    def min_progress(self) -> float:
         """The progress before which a checkpoint must not be kept."""
         return 0.0
 
@@ -64,7 +64,7 @@ class HeadPlan(Part):
         """The factor on the first head's loss, and on each other's."""
         return 1.0, 1.0
 
-    def join(self, recipe: Recipe) -> None:
+    def apply(self, recipe: Recipe) -> None:
         if recipe.heads != HeadPlan():
             raise InputError("heads and uvote both set the number of heads. Use uvote(experts=…).")
         recipe.heads = self

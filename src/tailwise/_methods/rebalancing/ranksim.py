@@ -6,17 +6,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._methods.rebalancing.base import Regularise, Regulariser
-from tailwise._utils.processes import Team
+from tailwise._utils.processes import ProcessGroup
 
-_MOST_ROWS = 64  # the paper's batch; the cost grows with the square
+_MAX_ROWS = 64  # the paper's batch; the cost grows with the square
 _LAMBDA = 2.0
 
 
 def _ranks(scores: Tensor) -> Tensor:
     """From 1 for the lowest score. Ties share the mean of their ranks."""
-    ordered, scores = scores.sort(-1).values, scores.contiguous()
+    ordered = scores.sort(-1).values
+    scores = scores.contiguous()
     return (torch.searchsorted(ordered, scores) + torch.searchsorted(ordered, scores, right=True) + 1) / 2
 
 
@@ -41,20 +42,22 @@ class RankSim(Regulariser):
     def __post_init__(self) -> None:
         self._require("weight", self.weight >= 0, "zero or more")
 
-    def start(self, target: Target, state: dict[str, Tensor], team: Team) -> Regularise:
+    def start(self, target: TargetStats, state: dict[str, Tensor], processes: ProcessGroup) -> Regularise:
         return self._regularise
 
     def _regularise(
-        self, features: Tensor, y: Tensor, bins: Tensor, trains: Tensor, progress: float
+        self, features: Tensor, y: Tensor, bins: Tensor, train_mask: Tensor, progress: float
     ) -> tuple[Tensor, Tensor]:
-        repeats = (trains.to(features) @ (y[:, None] == y).triu(1).to(features)) > 0
-        usable = trains & ~repeats  # one row for each distinct label
-        rows = usable.to(torch.int8).argsort(dim=1, descending=True, stable=True)[:, :_MOST_ROWS]
-        kept, labels = usable.gather(1, rows), y[rows]
+        repeats = (train_mask.to(features) @ (y[:, None] == y).triu(1).to(features)) > 0
+        usable = train_mask & ~repeats  # one row for each distinct label
+        rows = usable.to(torch.int8).argsort(dim=1, descending=True, stable=True)[:, :_MAX_ROWS]
+        kept = usable.gather(1, rows)
+        labels = y[rows]
         unit = torch.nn.functional.normalize(features.take_along_dim(rows[..., None], 1), dim=-1)
 
         # Padding outranks every real row in both rankings, so it leaves their ranks alone.
-        padding, n = ~kept[:, None], kept.sum(1).clamp(min=1)[:, None, None]
+        padding = ~kept[:, None]
+        n = kept.sum(1).clamp(min=1)[:, None, None]
         by_label = _ranks((labels[..., None] - labels[:, None]).abs().neg().masked_fill(padding, 1e9)) / n
         by_feature = _BlackBoxRank.apply((unit @ unit.mT).masked_fill(padding, 1e9), n)
         return features, self.weight * ((by_feature - by_label).square() * kept[..., None] / n).sum()

@@ -8,7 +8,7 @@ from tailwise._methods.rebalancing.weights import SquareRootInverse
 
 @dataclass(frozen=True)
 class RRT(Part):
-    def join(self, recipe: Recipe) -> None:
+    def apply(self, recipe: Recipe) -> None:
         if recipe.weighting is None:
-            SquareRootInverse().join(recipe)
+            SquareRootInverse().apply(recipe)
         recipe.retrain_head = True

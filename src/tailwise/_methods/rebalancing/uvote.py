@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from tailwise._data.target.histogram import Histogram
-from tailwise._data.target.stats import Target
+from tailwise._data.target.stats import TargetStats
 from tailwise._methods.part import Part, Recipe
 from tailwise._methods.rebalancing.base import WeightTable, refuse_second_rebalancing
 from tailwise._methods.rebalancing.heads import HeadPlan, Vote
@@ -31,20 +31,20 @@ class UVOTE(HeadPlan):
         self._require("bandwidth", self.bandwidth is None or self.bandwidth > 0, "positive")
         self._require("bandwidth", self.bandwidth is None or self.density == "kde", "left out unless density=kde")
 
-    def usual_family(self, target: Target) -> str:
+    def usual_family(self, target: TargetStats) -> str:
         return "laplace" if self.uncertainty else "l1"
 
     def variants(self) -> list[Part]:
         return [replace(self, experts=count) for count in (1, 2, 3, 4)] if self.experts == "auto" else [self]
 
-    def join(self, recipe: Recipe) -> None:
+    def apply(self, recipe: Recipe) -> None:
         refuse_second_rebalancing(recipe)
-        if self.rule in ("uncertainty", "inverse_scale") and recipe.family.doubt(torch.zeros(2)) is None:
+        if self.rule in ("uncertainty", "inverse_scale") and recipe.family.log_scale(torch.zeros(2)) is None:
             raise InputError(
                 "experts vote by their own spread, and this loss has no single one. "
                 "Use laplace or double_poisson, or uvote(uncertainty=false)."
             )
-        super().join(recipe)
+        super().apply(recipe)
 
     @property
     def n_heads(self) -> int:
@@ -55,11 +55,11 @@ class UVOTE(HeadPlan):
         return self.vote if self.uncertainty or self.vote == "oracle" else "average"
 
     @property
-    def spread_pace(self) -> float:
+    def spread_lr_scale(self) -> float:
         return 0.1
 
     @property
-    def ripe_at(self) -> float:
+    def min_progress(self) -> float:
         # The weighted experts start with no gradient, and an untrained expert may well look the surest.
         return 0.45 if self.schedule and self.n_heads > 1 else 0.0
 
@@ -67,7 +67,7 @@ class UVOTE(HeadPlan):
         if self.density == "kde":
             histogram, counts = kernel_density(y, weight, self.bandwidth)
         else:
-            histogram = Histogram.of(y, weight)
+            histogram = Histogram.fit(y, weight)
             counts = histogram.counts
         powers = np.linspace(0, 1, self.n_heads) * self.weighting
         return [WeightTable(histogram, limited(counts, power) ** -power) for power in powers]

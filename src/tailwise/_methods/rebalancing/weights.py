@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from tailwise._data.target.histogram import Histogram
-from tailwise._methods.part import Part, Recipe, Turn
+from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._methods.rebalancing.base import Weighting, WeightTable, gaussian_window
 from tailwise._utils.errors import InputError
 
@@ -23,11 +23,11 @@ def limited(counts: np.ndarray, power: float) -> np.ndarray:
 
 def kernel_density(y: np.ndarray, weight: np.ndarray, bandwidth: float | None) -> tuple[Histogram, np.ndarray]:
     """Fine bins, and a Gaussian KDE on them in rows per bin of the default histogram."""
-    fine = Histogram.of(y, weight, n_bins=1024)
+    fine = Histogram.fit(y, weight, n_bins=1024)
     if bandwidth is None:
         bandwidth = 1.06 * float(y.clip(fine.start, fine.edges[-1]).std()) * len(y) ** -0.2
     smooth = gaussian_filter1d(fine.counts, float(np.clip(bandwidth / fine.width, 0.1, 4096)), mode="constant")
-    return fine, smooth * (Histogram.of(y).width / fine.width)
+    return fine, smooth * (Histogram.fit(y).width / fine.width)
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class _Power(Weighting):
         return (limited(histogram.counts, self.power) * (histogram.counts > 0)) ** self.power
 
     def table(self, y: np.ndarray, weight: np.ndarray) -> WeightTable:
-        histogram = Histogram.of(y, weight)
+        histogram = Histogram.fit(y, weight)
         return _inverted(histogram, self.masses(histogram))
 
 
@@ -63,7 +63,7 @@ class _Smoothed(Weighting):
     sigma: float
 
     def table(self, y: np.ndarray, weight: np.ndarray) -> WeightTable:
-        histogram = Histogram.of(y, weight)
+        histogram = Histogram.fit(y, weight)
         window = gaussian_window(len(histogram.counts), self.window, self.sigma)
         return _inverted(histogram, window @ self.inner.masses(histogram))
 
@@ -84,11 +84,11 @@ class Window(Part):
 class LDS(Window):
     """Label distribution smoothing (Yang, Zha, Chen, Wang and Katabi, 2021). Alone, it smooths sqinv."""
 
-    turn = Turn.SMOOTHING
+    priority = Priority.SMOOTHING
 
-    def join(self, recipe: Recipe) -> None:
+    def apply(self, recipe: Recipe) -> None:
         if recipe.weighting is None:
-            SquareRootInverse().join(recipe)
+            SquareRootInverse().apply(recipe)
         if not isinstance(recipe.weighting, _Power):
             raise InputError("lds smooths the histogram of inv or sqinv, and these weights are smooth already.")
         recipe.weighting = _Smoothed(recipe.weighting, self.window, self.sigma)

@@ -16,10 +16,11 @@ from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.columns.text import as_text
 from tailwise._data.stream import Chunk, Stream
 from tailwise._utils.errors import numbered
-from tailwise._utils.processes import Team
-from tailwise._utils.progress import Report
+from tailwise._utils.processes import ProcessGroup
+from tailwise._utils.progress import ProgressCallback
 
-_ROWS_A_BUCKET, _CELLS_A_BUCKET = 100_000, 5_000_000
+_ROWS_PER_BUCKET = 100_000
+_CELLS_PER_BUCKET = 5_000_000
 
 
 class Bucket(NamedTuple):
@@ -28,7 +29,7 @@ class Bucket(NamedTuple):
     weight: np.ndarray
     own: np.ndarray
     """Each row's place in the sample, or −1."""
-    kin: np.ndarray
+    group_row: np.ndarray
     """The place in the sample of a row of the same group, or −1."""
 
 
@@ -42,35 +43,40 @@ class Spool:
         sample: Chunk,
         schema: Schema,
         check: Callable[[np.ndarray], None],
-        team: Team,
-        report: Report,
+        processes: ProcessGroup,
+        on_progress: ProgressCallback,
     ) -> None:
         self._temporary = tempfile.TemporaryDirectory(prefix="tailwise-")
-        self.folder, self._schema, summed = Path(self._temporary.name), schema, hashlib.sha256()
-        n_buckets = -(-n_rows // min(_ROWS_A_BUCKET, _CELLS_A_BUCKET // (len(schema.used) + 1)))
-        self.sizes, self.n_rows, rng = np.zeros(-(-n_buckets // team.size), np.int64), 0, np.random.default_rng(0)
-        places, mean_weight = pd.Index(sample.places), sample.weight.mean()
-        kin = (
+        self.folder = Path(self._temporary.name)
+        self._schema = schema
+        summed = hashlib.sha256()
+        n_buckets = -(-n_rows // min(_ROWS_PER_BUCKET, _CELLS_PER_BUCKET // (len(schema.used) + 1)))
+        self.sizes = np.zeros(-(-n_buckets // processes.size), np.int64)
+        self.n_rows = 0
+        rng = np.random.default_rng(0)
+        row_ids = pd.Index(sample.row_ids)
+        mean_weight = sample.weight.mean()
+        group_row = (
             None
             if sample.groups is None
-            else pd.Series(range(len(places)), as_text(sample.groups))
+            else pd.Series(range(len(row_ids)), as_text(sample.groups))
             .groupby(level=0)
             .first()
             .drop("", errors="ignore")
         )
         for chunk in stream.quietly().chunks():
-            report("Shuffling it on disk", chunk.places[0] / n_rows)
+            on_progress("Shuffling it on disk", chunk.row_ids[0] / n_rows)
             if not len((chunk := chunk.pick(np.flatnonzero(chunk.weight))).y):
                 continue
-            with numbered(chunk.places):
+            with numbered(chunk.row_ids):
                 check(chunk.y.to_numpy())
                 rows = schema.read(chunk.X)
-            related = -1 if kin is None else kin.reindex(as_text(chunk.groups), fill_value=-1)
-            columns = [chunk.y, chunk.weight / mean_weight, places.get_indexer(chunk.places), related]
+            related = -1 if group_row is None else group_row.reindex(as_text(chunk.groups), fill_value=-1)
+            columns = [chunk.y, chunk.weight / mean_weight, row_ids.get_indexer(chunk.row_ids), related]
             columns += [1 if rows.exposure is None else rows.exposure, *rows.values.values()]
             matrix = np.column_stack(np.broadcast_arrays(*columns))
             summed.update(matrix.tobytes())
-            self._deal(matrix[(team.rank - self.n_rows) % team.size :: team.size], rng)
+            self._deal(matrix[(processes.rank - self.n_rows) % processes.size :: processes.size], rng)
             self.n_rows += len(matrix)
         self.digest = summed.hexdigest()
 
@@ -81,10 +87,10 @@ class Spool:
             self.sizes[number] += len(rows)
 
     def bucket(self, number: int) -> Bucket:
-        y, weight, own, kin, exposure, *columns = (
+        y, weight, own, group_row, exposure, *columns = (
             np.fromfile(self.folder / f"{number}.rows").reshape(self.sizes[number], -1).T
         )
         pairs = zip(self._schema.used, columns, strict=True)
         values = {column.name: read.astype(np.int64) if column.kind == "category" else read for column, read in pairs}
         rows = Rows(len(y), values, None if self._schema.exposure is None else exposure)
-        return Bucket(rows, y, weight, own.astype(np.int64), kin.astype(np.int64))
+        return Bucket(rows, y, weight, own.astype(np.int64), group_row.astype(np.int64))
