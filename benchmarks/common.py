@@ -5,7 +5,7 @@ import os
 import platform
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,13 @@ def data_sets(folder: Path, only: list[str] | None = None) -> list[DataSet]:
         for path in sorted(folder.glob("*/about.json"))
         if not only or path.parent.name in only
     ]
+
+
+def configured(estimator: Any, **changes: Any) -> Any:
+    """The estimator, with fields of its FitConfig that no parameter sets."""
+    config = replace(estimator._config(), **changes)
+    estimator._config = lambda: config
+    return estimator
 
 
 def timed(work: Callable[[], Any], clock: Callable[[], float] = time.process_time) -> tuple[float, Any]:

@@ -132,7 +132,7 @@ def _uvote_on(data: DataSet) -> None:
 
     def error(method: str, vote: Any, seed: int) -> dict[str, float]:
         with fitted(method, seed)._predicting(data.X_test) as (predictor, frame):
-            point = next(predictor.answers(frame)).output.vote(vote, data.y_test)
+            point = next(predictor.batches([frame])).output.vote(vote, data.y_test)
         return metrics.by_region(metrics.mae, region, data.y_test, point)
 
     def uce(method: str, against: str, seed: int) -> dict[str, float]:

@@ -13,7 +13,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from benchmarks.common import DataSet, data_sets, geometric_mean, show, timed
-from benchmarks.rivals import LEVELS, RIVALS, label_bins, typed
+from benchmarks.rivals import LEVELS, RIVALS, label_bins, pinball_crps, typed
 from benchmarks.simulated import SIMULATED
 
 NEEDS_DATA = True
@@ -31,17 +31,17 @@ def scores(data: DataSet, answer: np.ndarray) -> dict[str, float]:
     rare = np.isin(place, order[sizes[order].cumsum() <= 0.05 * sizes.sum()])
     found = {"mae": error.mean(), "rare_mae": error[rare].mean() if rare.any() else np.nan}
     if answer.ndim == 2:
-        gap = data.y_test[:, None] - answer
-        found["crps"] = 2 * (gap * (LEVELS - (gap < 0))).mean()
+        found["crps"] = pinball_crps(data.y_test, answer)
     return found
 
 
 def peers(data: DataSet, arguments: argparse.Namespace) -> pd.DataFrame:
     path, (X, X_test) = arguments.data / data.name / "peers.jsonl", typed(data)
     found = {row["peer"]: row for row in map(json.loads, path.read_text().splitlines())} if path.exists() else {}
+    y = data.y.astype(int) if data.kind == "count" else data.y
     for name, rival in RIVALS.items():
         if name not in [*found, *arguments.without] or name == "catboost":
-            seconds, answer = timed(partial(rival, X, data.y, X_test, arguments.threads))
+            seconds, answer = timed(partial(rival, X, y, X_test, arguments.threads))
             found[name] = found.get(name, scores(data, answer)) | {"seconds": seconds}
     return pd.DataFrame(found).T[["crps", "mae", "rare_mae", "seconds"]].astype(float)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm
+from scipy.stats import nbinom, norm
 
 from benchmarks.common import DataSet
 from tailwise._data.columns.schema import Schema
@@ -81,6 +81,44 @@ def ngboost(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame, threads: int) 
     return norm(found["loc"], found["scale"]).ppf(LEVELS[:, None]).T
 
 
+def pinball_crps(y: np.ndarray, quantiles: np.ndarray) -> float:
+    gap = y[:, None] - quantiles
+    return float(2 * (gap * (LEVELS - (gap < 0))).mean())
+
+
+def lightgbmlss(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame, threads: int) -> np.ndarray:
+    """The best of three stabilisations on the held-out rows. Integer labels are counts."""
+    import lightgbm
+    from lightgbmlss.distributions import Gaussian, NegativeBinomial
+    from lightgbmlss.model import LightGBMLSS
+
+    held = _held(y)
+    is_count = y.dtype.kind == "i"
+    shift, unit = (0, 1) if is_count else (y.mean(), y.std())
+    options = {"learning_rate": 0.05, "num_threads": threads, "verbose": -1}
+
+    def fit(stabilisation: str, link: str) -> Callable[[pd.DataFrame], np.ndarray]:
+        if is_count:
+            model = LightGBMLSS(NegativeBinomial.NegativeBinomial(stabilisation, link))
+        else:  # it diverges unless it starts at the standard Gaussian and takes bounded steps
+            model = LightGBMLSS(Gaussian.Gaussian(stabilisation, link))
+            model.start_values = np.zeros(2)
+            options.update(max_delta_step=1.0, lambda_l2=5.0)
+        train, valid = (lightgbm.Dataset(X[rows], (y[rows] - shift) / unit) for rows in (~held, held))
+        stopping = lightgbm.early_stopping(30, verbose=False)
+        model.train(dict(options), train, 1000, valid_sets=[valid], callbacks=[stopping])
+
+        def predict(rows: pd.DataFrame) -> np.ndarray:
+            first, second = np.hsplit(model.predict(rows, "parameters").to_numpy(float), 2)
+            family = nbinom(first, 1 - second) if is_count else norm(shift + unit * first, unit * second)
+            return np.nan_to_num(family.ppf(LEVELS))
+
+        return predict
+
+    settings = [("None", "relu" if is_count else "exp"), ("MAD", "exp"), ("MAD" if is_count else "L2", "softplus")]
+    return min((fit(*one) for one in settings), key=lambda predict: pinball_crps(y[held], predict(X[held])))(X_test)
+
+
 def _lightgbm(power: float) -> Callable[..., np.ndarray]:
     def run(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame, threads: int) -> np.ndarray:
         import lightgbm
@@ -100,6 +138,7 @@ RIVALS = {
     "catboost": catboost,
     "realmlp": realmlp,
     "ngboost": ngboost,
+    "lightgbmlss": lightgbmlss,
     "lightgbm": _lightgbm(0.0),
     "lightgbm_sqinv": _lightgbm(0.5),
 }

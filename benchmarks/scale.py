@@ -8,15 +8,13 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 
 import tailwise
-from benchmarks.common import best_times, show
+from benchmarks.common import best_times, configured, show
 from benchmarks.speed import fit, table
-from tailwise._data import stream
 
 NEEDS_DATA = False
 _ROWS_PER_FILE = 250_000
@@ -58,11 +56,10 @@ def _large(n_rows: int, commands: list[str], threads: int) -> dict[str, dict[str
 def streamed() -> None:
     (X, y, _), (fresh, truth, _) = table(100_000), table(20_000, 1)
     scores = {"in memory": tailwise.metrics.crps(truth, fit(X, y).predict_dist(fresh))}
-    with tempfile.TemporaryDirectory() as scratch, mock.patch.object(stream, "MOST_ROWS", 30_000):
+    with tempfile.TemporaryDirectory() as scratch:
         X.assign(y=y).sort_values("y").to_parquet(path := Path(scratch, "sorted.parquet"))
-        scores["streamed"] = tailwise.metrics.crps(
-            truth, tailwise.Regressor(random_state=0).fit(path, "y").predict_dist(fresh)
-        )
+        model = configured(tailwise.Regressor(random_state=0), sample_rows=30_000).fit(path, "y")
+        scores["streamed"] = tailwise.metrics.crps(truth, model.predict_dist(fresh))
     show("100,000 rows sorted by the target, with a sample of 30,000", pd.DataFrame({"CRPS": scores}), 4)
 
 

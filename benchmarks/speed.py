@@ -4,21 +4,20 @@ import argparse
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 from scipy.special import gammaln, xlogy
 
 import tailwise
-from benchmarks.common import best_times, show, timed
-from tailwise._training.trainer import Trainer
+from benchmarks.common import best_times, configured, show
 from tailwise.distributions import DoublePoisson
 
 NEEDS_DATA = False
-Ratio = tuple[str, float, float]
+Ratio = tuple[str, str, float, float]
 
 
 def table(n: int, seed: int = 0) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
@@ -42,33 +41,31 @@ def small() -> Iterator[Ratio]:
     for name, seconds in zip(
         ("a value", "a count"), best_times([partial(fit, X, y) for y in (amount, count)]), strict=True
     ):
-        yield f"fit 1,000 rows of {name} / import PyTorch", seconds, importing
+        yield f"fit 1,000 rows of {name}", "import PyTorch", seconds, importing
 
 
 def members() -> Iterator[Ratio]:
     X, y, _ = table(16_000)
     for method in ("auto", "uvote"):
         fits = [partial(fit, X, y, f"{method}+training(epochs=12)", n_members=n) for n in (5, 1)]
-        yield f"five members / one, {method}", *best_times(fits, 2)
+        yield f"fit five members of {method}", "fit one member", *best_times(fits, 2)
 
 
 def loss() -> Iterator[Ratio]:
     X, _, y = table(16_000)
     steps: dict[str, list[float]] = {"double_poisson": [], "ddpn": []}
-    step = Trainer._step
+
+    @contextmanager
+    def timing(times: list[float], batch: object) -> Iterator[None]:
+        start = time.process_time()
+        yield
+        times.append(time.process_time() - start)
+
     for family, times in [*steps.items()] * 4:
-        with mock.patch.object(Trainer, "_step", lambda *given, times=times: _noted(times, partial(step, *given))):
-            fit(X, y, f"{family}+uncalibrated+training(epochs=3)")
-    yield (
-        "1,000 steps of the exact Double Poisson loss / of the paper's",
-        *(1000 * np.median(t) for t in steps.values()),
-    )
-
-
-def _noted(times: list[float], work: Callable[[], object]) -> object:
-    seconds, result = timed(work)
-    times.append(seconds)
-    return result
+        model = tailwise.CountRegressor(f"{family}+uncalibrated+training(epochs=3)", random_state=0)
+        configured(model, around_step=partial(timing, times)).fit(X, y)
+    exact, paper = (1000 * np.median(times) for times in steps.values())
+    yield "1,000 steps of the exact Double Poisson loss", "of DDPN's loss", exact, paper
 
 
 def plain_table(mu: np.ndarray, gamma: np.ndarray, y: np.ndarray) -> None:
@@ -95,16 +92,17 @@ def distribution() -> Iterator[Ratio]:
     times = best_times(
         [partial(plain_table, low, gamma, low.round()), *(partial(ours, mu) for mu in (low, fifty, million))]
     )
-    yield "a table of 2,000 terms / ours, means 1 to 50", times[0], times[1]
-    yield "means near 1e6 / near 50", times[3], times[2]
+    yield "Double Poisson, means 1 to 50", "a direct sum of 2,000 terms a row", times[1], times[0]
+    yield "Double Poisson, means near 1e6", "means near 50", times[3], times[2]
 
 
 def rows() -> Iterator[Ratio]:
     X, y, _ = table(100_000)
-    yield "fit 100,000 rows / 10,000", *best_times([partial(fit, X[:n], y[:n]) for n in (100_000, 10_000)], 1)
+    yield "fit 100,000 rows", "fit 10,000", *best_times([partial(fit, X[:n], y[:n]) for n in (100_000, 10_000)], 1)
     model = fit(X[:10_000], y[:10_000])
     yield (
-        "intervals for 100,000 rows / 10,000",
+        "intervals for 100,000 rows",
+        "for 10,000",
         *best_times([partial(model.predict_interval, X[:n]) for n in (100_000, 10_000)], 2),
     )
 
@@ -112,12 +110,13 @@ def rows() -> Iterator[Ratio]:
 def threads() -> Iterator[Ratio]:
     X, y, _ = table(30_000)
     yield (
-        "fit on two threads / one, wall time",
+        "fit on two threads, wall time",
+        "on one",
         *best_times([partial(fit, X, y, n_threads=n) for n in (2, 1)], 2, time.perf_counter),
     )
     model = fit(X[:5000], y[:5000])
     asks = [lambda n=n: model.set_params(n_threads=n).predict_interval(X) for n in (2, 1)]
-    yield "intervals on two threads / one, wall time", *best_times(asks, 2, time.perf_counter)
+    yield "intervals on two threads, wall time", "on one", *best_times(asks, 2, time.perf_counter)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -126,7 +125,6 @@ def run(arguments: argparse.Namespace) -> None:
         for part in (small, members, loss, distribution, rows, threads)
         if part.__name__ in (arguments.only or [part.__name__])
     ]
-    found = pd.DataFrame(
-        [ratio for part in parts for ratio in part()], columns=["", "first, s", "second, s"]
-    ).set_index("")
-    show("Speed", found.assign(ratio=found["first, s"] / found["second, s"]), 2)
+    columns = ["task", "baseline", "task, s", "baseline, s"]
+    times = pd.DataFrame([ratio for part in parts for ratio in part()], columns=columns).set_index("task")
+    show("Speed", times.assign(ratio=times["task, s"] / times["baseline, s"]), 2)

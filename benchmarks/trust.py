@@ -19,8 +19,8 @@ _STRANGE = ("abalone_rings", "california_housing", "cpu_act")
 def coverage(data: DataSet, model: tailwise.Regressor) -> dict[str, float]:
     scores = tailwise.evaluate(model, data.X_test, data.y_test).to_dict()
     calibrated = model._model
-    bare = model._adopt(replace(calibrated, spread=SpreadCalibration())).predict_dist(data.X_test)
-    model._adopt(calibrated)
+    bare = model._adopt(replace(calibrated, spread=SpreadCalibration()), model._settings).predict_dist(data.X_test)
+    model._adopt(calibrated, model._settings)
     levels = {f"{float(level):.0%}": 100 * share for level, share in scores["pit_coverage"].items()}
     change = 100 * (scores["crps"] / metrics.crps(data.y_test, bare) - 1)
     return levels | {"2 s.e. at 50%": 100 / np.sqrt(len(data.y_test)), "change in CRPS, %": change}

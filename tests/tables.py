@@ -1,5 +1,7 @@
 """Small generated tables, and settings that make a fit quick."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -32,3 +34,10 @@ def noisy_line(n, seed=0):
     X = features(n, seed)
     noise = np.where(X["b"] > 0, 1.0, 0.25) * np.random.default_rng([seed, 1]).normal(size=n)
     return X, 3 * X["a"].to_numpy() + noise
+
+
+def configured(estimator, **changes):
+    """The estimator, with fields of its FitConfig that no parameter sets. An unknown field is an error."""
+    config = replace(estimator._config(), **changes)
+    estimator._config = lambda: config
+    return estimator

@@ -1,4 +1,4 @@
-"""Names that reach users inside results and files. output_names.txt only ever gains lines."""
+"""Names that reach users inside results and files. output_names.txt loses no line that a release had."""
 
 import json
 import zipfile
@@ -10,6 +10,10 @@ from tables import BRIEF, QUICK, amounts
 import tailwise
 from tailwise import distributions, nn
 from tailwise._export.mixture import Flat
+from tailwise._model.config import FitConfig
+from tailwise._persistence.codec import saved_fields
+from tailwise._persistence.migrations import FORMAT
+from tailwise._persistence.tags import CLASSES
 
 PINNED = Path(__file__).with_name("output_names.txt")
 
@@ -39,6 +43,11 @@ def format_names():
         yield from saved_names(f"format {document['format']}", document["content"])
 
 
+def current_format_names():
+    for tag, cls in (CLASSES | {"settings": FitConfig}).items():
+        yield from (f"format {FORMAT} {tag}.{name}" for name in saved_fields(cls))
+
+
 def onnx_names():
     families = [distributions.Normal([0]), distributions.Laplace([0]), distributions.Logistic([0])]
     families += [distributions.LogNormal([0]), distributions.Poisson([1])]
@@ -66,5 +75,5 @@ def result_names(run):
 
 
 def test_no_name_is_lost_or_added_by_accident(run):
-    names = {*format_names(), *onnx_names(), *result_names(run)}
+    names = {*format_names(), *current_format_names(), *onnx_names(), *result_names(run)}
     assert names == set(PINNED.read_text().splitlines())

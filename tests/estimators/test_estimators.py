@@ -1,16 +1,21 @@
+import re
+import subprocess
+import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import safetensors.numpy
 import torch
 from sklearn.exceptions import NotFittedError
 from tables import BRIEF, QUICK, counts, noisy_line
 
 from tailwise import CountRegressor, InputError, Regressor, load
-from tailwise._data.splitters import Split
 from tailwise.distributions import DoublePoisson, Mixture
 
 
@@ -96,20 +101,6 @@ def test_given_validation_rows_are_the_ones_used():
         for labels in (truth, truth + 3 * np.random.default_rng(0).normal(size=400))
     )
     assert noisier.predict_dist(X).std().mean() > 2.5 * usual.predict_dist(X).std().mean()
-    split = Split.of(np.arange(30.0), None, 10, 3, np.random.default_rng(0))
-    assert (
-        split.train_mask[:, :20].all()
-        and split.val_mask[:, 20:].all()
-        and not (split.train_mask & split.val_mask).any()
-    )
-
-
-def test_folds_keep_groups_together_and_use_every_row():
-    rng = np.random.default_rng(0)
-    groups = rng.integers(40, size=500)
-    split = Split.of(rng.normal(size=500), groups, 0, 5, rng)
-    assert (pd.Series(split.fold).groupby(groups).nunique() == 1).all()
-    assert (split.val_mask.sum(0) == 1).all() and (split.train_mask.sum(0) == 4).all()
 
 
 def test_groups_keep_intervals_honest_on_new_groups():
@@ -129,9 +120,20 @@ def test_one_member_has_no_epistemic_variance():
 
 
 def test_a_model_holds_no_training_rows(tmp_path):
-    for n in (1000, 100_000):
-        Regressor("auto+training(epochs=0.2)", effort="low", random_state=0).fit(*noisy_line(n)).save(tmp_path / str(n))
-    assert (tmp_path / "100000").stat().st_size < 1.5 * (tmp_path / "1000").stat().st_size
+    def numbers_in_the_file(n):
+        X, y = noisy_line(n)
+        Regressor("auto+training(epochs=0.2)", effort="low", random_state=0).fit(X, y).save(tmp_path / "m")
+        with zipfile.ZipFile(tmp_path / "m") as archive:
+            arrays = safetensors.numpy.load(archive.read("arrays.safetensors")).values()
+            written = re.findall(r"-?\d+\.\d+(?:e-?\d+)?", archive.read("model.json").decode())
+        numbers = np.concatenate([np.array(written, float), *(array.ravel() for array in arrays)]).astype(np.float32)
+        return numbers, [np.isin(np.float32(values), numbers) for values in (X["a"], X["b"], y)]
+
+    few, _ = numbers_in_the_file(1000)
+    many, is_kept = numbers_in_the_file(30_000)
+    assert len(many) < 1.5 * len(few)
+    assert all(0 < kept.sum() < 400 for kept in is_kept)  # the quantiles are some rows' values
+    assert not np.all(is_kept, axis=0).any()
 
 
 class LargestTensor(torch.overrides.TorchFunctionMode):
@@ -193,3 +195,10 @@ def test_bad_questions(fitted):
             ask()
     with pytest.raises(NotFittedError):
         Regressor().predict_dist(X)
+
+
+def test_prediction_imports_no_part_of_training():
+    model = Path(__file__).parents[1] / "models" / "1-l1.tailwise"
+    code = f"import sys, tailwise; tailwise.load({str(model)!r}).predict([[0, 0, 'u']]); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "tailwise._model.predictor" in modules and "tailwise._training" not in modules

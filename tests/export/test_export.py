@@ -70,7 +70,9 @@ def test_the_graph_gives_what_python_does(run, tmp_path, method, label, exposure
     np.testing.assert_allclose(found["mean"], expected.mean(), rtol=1e-4)
     np.testing.assert_allclose(found["variance"], expected.var(), rtol=1e-4)
     if label != "rating":
-        parameters, at = [found[name] for name in found.files[4:]], expected.ppf(0.7)
+        names = ("log_mu", "log_gamma") if family == "DoublePoisson" else ("loc", "scale")
+        parameters = [found[name] for name in names]
+        at = expected.ppf(0.7)
         if family == "DoublePoisson":
             below = summed_cdf(*parameters, at[:, None])
         else:

@@ -8,16 +8,16 @@ import torch
 from tables import amounts, counts
 
 from tailwise import CountRegressor, InputError, Regressor, load, metrics
+from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods import names
 from tailwise._methods.families.base import Family
-from tailwise._methods.families.counts import CountFamily
 from tailwise._methods.recipe import SHORTHANDS, assemble, parts_of
 from tailwise._methods.registry import PARTS
 from tailwise._training.objective import Objective, as_labels
 from tailwise.distributions import Empirical
 
-FOR_COUNTS = [name for name, part in PARTS.items() if issubclass(part, CountFamily)]
+FOR_COUNTS = [name for name, part in PARTS.items() if issubclass(part, Family) and part.support.discrete]
 COMBINED = ["sqinv+lds+fds", "rrt+ranksim", "rrt+lds+fds+ranksim", "bmc+heads", "sqinv+laplace", "uvote(experts=3)"]
 COUNT_COMBINED = ["auto", "uvote+double_poisson", "uvote+ddpn", "zero_inflated+poisson", "gaussian", "l1", "uvote"]
 CASES = [(Regressor, name) for name in [*PARTS, *SHORTHANDS, *COMBINED] if name not in FOR_COUNTS]
@@ -80,9 +80,10 @@ def test_its_name_survives_spelling(name):
 @pytest.mark.parametrize("exposure", [None, np.array([0.1, 10.0])])
 def test_wild_outputs_give_a_finite_loss_and_gradient(method, exposure):
     y = np.array([0.0, 1.0])
-    target = TargetStats.fit(y, "count", exposure=exposure)
+    observations = Observations.of(y, exposure=exposure)
+    target = TargetStats.fit(observations, "count")
     recipe = assemble(parts_of(method, target))
-    labels = as_labels(Objective(recipe, target, y, np.ones(2)).labels(y, exposure, np.ones(2)))
+    labels = as_labels(Objective(recipe, target, observations).targets(observations))
     n_outputs = len(recipe.family.intercept(target))
     signs = torch.randint(2, (n_outputs, 64, 1, 1), generator=torch.Generator().manual_seed(0)) * 2.0 - 1
     raw = (100 * signs).repeat(1, 1, 1, 2).requires_grad_()

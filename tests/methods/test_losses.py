@@ -5,9 +5,9 @@ import pytest
 import torch
 from oracles import double_poisson_table
 from scipy import special, stats
-from sklearn.linear_model import Ridge
 
 from tailwise import InputError, rarity_weights
+from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods import names
 from tailwise._methods.families.balanced_mse import _prior
@@ -15,13 +15,16 @@ from tailwise._methods.families.base import Labels
 from tailwise._methods.rebalancing.heads import expert_weights
 from tailwise._methods.rebalancing.ranksim import _BlackBoxRank
 from tailwise._methods.recipe import assemble, parts_of
-from tailwise._model.network import Head
+from tailwise._model.network import Architecture, Head
 from tailwise._training.objective import Objective
 from tailwise._utils.processes import ProcessGroup
 
 RNG = np.random.default_rng(0)
 STANDARD = stats.zscore(RNG.normal(size=4000))
-CONTINUOUS, COUNT = TargetStats.fit(STANDARD, "continuous"), TargetStats.fit(np.array([0.0, 0, 0, 1, 30, 11]), "count")
+CONTINUOUS, COUNT = (
+    TargetStats.fit(Observations.of(STANDARD), "continuous"),
+    TargetStats.fit(Observations.of(np.array([0.0, 0, 0, 1, 30, 11])), "count"),
+)
 Y, K = np.array([-1.2, 0.3, 2.0]), np.array([0.0, 4, 19])
 FIRST, SECOND = np.array([-0.5, 0.4, 0.9]), np.array([-0.7, 0.2, 0.5])
 MU = 7 * np.exp(FIRST)
@@ -68,7 +71,7 @@ def test_logistic_mixture_is_the_mass_of_the_labels_cell():
 
 
 def test_hurdle():
-    target = TargetStats.fit(np.array([0, 0, 1 / np.e, np.e]), "continuous")
+    target = TargetStats.fit(Observations.of(np.array([0, 0, 1 / np.e, np.e])), "continuous")
     y, zero = np.array([0, 0.5, 3.0]), special.expit(FIRST)
     positive = (1 - zero) * stats.lognorm.pdf(y, np.exp(SECOND - 2), scale=np.exp(FIRST))
     found = losses("log_normal+zero_inflated", target, y, FIRST, SECOND - 2, FIRST)[0]
@@ -84,7 +87,8 @@ def test_what_is_detached_gets_no_gradient():
 
 
 def test_faithful_variance_does_not_move_the_features():
-    head = Head(1, 4, assemble([names.parse("faithful_gaussian")]), CONTINUOUS, None)
+    recipe = assemble([names.parse("faithful_gaussian")])
+    head = Head(1, Architecture.choose(4, recipe, CONTINUOUS), recipe, None)
     features = torch.ones(1, 3, 4, requires_grad=True)
     by_mean, by_variance = (torch.autograd.grad(head(features)[k].sum(), features)[0] for k in (0, 1))
     assert by_mean.all() and not by_variance.any()
@@ -160,7 +164,8 @@ def test_weights_owe_nothing_to_the_unit_and_are_bounded(method):
         np.testing.assert_allclose(rarity_weights(rescaled, method), rarity_weights(unit, method), rtol=1e-6)
     weights = rarity_weights(np.append(y, 1e9), method)
     assert weights.mean() == pytest.approx(1) and 1 < weights[-1] < 60
-    assert Ridge().fit(y[:, None], y, sample_weight=weights[:-1]).coef_ == pytest.approx(1, abs=0.01)
+    assert weights[:-1][y > 10].min() > 1.5 * weights[:-1][y < 1].mean()
+    assert np.average(y, weights=weights[:-1]) > 1.3 * y.mean()
 
 
 def test_a_method_without_weights_has_none_to_give():
@@ -177,11 +182,14 @@ def test_a_method_without_weights_has_none_to_give():
     ],
 )
 def test_uvote_loss(options, powers, shares):
-    target, ones = TargetStats.fit(LABELS, "continuous"), np.ones(len(LABELS))
+    target, ones = TargetStats.fit(Observations.of(LABELS), "continuous"), np.ones(len(LABELS))
     recipe = assemble(parts_of(f"uvote(experts=3,{options})", target))
-    objective, head = Objective(recipe, target, LABELS, ones), Head(1, 2, recipe, target, None)
+    objective = Objective(recipe, target, Observations.of(LABELS))
+    head = Head(1, Architecture.choose(2, recipe, target), recipe, None)
     features = torch.randn(1, len(LABELS), 2, generator=torch.Generator().manual_seed(0)) * 10
-    found = objective.loss(features, head, objective.labels(LABELS, None, ones), torch.ones(1, len(ones)).bool(), 0.6)
+    found = objective.loss(
+        features, head, objective.targets(Observations.of(LABELS)), torch.ones(1, len(ones)).bool(), 0.6
+    )
     places, log_scales = head(features).detach().numpy()[:, 0]
     expected = 0
     for place, log_scale, power, share in zip(places, log_scales, powers, shares, strict=True):
@@ -193,7 +201,7 @@ def test_uvote_loss(options, powers, shares):
 
 def test_uvote_kde_weights():
     y = np.random.default_rng(0).gamma(4, 5, 3000)
-    found = names.parse("uvote(experts=3,density=kde,bandwidth=2)").tables(y, np.ones(len(y)))[1](y)
+    found = names.parse("uvote(experts=3,density=kde,bandwidth=2)").tables(Observations.of(y))[1](y)
     expected, usual = stats.norm.pdf(y[:, None], y, 2).sum(1) ** -0.5, y < 50
     np.testing.assert_allclose(found[usual], (expected / expected.mean())[usual], rtol=0.03)
 
@@ -210,7 +218,7 @@ def test_vote_rules():
 def regularise(method, features, bins):
     bins, start = (
         torch.tensor(bins),
-        names.parse(method).start(TargetStats.fit(LABELS, "continuous"), {}, ProcessGroup()),
+        names.parse(method).start(TargetStats.fit(Observations.of(LABELS), "continuous"), {}, ProcessGroup()),
     )
     return start(features[None], bins.float(), bins, torch.ones(1, len(bins)).bool(), 0.5)
 

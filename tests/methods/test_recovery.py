@@ -145,14 +145,17 @@ def test_bad_exposure_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("kind", "method"),
-    [(Regressor, "auto"), (Regressor, "uvote"), (Regressor, "l1"), (CountRegressor, "auto"), (CountRegressor, "ddpn")],
+    ("kind", "method", "bounds"),
+    [(Regressor, method, (1, 5)) for method in ("auto", "uvote", "l1")]
+    + [(CountRegressor, "ddpn", (1, 5))]
+    + [(CountRegressor, "auto", bounds) for bounds in ((1, 5), (0, 1), (60, 70))],
 )
-def test_nothing_falls_outside_the_bounds(kind, method):
+def test_nothing_falls_outside_the_bounds(kind, method, bounds):
+    low, high = bounds
     x = rng().normal(size=(1500, 2))
-    y = (3.5 + 1.5 * x[:, 0] + 0.7 * x[:, 1]).clip(1, 5)
+    y = (low + (high - low) * (0.625 + 0.375 * x[:, 0] + 0.175 * x[:, 1])).clip(low, high)
     y = y.round() if kind is CountRegressor else y
-    model = kind(method, bounds=(1, 5), effort="low", random_state=0).fit(x[:, :1], y)
+    model = kind(method, bounds=bounds, effort="low", random_state=0).fit(x[:, :1], y)
     asked = np.linspace(-20, 20, 41)[:, None]
     found = model.predict_dist(asked)
     points = [model.predict(asked, point=point) for point in ("mean", "median", "mode", "vote")]
@@ -161,15 +164,29 @@ def test_nothing_falls_outside_the_bounds(kind, method):
         *model.predict_interval(asked, 0.999).T,
         found.sample(random_state=0),
     ]
-    assert np.min(points) >= 1 and np.max(points) <= 5
-    assert not found.cdf(0.999).any() and not found.sf(5).any()
-    assert model.predict_dist([[1.5]]).sf(4.999) > 0.5 or method in ("l1", "ddpn")
+    assert np.min(points) >= low and np.max(points) <= high
+    assert not found.cdf(low - 0.001).any() and not found.sf(high).any()
+    assert model.predict_dist([[1.5]]).sf(high - 0.001) > 0.5 or method in ("l1", "ddpn")
+
+
+@pytest.mark.parametrize(
+    ("rate", "bounds"), [(3, (0, 4)), (3, (2, None)), (1.6, (0, 1)), (68, (0, 65)), (68, (70, None))]
+)
+def test_a_count_on_a_bound_is_trained_as_censored(rate, bounds):
+    y = rng().poisson(rate, N).clip(*bounds)
+    found = fit(CountRegressor, "poisson", y, np.ones((N, 1)), bounds=bounds, effort="low").predict_dist([[1]])
+    bound = bounds[1] or bounds[0]
+    assert found.pmf(bound)[0] == pytest.approx((y == bound).mean(), abs=0.03)
+    assert found.mean()[0] == pytest.approx(y.mean(), abs=0.1 * y.std())
 
 
 def test_uvote_chooses_its_number_of_experts():
-    model = Regressor("uvote(experts=auto)", effort="low", n_members=1, random_state=0).fit(*amounts(400))
-    assert "experts=auto" not in model._model.method
-    assert model._model.recipe.heads.n_heads in (1, 2, 3, 4)
+    def fitted(experts):
+        return Regressor(f"uvote(experts={experts})", effort="low", n_members=1, random_state=0).fit(*amounts(400))
+
+    scores = {experts: fitted(experts)._model.histories[-1].best_score for experts in (1, 2, 3, 4)}
+    assert len(set(scores.values())) == 4
+    assert fitted("auto")._model.recipe.heads.n_heads == min(scores, key=scores.get)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from crepes import ConformalRegressor
 from tables import QUICK, amounts, counts, noisy_line
 
 from tailwise import CountRegressor, Regressor, TailwiseWarning, load, metrics
-from tailwise._model.conformal import anchors, threshold
+from tailwise._model.conformal import ANCHORS, threshold
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,7 @@ def test_the_conformal_threshold():
 def test_conformal_intervals_match_crepes(saved, by):
     (X, y), (fresh, _) = noisy_line(333, seed=1), noisy_line(60, seed=2)
     model = load(saved).calibrate(X, y, by=by)
-    (median, under, over), (centre, below, above) = (anchors(model.predict_dist(rows)) for rows in (X, fresh))
+    (median, under, over), (centre, below, above) = (ANCHORS(model.predict_dist(rows)) for rows in (X, fresh))
     bins, fresh_bins = (None if by is None else rows[by].to_numpy() for rows in (X, fresh))
     theirs = ConformalRegressor().fit(y - median, sigmas=np.where(y < median, under, over), bins=bins)
     low, high = (theirs.predict_int(centre, sigmas=unit, bins=fresh_bins, confidence=0.9) for unit in (below, above))

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tables import QUICK, counts
 
 from tailwise import CountRegressor, InputError, load
+from tailwise._persistence.migrations import FORMAT
 
 X, Y = counts(120)
 
@@ -50,7 +51,7 @@ def places(node):
 
 def test_it_is_json_and_safetensors_alone(path):
     assert zipfile.ZipFile(path).namelist() == ["model.json", "arrays.safetensors"]
-    assert parts(path)[0]["format"] == 1
+    assert parts(path)[0]["format"] == FORMAT
 
 
 @given(st.floats(0, 1, exclude_max=True))
@@ -80,14 +81,21 @@ def test_a_rewritten_value_is_refused_or_still_answers(path, data):
         st.sampled_from([None, -1, 0, 10**12, "os.system", [], {"@": "eval"}, {"@": "array", "key": "0"}])
     )
     try:
-        assert opened(path, packed(document, arrays)).predict_interval(X[:3]).shape == (3, 2)
+        model = opened(path, packed(document, arrays))
+        low, high = model.predict_interval(X[:3]).T
     except InputError:
         return
+    assert ((low >= 0) & (low <= high)).all() and np.isfinite([low, model.predict(X[:3])]).all()
+
+
+def test_the_file_holds_the_settings_of_the_fit(path):
+    load(path).set_params(method="l1", effort="high").save(path.with_name("changed"))
+    assert load(path.with_name("changed")).get_params() == load(path).get_params()
 
 
 def test_a_newer_format_asks_for_an_upgrade(path):
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
-        opened(path, packed({"format": 2}, {}))
+    with pytest.raises(InputError, match=rf"format {FORMAT + 1}.*Upgrade"):
+        opened(path, packed({"format": FORMAT + 1}, {}))
 
 
 def test_nothing_is_unpacked(path):

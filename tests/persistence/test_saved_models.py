@@ -1,18 +1,28 @@
 """Models saved by earlier releases, which must open whole and answer as they did."""
 
+import json
 import re
-import zipfile
 
 import numpy as np
 import pytest
 from models.make import FOLDER, answers, as_given, cases, link_answers, more_answers, own_encoder
 
 import tailwise
-from tailwise._methods.families.base import Family
 from tailwise._methods.registry import PARTS
-from tailwise._persistence.archive import FORMAT
+from tailwise._persistence import codec
+from tailwise._persistence.migrations import FORMAT
+from tailwise._persistence.tags import CLASSES
 
 MODELS = sorted(FOLDER.glob("*.tailwise"))
+TUNABLE = ("count", "continuous", "uvote", "wide", "hurdle", "negative_binomial")
+TUNED = {
+    "_model.network._DEPTH": 5,
+    "_model.novelty._HANDICAPS": (1.0, 1.0, 1.0, 1.0),
+    "_model.novelty._MAX_AXES": 2,
+    "_model.conformal.ANCHORS": None,
+    "_methods.rebalancing.uvote.UVOTE.spread_lr_scale": 0.5,
+    **{f"_encoders.table.embedding.{name}": 2 for name in ("N_BINS", "FEW_LEVELS", "_D_NUMBER", "_D_LEVEL")},
+}
 
 
 def opened(path):
@@ -28,6 +38,7 @@ def assert_answers_as_it_did(model, path):
         np.testing.assert_allclose(more_answers(model, as_given(kept)), kept["more_answers"], tolerance, tolerance)
 
 
+@pytest.mark.filterwarnings("ignore:.*not among the calibration rows")
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
 def test_it_answers_as_it_did(path):
     assert_answers_as_it_did(opened(path), path)
@@ -40,8 +51,35 @@ def test_raw_outputs_mean_what_they_did(path):
         np.testing.assert_allclose(now[method], expected, rtol=1e-6, atol=1e-9, err_msg=method)
 
 
-def test_the_current_format_has_its_models():
-    assert all((FOLDER / f"{FORMAT}-{name}.tailwise").exists() for name, *_ in cases())
-    documents = "".join(zipfile.ZipFile(path).read("model.json").decode() for path in MODELS)
-    used = set(re.findall(r"[a-z0-9_]+", " ".join(re.findall(r'"method": "([^"]*)"', documents))))
-    assert {name for name, part in PARTS.items() if issubclass(part, Family)} <= used
+@pytest.mark.parametrize("path", [path for path in MODELS if path.stem[2:] in TUNABLE], ids=lambda path: path.stem)
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_it_owes_nothing_to_what_may_be_tuned(path, saved_again, monkeypatch, tmp_path):
+    if saved_again:
+        opened(path).save(tmp_path / path.name)
+    for family in {base for part in PARTS.values() for base in part.__mro__ if "intercept" in vars(base)}:
+        monkeypatch.setattr(family, "intercept", lambda *_: [9.0, 9.0])
+    for name, value in TUNED.items():
+        monkeypatch.setattr(f"tailwise.{name}", value)
+    assert_answers_as_it_did(opened(tmp_path / path.name if saved_again else path), path)
+
+
+def test_inspect_gives_the_format_of_the_file(run):
+    opened(FOLDER / "1-l1.tailwise").save("again")
+    formats = [json.loads(run("inspect", path, "--json")[1])["format"] for path in (FOLDER / "1-l1.tailwise", "again")]
+    assert formats == [1, FORMAT]
+
+
+def test_every_released_format_has_its_models():
+    for number in range(1, FORMAT if "dev" in tailwise.__version__ else FORMAT + 1):
+        assert (FOLDER / f"links-{number}.npz").exists()
+        assert all((FOLDER / f"{number}-{name}.tailwise").exists() for name, *_ in cases())
+
+
+def test_the_models_cover_every_tag_and_every_part_of_format_1():
+    tags, methods = set(), ""
+    for path in MODELS:
+        model = opened(path)._model
+        tags |= set(re.findall(r'"@": "(\w+)"', json.dumps(codec.encode(model, {}))))
+        methods += f" {model.method}"
+    assert tags - {"array", "map"} == set(CLASSES)
+    assert len(set(re.findall(r"\w+", methods)) & set(PARTS)) == 30

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from tables import QUICK, counts, noisy_line
 
 import tailwise
 from tailwise import plots
+from tailwise._evaluation.accumulator import SAMPLE_SIZE
 from tailwise._evaluation.importance import permutation_importance
 from tailwise._evaluation.summary import summarise
 
@@ -44,7 +46,12 @@ def test_the_report_in_a_browser(browser, tmp_path):
     tailwise.evaluate(model, X, y, by=HOSTILE, ood=X.assign(a=9)).report(tmp_path / "r.html")
     for width in (1280, 360):
         page = opened(browser, tmp_path / "r.html", width)
-        assert page.locator("img").count() == 17 and not page.locator("script, #x").count()
+        assert page.locator("figure h3").all_inner_texts()[:2] == [
+            "Predictions and their intervals",
+            "Common and rare values",
+        ]
+        assert {"Rootogram", "Who wins the vote", "Strange rows"} <= set(page.locator("figure h3").all_inner_texts())
+        assert not page.locator("script, #x").count()
         assert "<script>" in page.inner_text("h1")
         assert "ignores the features" in page.locator(".verdict li").first.inner_text()
         assert page.locator(".verdict").bounding_box()["y"] < 400
@@ -56,10 +63,29 @@ def test_the_comparison_in_a_browser(browser, tmp_path):
 
 
 def test_the_size_of_the_report_does_not_grow_with_the_rows(line, tmp_path):
-    evaluation = tailwise.evaluate(line, *noisy_line(3000, seed=1))
-    evaluation._rows = evaluation._rows.sample(200_000, replace=True, random_state=0)  # the most that is ever kept
-    evaluation.report(tmp_path / "r.html")
+    result = tailwise.evaluate(line, *noisy_line(3000, seed=1))._result
+    largest = replace(result, sample=result.sample.sample(SAMPLE_SIZE, replace=True, random_state=0))
+    tailwise.Evaluation._wrap(largest).report(tmp_path / "r.html")
     assert (tmp_path / "r.html").stat().st_size < 1e6
+
+
+def test_the_plots_show_the_values_that_they_name(line):
+    X, y = noisy_line(800, seed=1)
+    y = y + 0.4  # too high, so that a plot that is right cannot also be flat
+    evaluation = tailwise.evaluate(line, X, y, by="kind")
+    pit = line.predict_dist(X).cdf(y)
+    bars = [bar.get_height() for bar in plots.pit(evaluation).axes[0].containers[0]]
+    np.testing.assert_allclose(bars, np.histogram(pit, 10, (0, 1), density=True)[0], atol=0.05)
+    assert bars[-1] > 3 * bars[0]
+    levels, held = plots.coverage(evaluation).axes[0].lines[-1].get_data()
+    np.testing.assert_allclose(held, (np.abs(pit - 0.5) < levels[:, None] / 2).mean(1), atol=0.005)
+    low, high = line.predict_interval(X).T
+    by_kind = X.assign(held=(y >= low) & (y <= high)).groupby("kind")["held"].mean()[X["kind"].value_counts().index]
+    np.testing.assert_allclose(plots.coverage(evaluation, "group").axes[0].collections[0].get_offsets()[:, 0], by_kind)
+    drawn = plots.predictions(evaluation).axes[0].lines[0].get_ydata()
+    assert (np.diff(drawn) >= 0).all() and np.isin(np.round(drawn, 9), line.predict(X).round(9)).all()
+    bias = plots.error_along_target(evaluation).axes[0].lines[-1].get_ydata()
+    assert np.median(bias) == pytest.approx(-0.4, abs=0.15)
 
 
 def test_a_report_on_three_constant_rows(tmp_path):
@@ -70,7 +96,7 @@ def test_a_report_on_three_constant_rows(tmp_path):
 
 def test_the_verdict_tells_good_from_bad(line):
     def headlines(X, y, **options):
-        return " ".join(finding.headline for finding in summarise(tailwise.evaluate(line, X, y, **options)._scores))
+        return " ".join(finding.headline for finding in summarise(tailwise.evaluate(line, X, y, **options).to_dict()))
 
     X, y = noisy_line(1000, seed=1)
     noise = np.random.default_rng(0).normal(size=1000)
@@ -80,15 +106,14 @@ def test_the_verdict_tells_good_from_bad(line):
 
 
 def test_a_column_that_drives_only_the_spread_shows_up(line):
-    growth = permutation_importance(tailwise.evaluate(line, *noisy_line(2000, seed=1)))
+    result = tailwise.evaluate(line, *noisy_line(2000, seed=1))._result
+    growth = permutation_importance(result.predictor, result.features, result.feature_sample.y.to_numpy())
     assert growth.crps["a"] > 1 and growth.crps["b"] > 0.08 > 0.02 > max(growth.mae["b"], growth.crps["kind"])
 
 
 def test_plots_show_in_a_notebook_or_say_why_not(line):
     evaluation = tailwise.evaluate(line, *noisy_line(200, seed=1))
     assert plots.pit(evaluation)._repr_png_().startswith(b"\x89PNG")
-    bars = plots.pit(evaluation).axes[0].containers[0]
-    assert np.mean([bar.get_height() for bar in bars]) == pytest.approx(1)
     for plot, reason in [(plots.rootogram, "for counts"), (plots.expert_wins, "no experts"), (plots.maps, "dense")]:
         with pytest.raises(tailwise.InputError, match=reason):
             plot(evaluation)

@@ -20,16 +20,18 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's l
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--rdzv-backend", "c10d"]
 TORCHRUN += ["--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+LOOPBACK["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", "")])
 SCRIPT = """
-import os, numpy, pandas, tailwise, tailwise._data.stream as stream
+import os, numpy, pandas, tailwise
+from tables import configured
 def keep(name, model, X):
     numpy.save(f"{name}{os.environ['RANK']}", model.predict(X))
     model.save(f"{name}{os.environ['RANK']}.tailwise")
 texts = pandas.read_csv("texts.csv")
 model = tailwise.Regressor(text="text", encoder="bert", finetune="all", effort="low")
 keep("tuned", model.fit(texts[["text"]], texts.y), texts)
-stream.MAX_ROWS = 1000
-keep("streamed", tailwise.Regressor(effort="low", random_state=0).fit("parts", "y"), pandas.read_parquet("parts"))
+model = configured(tailwise.Regressor(effort="low", random_state=0), sample_rows=1000)
+keep("streamed", model.fit("parts", "y"), pandas.read_parquet("parts"))
 """
 
 
@@ -67,6 +69,8 @@ def test_a_fine_tuned_encoder_and_uneven_files(run):
     for name, truth in (("tuned", n_good), ("streamed", np.sort(y))):
         assert Path(f"{name}0.tailwise").read_bytes() == Path(f"{name}1.tailwise").read_bytes()
         assert metrics.pearson(truth, np.load(f"{name}0.npy")) > 0.88
+    streamed = tailwise.load("streamed0.tailwise")._model
+    assert streamed.n_rows == 3001 and streamed.target.histogram.counts.sum() < 1010
 
 
 def test_a_killed_worker_ends_the_job(run):

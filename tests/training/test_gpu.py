@@ -1,11 +1,12 @@
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 import torch
 from pictures import clouds, squares
-from tables import QUICK, amounts, counts
+from tables import QUICK, amounts, configured, counts
 
 from tailwise import CountRegressor, Regressor, load, metrics
-from tailwise._training.trainer import Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 METHODS = [(Regressor, amounts, method) for method in ("auto", "uvote", "sqinv+lds+fds+ranksim", "bmc", "gai")]
@@ -25,20 +26,20 @@ def test_a_gpu_fits_as_well_as_a_cpu_and_its_model_opens_on_one(kind, table, met
 
 
 @pytest.mark.parametrize(("kind", "table", "method"), METHODS)
-def test_a_step_does_not_wait_for_the_device(kind, table, method, monkeypatch):
-    step, strict = Trainer._step, []
+def test_a_step_does_not_wait_for_the_device(kind, table, method):
+    strict = []
 
-    def watched(self, *arguments):
-        done = self._optimiser.n_steps
+    @contextmanager
+    def watched(batch):
+        done = len(strict)
         strict.append(done > 10 and (done + 1) % 20)  # the others build constants or renew the optimiser's basis
         torch.cuda.set_sync_debug_mode("error" if strict[-1] else "default")
         try:
-            step(self, *arguments)
+            yield
         finally:
             torch.cuda.set_sync_debug_mode("default")
 
-    monkeypatch.setattr(Trainer, "_step", watched)
-    kind(method, **QUICK).fit(*table(500))
+    configured(kind(f"{method}+training(epochs=8)", **QUICK), around_step=watched).fit(*table(500))
     assert any(strict)
 
 

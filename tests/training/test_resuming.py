@@ -2,15 +2,15 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 from pictures import squares
-from tables import amounts
+from tables import amounts, configured
 
 from tailwise import Regressor
-from tailwise._training.trainer import Trainer
 
 FIT = ["fit", "t.csv", "--target", "y", "--method", "auto+training(epochs=40)", "--members", "2"]
 
@@ -60,22 +60,22 @@ def test_every_kind_of_state_is_kept(case, tmp_path, monkeypatch):
     if case == "augmented":
         settings |= {"method": "l2+training(epochs=5,batch=16)", "image": 0, "encoder": "resnet10"}
     if case == "streamed":
-        monkeypatch.setattr("tailwise._data.stream.MAX_ROWS", 100)
-        monkeypatch.setattr("tailwise._training.streaming.spool._ROWS_PER_BUCKET", 120)
         X.assign(y=y).to_parquet(tmp_path / "t.parquet")
         given = (tmp_path / "t.parquet", "y")
-    expected, step, n_steps = Regressor(**settings).fit(*given).predict(X), Trainer._step, []
+    sizes = {"sample_rows": 100, "bucket_rows": 120}
+    expected = configured(Regressor(**settings), **sizes).fit(*given).predict(X)
+    n_steps = []
 
-    def failing(*arguments):
+    @contextmanager
+    def failing(batch):
         n_steps.append(1)
         if len(n_steps) % 17 == 0:
             raise KeyboardInterrupt
-        step(*arguments)
+        yield
 
-    monkeypatch.setattr(Trainer, "_step", failing)
     monkeypatch.setattr("tailwise._training.checkpoint._MIN_PAUSE", 0)
     monkeypatch.setattr("tailwise._training.checkpoint._PAUSES_PER_WRITE", 0)
-    model = Regressor(**settings, checkpoint=tmp_path / "state")
+    model = configured(Regressor(**settings, checkpoint=tmp_path / "state"), around_step=failing, **sizes)
     for _ in range(10):
         try:
             model.fit(*given)

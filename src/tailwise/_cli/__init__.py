@@ -1,4 +1,4 @@
-"""The command line: a thin shell over the estimators. Nothing heavy is imported until a command runs."""
+"""The command line. Nothing heavy is imported until a command runs."""
 
 import os
 import signal
@@ -7,13 +7,14 @@ import warnings
 
 from tailwise._cli.app import app
 from tailwise._utils.errors import InputError, TailwiseWarning
+from tailwise._utils.processes import is_rank_zero
 
 
 def main() -> None:
     shown: set[str] = set()
 
     def show(message: Warning | str, *_: object, **__: object) -> None:
-        if str(message) not in shown and not int(os.environ.get("RANK", "0")):
+        if str(message) not in shown and is_rank_zero():
             shown.add(str(message))
             print(f"warning: {message}", file=sys.stderr)
 

@@ -8,12 +8,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from tailwise._data.columns.schema import Schema
-from tailwise._encoders.media.backbone import Backbone
+from tailwise._encoders.media.choice import BackboneChoice
 from tailwise._encoders.media.encoder import MediaEncoder
-from tailwise._estimators.base import load
 from tailwise._evaluation.evaluation import without_nan
 from tailwise._model.fitted import Model
-from tailwise._persistence.archive import FORMAT
+from tailwise._persistence import model_file
+from tailwise._utils.errors import abridged
 from tailwise._utils.files import check_writable
 from tailwise._utils.formatting import counted, figure
 from tailwise._utils.progress import progress_bar
@@ -27,29 +27,29 @@ _ENDINGS = {
 _MAX_LISTED = 60
 
 
-def columns(schema: Schema, backbones: Mapping[str, tuple[Backbone, int | str]]) -> str:
+def columns(schema: Schema, encoders: Mapping[str, MediaEncoder | BackboneChoice]) -> str:
     by_kind = defaultdict[str, list[str]](list)
     for column in schema.columns:
-        detail = _encoder(*backbones[column.name]) if column.sources else column.detail
+        detail = _encoder(encoders[column.name]) if column.sources else column.detail
         by_kind[column.kind].append(column.name + (f" ({detail})" if detail else ""))
     if schema.exposure is not None:
         by_kind["exposure"].append(schema.exposure)
     lines = ["Columns:"]
     for kind, names in by_kind.items():
-        text = ", ".join(names[:_MAX_LISTED]) + f" and {len(names) - _MAX_LISTED:,} more" * (len(names) > _MAX_LISTED)
+        text = abridged(names, _MAX_LISTED)
         printable = "".join(letter if letter.isprintable() else " " for letter in text)
-        lines.append(
-            textwrap.fill(
-                printable, 110, initial_indent=f"  {kind + ':':10}", subsequent_indent=" " * 12, break_on_hyphens=False
-            )
-        )
+        line = f"  {kind + ':':10}{printable}"
+        lines.append(textwrap.fill(line, 110, subsequent_indent=" " * 12, break_on_hyphens=False))
     return "\n".join(lines)
 
 
-def _encoder(backbone: Backbone, finetune: int | str) -> str:
-    if finetune == "all":
-        return backbone.title + ", fine-tuned whole" * backbone.pretrained
-    return f"{backbone.title}, " + (f"its last {counted(int(finetune), 'block')} fine-tuned" if finetune else "frozen")
+def _encoder(encoder: MediaEncoder | BackboneChoice) -> str:
+    title = encoder.backbone.title
+    if encoder.finetune == "all":
+        return f"{title}, fine-tuned whole" if encoder.backbone.pretrained else title
+    return (
+        f"{title}, its last {counted(encoder.finetune, 'block')} fine-tuned" if encoder.finetune else f"{title}, frozen"
+    )
 
 
 def outcome(model: Model) -> str:
@@ -64,40 +64,38 @@ def outcome(model: Model) -> str:
 
 
 def inspect(path: Path, as_json: bool) -> None:
-    estimator = load(path)
-    model = estimator._model
-    conformal = estimator._model.conformal
+    settings, model, file_format = model_file.read(path, None)
+    conformal = model.conformal
     intervals = f"from the model's distribution, its spread calibrated by a factor of {model.spread.factor:.2f}"
     if conformal is not None:
-        intervals = f"conformal on {counted(len(conformal.scores), 'row')}" + f", by {conformal.by}" * bool(
-            conformal.by
-        )
+        by = f", by {conformal.by}" if conformal.by else ""
+        intervals = f"conformal on {counted(len(conformal.scores), 'row')}{by}"
     facts = {
         "target": model.target_name,
         "kind": model.target.kind,
-        "method": estimator.method,
-        "parts": estimator.method_,
+        "method": settings["method"],
+        "parts": model.short_method,
         "point": model.point,
         "bounds": model.target.bounds if model.target.bounds != [None, None] else None,
-        "effort": estimator.effort,
-        "seed": estimator.random_state,
+        "effort": settings["effort"],
+        "seed": settings["random_state"],
         "rows": model.n_rows,
         "intervals": intervals,
-        "format": FORMAT,
+        "format": file_format,
     }
-    backbones = {one.column: (one.backbone, one.finetune) for one in model.encoders if isinstance(one, MediaEncoder)}
+    encoders = {one.column: one for one in model.encoders if isinstance(one, MediaEncoder)}
     if as_json:
         more = {
             "members": model.n_members,
             "exposure": model.schema.exposure,
             "columns": {column.name: column.kind for column in model.schema.columns},
-            "encoders": {name: _encoder(*own) for name, own in backbones.items()},
+            "encoders": {name: _encoder(encoder) for name, encoder in encoders.items()},
             "held_out": asdict(model.held_out),
         }
         print(json.dumps(without_nan(facts | more), indent=2))
         return
     print(*(f"{name.capitalize() + ':':12}{fact}" for name, fact in facts.items() if fact is not None), sep="\n")
-    print(columns(model.schema, backbones), outcome(model), sep="\n")
+    print(columns(model.schema, encoders), outcome(model), sep="\n")
 
 
 def export(path: Path, out: Path) -> None:
@@ -105,5 +103,5 @@ def export(path: Path, out: Path) -> None:
 
     check_writable(out, [path])
     with progress_bar(verbose=True) as on_progress:
-        described = write_onnx(load(path)._model, out, on_progress)
+        described = write_onnx(model_file.read(path, None)[1], out, on_progress)
     print(described, f"Wrote {out}.", sep="\n")

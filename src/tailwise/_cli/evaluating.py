@@ -1,60 +1,41 @@
-"""`evaluate` and `calibrate`."""
+"""`evaluate` and `calibrate`, which stream their table."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
-from tailwise._cli.inputs import note, show, source
-from tailwise._cli.options import Machine, Reading
+from tailwise._cli.inputs import show
+from tailwise._cli.options import EvaluateOptions, Machine, Reading
 from tailwise._cli.predicting import chunks, open_model
-from tailwise._data.columns.frame import as_frame, column
-from tailwise._estimators.base import Estimator
-from tailwise._evaluation.evaluation import evaluate_chunks
-from tailwise._methods.families.base import Point
+from tailwise._data.columns.frame import column
+from tailwise._evaluation.evaluation import Evaluation
+from tailwise._evaluation.result import evaluate_chunks
 from tailwise._utils.files import check_writable
 from tailwise._utils.formatting import counted
 
 
-def _labels(estimator: Estimator, frame: pd.DataFrame) -> pd.Series:
-    return column(frame, estimator._model.target_name, "the model's target")
+def _labelled(frames: Iterator[pd.DataFrame], target: str) -> Iterator[tuple[pd.DataFrame, pd.Series]]:
+    return ((frame, column(frame, target, "the model's target")) for frame in frames)
 
 
-def evaluate(
-    model: Path,
-    table: Path,
-    as_json: bool,
-    report: Path | None,
-    ood: Path | None,
-    by: str | None,
-    point: Point | None,
-    rare_focus: float | None,
-    reading: Reading,
-    machine: Machine,
-) -> None:
-    if report is not None:
-        check_writable(report, [model, table, ood])
-    estimator = open_model(model, table, reading, machine)
-
-    def labelled() -> Iterator[tuple[pd.DataFrame, pd.Series]]:
-        for frame in chunks(table, reading, machine):
-            yield frame, _labels(estimator, frame)
-
-    strange = None if ood is None else chunks(ood, reading, machine)
-    with estimator._working() as progress:
-        evaluation = evaluate_chunks(estimator._predictor(progress), labelled(), by, strange, point, rare_focus)
-    show(evaluation, as_json)
-    if report is not None:
-        evaluation.report(report)
-        note(f"Wrote {report}.")
+def evaluate(model: Path, table: Path, options: EvaluateOptions, reading: Reading, machine: Machine) -> None:
+    if options.report is not None:
+        check_writable(options.report, [model, table, options.ood])
+    strange = None if options.ood is None else chunks(options.ood, reading, machine)
+    with open_model(model, table, reading, machine)._predictor() as predictor:
+        labelled = _labelled(chunks(table, reading, machine), predictor.model.target_name)
+        result = evaluate_chunks(predictor, labelled, options.by, strange, options.point, options.rare_focus)
+    show(Evaluation._wrap(result), options.json, options.report)
 
 
 def calibrate(model: Path, table: Path, out: Path, by: str | None, reading: Reading, machine: Machine) -> None:
     check_writable(out, [table])
     estimator = open_model(model, table, reading, machine)
-    frame = as_frame(source(table, reading).read())
-    estimator.calibrate(frame, _labels(estimator, frame), by).save(out)
-    conformal = estimator._model.conformal
+    with estimator._predictor() as predictor:
+        calibrated = predictor.conformalise(_labelled(chunks(table, reading, machine), predictor.model.target_name), by)
+    estimator._adopt(calibrated, estimator._settings).save(out)
+    conformal = calibrated.conformal
     assert conformal is not None
     within = f", within {counted(len(conformal.level_scores), 'level')} of {conformal.by!r}" if conformal.by else ""
     print(f"The intervals are now conformal, on {counted(len(conformal.scores), 'row')}{within}.\nSaved {out}.")

@@ -1,7 +1,6 @@
 """From the flags to tables and values."""
 
 import json
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,11 +10,7 @@ from tailwise._cli.options import Reading
 from tailwise._data.columns.hints import Hints
 from tailwise._data.io.reading import Source
 from tailwise._utils.errors import InputError
-
-
-def is_rank_zero() -> bool:
-    """Under torchrun, one process speaks and writes for all."""
-    return not int(os.environ.get("RANK", "0"))
+from tailwise._utils.processes import is_rank_zero
 
 
 def note(message: str) -> None:
@@ -23,8 +18,11 @@ def note(message: str) -> None:
         print(message, file=sys.stderr)
 
 
-def show(result: Any, as_json: bool) -> None:
+def show(result: Any, as_json: bool, report: Path | None) -> None:
     print(json.dumps(result.to_dict(), indent=2) if as_json else result)
+    if report is not None:
+        result.report(report)
+        note(f"Wrote {report}.")
 
 
 def source(path: Path, reading: Reading) -> Source:

@@ -1,4 +1,4 @@
-"""The flags that several commands share, each declared once."""
+"""The commands' flags, each declared once."""
 
 import dataclasses
 import functools
@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 Table = Annotated[Path, Argument(help="CSV, TSV, JSON Lines, xlsx, Parquet, or a folder of Parquet files.")]
 ModelFile = Annotated[Path, Argument(help="A model from `tailwise fit`.")]
+ModelOut = Annotated[Path, Option(metavar="MODEL", help="The model file to write.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a report that works offline.")]
 Point = Annotated[
@@ -66,7 +67,9 @@ class Learning:
     kind: Annotated[Literal["count", "continuous"] | None, _model("By default, inferred from the target.")] = None
     members: Annotated[int, _model("The size of the ensemble.", "N")] = 5
     effort: Annotated[Literal["low", "medium", "high"], _model("Trades time for quality.")] = "medium"
-    bounds: Annotated[str | None, _model("What the target can be, such as 1,5 or 0, for no top.", "LOW,HIGH")] = None
+    bounds: Annotated[str | None, _model("Such as 1,5 or 0, for no top. Labels on one are censored.", "LOW,HIGH")] = (
+        None
+    )
     valid: Annotated[Path | None, _model("Rows to stop and calibrate on. Every row of TABLE then trains.", "TABLE")] = (
         None
     )
@@ -85,6 +88,48 @@ class Learning:
         str, _media("Marks a pixel with no label: a number, none, or auto for 0 in an image.", "VALUE")
     ] = "auto"
     finetune: Annotated[list[str] | None, _media("How many of the encoder's last blocks train, or all.", "N")] = None
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    out: ModelOut
+    method: Annotated[str, Option(metavar="NAME", help="auto, ddpn, uvote, or parts such as sqinv+lds+fds.")] = "auto"
+    checkpoint: Annotated[Path | None, Option(metavar="FOLDER", help="Where to keep the state of training.")] = None
+    resume: Annotated[bool, Option("--resume", help="Resume from the checkpoint of this same command.")] = False
+
+
+@dataclass(frozen=True)
+class PredictOptions:
+    out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .csv.gz or .parquet file. Maps go beside it.")]
+    coverage: Annotated[float, Option(help="The share that lower and upper should hold.")] = 0.9
+    quantiles: Annotated[str | None, Option(metavar="Q,Q", help="More columns, such as 0.05,0.5,0.95.")] = None
+    point: Point = None
+    rare_focus: RareFocus = None
+    keep: Annotated[list[str] | None, Option(metavar="COL", help="A column to copy to the output.")] = None
+    total_by: Annotated[str | None, Option(metavar="COL", help="Write each level's total, not each row.")] = None
+
+
+@dataclass(frozen=True)
+class EvaluateOptions:
+    json: Json = False
+    report: Report = None
+    ood: Annotated[Path | None, Option(metavar="TABLE", help="Strange rows, to see if they are told apart.")] = None
+    by: Annotated[str | None, Option(metavar="COL", help="Also score within each level of this column.")] = None
+    point: Point = None
+    rare_focus: RareFocus = None
+
+
+@dataclass(frozen=True)
+class CompareOptions:
+    methods: Annotated[str | None, Option(metavar="A,B", help="By default a few. The plain model always runs.")] = None
+    test: Annotated[Path | None, Option(metavar="TABLE", help="By default each seed holds out another fifth.")] = None
+    seeds: Annotated[int, Option(metavar="N", help="How many times to fit each method.")] = 3
+    rare_focus: RareFocus = None
+    json: Json = False
+    report: Report = None
+    checkpoint: Annotated[Path | None, Option(metavar="FOLDER", help="Keeps finished fits. By default, a cache.")] = (
+        None
+    )
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

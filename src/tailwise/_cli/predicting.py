@@ -1,28 +1,27 @@
 """`predict`, which streams its table."""
 
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from tailwise._cli.inputs import by_column, note, numbers, root, source
-from tailwise._cli.options import Machine, Reading
+from tailwise._cli.options import Machine, PredictOptions, Reading
 from tailwise._data.columns.frame import as_frame, listed
 from tailwise._data.columns.text import as_text
 from tailwise._data.io.maps import Maps
 from tailwise._data.io.writing import table_format, write_table
-from tailwise._estimators.base import Estimator, load
-from tailwise._methods.families.base import Point
+from tailwise._estimators.base import Estimator
+from tailwise._estimators.regressors import load
 from tailwise._model.novelty import STRANGE, too_many_strange
-from tailwise._model.predictor import PredictionBatch, Predictor, check_coverage
+from tailwise._model.predictor import PredictionBatch, check_coverage
 from tailwise._model.rare_focus import check_rare_focus
 from tailwise._model.totals import Totals
-from tailwise._utils.errors import InputError, numbered, warn
+from tailwise._utils.errors import InputError, warn
 from tailwise._utils.files import check_writable
 from tailwise._utils.formatting import counted, percent
 from tailwise.distributions import Distribution
@@ -30,44 +29,9 @@ from tailwise.distributions import Distribution
 _SECONDS_PER_NOTE = 5
 
 
-@dataclass(frozen=True)
-class PredictOptions:
-    coverage: float
-    quantiles: list[float]
-    point: Point | None
-    rare_focus: float | None
-    keep: list[str]
-    total_by: str | None
-
-    @classmethod
-    def of(
-        cls,
-        coverage: float,
-        quantiles: str | None,
-        point: Point | None,
-        rare_focus: float | None,
-        keep: list[str],
-        total_by: str | None,
-    ) -> Self:
-        check_coverage(coverage)
-        if rare_focus is not None:
-            check_rare_focus(rare_focus)
-        levels = [level for level in numbers(quantiles or "", "--quantiles", "0.05,0.95") if level is not None]
-        if outside := [level for level in levels if not 0 < level < 1]:
-            raise InputError(f"--quantiles must lie between 0 and 1, such as 0.05,0.95, but one is {outside[0]:g}.")
-        if total_by is not None and (keep or rare_focus is not None or point == "vote"):
-            raise InputError("--total-by writes totals, and --keep, --rare-focus and --point vote are for single rows.")
-        return cls(coverage, list(dict.fromkeys(levels)), point, rare_focus, keep, total_by)
-
-    def quantile_columns(self, distribution: Distribution) -> dict[str, np.ndarray]:
-        found = distribution.ppf(np.reshape(self.quantiles, (-1, 1)))
-        return {f"q{level:.15g}": values for level, values in zip(self.quantiles, found, strict=True)}
-
-
 def open_model(path: Path, table: Path, reading: Reading, machine: Machine) -> Estimator:
     estimator = load(path, encoder=by_column(reading.encoder, "--encoder"), files=root(table, reading))
-    estimator.set_params(**machine.settings)
-    return estimator
+    return estimator.set_params(**machine.settings)
 
 
 def chunks(table: Path, reading: Reading, machine: Machine) -> Iterator[pd.DataFrame]:
@@ -82,78 +46,81 @@ def chunks(table: Path, reading: Reading, machine: Machine) -> Iterator[pd.DataF
             noted = time.monotonic()
 
 
-def _row_columns(answer: PredictionBatch, options: PredictOptions) -> dict[str, np.ndarray]:
-    output = answer.output
-    lower, upper = answer.interval(options.coverage).T
-    return {
-        "prediction": answer.point(options.point, options.rare_focus),
-        "mean": output.point("mean"),
-        "median": output.distribution.median(),
-        "sd": np.sqrt(output.uncertainty.total),
-        "lower": lower,
-        "upper": upper,
-        "aleatoric_var": output.uncertainty.aleatoric,
-        "epistemic_var": output.uncertainty.epistemic,
-        "ood_score": answer.ood_score(),
-    } | options.quantile_columns(output.distribution)
-
-
-def predict(model: Path, table: Path, out: Path, options: PredictOptions, reading: Reading, machine: Machine) -> None:
-    table_format(out)
-    check_writable(out, [model, table])
+def predict(model: Path, table: Path, options: PredictOptions, reading: Reading, machine: Machine) -> None:
+    _check(options)
+    check_writable(options.out, [model, table])
     estimator = open_model(model, table, reading, machine)
-    totals = Totals(estimator._model.n_rows)
-    levels = dict[str, int]()
-    n_rows = 0
-    n_scored = 0
-    n_strange = 0
+    tally = Counter[str]()
 
-    def outputs(predictor: Predictor, maps: Maps | None) -> Iterator[pd.DataFrame]:
-        nonlocal n_rows, n_scored, n_strange
-        for frame in chunks(table, reading, machine):
-            kept = frame[listed(frame, options.keep, "named by --keep")]
-            with numbered(np.arange(n_rows, n_rows := n_rows + len(frame))):
-                for answer in predictor.answers(frame):
-                    columns = {"ood_score": answer.ood_score()} if options.total_by else _row_columns(answer, options)
-                    n_scored = n_scored + answer.rows.n
-                    n_strange = n_strange + int((columns["ood_score"] > STRANGE).sum())
-                    if options.total_by:
-                        by = as_text(answer.levels(options.total_by, "named by --total-by"))
-                        totals.add(answer.output, np.array([levels.setdefault(level, len(levels)) for level in by]))
-                    elif maps is None:
-                        yield _beside(kept.iloc[answer.row_ids], columns)
-                    else:
-                        yield _beside(kept.iloc[answer.row_ids[:1]], maps.add(columns, answer.shape))
+    def counting(batches: Iterable[PredictionBatch]) -> Iterator[PredictionBatch]:
+        for batch in batches:
+            tally.update(rows=batch.rows.n, strange=int((batch.ood_score > STRANGE).sum()))
+            yield batch
+
+    has_maps = estimator._model.schema.dense and not options.total_by
+    with estimator._predictor() as predictor, Maps.beside(options.out) if has_maps else nullcontext() as maps:
+        batches = counting(predictor.batches(chunks(table, reading, machine)))
         if options.total_by:
-            yield _beside(pd.DataFrame({options.total_by: list(levels)}), _total_columns(totals, options))
-
-    with (
-        estimator._working() as report,
-        Maps.beside(out) if estimator._model.schema.dense and not options.total_by else nullcontext() as maps,
-    ):
-        write_table(outputs(estimator._predictor(report), maps), out)
-    if too_many_strange(n_strange, n_scored):
-        of_all = counted(n_scored, "pixel" if estimator._model.schema.dense else "row")
+            n_written = write_table([_totals(batches, predictor.model.n_rows, options.total_by, options)], options.out)
+        else:
+            n_written = write_table((_rows(batch, options, maps) for batch in batches), options.out)
+    if too_many_strange(tally["strange"], tally["rows"]):
         warn(
-            f"{n_strange:,} of {of_all} ({percent(n_strange / n_scored, 0)}) look strange: they have an ood_score "
-            f"over {STRANGE}, where about 5% is usual. Check their units and spelling against the training rows."
+            f"{tally['strange']:,} of {counted(tally['rows'], predictor.adapter.unit)} "
+            f"({percent(tally['strange'] / tally['rows'], 0)}) look strange: they have an ood_score over {STRANGE}, "
+            "where about 5% is usual. Check their units and spelling against the training rows."
         )
-    written = counted(len(levels), "total") if options.total_by else counted(n_rows, "prediction")
-    print(f"Wrote {written} to {out}" + (f", and their maps to {maps.path}." if maps else "."))
+    written = counted(n_written, "total" if options.total_by else "prediction")
+    print(f"Wrote {written} to {options.out}" + (f", and their maps to {maps.path}." if maps else "."))
 
 
-def _total_columns(totals: Totals, options: PredictOptions) -> dict[str, np.ndarray]:
-    distribution = totals.distribution()
-    lower, upper = distribution.interval(options.coverage)
-    return {
-        "rows": totals.sizes,
-        "prediction": getattr(distribution, options.point or "mean")(),
-        "mean": distribution.mean(),
-        "median": distribution.median(),
-        "sd": distribution.std(),
+def _check(options: PredictOptions) -> None:
+    check_coverage(options.coverage)
+    table_format(options.out)
+    if options.rare_focus is not None:
+        check_rare_focus(options.rare_focus)
+    if outside := [level for level in _quantiles(options) if not 0 < level < 1]:
+        raise InputError(f"--quantiles must lie between 0 and 1, such as 0.05,0.95, but one is {outside[0]:g}.")
+    if options.total_by and (options.keep or options.rare_focus is not None or options.point == "vote"):
+        raise InputError("--total-by writes totals, and --keep, --rare-focus and --point vote are for single rows.")
+
+
+def _quantiles(options: PredictOptions) -> list[float]:
+    return [level for level in numbers(options.quantiles or "", "--quantiles", "0.05,0.95") if level is not None]
+
+
+def _asked_columns(distribution: Distribution, options: PredictOptions) -> dict[str, np.ndarray]:
+    levels = _quantiles(options)
+    return dict(zip((f"q{level:.15g}" for level in levels), distribution.ppf(np.reshape(levels, (-1, 1))), strict=True))
+
+
+def _rows(batch: PredictionBatch, options: PredictOptions, maps: Maps | None) -> pd.DataFrame:
+    kept = batch.frame[listed(batch.frame, options.keep, "named by --keep")].iloc[np.unique(batch.positions)]
+    lower, upper = batch.interval(options.coverage).T
+    uncertainty = batch.output.uncertainty
+    columns = {
+        "prediction": batch.point(options.point, options.rare_focus),
+        "mean": batch.output.point("mean"),
+        "median": batch.output.distribution.median(),
+        "sd": np.sqrt(uncertainty.total),
         "lower": lower,
         "upper": upper,
-    } | options.quantile_columns(distribution)
+        "aleatoric_var": uncertainty.aleatoric,
+        "epistemic_var": uncertainty.epistemic,
+        "ood_score": batch.ood_score,
+    } | _asked_columns(batch.output.distribution, options)
+    return _beside(kept, columns if maps is None else maps.add(columns, batch.shape))
+
+
+def _totals(batches: Iterable[PredictionBatch], n_training_rows: int, by: str, options: PredictOptions) -> pd.DataFrame:
+    totals = Totals(n_training_rows)
+    for batch in batches:
+        totals.add(batch.output, as_text(batch.levels(by, "named by --total-by")))
+    sums = totals.distribution()
+    lower, upper = sums.interval(options.coverage)
+    columns = {"rows": totals.sizes, "prediction": getattr(sums, options.point or "mean")()}
+    columns |= {"mean": sums.mean(), "median": sums.median(), "sd": sums.std(), "lower": lower, "upper": upper}
+    return _beside(pd.DataFrame({by: totals.levels}), columns | _asked_columns(sums, options))
 
 
 def _beside(kept: pd.DataFrame, columns: dict[str, np.ndarray]) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from scipy.stats import rankdata
 
 from tailwise._data.columns.column import Column
 from tailwise._data.columns.schema import Rows, Schema
+from tailwise._data.observations import Observations
 from tailwise._utils.errors import warn
 
 _MIN_ROWS = 30
@@ -15,7 +16,8 @@ _MAX_ROWS = 5000
 _SENTINEL = r"-9{2,}|9{3,}|-[1-9]00+"
 
 
-def warn_of_suspects(schema: Schema, rows: Rows, y: np.ndarray, row_ids: np.ndarray, in_runs_matters: bool) -> None:
+def warn_of_suspects(schema: Schema, rows: Rows, observations: Observations, has_validation: bool) -> None:
+    y = observations.y
     if rows.n < _MIN_ROWS or not np.ptp(y):
         return
     some = np.linspace(0, rows.n - 1, min(rows.n, _MAX_ROWS)).astype(int)
@@ -28,17 +30,14 @@ def warn_of_suspects(schema: Schema, rows: Rows, y: np.ndarray, row_ids: np.ndar
             warn(f"column {column.name!r} looks like a row id, which says nothing of new rows. If it is one, drop it.")
         elif _gives_away(column, values[some], ranks):
             warn(f"column {column.name!r} gives the target away. If it is not known when you predict, drop it.")
-    for name, values in [
-        *((c.name, rows.values[c.name][some]) for c in schema.used if c.kind == "number"),
-        (None, y[some]),
-    ]:
-        if (code := _sentinel(values)) is not None:
-            where = "the target" if name is None else f"column {name!r}"
+    numbers = {f"column {c.name!r}": rows.values[c.name] for c in schema.used if c.kind == "number"}
+    for where, values in (numbers | {"the target": y}).items():
+        if (code := _sentinel(values[some])) is not None:
             warn(
                 f"{where} often holds {code}, far from its other values. If that means missing, pass --missing {code}."
             )
             break
-    if in_runs_matters and _come_in_runs(y, row_ids):
+    if observations.groups is None and not has_validation and _come_in_runs(y, observations.row_ids):
         warn(
             "neighbouring rows have nearly the same label, as readings in a series do. If new rows will come from new "
             "series, mark each series with --group (groups= in Python), or the intervals will be too narrow for them."
@@ -48,7 +47,7 @@ def warn_of_suspects(schema: Schema, rows: Rows, y: np.ndarray, row_ids: np.ndar
 def _is_row_id(name: str, values: np.ndarray) -> bool:
     if (values != np.round(values)).any() or len(np.unique(values)) < len(values):
         return False
-    is_named = pd.Series([name]).str.contains(r"(?i:(?:^|[\W_])(?:id|key|index)$|^unnamed)|[a-z]I[dD]$")[0]
+    is_named = re.search(r"(?i:(?:^|[\W_])(?:id|key|index)$|^unnamed)|[a-z]I[dD]$", name)
     return bool(is_named or np.ptp(values) < 2 * len(values))
 
 

@@ -1,91 +1,49 @@
-"""Checks on the labels and what travels with them, made before any long work."""
+"""The labels, with all that travels beside them."""
 
-from typing import Any, get_args
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from tailwise._data.columns.hints import hints_of
-from tailwise._data.columns.schema import Schema, as_numbers, as_series, usual_mark
-from tailwise._data.target.stats import Kind
-from tailwise._utils.errors import InputError, choices, offenders, warn
-from tailwise._utils.limits import MAX_COUNT
 
-Bounds = tuple[float | None, float | None]
+@dataclass(frozen=True)
+class Observations:
+    """Every field is None or has an entry for each row. Slicing, joining and spooling need no change for a new one."""
 
+    y: np.ndarray
+    """NaN for a missing label. Maps, or their files, until an adapter turns them into pixels."""
+    weight: np.ndarray
+    row_ids: np.ndarray
+    """Each row's position in the user's table or file, from 0."""
+    exposure: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    """Names of any type. A row with none is a group of its own."""
 
-def read_bounds(bounds: Any) -> Bounds:
-    try:
-        low, high = (None if end is None or np.isinf(end) else float(end) for end in bounds or (None, None))
-        if (-np.inf if low is None else low) < (np.inf if high is None else high):
-            return low, high
-    except (TypeError, ValueError):
-        pass
-    raise InputError(f"bounds must be (low, high) with low under high, and None for an open side, but is {bounds!r}.")
+    @classmethod
+    def of(cls, y: np.ndarray, **fields: Any) -> Self:
+        """With equal weights and the rows in order, unless `fields` says otherwise."""
+        return cls(y, **{"weight": np.ones(len(y)), "row_ids": np.arange(len(y))} | fields)
 
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        names = {name for part in parts for name in part.arrays()}
+        columns = {name: [part.arrays().get(name, np.full(len(part), None)) for part in parts] for name in names}
+        return cls(**{name: np.concatenate(arrays) for name, arrays in columns.items()})
 
-def read_labels(y: Any, frame: pd.DataFrame, schema: Schema | None = None) -> np.ndarray:
-    hints = hints_of(frame) if schema is None else schema.hints(frame)
-    return as_numbers(as_series(y, "y", len(frame)), hints, usual_mark(frame))
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: array for name, array in vars(self).items() if array is not None}
 
+    def __len__(self) -> int:
+        return len(self.y)
 
-def read_weights(sample_weight: Any, n_rows: int, all_may_be_zero: bool = False) -> np.ndarray:
-    if sample_weight is None:
-        return np.ones(n_rows)
-    given = np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
-    series = as_series(given, "sample_weight", n_rows)
-    weight = as_numbers(series)
-    if (bad := ~((weight >= 0) & (weight < np.inf))).any():
-        raise InputError(f"weights must be zero or more, but in {series.name!r} {offenders(bad, weight, 'not')}.")
-    if not (weight.any() or all_may_be_zero):
-        raise InputError("every weight is zero, which leaves no rows to learn from.")
-    return weight
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(**{name: array[rows] for name, array in self.arrays().items()})
 
-
-def read_groups(groups: Any, n_rows: int) -> np.ndarray | None:
-    """A number for each group. A row with no group is one of its own."""
-    if groups is None:
-        return None
-    codes = pd.factorize(as_series(groups, "groups", n_rows).replace("", None))[0]
-    return np.where(codes < 0, n_rows + np.arange(n_rows), codes)
-
-
-def check_kind(kind: str) -> None:
-    if kind not in get_args(Kind):
-        raise InputError(f"there is no kind {kind!r}. {choices(kind, get_args(Kind))}")
-
-
-def check_labels(y: np.ndarray, name: str, kind: Kind, bounds: Bounds, used: np.ndarray | bool = True) -> None:
-    low, high = bounds
-    rules = [(~(np.abs(y) < 1e150), "finite numbers", "NaN or infinite", "Remove those rows.")]
-    if kind == "count":
-        other = "Fix them, or use Regressor (--kind continuous)."
-        rules += [(y < 0, "counts", "negative", other), (y > MAX_COUNT, "counts up to 1e12", "larger", other)]
-    if low is not None:
-        rules.append((y < low, f"values of at least {low:g}", "lower", "Fix them, or widen the bounds."))
-    if high is not None:
-        rules.append((y > high, f"values of at most {high:g}", "higher", "Fix them, or widen the bounds."))
-    for broken, rule, state, remedy in rules:
-        if (broken & used).any():
-            raise InputError(f"column {name!r} must hold {rule}, but {offenders(broken & used, y, state)}. {remedy}")
-    if kind == "count" and (fractional := (y != np.round(y)) & used).any():
-        warn(f"column {name!r} should hold counts, but {offenders(fractional, y, 'fractional')}. None is rounded.")
-
-
-def infer_kind(labels: pd.Series) -> tuple[Kind, str]:
-    """The kind of target, and the reason."""
-    if labels.dtype != float:
-        return "continuous", "it is a map"
-    if not len(y := labels.to_numpy()[np.isfinite(labels)]):
-        return "continuous", "it has no values"
-    if (y != np.round(y)).any():
-        return "continuous", "it has fractions"
-    if y.min() < 0:
-        if (y < 0).mean() <= 0.01:  # more likely a code for "unknown", which the check on counts then names
-            return "count", "it is whole numbers"
-        return "continuous", "it has negative values"
-    if y.min() > 100 or np.median(y) > 1000:
-        return "continuous", "its whole numbers are too large to behave as counts"
-    if np.gcd.reduce(y.astype(np.int64)) > 1 and len(np.unique(y)) > 2:
-        return "continuous", "it moves in steps of more than 1"
-    return "count", "it is whole numbers, none negative"
+    def group_codes(self) -> np.ndarray:
+        """A number for each row's group."""
+        if self.groups is None:
+            return np.arange(len(self))
+        codes = pd.factorize(pd.Series(self.groups).replace("", None))[0]
+        return np.where(codes < 0, len(self) + np.arange(len(self)), codes)

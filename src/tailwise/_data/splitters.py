@@ -1,10 +1,13 @@
-"""Which member holds out which rows."""
+"""Which rows train and which validate, as positions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from tailwise._data.observations import Observations
 from tailwise._utils.errors import InputError
 
 N_FOLDS = 5
@@ -12,46 +15,83 @@ _MIN_ROWS = 10
 _ENOUGH_HELD_OUT = 400
 
 
+class Fold(NamedTuple):
+    """Positions in rising order, as a scikit-learn splitter yields them."""
+
+    train: np.ndarray
+    validation: np.ndarray
+
+
+def k_fold(observations: Observations, rng: np.random.Generator) -> Iterator[Fold]:
+    """Groups stay whole. Without groups, every fold gets its share of the rare labels."""
+    ids = _stratified(observations.y, rng) if observations.groups is None else _grouped(observations.group_codes(), rng)
+    for k in np.unique(ids):
+        yield Fold(np.flatnonzero(ids != k), np.flatnonzero(ids == k))
+
+
+def draw_holdout(observations: Observations, rng: np.random.Generator) -> np.ndarray:
+    """A mask of whole groups, for members that share a backbone, which must not learn from rows that judge any."""
+    if len(observations) < _MIN_ROWS:
+        return np.zeros(len(observations), bool)
+    codes = observations.group_codes()
+    spare = rng.permutation(np.unique(codes[next(k_fold(observations, rng)).validation]))
+    return np.isin(codes, spare[: max(len(spare) // 2, _ENOUGH_HELD_OUT)])
+
+
 @dataclass(frozen=True)
 class Split:
-    fold: np.ndarray
-    """Each row's fold, or −1 for a given validation row."""
-    train_mask: np.ndarray
-    """(members, rows)"""
-    val_mask: np.ndarray
-    """(members, rows): the rows that judge each member. Under ten rows have none to spare, and judge themselves."""
+    n_rows: int
+    folds: list[Fold]
+    """For the trees, the ridge and the level means, whose predictions must be out of fold."""
+    members: list[Fold]
+    """For each member of the ensemble."""
 
     @classmethod
-    def of(
-        cls, y: np.ndarray, groups: np.ndarray | None, n_given: int, n_members: int, rng: np.random.Generator
-    ) -> Self:
-        """The last `n_given` rows are given validation rows. Without any, each member holds out a fold of its own."""
-        n = len(y) - n_given
-        fold = np.append(_stratified(y[:n], rng) if groups is None else _grouped(groups, rng), np.full(n_given, -1))
-        if n_given or n < _MIN_ROWS:
-            train_mask = np.tile(fold >= 0, (n_members, 1))
-            return cls(fold, train_mask, ~train_mask if n_given else train_mask)
-        held = fold == (np.arange(n_members) % (fold.max() + 1))[:, None]
-        return cls(fold, ~held, held)
+    def draw(cls, observations: Observations, holdout: np.ndarray, n_members: int, rng: np.random.Generator) -> Self:
+        """Rows in the mask `holdout` judge every member. With none, each member holds out a fold."""
+        rest = np.flatnonzero(~holdout)
+        folds = [Fold(rest[train], rest[validation]) for train, validation in k_fold(observations[rest], rng)]
+        if holdout.any():
+            return cls(len(holdout), folds, [Fold(rest, np.flatnonzero(holdout))] * n_members)
+        if len(rest) < _MIN_ROWS:  # there are none to spare, so the rows judge themselves
+            return cls(len(holdout), folds, [Fold(rest, rest)] * n_members)
+        return cls(len(holdout), folds, [folds[member % len(folds)] for member in range(n_members)])
 
-    def with_one_holdout(self, groups: np.ndarray | None, rng: np.random.Generator) -> "Split":
-        """For members that share a backbone, which must not learn from the rows that judge any of them."""
-        if (self.fold < 0).any() or (self.val_mask == self.train_mask).all():
-            return self
-        units = np.arange(len(self.fold)) if groups is None else groups
-        spare = rng.permutation(np.unique(units[self.fold == 0]))
-        held = np.isin(units, spare[: max(len(spare) // 2, _ENOUGH_HELD_OUT)])
-        train_mask = np.tile(~held, (len(self.train_mask), 1))
-        return Split(np.where(held, -1, np.where(self.fold == 0, self.fold.max(), self.fold)), train_mask, ~train_mask)
+    def take(self, rows: np.ndarray) -> Self:
+        """The same split of these rows alone. A fold that is left with no validation row is dropped."""
+
+        def within(fold: Fold) -> Fold:
+            return Fold(*(np.flatnonzero(np.isin(rows, side)) for side in fold))
+
+        folds = [fold for fold in map(within, self.folds) if len(fold.validation)]
+        return type(self)(len(rows), folds, list(map(within, self.members)))
+
+    def _masks(self, sides: list[np.ndarray]) -> np.ndarray:
+        return np.array([np.isin(np.arange(self.n_rows), side) for side in sides])
+
+    @cached_property
+    def train_mask(self) -> np.ndarray:
+        """(members, rows)"""
+        return self._masks([member.train for member in self.members])
+
+    @cached_property
+    def val_mask(self) -> np.ndarray:
+        """(members, rows)"""
+        return self._masks([member.validation for member in self.members])
+
+    @cached_property
+    def in_folds(self) -> np.ndarray:
+        """The mask of the rows that encoders may learn from."""
+        return np.isin(np.arange(self.n_rows), np.concatenate([side for fold in self.folds for side in fold]))
 
     @property
-    def has_own_folds(self) -> bool:
-        """Whether each member holds out a fold, so that no row is held out from the whole model."""
-        return bool((self.fold >= 0).all() and (self.val_mask != self.train_mask).any())
+    def members_hold_folds(self) -> bool:
+        """Whether member k holds out fold k, so that no row is held out from the whole model."""
+        return self.members[0] is self.folds[0]
 
     @property
     def shared(self) -> bool:
-        """Whether several members are all judged on the same rows, so that their mixture can be too."""
+        """Whether all members are judged on the same rows, so that their mixture can be too."""
         return bool((self.val_mask == self.val_mask[0]).all())
 
 

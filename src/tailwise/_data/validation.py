@@ -1,31 +1,82 @@
-"""The rows that a fitted schema is asked about, with their labels."""
+"""Checks on tables, labels and weights, made before any long work."""
 
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from tailwise._data.columns.frame import as_frame, has_names
 from tailwise._data.columns.roles import as_one_column
-from tailwise._data.columns.schema import Rows, Schema, as_series
-from tailwise._data.media.items import located, objects
-from tailwise._data.media.pixels import valid_pixels
-from tailwise._data.observations import check_labels, read_labels
-from tailwise._data.target.stats import Kind
-from tailwise._utils.errors import InputError, numbered, warn
+from tailwise._data.columns.schema import Schema, as_numbers, as_series
+from tailwise._data.target.stats import Bounds, Kind
+from tailwise._utils.errors import InputError, choices, offenders, warn
 from tailwise._utils.formatting import counted
+from tailwise._utils.limits import MAX_COUNT
 
-_MAX_SCORED_PIXELS = 4096
+
+def read_bounds(bounds: Any) -> Bounds:
+    try:
+        low, high = (None if end is None or np.isinf(end) else float(end) for end in bounds or (None, None))
+        if (-np.inf if low is None else low) < (np.inf if high is None else high):
+            return low, high
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"bounds must be (low, high) with low under high, and None for an open side, but is {bounds!r}.")
 
 
-class Labelled(NamedTuple):
-    rows: Rows
-    """Those with a label or, in dense regression, valid pixels."""
-    y: np.ndarray
-    row_ids: np.ndarray
-    """Each one's row in the table."""
-    n_missing: int
+def read_weights(sample_weight: Any, n_rows: int, all_may_be_zero: bool = False) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    given = np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    series = as_series(given, "sample_weight", n_rows)
+    weight = as_numbers(series)
+    if (bad := ~((weight >= 0) & (weight < np.inf))).any():
+        raise InputError(f"weights must be zero or more, but in {series.name!r} {offenders(bad, weight, 'not')}.")
+    if not (weight.any() or all_may_be_zero):
+        raise InputError("every weight is zero, which leaves no rows to learn from.")
+    return weight
+
+
+def check_kind(kind: str) -> None:
+    if kind not in get_args(Kind):
+        raise InputError(f"there is no kind {kind!r}. {choices(kind, get_args(Kind))}")
+
+
+def check_labels(y: np.ndarray, name: str, kind: Kind, bounds: Bounds) -> None:
+    low, high = bounds
+    rules = [(~(np.abs(y) < 1e150), "finite numbers", "NaN or infinite", "Remove those rows.")]
+    if kind == "count":
+        other = "Fix them, or use Regressor (--kind continuous)."
+        rules += [(y < 0, "counts", "negative", other), (y > MAX_COUNT, "counts up to 1e12", "larger", other)]
+    if low is not None:
+        rules.append((y < low, f"values of at least {low:g}", "lower", "Fix them, or widen the bounds."))
+    if high is not None:
+        rules.append((y > high, f"values of at most {high:g}", "higher", "Fix them, or widen the bounds."))
+    for broken, rule, state, remedy in rules:
+        if broken.any():
+            raise InputError(f"column {name!r} must hold {rule}, but {offenders(broken, y, state)}. {remedy}")
+    if kind == "count" and (fractional := y != np.round(y)).any():
+        warn(f"column {name!r} should hold counts, but {offenders(fractional, y, 'fractional')}. None is rounded.")
+
+
+def infer_kind(labels: np.ndarray) -> tuple[Kind, str]:
+    """The kind of target, and the reason."""
+    if labels.dtype != float:
+        return "continuous", "it is a map"
+    y = labels[np.isfinite(labels)]
+    if not len(y):
+        return "continuous", "it has no values"
+    if (y != np.round(y)).any():
+        return "continuous", "it has fractions"
+    if y.min() < 0:
+        if (y < 0).mean() <= 0.01:  # more likely a code for "unknown", which the check on counts then names
+            return "count", "it is whole numbers"
+        return "continuous", "it has negative values"
+    if y.min() > 100 or np.median(y) > 1000:
+        return "continuous", "its whole numbers are too large to behave as counts"
+    if np.gcd.reduce(y.astype(np.int64)) > 1 and len(np.unique(y)) > 2:
+        return "continuous", "it moves in steps of more than 1"
+    return "count", "it is whole numbers, none negative"
 
 
 def aligned(X: Any, schema: Schema, reader: str) -> pd.DataFrame:
@@ -41,49 +92,6 @@ def aligned(X: Any, schema: Schema, reader: str) -> pd.DataFrame:
             f"X has {frame.shape[1]} features, but {reader} is expecting {len(schema.names)} features as input."
         )
     return frame.set_axis(schema.names, axis=1)
-
-
-def as_target(y: Any, n_rows: int, dense: bool) -> pd.Series:
-    """A number for each row or, in dense regression, a map or its file."""
-    if y is None:
-        raise InputError("fit requires y to be passed, but the target y is None.")
-    return as_series(pd.Series(objects(y)) if dense and not isinstance(y, pd.Series) else y, "y", n_rows)
-
-
-def has_map(target: pd.Series) -> np.ndarray:
-    """Which rows of a dense target hold a map or name its file. A blank cell is missing."""
-    return np.array([not isinstance(cell, str) or bool(cell.strip()) for cell in target]) & target.notna().to_numpy()
-
-
-def labelled(
-    frame: pd.DataFrame,
-    y: Any,
-    schema: Schema,
-    name: str,
-    kind: Kind,
-    root: Path,
-    most_pixels: int = _MAX_SCORED_PIXELS,
-    exactly: bool = False,
-) -> Labelled:
-    series = as_target(y, len(frame), schema.dense)
-    if schema.dense:
-        known = has_map(series)
-    else:
-        labels = read_labels(series, frame, schema)
-        check_labels(labels, name, kind, (None, None), known := ~np.isnan(labels))
-    row_ids = np.flatnonzero(known)
-    n_missing = int((~known).sum())
-    if not known.any():
-        return Labelled(Rows(0, {}, None), np.empty(0), row_ids, n_missing)
-    with numbered(row_ids):
-        rows = schema.read(frame if known.all() else frame[known], root)
-        if not schema.dense:
-            return Labelled(rows, labels[known], row_ids, n_missing)
-        maps = located(series[known], root)
-        rows, labels, owners = valid_pixels(rows, schema.image, maps, name, schema.invalid, most_pixels, exactly)
-        with numbered(owners):
-            check_labels(labels, name, kind, (None, None))
-    return Labelled(rows, labels, row_ids[owners], len(frame) - len(np.unique(owners)))
 
 
 def warn_of_missing(n_missing: int, n_rows: int, name: str) -> None:

@@ -1,7 +1,7 @@
 """What every encoder supplies."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +10,8 @@ from torch import Tensor
 
 from tailwise._data.columns.column import Column
 from tailwise._data.columns.schema import Rows
-from tailwise._data.target.stats import Kind
+from tailwise._data.observations import Observations
+from tailwise._data.splitters import Split
 from tailwise._methods.part import Recipe
 from tailwise._utils.progress import ProgressCallback
 
@@ -22,12 +23,9 @@ Inputs = dict[str, Any]
 class EncoderContext:
     """What an encoder may learn from. Whatever it takes from the labels, it must take out of fold."""
 
-    y: np.ndarray
-    """Standardised, with a long tail evened out."""
-    weight: np.ndarray
-    fold: np.ndarray
-    """Each row's fold. Validation rows have −1, and teach nothing."""
-    kind: Kind
+    observations: Observations
+    """The labels are standardised, with a long tail evened out."""
+    split: Split
     recipe: Recipe
     patience: float
     """1 at the usual effort."""
@@ -36,6 +34,9 @@ class EncoderContext:
     on_progress: ProgressCallback
     choices: dict[str, Any]
     """For each column of media, the backbone that the user asked for."""
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, observations=self.observations[rows], split=self.split.take(rows))
 
 
 class Embedding(torch.nn.Module, ABC):

@@ -1,9 +1,8 @@
-"""The two estimators, which put the parts together behind scikit-learn's interface."""
+"""What the two estimators share."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -16,23 +15,19 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from tailwise._data.columns.frame import column
 from tailwise._data.media.files import find_root
-from tailwise._data.observations import read_weights
+from tailwise._data.media.items import objects
+from tailwise._data.tables import LabelledTable
 from tailwise._data.target.stats import Kind
-from tailwise._data.validation import aligned, warn_of_missing
+from tailwise._data.validation import aligned, read_weights
 from tailwise._methods.families.base import Point
-from tailwise._model.conformal import Conformal
+from tailwise._model.config import Effort, FitConfig
 from tailwise._model.fitted import Model
 from tailwise._model.output import EnsembleOutput, Uncertainty
 from tailwise._model.predictor import PredictionBatch, Predictor
 from tailwise._model.totals import Totals
 from tailwise._persistence import model_file
-from tailwise._training import fit as fitting
-from tailwise._training import start
-from tailwise._training.data import FitData
-from tailwise._training.schedule import Effort
-from tailwise._utils.devices import check_threads, find_device, threads
+from tailwise._utils.devices import find_device, threads
 from tailwise._utils.errors import InputError
 from tailwise._utils.progress import ProgressCallback, progress_bar
 from tailwise.distributions import Distribution
@@ -47,26 +42,56 @@ class Estimator(RegressorMixin, BaseEstimator):
     """
     Parameters
     ----------
-    method : a recipe of parts, such as "auto", "ddpn", "uvote" or "sqinv+lds+fds".
-    n_members : the size of the ensemble.
-    effort : "low", "medium" or "high", which trade time for quality.
-    bounds : (low, high), what the target can be. None leaves a side open.
-    exposure : the column to which the mean is proportional, such as years insured.
-    category : columns to read as categories although they hold numbers.
-    text, image, points : columns of texts, of images or their files, and of point clouds or their files.
-    text_pair : two columns of texts that are to be compared.
-    dense : whether y holds a map for each image, with a value for each pixel.
-    invalid : the value of a pixel that has no label. NaN always is one, and under "auto" so is 0 in an image file.
-    files : the folder or zip that holds the files.
-    encoder : a Transformers name or folder, "resnet18" and its kin, or a torch.nn.Module; or a dict of them by column.
-    finetune : how many of the encoder's last blocks train, or "all". A pretrained one is frozen by default.
-    device : "auto" takes a CUDA device if there is one.
-    n_threads : None leaves the choice to PyTorch.
-    checkpoint : a folder in which a fit keeps its state. The same fit, run again, goes on from there.
-    random_state : on a CPU, one seed and one number of threads give one fit.
-    verbose : show progress on stderr.
+    method : str, default="auto"
+        Parts joined by "+", such as "ddpn", "uvote" or "sqinv+lds+fds". docs/methods.md lists them.
+    n_members : int, default=5
+        The size of the ensemble.
+    effort : {"low", "medium", "high"}, default="medium"
+        Trades time for quality.
+    bounds : (float or None, float or None), default=None
+        The least and the greatest value of the target. None leaves a side open. A likelihood trains a label that is
+        on a bound as censored: the label stands for everything beyond the bound too.
+    exposure : str or int, default=None
+        The column to which the mean is proportional, such as years insured.
+    category : str, int or list of them, default=None
+        Columns to read as categories although they hold numbers.
+    text : str, int or list of them, default=None
+        Columns of texts.
+    text_pair : pair of str or int, default=None
+        Two columns of texts that are to be compared.
+    image : str, int or list of them, default=None
+        Columns of images or of their files.
+    points : str, int or list of them, default=None
+        Columns of point clouds or of their files.
+    dense : bool, default=False
+        Whether y holds a map for each image, with a value for each pixel.
+    invalid : float, "auto" or None, default="auto"
+        The value of a pixel that has no label. NaN always is one. Under "auto", so is 0 in an image file.
+    files : str or path, default=None
+        The folder or zip that holds the files. None is the current folder.
+    encoder : str, path, torch.nn.Module or dict of them by column, default=None
+        A Transformers name or folder, "resnet10", "resnet18", "resnet34", "resnet50", or your own module.
+    finetune : int, "all" or dict of them by column, default=None
+        How many of the encoder's last blocks train. None leaves a pretrained encoder frozen.
+    device : str, default="auto"
+        A PyTorch device. "auto" takes a CUDA device if there is one.
+    n_threads : int, default=None
+        None leaves the choice to PyTorch.
+    checkpoint : str or path, default=None
+        A folder in which a fit keeps its state. The same fit, run again, resumes from there.
+    random_state : int or numpy.random.RandomState, default=None
+        On a CPU, one seed and one number of threads give one fit.
+    verbose : bool, default=False
+        Whether to show progress on stderr.
 
-    X is a NumPy array or a pandas, Polars or Arrow table, as it comes. An array's columns are named by number.
+    Attributes
+    ----------
+    method_ : str
+        The parts that `method` came to.
+    n_features_in_ : int
+        The number of columns of the training table.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
     """
 
     _kind: ClassVar[Kind]
@@ -137,27 +162,66 @@ class Estimator(RegressorMixin, BaseEstimator):
     ) -> Self:
         """Train, stop early and calibrate.
 
-        `groups` marks related rows, which are held out together. With `validation_data`, a pair (X, y), those rows
-        judge and calibrate the model, and every row of X trains it. X may be the path of a table of any size, or of a
-        folder of Parquet files. `y`, `sample_weight` and `groups` then name its columns.
+        Parameters
+        ----------
+        X : table, array or path
+            A pandas, Polars or Arrow table, or an array, whose columns are named by number. It may be the path of a
+            file or of a folder of Parquet files, of any size. `y`, `sample_weight` and `groups` then name its columns.
+        y : array-like of shape (rows,) or str
+            The labels, taken by position.
+        sample_weight : array-like of shape (rows,) or str, default=None
+            How much each row counts. None gives every row 1.
+        groups : array-like of shape (rows,) or str, default=None
+            Marks related rows, which are held out together.
+        validation_data : tuple (X, y), default=None
+            Rows for early stopping and calibration. Every row of `X` then trains.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
+        from tailwise._training.prepare import read_table  # prediction needs no part of training
+
+        config = self._config()
         with self._working() as on_progress:
-            job = start.start(self._kind, self.get_params(), X, y, sample_weight, groups, validation_data, on_progress)
-            return self._run(start.with_checkpoints(job, self.checkpoint), on_progress)
+            table = read_table(X, y, config, weight=sample_weight, groups=groups, on_progress=on_progress)
+        return self._fit(table, config, validation_data)
 
     def predict(self, X: Any, *, point: Point | None = None, rare_focus: float | None = None) -> np.ndarray:
-        """One number for each row.
+        """Predict one number for each row.
 
-        `point` is "mean", "median", "mode" or "vote": by default the mean under "auto", and a paper's own point under
-        its method. `rare_focus`, from 0 to 1, gives instead a median that leans towards values that were rare in
-        training.
+        Parameters
+        ----------
+        X : table or array
+            Rows with the training table's columns.
+        point : {"mean", "median", "mode", "vote"}, default=None
+            None is the mean under "auto", and a paper's own point under its method.
+        rare_focus : float, default=None
+            From 0 to 1. It gives a median that leans towards values that were rare in training.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            In dense regression, each row's entry is a map.
         """
-        return self._gather(X, lambda answer: answer.point(point, rare_focus))
+        return self._gather(X, lambda batch: batch.point(point, rare_focus))
 
     def predict_dist(self, X: Any) -> Distribution:
-        """Each row's whole distribution."""
+        """Predict each row's whole distribution.
+
+        Parameters
+        ----------
+        X : table or array
+            Rows with the training table's columns.
+
+        Returns
+        -------
+        tailwise.distributions.Distribution of shape (rows,)
+            In dense regression its shape is (rows, height, width).
+        """
         with self._predicting(X) as (predictor, frame):
-            outputs, shapes = zip(*((one.output, one.shape) for one in predictor.answers(frame)), strict=True)
+            outputs, shapes = zip(*((batch.output, batch.shape) for batch in predictor.batches([frame])), strict=True)
             distribution = EnsembleOutput.joined(outputs).distribution
         if len(set(shapes)) > 1:
             raise InputError("one distribution holds maps of one size. Ask about images of each size apart.")
@@ -165,66 +229,168 @@ class Estimator(RegressorMixin, BaseEstimator):
         return distribution
 
     def predict_quantiles(self, X: Any, quantiles: ArrayLike) -> np.ndarray:
-        """(rows, quantiles)"""
-        return self._gather(X, lambda answer: answer.output.distribution.ppf(np.reshape(quantiles, (-1, 1))).T)
+        """Predict quantiles of each row's distribution.
+
+        Parameters
+        ----------
+        X : table or array
+            Rows with the training table's columns.
+        quantiles : array-like of float
+            The levels, from 0 to 1, such as [0.05, 0.5, 0.95].
+
+        Returns
+        -------
+        ndarray of shape (rows, quantiles)
+            The smallest values at which the cdf reaches each level. A count's are whole numbers.
+        """
+        return self._gather(X, lambda batch: batch.output.distribution.ppf(np.reshape(quantiles, (-1, 1))).T)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """(rows, 2): the ends of a central interval, both included. After `calibrate` it is conformal."""
-        return self._gather(X, lambda answer: answer.interval(coverage))
+        """Predict a central interval for each row. After `calibrate` it is conformal.
+
+        Parameters
+        ----------
+        X : table or array
+            Rows with the training table's columns.
+        coverage : float, default=0.9
+            The share of labels that the intervals should hold.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+            The lower and the upper end, both included.
+        """
+        return self._gather(X, lambda batch: batch.interval(coverage))
 
     def predict_uncertainty(self, X: Any) -> Uncertainty:
-        """Each row's `aleatoric`, `epistemic` and `total` variance."""
-        found = self._gather(X, lambda answer: np.column_stack(answer.output.uncertainty))
-        if found.dtype == object:
-            return Uncertainty(*(np.fromiter((own[..., k] for own in found), object) for k in range(3)))
-        return Uncertainty(*np.moveaxis(found, -1, 0))
+        """Split each row's variance into the target's noise and the members' disagreement.
+
+        Parameters
+        ----------
+        X : table or array
+            Rows with the training table's columns.
+
+        Returns
+        -------
+        named tuple of three ndarrays of shape (rows,)
+            The variances `aleatoric`, `epistemic` and `total`.
+        """
+        variances = self._gather(X, lambda batch: np.column_stack(batch.output.uncertainty))
+        if variances.dtype == object:
+            return Uncertainty(*(objects(image[..., k] for image in variances) for k in range(3)))
+        return Uncertainty(*np.moveaxis(variances, -1, 0))
 
     def ood_score(self, X: Any) -> np.ndarray:
-        """From 0 to 1, near 1 for a row unlike the training rows. About 5% of ordinary rows exceed 0.95."""
-        return self._gather(X, PredictionBatch.ood_score)
+        """Score how far out of the training distribution each row is.
+
+        Parameters
+        ----------
+        X : table or array
+            Rows with the training table's columns.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            From 0 to 1, near 1 for a row unlike the training rows. About 5% of ordinary rows exceed 0.95.
+        """
+        return self._gather(X, lambda batch: batch.ood_score)
 
     def predict_total(self, X: Any, by: str | None = None) -> Distribution | dict[Any, Distribution]:
-        """The distribution of the target's sum over the rows or, in a dict, over each level of column `by`."""
-        with self._predicting(X) as (predictor, frame):
-            given = pd.Series(0, range(len(frame))) if by is None else column(frame, by, "to total by")
-            codes, levels = pd.factorize(given, use_na_sentinel=False)
-            totals = Totals(self._model.n_rows)
-            for answer in predictor.answers(frame):
-                totals.add(answer.output, codes[answer.row_ids])
-            found = totals.distribution()
-        return found[0] if by is None else {level: found[place] for place, level in enumerate(levels.tolist())}
+        """Predict the distribution of the target's sum over the rows.
 
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """R², over the rows that have a label."""
-        with self._predicting(X) as (predictor, frame):
-            found = [(answer.y, answer.point(), answer.row_ids) for answer in self._labelled(predictor, frame, y)]
-        labels, points, row_ids = map(np.concatenate, zip(*found, strict=True))
-        return float(r2_score(labels, points, sample_weight=read_weights(sample_weight, len(frame))[row_ids]))
+        Parameters
+        ----------
+        X : table or array
+            Rows with the training table's columns.
+        by : str, default=None
+            A column of `X`, for a total of each of its levels.
 
-    def calibrate(self, X: Any, y: ArrayLike, by: str | None = None) -> Self:
-        """Make `predict_interval` conformal, overall or within each level of column `by`. Nothing else changes.
-
-        The rows must be fresh: the model has seen none of them.
+        Returns
+        -------
+        tailwise.distributions.Distribution or dict
+            One distribution or, with `by`, a dict of them by level.
         """
         with self._predicting(X) as (predictor, frame):
-            levels = None if by is None else column(frame, by, "to calibrate by")
-            answers = self._labelled(predictor, frame, y)
-            found = [(Conformal.score(one.output.distribution, one.y), one.row_ids) for one in answers]
-        scores, row_ids = map(np.concatenate, zip(*found, strict=True))
-        return self._adopt(
-            replace(self._model, conformal=Conformal.fit(scores, None if levels is None else levels.iloc[row_ids]))
-        )
+            totals = Totals(self._model.n_rows)
+            for batch in predictor.batches([frame]):
+                totals.add(
+                    batch.output, pd.Series(0, batch.positions) if by is None else batch.levels(by, "to total by")
+                )
+            sums = totals.distribution()
+        return sums[0] if by is None else {level: sums[k] for k, level in enumerate(totals.levels)}
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Score `predict` by R², over the rows that have a label.
+
+        Parameters
+        ----------
+        X : table or array
+            Rows with the training table's columns.
+        y : array-like of shape (rows,)
+            The labels.
+        sample_weight : array-like of shape (rows,), default=None
+            How much each row counts. None gives every row 1.
+
+        Returns
+        -------
+        float
+            1 is perfect, and the labels' mean scores 0.
+        """
+        with self._predicting(X) as (predictor, frame):
+            batches = predictor.labelled_batches(predictor.label([(frame, y)]))
+            parts = [(batch.observations.y, batch.point(), batch.positions) for batch in batches]
+        labels, points, positions = map(np.concatenate, zip(*parts, strict=True))
+        return float(r2_score(labels, points, sample_weight=read_weights(sample_weight, len(frame))[positions]))
+
+    def calibrate(self, X: Any, y: ArrayLike, by: str | None = None) -> Self:
+        """Make `predict_interval` conformal. Nothing else changes.
+
+        Parameters
+        ----------
+        X : table or array
+            Fresh rows: the model has seen none of them.
+        y : array-like of shape (rows,)
+            Their labels.
+        by : str, default=None
+            A column of `X`, within each of whose levels the intervals are to hold.
+
+        Returns
+        -------
+        self
+            The calibrated estimator.
+        """
+        with self._predicting(X) as (predictor, frame):
+            return self._adopt(predictor.conformalise([(frame, y)], by), self._settings)
 
     def save(self, path: Location) -> None:
-        """Write the model for `tailwise.load`. A failure leaves any earlier file whole."""
+        """Write the model, with the settings that it was fitted with, for `tailwise.load`.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. A failure leaves any earlier file whole.
+        """
         check_is_fitted(self)
-        model_file.write(Path(path), self.get_params(), self._model)
+        model_file.write(Path(path), self._settings, self._model)
 
-    def _run(self, job: FitData, on_progress: ProgressCallback) -> Self:
-        return self._adopt(fitting.fit(job, on_progress))
+    def _config(self) -> FitConfig:
+        return FitConfig.from_estimator(self)
 
-    def _adopt(self, model: Model) -> Self:
+    def _fit(
+        self, table: LabelledTable, config: FitConfig, validation: Any, on_read: Callable = lambda _: None
+    ) -> Self:
+        """`on_read` takes the `FitData`, before training starts."""
+        from tailwise._training import fit, prepare
+
+        with self._working() as on_progress:
+            data = prepare.prepare(table, config, validation, on_progress)
+        on_read(data)
+        with self._working() as on_progress:
+            return self._adopt(fit.fit_model(data, on_progress), model_file.settings_of(config))
+
+    def _adopt(self, model: Model, settings: dict[str, Any]) -> Self:
         self._model = model
+        self._settings = settings
         self.method_ = model.short_method
         self.n_features_in_ = len(model.schema.names)
         self.__dict__.pop("feature_names_in_", None)
@@ -234,62 +400,21 @@ class Estimator(RegressorMixin, BaseEstimator):
 
     @contextmanager
     def _working(self) -> Iterator[ProgressCallback]:
-        check_threads(self.n_threads)
         with threads(self.n_threads), progress_bar(bool(self.verbose)) as on_progress:
             yield on_progress
 
-    def _predictor(self, on_progress: ProgressCallback) -> Predictor:
-        return Predictor(self._model, find_device(self.device), find_root(self.files), on_progress)
-
     @contextmanager
-    def _predicting(self, X: Any) -> Iterator[tuple[Predictor, pd.DataFrame]]:
+    def _predictor(self) -> Iterator[Predictor]:
         if not hasattr(self, "_model"):
             check_is_fitted(self)
         with self._working() as on_progress:
-            yield self._predictor(on_progress), aligned(X, self._model.schema, type(self).__name__)
+            yield Predictor(self._model, find_device(self.device), find_root(self.files), on_progress)
 
-    def _labelled(self, predictor: Predictor, frame: pd.DataFrame, y: Any) -> Iterator[PredictionBatch]:
-        n_missing = 0
-        for answer, missing in predictor.labelled(frame, y):
-            n_missing += missing
-            yield from [answer] if answer else []
-        warn_of_missing(n_missing, len(frame), self._model.target_name)
+    @contextmanager
+    def _predicting(self, X: Any) -> Iterator[tuple[Predictor, pd.DataFrame]]:
+        with self._predictor() as predictor:
+            yield predictor, aligned(X, self._model.schema, type(self).__name__)
 
-    def _gather(self, X: Any, ask: Callable[[PredictionBatch], np.ndarray]) -> np.ndarray:
-        """In dense regression, each row's entry is a map. Maps of several sizes come as an array of arrays."""
+    def _gather(self, X: Any, compute: Callable[[PredictionBatch], np.ndarray]) -> np.ndarray:
         with self._predicting(X) as (predictor, frame):
-            found = [(ask(answer), answer.shape) for answer in predictor.answers(frame)]
-        if not self._model.schema.dense:
-            return np.concatenate([values for values, _ in found])
-        maps = [values.reshape(*shape, *values.shape[1:]) for values, shape in found]
-        return np.stack(maps) if len({own.shape for own in maps}) == 1 else np.fromiter(maps, object)
-
-
-def check_estimator(model: object) -> None:
-    if not isinstance(model, Estimator):
-        raise InputError(f"model must be a CountRegressor or a Regressor, but it is a {type(model).__name__}.")
-    check_is_fitted(model)
-
-
-class CountRegressor(Estimator):
-    __doc__ = f"Predicts the distribution of a count: 0, 1, 2 and so on.\n{Estimator.__doc__}"
-    _kind = "count"
-
-
-class Regressor(Estimator):
-    __doc__ = f"Predicts the distribution of a continuous value, however long its tail.\n{Estimator.__doc__}"
-    _kind = "continuous"
-
-
-ESTIMATORS: dict[Kind, type[CountRegressor | Regressor]] = {"count": CountRegressor, "continuous": Regressor}
-
-
-def load(
-    path: Location, *, encoder: Backbone | dict[str, Backbone] = None, files: Location | None = None
-) -> CountRegressor | Regressor:
-    """Open a model written by `save` or by `tailwise fit`. No code in the file is run.
-
-    `encoder` is needed for a module of your own, which then gets the saved weights, or for a folder that has moved.
-    """
-    settings, model = model_file.read(Path(path), encoder)
-    return ESTIMATORS[model.target.kind](**settings, files=files)._adopt(model)
+            return predictor.adapter.collect([(compute(batch), batch.shape) for batch in predictor.batches([frame])])

@@ -13,17 +13,20 @@ from numpy.typing import ArrayLike
 
 from tailwise._data.hashing import digest
 from tailwise._data.target.stats import Kind
-from tailwise._estimators.base import ESTIMATORS
+from tailwise._data.validation import check_kind, infer_kind
+from tailwise._estimators.regressors import ESTIMATORS, Regressor
 from tailwise._evaluation.comparison import Comparison
 from tailwise._evaluation.experiment import Experiment
 from tailwise._evaluation.store import cached
 from tailwise._methods import names
+from tailwise._model.config import draw_seed
 from tailwise._model.rare_focus import check_rare_focus
-from tailwise._training.prepare import read_seed
+from tailwise._training.prepare import read_table
 from tailwise._utils.errors import InputError
 from tailwise._utils.files import cache_folder
 
 PLAIN = "plain"
+_MIN_ROWS = 20
 USUAL_METHODS: dict[Kind, list[str]] = {
     "count": ["auto", "ddpn", "negative_binomial", "poisson"],
     "continuous": ["auto", "uvote", "sqinv+lds"],
@@ -48,43 +51,82 @@ def compare(
 ) -> Comparison:
     """Fit each method, and the plain L1 model, on the same splits and seeds, and rank them.
 
-    Without `test`, a pair (X, y), each seed holds out another fifth of the rows. `rare_focus` scores each chosen method
-    once more, with that focus. The scores of finished fits are kept in the folder `checkpoint`, or else in the user's
-    cache, and the same call reuses them. Other settings go to the estimators.
+    Parameters
+    ----------
+    X : table or array
+        As in `fit`, but not a path.
+    y : array-like of shape (rows,)
+        The labels.
+    methods : str or list of str, default=None
+        Such as ["uvote", "sqinv+lds"]. None is a few that suit the kind of target.
+    kind : {"count", "continuous"}, default=None
+        None infers it from the labels.
+    test : tuple (X, y), default=None
+        The rows to score on. With None, each seed holds out another fifth of the rows.
+    n_seeds : int, default=3
+        How many times to fit each method.
+    rare_focus : float, default=None
+        Scores each chosen method once more, with this focus.
+    sample_weight : array-like of shape (rows,), default=None
+        As in `fit`.
+    groups : array-like of shape (rows,), default=None
+        As in `fit`. A group is also tested whole.
+    validation_data : tuple (X, y), default=None
+        As in `fit`.
+    checkpoint : str or path, default=None
+        The folder that keeps finished fits' scores, which the same call reuses. None is the user's cache.
+    random_state : int, default=0
+        The first seed.
+    **settings : dict
+        Any other parameters of the estimators.
+
+    Returns
+    -------
+    Comparison
+        Print it, or read its `table` or `best`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import tailwise
+    >>> X = np.random.default_rng(0).uniform(size=(200, 1))
+    >>> y = np.random.default_rng(1).poisson(9 * X[:, 0])
+    >>> sorted(tailwise.compare(X, y, ["poisson"], n_seeds=1, effort="low", n_members=1).table.index)
+    ['plain', 'poisson']
     """
     if not isinstance(n_seeds, Integral) or n_seeds < 1:
         raise InputError(f"the number of seeds must be 1 or more, but it is {n_seeds!r}.")
     if rare_focus is not None:
         check_rare_focus(rare_focus)
-    if unknown := sorted(set(settings) - (set(ESTIMATORS["count"]().get_params()) - {"method"})):
+    if unknown := sorted(set(settings) - (set(Regressor().get_params()) - {"method"})):
         raise InputError(f"compare has no setting {unknown[0]!r}.")
-    experiment = Experiment.of(X, y, sample_weight, groups, validation_data, test, kind, rare_focus, settings)
-    listed = (
-        USUAL_METHODS[experiment.kind]
-        if methods is None
-        else names.split(methods, ",")
-        if isinstance(methods, str)
-        else methods
-    )
-    chosen, fingerprint = experiment.distinct([*listed, PLAIN])
-    first_seed = int(random_state) if isinstance(random_state, Integral) else read_seed(random_state)
+    if isinstance(X, str | os.PathLike):
+        raise InputError("compare takes a table in memory. Read the file first, or use `tailwise compare`.")
+    table = read_table(X, y, Regressor(**settings)._config(), weight=sample_weight, groups=groups)
+    used = table.observations[table.observations.weight > 0]
+    if test is None and len(used) < _MIN_ROWS:
+        raise InputError(f"comparing needs {_MIN_ROWS} rows or a test table, but there are {len(used)}.")
+    kind = kind or infer_kind(used.y)[0]
+    check_kind(kind)
+    experiment = Experiment(ESTIMATORS[kind](**settings | {"verbose": False}), table, validation_data, test, rare_focus)
+    methods = names.split(methods, ",") if isinstance(methods, str) else methods
+    chosen, fingerprint = experiment.distinct([*(USUAL_METHODS[kind] if methods is None else methods), PLAIN])
+    first_seed = int(random_state) if isinstance(random_state, Integral) else draw_seed(random_state)
     folder = cache_folder("compare") if checkpoint is None else Path(checkpoint)
-
     results = []
     n_reused = 0
-    for turn, seed in enumerate(range(first_seed, first_seed + n_seeds)):
-        held = experiment.held_out(first_seed, turn)
-        for place, method in enumerate(chosen, 1 + turn * len(chosen)):
-            path = folder / f"{digest(fingerprint, method, first_seed, turn)}.safetensors"
+    for repeat, seed in enumerate(range(first_seed, first_seed + n_seeds)):
+        held = experiment.held_out(first_seed, repeat)
+        for number, method in enumerate(chosen, 1 + repeat * len(chosen)):
+            path = folder / f"{digest(fingerprint, method, first_seed, repeat)}.safetensors"
             arrays, reused = cached(path, partial(experiment.score, method, seed, held))
             n_reused += reused
             if settings.get("verbose"):
                 took = "reused" if reused else f"{arrays['seconds'][0]:.1f} s"
-                print(f"[{place}/{n_seeds * len(chosen)}] {method}, seed {seed}: {took}", file=sys.stderr)
+                print(f"[{number}/{n_seeds * len(chosen)}] {method}, seed {seed}: {took}", file=sys.stderr)
             scored = pd.DataFrame(arrays).rename_axis("row").reset_index().assign(seed=seed)
-            results.append(scored.assign(method=method, mae=scored.prediction))
+            results.append(scored.assign(method=method))
             if rare_focus is not None and method != chosen[-1]:
                 results.append(scored.assign(method=f"{method}, rare focus {rare_focus:g}", mae=scored.focused))
-    return Comparison._of(
-        pd.concat(results, ignore_index=True), str(experiment.y.name), experiment.kind, chosen[-1], n_reused
-    )
+    about = {"target": table.target_name, "kind": kind, "plain": chosen[-1], "reused_fits": n_reused}
+    return Comparison._of(pd.concat(results, ignore_index=True), about)

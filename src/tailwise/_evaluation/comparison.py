@@ -32,22 +32,26 @@ def noise(differences: pd.DataFrame) -> float:
 
 
 class Comparison:
-    """What `compare` returns. Print it, or take its figures from `table` or `to_dict`."""
+    """What `compare` returns. Print it, or take its figures from `table` or `to_dict`.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        A row for each method, ranked by CRPS. Each error has a column, one with `_sd` and one with `_within_noise`.
+        `coverage` is the share of labels in the 90% interval, as in `evaluate`. `pit_coverage` counts a label on an
+        end of the interval only in part, which is fair to counts.
+    """
 
     table: pd.DataFrame
-    """A row for each method, ranked by CRPS. Each score has a column, one with `_sd` and one with `_within_noise`."""
     _about: dict[str, Any]
 
     @classmethod
-    def _of(cls, results: pd.DataFrame, target: str, kind: str, plain: str, n_reused: int) -> Self:
+    def _of(cls, results: pd.DataFrame, about: dict[str, Any]) -> Self:
         """`results` has a row for each method, seed and test row."""
-        for place, region in enumerate(REGIONS):
-            results[f"mae_{region}"] = results["mae"].where(results["region"] == place)
-        by_seed = (
-            results.groupby(["method", "seed"], sort=False)[[*COLUMNS, "coverage", "seconds"]]
-            .mean()
-            .groupby("method", sort=False)
-        )
+        for position, region in enumerate(REGIONS):
+            results[f"mae_{region}"] = results["mae"].where(results["region"] == position)
+        by_fit = results.groupby(["method", "seed"], sort=False)[[*COLUMNS, "coverage", "pit_coverage", "seconds"]]
+        by_seed = by_fit.mean().groupby("method", sort=False)
         means = by_seed.mean().astype(float).sort_values(["crps", "mae"], kind="stable")
         table = means.join(by_seed.std()[list(COLUMNS)].add_suffix("_sd"))
         for name in COLUMNS:
@@ -58,34 +62,37 @@ class Comparison:
                 for method in means.index:
                     gaps = (paired[method] - paired[best]).rename("gap").reset_index()
                     table.loc[method, f"{name}_within_noise"] = means[name][method] - means[name][best] <= noise(gaps)
-        made = cls()
-        made.table = table
-        made._about = {
-            "target": target,
-            "kind": kind,
-            "plain": plain,
-            "seeds": sorted(results["seed"].unique().tolist()),
-            "test_rows": round(len(results) / len(table) / results["seed"].nunique()),
-            "reused_fits": n_reused,
-        }
-        return made
+        comparison = cls()
+        comparison.table = table
+        seeds = sorted(results["seed"].unique().tolist())
+        comparison._about = about | {"seeds": seeds, "test_rows": round(len(results) / len(table) / len(seeds))}
+        return comparison
 
     @property
     def best(self) -> str:
-        """The method with the lowest CRPS."""
+        """The name of the method with the lowest CRPS."""
         return next(method for method in self.table.index if "rare focus" not in method)
 
     def to_dict(self) -> dict[str, Any]:
-        """Every figure, ready for JSON. One that is undefined is None."""
+        """Give every figure, ready for JSON.
+
+        Returns
+        -------
+        dict
+            "methods" holds the rows of `table`, and "verdict" the findings in words. An undefined figure is None.
+        """
         methods = self.table.reset_index().to_dict("records")
-        return dict(
-            without_nan(
-                self._about | {"best": self.best, "methods": methods, "verdict": list(map(str, self._summarise()))}
-            )
-        )
+        verdict = list(map(str, self._summarise()))
+        return dict(without_nan(self._about | {"best": self.best, "methods": methods, "verdict": verdict}))
 
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one HTML file that works offline."""
+        """Write one HTML file that works offline.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        """
         from tailwise._report.pages import write_comparison  # Matplotlib is slow to import
 
         write_comparison(self, Path(path))
@@ -108,6 +115,7 @@ class Comparison:
             spreads = ["" if np.isnan(sd) else f" ± {figure(sd, 2)}" for sd in table[f"{name}_sd"]]
             cells[heading] = [figure(x, 4) + sd + mark for x, sd, mark in zip(table[name], spreads, marks, strict=True)]
         cells[f"in {COVERAGE:.0%} interval"] = [percent(share) for share in table["coverage"]]
+        cells["by PIT"] = [percent(share) for share in table["pit_coverage"]]
         cells["fit"] = [f"{seconds:.1f} s" for seconds in table["seconds"]]
         return pd.DataFrame(cells, [f"{rank}. {method}" for rank, method in enumerate(table.index, 1)])
 
@@ -121,9 +129,8 @@ class Comparison:
             best = table[name].idxmin()
             details = []
             if best != plain and table[name][plain] > 0:
-                details.append(
-                    f"It has {percent(1 - table[name][best] / table[name][plain])} less error than the plain model."
-                )
+                gain = 1 - table[name][best] / table[name][plain]
+                details.append(f"It has {percent(gain)} less error than the plain model.")
             if close := [method for method in table.index[table[f"{name}_within_noise"]] if method != best]:
                 details.append(f"Its lead is within the noise over: {'; '.join(close)}.")
             elif len(table) > 1:

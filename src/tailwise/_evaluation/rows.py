@@ -1,42 +1,43 @@
-"""Everything that evaluation needs to know about each row."""
+"""Each labelled row's predictions and scores. `evaluate` and `compare` both take theirs from here."""
 
 import numpy as np
 import pandas as pd
 
 from tailwise._methods.families.base import Point
+from tailwise._model.novelty import STRANGE
 from tailwise._model.predictor import PredictionBatch
 from tailwise.distributions import Empirical
-from tailwise.metrics._pit import pit_bounds
+from tailwise.metrics._pit import LEVELS, pit_bounds, pit_within
+from tailwise.metrics._terms import is_covered, moment_terms, point_terms
 
 COVERAGE = 0.9
 
 
-def score_rows(answer: PredictionBatch, point: Point | None, rare_focus: float | None) -> pd.DataFrame:
-    model = answer.model
-    output = answer.output
-    labels = answer.y
-    distribution = output.distribution
-    ignorant = Empirical(model.target.quantiles)
-    prediction = answer.point(point, rare_focus)
-    lower, upper = answer.interval(COVERAGE).T
-    pit_low, pit_high = pit_bounds(labels, distribution, model.target.resolution)
-    scores = {
-        "y": labels,
-        "bin": model.target.histogram.bin(labels),
-        "prediction": prediction,
-        "mean": output.point("mean"),
-        "median": distribution.median(),
-        "lower": lower,
-        "upper": upper,
-        "pit_low": pit_low,
-        "pit_high": pit_high,
-        "crps": distribution.crps(labels),
-        "log_score": -distribution.logpdf(labels),
-        "deviation": distribution._deviation(prediction),
-        "aleatoric": output.uncertainty.aleatoric,
-        "epistemic": output.uncertainty.epistemic,
-        "ood_score": answer.ood_score(),
-        "baseline_mae": np.abs(labels - ignorant.median()),
-        "baseline_crps": ignorant.crps(labels),
+def score_rows(
+    batch: PredictionBatch, point: Point | None, rare_focus: float | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """What was predicted, and the terms whose means are the scores."""
+    target = batch.model.target
+    y = batch.observations.y
+    distribution = batch.output.distribution
+    baseline = Empirical(target.quantiles)
+    prediction = batch.point(point, rare_focus)
+    lower, upper = batch.interval(COVERAGE).T
+    pit_low, pit_high = pit_bounds(y, distribution, target.resolution)
+    predicted = {"y": y, "bin": target.histogram.bin(y), "prediction": prediction, "mean": batch.output.point("mean")}
+    predicted |= {"lower": lower, "upper": upper, "pit_low": pit_low, "pit_high": pit_high}
+    predicted |= {"deviation": distribution._deviation(prediction), "ood_score": batch.ood_score}
+    terms = point_terms(y, prediction) | {
+        "rows": np.ones(len(y), int),
+        "median_mae": point_terms(y, distribution.median())["mae"],
+        "crps": distribution.crps(y),
+        "log_score": -distribution.logpdf(y),
+        "coverage": is_covered(y, lower, upper),
+        "width": upper - lower,
+        "strange_share": batch.ood_score > STRANGE,
+        "baseline_mae": point_terms(y, baseline.median())["mae"],
+        "baseline_crps": baseline.crps(y),
     }
-    return pd.DataFrame(scores)
+    terms |= moment_terms(*((values - target.plain.centre) / target.plain.scale for values in (y, prediction)))
+    terms |= {f"{level:g}": pit_within(pit_low, pit_high, level) for level in LEVELS}
+    return pd.DataFrame(predicted | batch.output.uncertainty._asdict()), pd.DataFrame(terms)

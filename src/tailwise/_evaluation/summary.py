@@ -87,14 +87,14 @@ def _weak_regions(scores: Scores) -> Iterator[Finding]:
 
 
 def _weak_groups(scores: Scores) -> Iterator[Finding]:
-    groups = {level: own for level, own in scores.get("groups", {}).items() if own["rows"] >= _MIN_ROWS}
+    groups = {level: group for level, group in scores.get("groups", {}).items() if group["rows"] >= _MIN_ROWS}
     if len(groups) < 2:
         return
     n_errors = -float(ndtri(0.01 / len(groups)))  # among many groups, some look bad by chance
     level = min(groups, key=lambda level: _excess(groups[level], COVERAGE, n_errors))
     if _excess(groups[level], COVERAGE, n_errors) < -1 and groups[level]["coverage"] < COVERAGE - 0.02:
-        own = groups[level]
-        detail = f"They held {percent(own['coverage'])} of its {own['rows']:,} rows. Calibrate by this column."
+        group = groups[level]
+        detail = f"They held {percent(group['coverage'])} of its {group['rows']:,} rows. Calibrate by this column."
         yield Finding("bad", f"The intervals are too narrow where {scores['by']} is {level[:60]!r}.", detail)
     level = max(groups, key=lambda level: groups[level]["mae"])
     if groups[level]["mae"] > 1.5 * scores["mae"]:

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise._data.columns.column import FEW_LEVELS
 from tailwise._encoders.base import Inputs
 from tailwise._encoders.table.encoder import TableEncoder
 from tailwise._encoders.table.scales import NumericScaler
@@ -54,32 +53,34 @@ def prepare(encoder: TableEncoder, values: dict[str, Tensor]) -> Inputs:
         [] if encoder.ridge is None else [(_transform(encoder.scales, x) * constant(encoder.ridge.coefficients)).sum(1)]
     )
     for number, _ in enumerate(encoder.forests):
-        tree_x = torch.stack([*(columns[place] for place in encoder.kept), *helpers[: encoder.ridge is not None]], 1)
-        found = torch.onnx.ops.symbolic(
+        tree_x = torch.stack(
+            [*(columns[position] for position in encoder.kept), *helpers[: encoder.ridge is not None]], 1
+        )
+        sums = torch.onnx.ops.symbolic(
             TREES, [tree_x], {"n_targets": number}, dtype=torch.float32, shape=[x.shape[0], 1], version=3
         )
-        helpers.append(found[:, 0].double())
+        helpers.append(sums[:, 0].double())
 
-    scales = [encoder.scales[place] for place in encoder._graded] + encoder.helper_scales
+    scales = [encoder.scales[position] for position in encoder._graded] + encoder.helper_scales
     plain = [torch.zeros_like(x[:, :1])]
-    places = []
+    positions = []
     levels = []
     offset = 0
     if scales:
-        graded = torch.stack([columns[place] for place in encoder._graded] + helpers, 1)
+        graded = torch.stack([columns[position] for position in encoder._graded] + helpers, 1)
         filled = _filled(scales, graded)
         plain += [
             _transform(scales, graded),
             *(graded[:, k, None].isnan().double() for k, s in enumerate(scales) if s.has_gaps),
         ]
-        places = [_place(scale, filled[:, k]) for k, scale in enumerate(scales) if len(scale.knots) > 2]
+        positions = [_place(scale, filled[:, k]) for k, scale in enumerate(scales) if len(scale.knots) > 2]
     for name, means in encoder._kept_categories:
-        if len(means) - 1 <= FEW_LEVELS:
+        if encoder.has_flags(means):
             plain.append((values[name][:, None] == torch.arange(len(means) - 1)).double())
         else:
             levels.append(offset + values[name])
             offset += len(means)
     inputs = {"plain": torch.cat(plain, 1)} | {
-        name: torch.stack(own, 1) for name, own in (("places", places), ("levels", levels)) if own
+        name: torch.stack(part, 1) for name, part in (("positions", positions), ("levels", levels)) if part
     }
-    return {name: own.float().double() if own.is_floating_point() else own for name, own in inputs.items()}
+    return {name: part.float().double() if part.is_floating_point() else part for name, part in inputs.items()}

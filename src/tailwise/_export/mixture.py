@@ -43,8 +43,10 @@ class Flat:
         zero = (1 - self.weights.sum(1)).clamp(min=0)
         zero = torch.where(zero > 1e-12, zero, 0)
         variance = (self.weights * (variances + (means - mean[:, None]).square())).sum(1) + zero * mean.square()
-        own = getattr(self.parts, "_logs", self.parts)  # a log-normal's parameters are those of its log
-        parameters = {name[1:]: by_row(getattr(own, name)) for name in own._per_row if name not in ("_low", "_high")}
+        holder = getattr(self.parts, "_logs", self.parts)  # a log-normal's parameters are those of its log
+        parameters = {
+            name[1:]: by_row(getattr(holder, name)) for name in holder._per_row if name not in ("_low", "_high")
+        }
         return {"mean": mean, "variance": variance, "weights": self.weights, "zero": zero} | parameters
 
 

@@ -52,9 +52,7 @@ class InFloat64(TorchFunctionMode):
         name = getattr(function, "__name__", "")
         options = options or {}
         if name.strip("_") in _ARITHMETIC and getattr(arguments[0], "dtype", None) == torch.float64:
-            arguments = [
-                constant(own) if isinstance(own, float) and own != float(np.float32(own)) else own for own in arguments
-            ]
+            arguments = [constant(x) if isinstance(x, float) and x != float(np.float32(x)) else x for x in arguments]
         if (stand_in := _STAND_INS.get(name.removesuffix("_"))) is None:
             return function(*arguments, **options)
         result = stand_in(*arguments, **options)

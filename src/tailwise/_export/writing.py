@@ -15,7 +15,6 @@ from tailwise._export import features
 from tailwise._export.mixture import Flat
 from tailwise._export.operators import InFloat64
 from tailwise._export.trees import tree_attributes
-from tailwise._methods.families.counts import CountFamily
 from tailwise._model.fitted import Model
 from tailwise._model.output import EnsembleOutput
 from tailwise._utils.errors import InputError, require
@@ -51,14 +50,13 @@ class _Graph(torch.nn.Module):
 
 
 def _refuse_what_cannot_go(model: Model) -> None:
-    family = getattr(model.recipe.family, "innermost", model.recipe.family)
     if media := [column for column in model.schema.used if column.sources]:
         raise InputError(f"only table models can be exported, and column {media[0].name!r} is read as {media[0].kind}.")
     if not model.schema.used:
         raise InputError("this model uses no column, so there is nothing to export.")
     if model.target.bounds != [None, None] and not (model.target.kind == "count" and model.target.bounds == [0, None]):
         raise InputError("a model with bounds cannot be exported. Fit it without them, and clip what it predicts.")
-    if model.target.kind == "count" and not isinstance(family, CountFamily):
+    if model.target.kind == "count" and not model.recipe.family.support.discrete:
         raise InputError(f"method {model.short_method!r}, a continuous family on a count, cannot be exported.")
 
 
@@ -72,30 +70,20 @@ def write_onnx(model: Model, path: Path, on_progress: ProgressCallback) -> str:
     names = [*columns, *filter(None, [model.schema.exposure])]
     examples = [torch.zeros(3).long() if name in encoder.categories else torch.ones(3).double() for name in names]
     about = dict[str, Any]()
-    rows = torch.export.Dim.DYNAMIC
+    shapes = [{0: torch.export.Dim.DYNAMIC}] * len(names)
     before = logging.root.manager.disable
     on_progress("Tracing the model, which can take a minute or two", 0)
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                _Graph(model, encoder, names, about.update).eval(),
-                (examples,),
-                dynamo=True,
-                dynamic_shapes=([{0: rows}] * len(names),),
-                verbose=False,
-            )
+            graph = _Graph(model, encoder, names, about.update).eval()
+            program = torch.onnx.export(graph, (examples,), dynamo=True, dynamic_shapes=(shapes,), verbose=False)
     finally:
         logging.disable(before)
     assert program is not None
     proto = program.model_proto
-    _finish(
-        proto,
-        onnx,
-        encoder,
-        {name: columns[name].levels if name in encoder.categories else None for name in names},
-        about["outputs"],
-    )
+    levels = {name: columns[name].levels if name in encoder.categories else None for name in names}
+    _finish(proto, onnx, encoder, levels, about["outputs"])
     grid = model.recipe.family.grid(model.target)
     facts = {"target": model.target_name, "family": about["family"], "rounded_to": grid and [grid.origin, grid.step]}
     onnx.helper.set_model_props(proto, {name: json.dumps(fact) for name, fact in facts.items()})
@@ -110,7 +98,7 @@ def write_onnx(model: Model, path: Path, on_progress: ProgressCallback) -> str:
         f"Inputs: {', '.join(map(described, names))}",
         f"Outputs, of a mixture of {about['family']}: {', '.join(about['outputs'])}",
     ]
-    return "\n".join(lines + ["The conformal intervals are not part of the graph."] * (model.conformal is not None))
+    return "\n".join(lines if model.conformal is None else [*lines, "The conformal intervals are not in the graph."])
 
 
 def _finish(
@@ -132,11 +120,8 @@ def _finish(
         else:
             table = {"keys_strings": levels, "values_int64s": list(range(len(levels))), "default_int64": len(levels)}
             nodes.append(helper.make_node("LabelEncoder", [public], [given.name], domain="ai.onnx.ml", **table))
-        given.CopyFrom(
-            helper.make_tensor_value_info(
-                public, onnx.TensorProto.DOUBLE if levels is None else onnx.TensorProto.STRING, ["rows"]
-            )
-        )
+        dtype = onnx.TensorProto.DOUBLE if levels is None else onnx.TensorProto.STRING
+        given.CopyFrom(helper.make_tensor_value_info(public, dtype, ["rows"]))
     nodes += graph.node
     for given, name in zip(graph.output, outputs, strict=True):
         nodes.append(helper.make_node("Identity", [given.name], [name]))
@@ -144,5 +129,5 @@ def _finish(
     copies = [onnx.NodeProto.FromString(node.SerializeToString()) for node in nodes]
     del graph.node[:], graph.value_info[:], graph.metadata_props[:]
     graph.node.extend(copies)
-    if not any(own.domain == "ai.onnx.ml" for own in proto.opset_import):
+    if not any(opset.domain == "ai.onnx.ml" for opset in proto.opset_import):
         proto.opset_import.append(helper.make_opsetid("ai.onnx.ml", 3))

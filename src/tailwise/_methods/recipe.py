@@ -1,7 +1,7 @@
 """From a method's name and the target to a checked recipe."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods import names
@@ -38,8 +38,8 @@ def parts_of(method: str, target: TargetStats) -> list[Part]:
             f"method {method!r} has two losses, {' and '.join(map(names.spell, families[:2]))}, "
             "but a model is trained on one. Keep one of them."
         )
-    if len(twice := Counter(map(type, parts)).most_common(1)) and twice[0][1] > 1:
-        repeated = next(part for part in parts if type(part) is twice[0][0])
+    uses = Counter(map(type, parts))
+    if repeated := next((part for part in parts if uses[type(part)] > 1), None):
         raise InputError(f"method {method!r} holds {names.spell(repeated)} twice. Name each part once.")
     if families:
         return parts
@@ -63,11 +63,9 @@ def name_of(parts: Sequence[Part], in_full: bool = False) -> str:
     return "+".join(names.spell(part, in_full) for part in parts)
 
 
-def _expand(method: str, target: TargetStats) -> list[Part]:
-    return [
-        part
-        for word in names.split(method, "+")
-        for part in (
-            _expand(SHORTHANDS[word](target), target) if word in SHORTHANDS else [names.parse(word, tuple(SHORTHANDS))]
-        )
-    ]
+def _expand(method: str, target: TargetStats) -> Iterator[Part]:
+    for word in names.split(method, "+"):
+        if word in SHORTHANDS:
+            yield from _expand(SHORTHANDS[word](target), target)
+        else:
+            yield names.parse(word, tuple(SHORTHANDS))

@@ -6,14 +6,13 @@ that side. One set of scores thus serves every coverage, and intervals keep the 
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import torch
 
 from tailwise._data.columns.text import as_text
-from tailwise._utils.codec import saved
 from tailwise._utils.errors import warn
 from tailwise.distributions import Distribution
 
@@ -28,34 +27,48 @@ def rows_needed(coverage: float) -> int:
     return math.ceil(round(coverage / (1 - coverage), 9))
 
 
-def anchors(distribution: Distribution) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The median, and the unit of distance under it and over it."""
-    low, median, high = distribution.ppf([[0.1], [0.5], [0.9]])
-    least = 0.1 * distribution.std() + 1e-300 + (0 if distribution._grid is None else distribution._grid.step / 2)
-    return median, median - low + least, high - median + least
+@dataclass(frozen=True)
+class Anchors:
+    """How a row's distance from its median is measured."""
+
+    levels: list[float]
+    floor: float
+    """The least unit, in standard deviations."""
+
+    def __call__(self, distribution: Distribution) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The median, and the unit of distance under it and over it."""
+        low, median, high = distribution.ppf(np.reshape(self.levels, (3, 1)))
+        half_step = 0 if distribution._grid is None else distribution._grid.step / 2
+        least = self.floor * distribution.std() + 1e-300 + half_step
+        return median, median - low + least, high - median + least
+
+    def score(self, distribution: Distribution, y: np.ndarray) -> np.ndarray:
+        median, under, over = self(distribution)
+        return np.abs(y - median) / np.where(y < median, under, over)
 
 
-@saved("conformal")
+ANCHORS = Anchors([0.1, 0.5, 0.9], 0.1)
+
+
 @dataclass(frozen=True)
 class Conformal:
     scores: np.ndarray
     """In rising order."""
     by: str | None
     level_scores: dict[str, np.ndarray]
+    anchors: Anchors
 
-    @staticmethod
-    def score(distribution: Distribution, y: Any) -> np.ndarray:
-        median, under, over = anchors(distribution)
-        return np.abs(y - median) / np.where(y < median, under, over)
+    def __post_init__(self) -> None:
+        if any((np.diff(scores, prepend=0) < 0).any() for scores in (self.scores, *self.level_scores.values())):
+            raise ValueError("its conformal scores are out of order")
+        if self.anchors.floor < 0 or sorted(self.anchors.levels) != self.anchors.levels:
+            raise ValueError("its conformal anchors are out of order")
 
     @classmethod
     def fit(cls, scores: np.ndarray, levels: pd.Series | None) -> Self:
         groups = {} if levels is None else pd.Series(scores).groupby(as_text(levels)).indices
-        self = cls(
-            np.sort(scores),
-            None if levels is None else str(levels.name),
-            {str(level): np.sort(scores[rows]) for level, rows in groups.items()},
-        )
+        level_scores = {str(level): np.sort(scores[rows]) for level, rows in groups.items()}
+        self = cls(np.sort(scores), None if levels is None else str(levels.name), level_scores, ANCHORS)
         self._warn_of_few_rows(list(self.level_scores), 0.95)
         return self
 
@@ -72,7 +85,7 @@ class Conformal:
             reach[present[level]] = threshold(self.level_scores[level], coverage)
         self._warn_of_few_rows(known, coverage)
 
-        median, under, over = anchors(distribution)
+        median, under, over = self.anchors(distribution)
         low, high = median - reach * under, median + reach * over
         if (grid := distribution._grid) is not None:  # only values on the grid occur, so the ends move in to it
             first, last = (grid.index(torch.from_numpy(end)) for end in (low, high))

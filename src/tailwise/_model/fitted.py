@@ -17,17 +17,15 @@ from tailwise._methods.recipe import assemble, name_of
 from tailwise._model.conformal import Conformal
 from tailwise._model.held_out import HeldOut
 from tailwise._model.history import History
-from tailwise._model.network import Head, Network
+from tailwise._model.network import Architecture, Head, Network
 from tailwise._model.novelty import Novelty
 from tailwise._model.output import EnsembleOutput
-from tailwise._utils.codec import saved
 from tailwise._utils.progress import ProgressCallback, silent
 
 CHUNK_SIZE = 16_384
 _ROWS_PER_PASS = 512
 
 
-@saved("model")
 @dataclass(frozen=True)
 class Model:
     schema: Schema
@@ -38,17 +36,17 @@ class Model:
     point: Point
     n_rows: int
     n_members: int
-    width: int
+    architecture: Architecture
     encoders: list[Encoder]
     weights: dict[str, np.ndarray]
     histories: list[History]
-    spread: SpreadCalibration
+    spread: SpreadCalibration = field(default_factory=SpreadCalibration)
     held_out: HeldOut = field(default_factory=HeldOut)
     novelty: Novelty | None = None
     conformal: Conformal | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {own.name: getattr(self, own.name) for own in fields(self)}  # without what is cached
+        return {one.name: getattr(self, one.name) for one in fields(self)}  # without what is cached
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -67,22 +65,24 @@ class Model:
         if device not in self._networks:
             with torch.device("meta"):  # nothing is allocated on the word of a file's sizes
                 embeddings = [encoder.embedding(self.n_members, training=False) for encoder in self.encoders]
-                head = Head(self.n_members, self.width, self.recipe, self.target, None)
-                network = Network(embeddings, self.n_members, self.width, head, None)
+                head = Head(self.n_members, self.architecture, self.recipe, None)
+                network = Network(embeddings, self.architecture, head, None)
             network.load_state_dict({name: torch.tensor(array) for name, array in self.weights.items()}, assign=True)
             self._networks[device] = network.to(device, torch.float64).requires_grad_(False)
         return self._networks[device]
 
     def check(self) -> None:
         """Run one row through, so that a model whose parts do not fit together fails when it is opened."""
+        if self.architecture.depth > len(self.weights) or not all(np.isfinite(x).all() for x in self.weights.values()):
+            raise ValueError("some weights are missing or not finite")
         values = {column.name: np.zeros(1, int if column.kind == "category" else float) for column in self.schema.used}
         values |= {name: zeros for encoder in self.encoders for name, zeros in encoder.blank().items()}
-        rows = Rows(1, values, None if self.schema.exposure is None else np.ones(1))
+        rows = Rows(1, values if self.schema.exposure is None else values | {self.schema.exposure: np.ones(1)})
         output = self.output(rows, torch.device("cpu"))
-        if not all(np.isfinite(weights).all() for weights in self.weights.values()):
-            raise ValueError("some weights are not finite")
-        self.ood_score(rows, output)
-        if not np.isfinite(output.distribution.median()).all():
+        answers = [self.ood_score(rows, output), output.distribution.median()]
+        if self.conformal is not None:
+            answers += self.conformal.anchors(output.distribution)
+        if not np.isfinite(answers).all():
             raise ValueError("it predicts nothing")
 
     def read(self, rows: Rows, device: torch.device, on_progress: ProgressCallback = silent) -> Rows:
@@ -93,7 +93,7 @@ class Model:
 
     def output(self, rows: Rows, device: torch.device) -> EnsembleOutput:
         chunks = (rows[start : start + CHUNK_SIZE] for start in range(0, rows.n, CHUNK_SIZE))
-        return self.output_of(torch.cat([self.raw(self.inputs(chunk), device) for chunk in chunks], -1), rows.exposure)
+        return self.output_of(torch.cat([self.raw(self.inputs(chunk), device) for chunk in chunks], -1), rows)
 
     def inputs(self, rows: Rows, without: np.ndarray | None = None) -> Inputs:
         return {name: tensor for encoder in self.encoders for name, tensor in encoder.prepare(rows, without).items()}
@@ -106,18 +106,20 @@ class Model:
             outputs.append(network(dict(zip(inputs, moved, strict=True))))
         return torch.cat(outputs, -1)
 
-    def output_of(self, raw: torch.Tensor, exposure: np.ndarray | None) -> EnsembleOutput:
+    def output_of(self, raw: torch.Tensor, rows: Rows) -> EnsembleOutput:
+        exposure = self.schema.exposure_of(rows)
         log_exposure = None if exposure is None else raw.new_tensor(np.log(exposure / self.target.exposure_unit))
         return EnsembleOutput(raw, log_exposure, self.recipe, self.target, self.spread)
 
     def ood_features(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        places, range_excess = zip(*(encoder.ood_features(rows) for encoder in self.encoders), strict=True)
-        return np.hstack([np.zeros((rows.n, 1)), *places]), np.max(range_excess, axis=0)
+        positions, range_excess = zip(*(encoder.ood_features(rows) for encoder in self.encoders), strict=True)
+        return np.hstack([np.zeros((rows.n, 1)), *positions]), np.max(range_excess, axis=0)
 
     def evidence(self, rows: Rows, output: EnsembleOutput) -> tuple[np.ndarray, ...]:
         """What the novelty score reads. A long exposure is no sign of strangeness, so it is divided out."""
-        exposure = 1.0 if rows.exposure is None else rows.exposure / self.target.exposure_unit
-        return *self.ood_features(rows), output.uncertainty.total / self.target.plain.scale**2 / exposure
+        exposure = self.schema.exposure_of(rows)
+        relative = 1.0 if exposure is None else exposure / self.target.exposure_unit
+        return *self.ood_features(rows), output.uncertainty.total / self.target.plain.scale**2 / relative
 
     def ood_score(self, rows: Rows, output: EnsembleOutput) -> np.ndarray:
         assert self.novelty is not None

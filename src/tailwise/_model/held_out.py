@@ -5,12 +5,11 @@ from typing import Self
 
 import numpy as np
 
+from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
-from tailwise._utils.codec import saved
 from tailwise.distributions import Distribution, Empirical
 
 
-@saved("held_out")
 @dataclass(frozen=True)
 class HeldOut:
     """The errors of single members' medians and distributions, and those of a model that ignores the features."""
@@ -22,7 +21,8 @@ class HeldOut:
     baseline_crps: float = np.nan
 
     @classmethod
-    def fit(cls, distribution: Distribution, y: np.ndarray, weight: np.ndarray, target: TargetStats) -> Self:
+    def fit(cls, distribution: Distribution, observations: Observations, target: TargetStats) -> Self:
+        y = observations.y
         both = (distribution, Empirical(target.quantiles))
         errors = [error for one in both for error in (np.abs(y - one.median()), one.crps(y))]
-        return cls(len(y), *(float(np.average(error, weights=weight)) for error in errors))
+        return cls(len(y), *(float(np.average(error, weights=observations.weight)) for error in errors))

@@ -1,15 +1,14 @@
 """What the checks on held-out rows found, and what follows from it."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
 from tailwise._methods.families.location_scale import log_error
-from tailwise._utils.codec import saved
 
 _PATIENCE = 3
 
 
-@saved("history")
 @dataclass
 class History:
     """One entry for each check."""
@@ -22,6 +21,10 @@ class History:
     """The MAE there, in standard deviations of the target."""
     best: int = 0
     ended: Literal["converged", "overfitting", "budget", "diverged"] = "budget"
+
+    @property
+    def best_score(self) -> float:
+        return self.scores[self.best] if self.scores else math.inf
 
     def add(self, step: int, loss: float, score: float, error: float) -> None:
         self.steps.append(step)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -27,6 +28,22 @@ class TrainedParameter(NamedTuple):
     """Whether it is (members, d_in, d_out), and to be preconditioned."""
 
 
+@dataclass(frozen=True)
+class Architecture:
+    """What the network is built from. It is saved, so that a later release's choices cannot change a model."""
+
+    width: int
+    depth: int
+    offsets: list[float]
+    """The raw outputs of a head whose weights are zero."""
+    spread_lr_scale: float
+    """Multiplies every output but the first. Adam moves all weights alike, so that scales their learning rate."""
+
+    @classmethod
+    def choose(cls, width: int, recipe: Recipe, target: TargetStats) -> Self:
+        return cls(width, _DEPTH, recipe.family.intercept(target), recipe.heads.spread_lr_scale)
+
+
 def _uniform(reach: float, shape: tuple[int, ...], generator: torch.Generator | None) -> Parameter:
     return Parameter(torch.empty(shape).uniform_(-reach, reach, generator=generator))
 
@@ -42,29 +59,25 @@ class Layer(Module):
 
 
 class Head(Module):
-    """Linear heads, which start at the family's intercept."""
+    """Linear heads, which start at the architecture's offsets."""
 
-    def __init__(
-        self, n_members: int, d_in: int, recipe: Recipe, target: TargetStats, generator: torch.Generator | None
-    ) -> None:
+    offsets: Tensor
+    lr_scale: Tensor
+    attached: Tensor
+    detached: Tensor
+
+    def __init__(self, n_members: int, sizes: Architecture, recipe: Recipe, generator: torch.Generator | None) -> None:
         super().__init__()
-        intercept = recipe.family.intercept(target)
         self.n_heads = recipe.heads.n_heads
-        self.weight = _uniform(0.02, (n_members, len(intercept) * self.n_heads, d_in), generator)
-        self.bias = Parameter(torch.zeros(n_members, len(intercept) * self.n_heads, 1))
-        sources = recipe.family.sources()
-        self._all_read_features = sources is None
-        # Adam moves every weight alike, so scaling an output scales its learning rate.
+        self.weight = _uniform(0.02, (n_members, len(sizes.offsets) * self.n_heads, sizes.width), generator)
+        self.bias = Parameter(torch.zeros(*self.weight.shape[:2], 1))
+        sources = recipe.family.sources
         constants = {
-            "start": intercept,
-            "lr_scale": [1.0] + [recipe.heads.spread_lr_scale] * (len(intercept) - 1),
-            "attached": [float(source == "features") for source in sources or ()],
-            "detached": [float(source == "detached") for source in sources or ()],
+            "offsets": sizes.offsets,
+            "lr_scale": [1.0] + [sizes.spread_lr_scale] * (len(sizes.offsets) - 1),
+            "attached": [float(source == "features") for source in sources],
+            "detached": [float(source == "detached") for source in sources],
         }
-        self.start: Tensor
-        self.lr_scale: Tensor
-        self.attached: Tensor
-        self.detached: Tensor
         for name, values in constants.items():
             column = torch.tensor(values, dtype=torch.float32, device="cpu").repeat_interleave(self.n_heads)[:, None]
             self.register_buffer(name, column, persistent=False)
@@ -72,22 +85,22 @@ class Head(Module):
     def forward(self, features: Tensor, members: slice = EVERY) -> Tensor:
         """Raw outputs, as (n_outputs, members, heads, rows)."""
         weight = self.weight[members] * self.lr_scale
-        bias = torch.addcmul(self.start, self.bias[members], self.lr_scale)
-        if self._all_read_features:
-            raw = torch.baddbmm(bias, weight, features.mT)
-        else:
+        bias = torch.addcmul(self.offsets, self.bias[members], self.lr_scale)
+        if len(self.attached):
             raw = bias + (weight * self.attached) @ features.mT + (weight * self.detached) @ features.detach().mT
+        else:
+            raw = torch.baddbmm(bias, weight, features.mT)
         return raw.unflatten(1, (-1, self.n_heads)).transpose(0, 1).contiguous()
 
 
 class Network(Module):
     def __init__(
-        self, embeddings: Sequence[Embedding], n_members: int, width: int, head: Head, generator: torch.Generator | None
+        self, embeddings: Sequence[Embedding], sizes: Architecture, head: Head, generator: torch.Generator | None
     ) -> None:
         super().__init__()
-        widths = [sum(embedding.d_out for embedding in embeddings)] + [width] * _DEPTH
+        widths = [sum(embedding.d_out for embedding in embeddings)] + [sizes.width] * sizes.depth
         self.embeddings = ModuleList(embeddings)
-        self.layers = ModuleList(Layer(n_members, d_in, width, generator) for d_in in widths[:-1])
+        self.layers = ModuleList(Layer(len(head.weight), d_in, sizes.width, generator) for d_in in widths[:-1])
         self.head = head
         self.rows_per_pass = min(embedding.rows_per_pass for embedding in embeddings)
         self._backbones = [embedding for embedding in embeddings if embedding.backbone_rate]
@@ -95,7 +108,9 @@ class Network(Module):
     def trained_parameters(self, rate: float | None) -> list[TrainedParameter]:
         """Backbones learn at their own rates, here as shares of this one. With none, they learn as the rest does."""
         lr_scales = {
-            id(p): own.backbone_rate / rate if rate else 1.0 for own in self._backbones for p in own.parameters()
+            id(p): embedding.backbone_rate / rate if rate else 1.0
+            for embedding in self._backbones
+            for p in embedding.parameters()
         }
         return [
             TrainedParameter(p, lr_scales[id(p)], p.ndim > 1)
@@ -110,12 +125,12 @@ class Network(Module):
 
     def trunk_weights(self) -> dict[str, np.ndarray]:
         """Without the backbones, whose encoders keep them."""
-        return {name: own.cpu().numpy().copy() for name, own in self.state_dict().items() if ".backbone." not in name}
+        return {name: x.cpu().numpy().copy() for name, x in self.state_dict().items() if ".backbone." not in name}
 
     @contextmanager
     def learning(self, seed: int) -> Iterator[None]:
         """Dropout and augmentation are on in backbones that train. They draw from this seed alone."""
-        active = [own for own in self._backbones if any(p.requires_grad for p in own.parameters())]
+        active = [embedding for embedding in self._backbones if any(p.requires_grad for p in embedding.parameters())]
         with seeded(seed, self.head.weight.device) if active else nullcontext():
             for embedding in active:
                 embedding.train()

@@ -11,8 +11,6 @@ from typing import Self
 import numpy as np
 from scipy.special import bdtrc, logsumexp
 
-from tailwise._utils.codec import saved
-
 STRANGE = 0.95
 _MAX_AXES = 32
 _MAX_CLUSTERS = 16
@@ -26,7 +24,6 @@ def too_many_strange(n_strange: int, n_rows: int) -> bool:
     return n_strange > 2 * usual * n_rows and bool(bdtrc(n_strange - 1, n_rows, 1.3 * usual) < 1e-3)
 
 
-@saved("rarity")
 @dataclass(frozen=True)
 class TailRank:
     """−log of the share of reference values that are as large. It goes on rising beyond the largest."""
@@ -60,7 +57,6 @@ def _clusters(x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     return [x[rows] for rows in belongs if rows.sum() >= _MIN_CLUSTER] or [x]
 
 
-@saved("novelty")
 @dataclass(frozen=True)
 class Novelty:
     centre: np.ndarray
@@ -71,6 +67,9 @@ class Novelty:
     whiteners: np.ndarray
     """(clusters, d, d)"""
     log_weights: np.ndarray
+    handicaps: list[float]
+    """What is taken off each sign's surprise."""
+    max_axes: int
     rarities: list[TailRank] = field(default_factory=list)
     overall: TailRank | None = None
 
@@ -87,7 +86,8 @@ class Novelty:
         covariances = [(r.T @ r + x.shape[1] * pooled) / (len(r) + x.shape[1]) + 2e-3 * identity for r in residuals]
         whiteners = np.linalg.cholesky(np.linalg.inv(covariances)).astype(np.float32)
         log_weights = np.log([len(rows) for rows in clusters]) + np.log(np.diagonal(whiteners, 0, 1, 2)).sum(1)
-        self = cls(centre, axes, np.array([rows.mean(0) for rows in clusters]), whiteners, log_weights)
+        means = np.array([rows.mean(0) for rows in clusters])
+        self = cls(centre, axes, means, whiteners, log_weights, list(_HANDICAPS), _MAX_AXES)
         self = replace(self, rarities=[TailRank.fit(sign, 0.15) for sign in self._signs(*held_out)])
         return replace(self, overall=TailRank.fit(self._surprise(*held_out)))
 
@@ -97,11 +97,11 @@ class Novelty:
             [(((x - mean) @ w) ** 2).sum(1) for mean, w in zip(self.means, self.whiteners, strict=True)]
         )
         sparseness = logsumexp(self.log_weights) - logsumexp(self.log_weights[:, None] - distances / 2, axis=0)
-        aside = np.linalg.norm(ood_features - self.centre - x @ self.axes.T, axis=1) * (len(self.axes) > _MAX_AXES)
+        aside = np.linalg.norm(ood_features - self.centre - x @ self.axes.T, axis=1) * (len(self.axes) > self.max_axes)
         return [np.log1p(sparseness.clip(0)), np.log1p(aside), np.log1p(range_excess), np.log(variance + 1e-300) / 8]
 
     def _surprise(self, *evidence: np.ndarray) -> np.ndarray:
-        parts = zip(self.rarities, self._signs(*evidence), _HANDICAPS, strict=True)
+        parts = zip(self.rarities, self._signs(*evidence), self.handicaps, strict=True)
         return np.max([rarity(sign) - handicap for rarity, sign, handicap in parts], axis=0)
 
     def score(self, ood_features: np.ndarray, range_excess: np.ndarray, variance: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""Asking a fitted model about a table, a chunk of rows at a time."""
+"""Predictions for a table of any size, a batch of rows at a time."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
@@ -11,46 +11,50 @@ import numpy as np
 import pandas as pd
 import torch
 
+from tailwise._data.adapters import RowAdapter, Shape, adapter_for, read_labelled
 from tailwise._data.columns.frame import column
 from tailwise._data.columns.schema import Rows
-from tailwise._data.columns.text import as_text
-from tailwise._data.media.pixels import every_pixel
-from tailwise._data.validation import as_target, labelled
+from tailwise._data.observations import Observations
+from tailwise._data.tables import LabelledTable
+from tailwise._data.validation import warn_of_missing
 from tailwise._methods.families.base import Point
+from tailwise._model.conformal import ANCHORS, Conformal
 from tailwise._model.fitted import Model
 from tailwise._model.output import EnsembleOutput
 from tailwise._model.rare_focus import check_rare_focus, focused_median
 from tailwise._utils.errors import InputError, numbered
 from tailwise._utils.progress import ProgressCallback, silent
 
-CHUNK_SIZE = 50_000
-_IMAGES_PER_CHUNK = 8
-
 
 @dataclass(frozen=True)
 class PredictionBatch:
-    """For some rows of a table or, in dense regression, for pixels of their images."""
+    """Some of the model's rows: rows of a table, or pixels of their images."""
 
     model: Model
     device: torch.device
     rows: Rows
     frame: pd.DataFrame
-    row_ids: np.ndarray
+    positions: np.ndarray
     """Each one's row in the frame."""
-    y: np.ndarray = field(default_factory=lambda: np.empty(0))
-    shape: tuple[int, ...] = ()
+    shape: Shape = ()
     """Of the image, if these are all of one's pixels."""
+    labelled: Observations | None = None
+
+    @property
+    def observations(self) -> Observations:
+        assert self.labelled is not None
+        return self.labelled
 
     @cached_property
     def output(self) -> EnsembleOutput:
         return self.model.output(self.rows, self.device)
 
     def levels(self, name: str, purpose: str) -> pd.Series:
-        return column(self.frame, name, purpose).iloc[self.row_ids]
+        return column(self.frame, name, purpose).iloc[self.positions]
 
     def point(self, point: Point | None = None, rare_focus: float | None = None) -> np.ndarray:
         if rare_focus is None:
-            return self.output.point(point or self.model.point, self.y if len(self.y) else None)
+            return self.output.point(point or self.model.point, None if self.labelled is None else self.labelled.y)
         check_rare_focus(rare_focus)
         if point not in (None, "median"):
             raise InputError(f"rare_focus gives a median, so it cannot go with the point {point!r}. Choose one.")
@@ -58,65 +62,85 @@ class PredictionBatch:
 
     def interval(self, coverage: float) -> np.ndarray:
         check_coverage(coverage)
-        distribution = self.output.distribution
         conformal = self.model.conformal
         if conformal is None:
-            return np.column_stack(distribution.interval(coverage))
-        levels = None if conformal.by is None else as_text(self.levels(conformal.by, "the model is calibrated by it"))
-        return conformal.interval(distribution, coverage, levels)
+            return np.column_stack(self.output.distribution.interval(coverage))
+        levels = None if conformal.by is None else self.levels(conformal.by, "the model is calibrated by it")
+        return conformal.interval(self.output.distribution, coverage, levels)
 
+    @cached_property
     def ood_score(self) -> np.ndarray:
         return self.model.ood_score(self.rows, self.output)
 
 
 @dataclass(frozen=True)
 class Predictor:
+    """Its methods take a table as consecutive chunks, and number rows in messages across them."""
+
     model: Model
     device: torch.device
     root: Path
     on_progress: ProgressCallback = silent
 
-    def answers(self, frame: pd.DataFrame) -> Iterator[PredictionBatch]:
-        """In order. In dense regression, one for each image."""
-        model = self.model
-        rows = self.model.schema.read(frame, self.root)
-        size = 1 if model.schema.dense else CHUNK_SIZE
-        for start in range(0, rows.n, size):
-            row_ids = np.arange(start, min(start + size, rows.n))
-            shapes = [tuple[int, ...]()]
-            own = rows if rows.n <= size else rows[start : start + size]
+    @property
+    def adapter(self) -> RowAdapter:
+        return adapter_for(self.model.schema.dense)
+
+    def batches(self, frames: Iterable[pd.DataFrame]) -> Iterator[PredictionBatch]:
+        n_rows = 0
+        for frame in frames:
+            with numbered(n_rows + np.arange(len(frame))):
+                whole = self.model.schema.read(frame, self.root)
+            for part, on_progress in self._parts(len(frame), self.adapter.chunk_size):
+                positions = np.arange(part.start, part.stop)
+                with numbered(n_rows + positions):
+                    rows, shape = self.adapter.all_rows(whole[part], self.model.schema)
+                    rows = self.model.read(rows, self.device, on_progress)
+                yield PredictionBatch(self.model, self.device, rows, frame, np.resize(positions, rows.n), shape)
+            n_rows += len(frame)
+
+    def label(self, chunks: Iterable[tuple[pd.DataFrame, Any]]) -> Iterator[LabelledTable]:
+        n_rows = 0
+        for frame, y in chunks:
+            row_ids = n_rows + np.arange(len(frame))
             with numbered(row_ids):
-                if model.schema.dense:
-                    own, shapes = every_pixel(own, model.schema.image)
-                own = model.read(own, self.device, self._part(start, size, rows.n))
-            yield PredictionBatch(model, self.device, own, frame, np.resize(row_ids, own.n), shape=shapes[0])
+                table = self.adapter.label(frame, y, hints=self.model.schema.hints(frame))
+            yield LabelledTable(frame, replace(table.observations, row_ids=row_ids), self.model.target_name)
+            n_rows += len(frame)
 
-    def labelled(self, frame: pd.DataFrame, y: Any) -> Iterator[tuple[PredictionBatch | None, int]]:
-        """For the rows that have a label, each time with the number of rows that have none."""
-        model = self.model
-        series = as_target(y, len(frame), self.model.schema.dense)
-        size = _IMAGES_PER_CHUNK if model.schema.dense else CHUNK_SIZE
-        for start in range(0, len(frame), size):
-            some = slice(start, start + size)
-            with numbered(np.arange(len(frame))[some]):
-                found = labelled(
-                    frame.iloc[some], series.iloc[some], model.schema, model.target_name, model.target.kind, self.root
-                )
-                with numbered(found.row_ids):
-                    rows = (
-                        model.read(found.rows, self.device, self._part(start, size, len(frame)))
-                        if found.rows.n
-                        else None
+    def labelled_batches(self, tables: Iterable[LabelledTable]) -> Iterator[PredictionBatch]:
+        """For the rows that have a label. It warns of the others."""
+        n_rows = n_labelled = 0
+        for table in tables:
+            for part, on_progress in self._parts(len(table), self.adapter.labelled_chunk_size):
+                rows, observed = read_labelled(table.take(part), self.model.schema, self.model.target.kind, self.root)
+                if rows.n:
+                    with numbered(observed.row_ids):
+                        rows = self.model.read(rows, self.device, on_progress)
+                    n_labelled += len(np.unique(observed.row_ids))
+                    yield PredictionBatch(
+                        self.model, self.device, rows, table.frame, observed.row_ids - n_rows, (), observed
                     )
-            answer = (
-                None
-                if rows is None
-                else PredictionBatch(model, self.device, rows, frame, start + found.row_ids, found.y)
-            )
-            yield answer, found.n_missing
+            n_rows += len(table)
+        warn_of_missing(n_rows - n_labelled, n_rows, self.model.target_name)
 
-    def _part(self, start: int, size: int, n_rows: int) -> ProgressCallback:
-        return lambda stage, done: self.on_progress(stage, (start + done * min(size, n_rows - start)) / n_rows)
+    def conformalise(self, chunks: Iterable[tuple[pd.DataFrame, Any]], by: str | None) -> Model:
+        scores, levels = [], []
+        for batch in self.labelled_batches(self.label(chunks)):
+            levels += [] if by is None else [batch.levels(by, "to calibrate by")]
+            scores.append(ANCHORS.score(batch.output.distribution, batch.observations.y))
+        return replace(
+            self.model, conformal=Conformal.fit(np.concatenate(scores), pd.concat(levels) if levels else None)
+        )
+
+    def _parts(self, n_rows: int, size: int) -> Iterator[tuple[slice, ProgressCallback]]:
+        for start in range(0, n_rows, size):
+            part = slice(start, min(start + size, n_rows))
+
+            def on_progress(stage: str, done: float, part: slice = part) -> None:
+                self.on_progress(stage, (part.start + done * (part.stop - part.start)) / n_rows)
+
+            yield part, on_progress
 
 
 def check_coverage(coverage: object) -> None:

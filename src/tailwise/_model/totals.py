@@ -5,6 +5,7 @@ hundred rows of greatest variance are drawn one by one, and the rest as one sum 
 """
 
 import numpy as np
+import pandas as pd
 import torch
 
 from tailwise._data.target.stats import TargetStats
@@ -25,10 +26,14 @@ class Totals:
         self._n_training_rows = n_training_rows
         self._rng = np.random.default_rng(0)
         self.sizes = np.zeros(0, np.int64)
+        self.levels = pd.Index([], object)
 
-    def add(self, output: EnsembleOutput, group: np.ndarray) -> None:
-        """Groups are numbered from 0, in the order that they first appear."""
-        self._make_room(output, max(int(group.max()) + 1, len(self.sizes)))
+    def add(self, output: EnsembleOutput, levels: pd.Series) -> None:
+        """There is a total for each level, in the order that they first appear."""
+        codes, distinct = pd.factorize(levels, use_na_sentinel=False)
+        self.levels = self.levels.append(distinct.astype(object)).unique()
+        group = self.levels.get_indexer(distinct.astype(object))[codes]
+        self._make_room(output, len(self.levels))
         means, variances = output.member_moments
         order = np.lexsort((-variances.mean(1), group))
         rank = np.arange(len(group)) - np.searchsorted(group[order], group[order])

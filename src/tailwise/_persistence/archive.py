@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -12,29 +11,16 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from tailwise._utils import codec
+from tailwise._data.media.files import READ_ERRORS
+from tailwise._persistence import codec
+from tailwise._persistence.migrations import FORMAT, migrate
 from tailwise._utils.errors import InputError
 from tailwise._utils.files import replacing
 
-FORMAT = 1
 _DOCUMENT = "model.json"
 _ARRAYS = "arrays.safetensors"
-_LARGEST = {_DOCUMENT: 256 << 20, _ARRAYS: 4 << 30}
-_ERRORS = (
-    *(
-        ArithmeticError,
-        AssertionError,
-        MemoryError,
-        AttributeError,
-        EOFError,
-        LookupError,
-        OSError,
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ),
-    *(zipfile.BadZipFile, zlib.error, safetensors.SafetensorError),
-)
+_MAX_BYTES = {_DOCUMENT: 256 << 20, _ARRAYS: 4 << 30}
+_DAMAGE = (*READ_ERRORS, ArithmeticError, AssertionError, AttributeError, MemoryError, safetensors.SafetensorError)
 
 
 def write(path: Path, content: object) -> None:
@@ -47,23 +33,22 @@ def write(path: Path, content: object) -> None:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Any]:
-    """The file's content. A fault in reading it, or in the block that checks it, is reported as damage."""
+def opened(path: Path) -> Iterator[tuple[Any, int]]:
+    """The file's content and its format. An error in reading it, or in the block that checks it, means damage."""
     if not path.is_file():
         raise InputError(f"there is no model file at {path}.")
-    found = FORMAT
+    number = FORMAT
     try:
         with zipfile.ZipFile(path) as archive:
             document = json.loads(_member(archive, _DOCUMENT))
-            found = int(document["format"])
-            if found != FORMAT:
-                raise ValueError(f"unknown format {found}")
+            number = int(document["format"])
+            migrate(document.get("content"), number)
             arrays = safetensors.numpy.load(_member(archive, _ARRAYS))
-        yield codec.decode(document["content"], arrays)
-    except _ERRORS as error:
-        if found > FORMAT:
+        yield codec.decode(document["content"], arrays), number
+    except _DAMAGE as error:
+        if number > FORMAT:
             raise InputError(
-                f"{path} has model format {found}, but this tailwise reads up to format {FORMAT}. Upgrade tailwise."
+                f"{path} has model format {number}, but this tailwise reads up to format {FORMAT}. Upgrade tailwise."
             ) from None
         cause = str(error).partition("\n")[0][:120] or "cut short"
         raise InputError(
@@ -74,7 +59,7 @@ def opened(path: Path) -> Iterator[Any]:
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:
     info = archive.getinfo(name)
-    if info.file_size > _LARGEST[name] or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise ValueError(f"{name} must be deflated and unpack to at most {_LARGEST[name] >> 20:,} MB")
+    if info.file_size > _MAX_BYTES[name] or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} must be deflated and unpack to at most {_MAX_BYTES[name] >> 20:,} MB")
     with archive.open(info) as member:
         return member.read(info.file_size + 1)  # a stated size may lie, and this stops there

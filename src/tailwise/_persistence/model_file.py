@@ -1,4 +1,4 @@
-"""An estimator's settings and its model, to and from an archive."""
+"""A fit's settings and its model, to and from an archive."""
 
 import os
 from dataclasses import replace
@@ -11,27 +11,11 @@ import torch
 from tailwise._encoders.base import Encoder
 from tailwise._encoders.media.choice import for_column
 from tailwise._encoders.media.encoder import MediaEncoder
+from tailwise._model.config import FitConfig
 from tailwise._model.fitted import Model
 from tailwise._persistence import archive
+from tailwise._persistence.codec import saved_fields
 from tailwise._utils.errors import InputError
-
-_SAVED = (
-    "method",
-    "n_members",
-    "effort",
-    "bounds",
-    "exposure",
-    "category",
-    "text",
-    "text_pair",
-    "image",
-    "points",
-    "dense",
-    "invalid",
-    "encoder",
-    "finetune",
-    "random_state",
-)
 
 
 def _plain(value: Any) -> Any:
@@ -45,25 +29,30 @@ def _plain(value: Any) -> Any:
     return list(map(_plain, value)) if np.iterable(value) else value
 
 
+def settings_of(config: FitConfig) -> dict[str, Any]:
+    return {name: _plain(getattr(config, name)) for name in saved_fields(FitConfig)}
+
+
 def write(path: Path, settings: dict[str, Any], model: Model) -> None:
-    archive.write(path, {"settings": {name: _plain(settings[name]) for name in _SAVED}, "model": model})
+    archive.write(path, {"settings": _plain(settings), "model": model})
 
 
-def read(path: Path, encoder: Any) -> tuple[dict[str, Any], Model]:
-    with archive.opened(path) as content:
+def read(path: Path, encoder: Any) -> tuple[dict[str, Any], Model, int]:
+    """The settings, the model, and the format that the file has."""
+    with archive.opened(path) as (content, number):
         model = content["model"]
-        settings = {name: content["settings"][name] for name in _SAVED}
         Model.check(model)
+        settings = {name: content["settings"][name] for name in saved_fields(FitConfig)}
         settings |= {name: tuple(settings[name]) for name in ("bounds", "text_pair") if settings[name]}
     if encoder is None:
-        return settings, model
+        return settings, model, number
     media = {column.name: column for column in model.schema.used if column.sources}
     if not media:
         raise InputError(f"{path} is a model of plain columns, which has no encoder to be given.")
 
-    def given(own: Encoder) -> Encoder:
-        if not isinstance(own, MediaEncoder):
-            return own
-        return own.with_source(for_column(encoder, media[own.column], list(media.values())))
+    def with_source(saved: Encoder) -> Encoder:
+        if not isinstance(saved, MediaEncoder):
+            return saved
+        return saved.with_source(for_column(encoder, media[saved.column], list(media.values())))
 
-    return settings | {"encoder": encoder}, replace(model, encoders=list(map(given, model.encoders)))
+    return settings | {"encoder": encoder}, replace(model, encoders=list(map(with_source, model.encoders))), number

@@ -13,7 +13,7 @@ from tailwise._model.held_out import HeldOut
 from tailwise._model.novelty import Novelty
 from tailwise._training.data import FitData
 from tailwise._training.loader import take
-from tailwise._training.spread import ScoredOutput, calibrate_spread
+from tailwise._training.spread import Flattery, ScoredOutput, calibrate_spread
 
 _MAX_HELD_OUT = 8000
 _MAX_TRAINED = 2500
@@ -21,46 +21,40 @@ _MAX_SCORED = 1000
 _MAX_KNOWN = 10_000
 
 
-def finish(model: Model, job: FitData, inputs: Inputs, split: Split, rng: np.random.Generator) -> Model:
+def calibrate(model: Model, data: FitData, inputs: Inputs, split: Split, rng: np.random.Generator) -> Model:
     checked = rng.permutation(np.flatnonzero(split.val_mask.any(0)))[:_MAX_HELD_OUT]
-    rows = _read(model, job, checked)
+    rows = _read(model, data, checked)
     out_of_fold = take(inputs, torch.from_numpy(checked))
-    if tuned := [name for name, own in out_of_fold.items() if not isinstance(own, torch.Tensor)]:
-        out_of_fold |= {name: own for name, own in model.inputs(rows).items() if name in tuned}
-    raw = model.raw(out_of_fold, job.device)
-    whole = model.output_of(raw, rows.exposure)
+    if tuned := [name for name, x in out_of_fold.items() if not isinstance(x, torch.Tensor)]:
+        out_of_fold |= {name: x for name, x in model.inputs(rows).items() if name in tuned}
+    raw = model.raw(out_of_fold, data.device)
+    whole = model.output_of(raw, rows)
     held = whole if split.shared else whole.by(split.val_mask[:, checked].argmax(0))
-    y = job.y[checked]
-    weight = job.weight[checked]
+    observations = data.observations[checked]
     if model.recipe.calibrate or model.recipe.family.needs_calibration:
-        pair = _on_training_rows(model, job, split, rng) if split.has_own_folds else None
-        model = replace(model, spread=calibrate_spread(ScoredOutput(held, y, weight), pair))
-    some = slice(_MAX_SCORED)
-    held_out = HeldOut.fit(replace(held[some], spread=model.spread).distribution, y[some], weight[some], job.target)
+        flattery = _on_training_rows(model, data, split, rng) if split.members_hold_folds else None
+        model = replace(model, spread=calibrate_spread(ScoredOutput(held, observations), flattery))
+    distribution = replace(held[:_MAX_SCORED], spread=model.spread).distribution
+    held_out = HeldOut.fit(distribution, observations[:_MAX_SCORED], data.target)
 
-    # The scale of strangeness comes from one fold, and the clusters from the others.
-    fold = split.fold[checked].min()
-    aside = np.flatnonzero(split.fold[checked] == fold)
-    others = np.flatnonzero(split.fold[: job.n_rows] != fold)
-    known = _read(model, job, rng.permutation(others if len(others) else checked)[: _MAX_KNOWN // (5 if tuned else 1)])
-    evidence = model.evidence(rows[aside], model.output_of(raw[..., aside], rows[aside].exposure))
+    # The scale of ood_score comes from the first member's validation rows, and the clusters from its training rows.
+    aside = np.flatnonzero(split.val_mask[0, checked])
+    known = _read(model, data, rng.permutation(split.members[0].train)[: _MAX_KNOWN // (5 if tuned else 1)])
+    evidence = model.evidence(rows[aside], model.output_of(raw[..., aside], rows[aside]))
     return replace(model, held_out=held_out, novelty=Novelty.fit(model.ood_features(known)[0], evidence, rng))
 
 
-def _read(model: Model, job: FitData, picked: np.ndarray) -> Rows:
+def _read(model: Model, data: FitData, picked: np.ndarray) -> Rows:
     """In the table's order, which keeps an image's pixels together for its backbone."""
-    return model.read(job.rows[np.sort(picked)], job.device)[picked.argsort().argsort()]
+    return model.read(data.rows[np.sort(picked)], data.device)[picked.argsort().argsort()]
 
 
-def _on_training_rows(
-    model: Model, job: FitData, split: Split, rng: np.random.Generator
-) -> tuple[ScoredOutput, ScoredOutput]:
+def _on_training_rows(model: Model, data: FitData, split: Split, rng: np.random.Generator) -> Flattery:
     picked = rng.permutation(np.flatnonzero(split.train_mask.any(0)))[:_MAX_TRAINED]
-    rows = job.rows[picked]
+    rows = data.rows[picked]
     train_mask = split.train_mask[:, picked]
     member = (train_mask * rng.uniform(1, 2, train_mask.shape)).argmax(0)
-    its_fold = split.fold[split.val_mask.argmax(1)][member]
-    alone = model.output_of(model.raw(model.inputs(rows, its_fold), job.device), rows.exposure).by(member)
-    y = job.y[picked]
-    weight = job.weight[picked]
-    return ScoredOutput(alone, y, weight), ScoredOutput(model.output(rows, job.device), y, weight)
+    raw = model.raw(model.inputs(rows, without=member % len(split.folds)), data.device)
+    outputs = (model.output_of(raw, rows).by(member), model.output(rows, data.device))
+    alone, together = (ScoredOutput(output, data.observations[picked]) for output in outputs)
+    return Flattery(alone, together, float(train_mask.mean()))

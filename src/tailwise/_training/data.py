@@ -1,56 +1,57 @@
-"""One fit's rows and settings, read and checked."""
+"""One fit's rows, read and checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from tailwise._data.columns.schema import Rows, Schema
+from tailwise._data.hashing import digest
+from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._encoders.media.choice import BackboneChoice
 from tailwise._methods.part import Part
-from tailwise._training.schedule import Effort
+from tailwise._model.config import FitConfig
 from tailwise._training.streaming.spool import Spool
 from tailwise._utils.processes import ProcessGroup
 
 
 @dataclass(frozen=True)
 class FitData:
-    """Given validation rows come last in `rows`, `y` and `weight`."""
-
+    config: FitConfig
     schema: Schema
     rows: Rows
-    y: np.ndarray
-    weight: np.ndarray
-    groups: np.ndarray | None
-    n_given: int
+    observations: Observations
+    n_train: int
+    """How many of the rows are training rows. Given validation rows follow them."""
     target_name: str
     target: TargetStats
     parts: list[Part]
-    is_auto: bool
     choices: dict[str, BackboneChoice]
-    n_members: int
-    effort: Effort
     device: torch.device
     processes: ProcessGroup
     seed: int
-    unit: int = 1
-    """How many rows in a row are pixels of one image."""
+    unit: int
+    """How many consecutive rows come from one row of the table."""
     spool: Spool | None = None
     """Every row of a table too large for memory. `rows` is then an even sample of it."""
-    checkpoints: Path | None = None
-    """How the names of this fit's checkpoints begin."""
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.y) - self.n_given
+    checkpoint_prefix: Path | None = None
 
     @property
     def n_all_rows(self) -> int:
-        return self.n_rows if self.spool is None else self.spool.n_rows
+        return self.n_train if self.spool is None else self.spool.n_rows
 
-    def exposure(self, rows: Rows) -> np.ndarray | None:
-        """What training sees of it."""
-        same = self.rows.exposure is None or (self.rows.exposure == self.target.exposure_unit).all()
-        return None if same else rows.exposure
+    @cached_property
+    def _exposure_is_constant(self) -> bool:
+        return self.observations.exposure is None or (self.observations.exposure == self.target.exposure_unit).all()
+
+    def for_training(self, observations: Observations) -> Observations:
+        """An exposure that never varies trains exactly as none does."""
+        return replace(observations, exposure=None) if self._exposure_is_constant else observations
+
+    def digest(self, *more: object) -> str:
+        """Of the rows and of every setting but the method and the seed."""
+        values = {name: x[:: self.unit] if x.dtype == object else x for name, x in self.rows.values.items()}
+        rows = (values, self.observations.arrays(), self.n_train, self.spool and self.spool.digest)
+        return digest(rows, self.schema, self.target, self.choices, self.config.n_members, self.config.effort, *more)

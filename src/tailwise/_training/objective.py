@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import Labels
 from tailwise._methods.families.location_scale import log_error
@@ -14,42 +15,37 @@ from tailwise._model.network import Head
 from tailwise._utils.processes import ProcessGroup
 
 BatchTargets = dict[str, Tensor]
-"""What `Objective.labels` gives, for some rows."""
+"""What `Objective.targets` gives, for some rows."""
 
 
 class Objective:
     def __init__(
-        self,
-        recipe: Recipe,
-        target: TargetStats,
-        y: np.ndarray,
-        weight: np.ndarray,
-        processes: ProcessGroup | None = None,
+        self, recipe: Recipe, target: TargetStats, train: Observations, processes: ProcessGroup | None = None
     ) -> None:
-        """`y` and `weight` are the training rows', from which the frequencies come."""
+        """The labels' frequencies come from the rows in `train`."""
         self._recipe = recipe
         self._target = target
-        own = [] if recipe.weighting is None else [recipe.weighting.table(y, weight)]
-        self._tables = recipe.heads.tables(y, weight) or own
+        tables = [] if recipe.weighting is None else [recipe.weighting.table(train)]
+        self._tables = recipe.heads.tables(train) or tables
         # Experts are there for common and rare rows alike, so their vote is judged halfway between the two.
-        self._judges = [SquareRootInverse().table(y, weight)] if recipe.heads.experts_differ else own
+        self._judges = [SquareRootInverse().table(train)] if recipe.heads.experts_differ else tables
         self.min_progress = recipe.heads.min_progress
         self.state = dict[str, Tensor]()
-        self._regularisers = [
-            regulariser.start(target, self.state, processes or ProcessGroup()) for regulariser in recipe.regularisers
-        ]
+        self._regularisers = [one.start(target, self.state, processes or ProcessGroup()) for one in recipe.regularisers]
 
-    def labels(self, y: np.ndarray, exposure: np.ndarray | None, weight: np.ndarray) -> BatchTargets:
+    def targets(self, observations: Observations) -> BatchTargets:
         """Everything that the loss needs of each row, with rows on the first axis."""
         target = self._target
+        y = observations.y
+        weight = observations.weight
         arrays = {
-            "y": self._recipe.family.encode(y, exposure, target),
+            "y": self._recipe.family.encode(observations, target),
             "standard": target.plain(y),
             "weight": np.column_stack([weight * table(y) for table in self._tables] or [weight]).astype(np.float32),
             "judge": np.prod([weight, *(table(y) for table in self._judges)], axis=0).astype(np.float32),
         }
-        if exposure is not None:
-            arrays["log_exposure"] = np.log(exposure / target.exposure_unit).astype(arrays["y"].dtype)
+        if observations.exposure is not None:
+            arrays["log_exposure"] = np.log(observations.exposure / target.exposure_unit).astype(arrays["y"].dtype)
         if target.bounds != [None, None]:
             arrays["at_bound"] = (y == target.bounds[1]).astype(np.float32) - (y == target.bounds[0])
         if self._regularisers:
@@ -64,22 +60,21 @@ class Objective:
             total = total + penalty
         raw = head(features).to(targets["y"].dtype)
         labels = as_labels(targets, train_mask[:, None])
-        by_head = (
-            self._recipe.family.loss(raw, labels, self._target) * (targets["weight"].T * train_mask[:, None])
-        ).mean(2)
+        weight = targets["weight"].T * train_mask[:, None]
+        by_head = (self._recipe.family.loss(raw, labels, self._target) * weight).mean(2)
         first, other = self._recipe.heads.shares(progress)
-        return total + (
-            by_head.sum() if first == other == 1 else first * by_head[:, 0].sum() + other * by_head[:, 1:].sum()
-        )
+        if first == other == 1:
+            return total + by_head.sum()
+        return total + (first * by_head[:, 0].sum() + other * by_head[:, 1:].sum())
 
     def score(self, raw: Tensor, targets: BatchTargets) -> Tensor:
         """The weighted sums of the rows' scores, of their errors and of 1, each a mean over the members."""
         family = self._recipe.family
         target = self._target
         heads = self._recipe.heads
-        places = family.location(raw.double(), targets.get("log_exposure"), target)
-        places = (places - target.plain.centre) / target.plain.scale
-        vote = (places * expert_weights(heads.rule, places, family.log_scale(raw), targets["standard"])).sum(-2)
+        locations = family.location(raw.double(), targets.get("log_exposure"), target)
+        locations = (locations - target.plain.centre) / target.plain.scale
+        vote = (locations * expert_weights(heads.rule, locations, family.log_scale(raw), targets["standard"])).sum(-2)
         scores = errors = (vote - targets["standard"]).abs().float().mean(0)
         if not heads.experts_differ:
             scores = family.score(raw.to(targets["y"].dtype), as_labels(targets), target).mean((0, 1))

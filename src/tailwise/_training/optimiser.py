@@ -20,17 +20,17 @@ _REFRESH = 20
 
 
 class _Basis:
-    """For one matrix, which lies at `place` in the flat buffer."""
+    """For one matrix, which lies at `span` in the flat buffer."""
 
-    def __init__(self, place: slice, matrix: Tensor) -> None:
-        self._place = place
+    def __init__(self, span: slice, matrix: Tensor) -> None:
+        self._span = span
         self._shape = matrix.shape
         sides = [side for side in (1, 2) if matrix.shape[side] <= _WIDEST]
         self.products = {side: matrix.new_zeros(len(matrix), *[matrix.shape[side]] * 2) for side in sides}
         self.axes = {side: torch.zeros_like(products) for side, products in self.products.items()}
 
     def _view(self, flat: Tensor) -> Tensor:
-        return flat[self._place].view(self._shape)
+        return flat[self._span].view(self._shape)
 
     def learn(self, gradient: Tensor, variance: Tensor, step: int) -> None:
         for side, products in self.products.items():
@@ -67,12 +67,13 @@ class Optimiser:
         self.n_steps = 0
         start = 0
         for parameter, lr_scale, decays, is_matrix in trained:
-            place = slice(start, start := start + parameter.numel())
-            parameter.data = self.weights[place].view_as(parameter)
-            self._decay[place] = lr_scale * decays
-            self._lr_scale[place] = lr_scale
+            span = slice(start, start + parameter.numel())
+            start = span.stop
+            parameter.data = self.weights[span].view_as(parameter)
+            self._decay[span] = lr_scale * decays
+            self._lr_scale[span] = lr_scale
             if precondition and is_matrix:
-                self._bases.append(_Basis(place, parameter.data))
+                self._bases.append(_Basis(span, parameter.data))
         self.state = {"weights": self.weights, "mean": self._mean, "variance": self._variance}
         for number, basis in enumerate(self._bases):
             self.state |= {f"products.{number}.{side}": tensor for side, tensor in basis.products.items()}

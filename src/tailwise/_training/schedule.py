@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from tailwise._encoders.media.backbone import FinetuneSchedule
 from tailwise._methods.settings import Training
-
-Effort = Literal["low", "medium", "high"]
+from tailwise._model.config import Effort
 
 
 class EffortPreset(NamedTuple):

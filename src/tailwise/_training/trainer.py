@@ -16,12 +16,12 @@ from torch import Tensor
 from tailwise._model.history import History
 from tailwise._model.network import Network
 from tailwise._training.checkpoint import Checkpoint, Snapshot
+from tailwise._training.data import FitData
 from tailwise._training.loader import Batch, DataLoader
 from tailwise._training.objective import Objective
 from tailwise._training.optimiser import Optimiser
 from tailwise._training.schedule import LR_CURVES, TrainingSchedule
 from tailwise._utils.errors import warn
-from tailwise._utils.processes import ProcessGroup
 from tailwise._utils.progress import ProgressCallback
 
 _N_CHECKS = 10
@@ -55,18 +55,18 @@ class Trainer:
         objective: Objective,
         loader: DataLoader,
         schedule: TrainingSchedule,
-        processes: ProcessGroup,
+        data: FitData,
         checkpoint: Checkpoint | None,
     ) -> None:
         self._network = network
         self._objective = objective
         self._loader = loader
         self._schedule = schedule
-        self._processes = processes
+        self._processes = data.processes
+        self._around_step = data.config.around_step
         self._checkpoint = checkpoint
-        self._optimiser = Optimiser(
-            network.trained_parameters(None if schedule.one_rate else schedule.rate), schedule.precondition, processes
-        )
+        parameters = network.trained_parameters(None if schedule.one_rate else schedule.rate)
+        self._optimiser = Optimiser(parameters, schedule.precondition, data.processes)
         self._statistics = network.running_statistics()
         weights = self._optimiser.weights
         self._kept = {name: weights.clone() for name in ("first", "average", "best")} | {"loss": weights.new_zeros(2)}
@@ -105,22 +105,21 @@ class Trainer:
         state = self._state
         schedule = self._schedule
         progress = state.step / state.n_steps
-        warmth = min((state.step + 1) / (0.05 * state.n_steps), LR_CURVES[schedule.lr_curve](progress))
-        self._step(*next(batches), progress, schedule.rate * warmth * (_GENTLE_RATE if state.gentle else 1))
+        lr_factor = min((state.step + 1) / (0.05 * state.n_steps), LR_CURVES[schedule.lr_curve](progress))
+        batch, share = next(batches)
+        with self._around_step(batch):
+            self._step(batch, share, progress, schedule.rate * lr_factor * (_GENTLE_RATE if state.gentle else 1))
         self._kept["average"].lerp_(self._optimiser.weights, 1 / (1 + 0.05 * state.step))
         state.step = state.step + 1
         state.n_batches = state.n_batches + 1
         if state.step * _N_CHECKS % state.n_steps >= _N_CHECKS:
             return
         min_progress = self._objective.min_progress
+        may_stop = schedule.stops_early and state.step > min_progress * state.n_steps
         if not self._check(state.step >= min_progress * state.n_steps):
             self._history.ended = "diverged"
             state.finished = True
-        elif (
-            schedule.stops_early
-            and state.step > min_progress * state.n_steps
-            and self._history.is_overfitting(state.round_start)
-        ):
+        elif may_stop and self._history.is_overfitting(state.round_start):
             self._end_round(overfitted=True)
         elif state.step == state.n_steps:
             self._end_round(overfitted=False)
@@ -155,11 +154,9 @@ class Trainer:
         if may_keep and score < state.best_score:
             state.best_score = score
             history.best = len(history.scores) - 1
-            for name, tensor in {
-                "best": kept["average"],
-                **{f"best.{k}": v for k, v in self._statistics.items()},
-            }.items():
-                kept[name].copy_(tensor)
+            kept["best"].copy_(kept["average"])
+            for name, buffer in self._statistics.items():
+                kept[f"best.{name}"].copy_(buffer)
         return True
 
     def _end_round(self, overfitted: bool) -> None:
@@ -191,20 +188,15 @@ class Trainer:
         return self._objective.in_nats(total / weight), error / weight
 
     def _tensors(self) -> dict[str, dict[str, Tensor]]:
-        return {
-            "kept": self._kept,
-            "optimiser": self._optimiser.state,
-            "objective": self._objective.state,
-            "network": self._statistics,
-        }
+        states = {"optimiser": self._optimiser.state, "objective": self._objective.state}
+        return states | {"kept": self._kept, "network": self._statistics}
 
     def _snapshot(self) -> Snapshot:
-        tensors = {f"{part}/{name}": tensor for part, own in self._tensors().items() for name, tensor in own.items()}
-        return tensors, {
-            "state": asdict(self._state),
-            "history": asdict(self._history),
-            "optimiser": self._optimiser.n_steps,
+        tensors = {
+            f"{part}/{name}": tensor for part, named in self._tensors().items() for name, tensor in named.items()
         }
+        facts = {"state": asdict(self._state), "history": asdict(self._history), "optimiser": self._optimiser.n_steps}
+        return tensors, facts
 
     def _restore(self, tensors: dict[str, Tensor], facts: dict) -> None:
         parts = self._tensors()

@@ -34,11 +34,6 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         yield
 
 
-def check_threads(n_threads: object) -> None:
-    if n_threads is not None and (not isinstance(n_threads, Integral) or not 1 <= int(n_threads) <= 1024):
-        raise InputError(f"the number of threads must be a whole number from 1 to 1,024, but it is {n_threads!r}.")
-
-
 @functools.cache
 def _libraries() -> ThreadpoolController:
     """Finding them takes longer than a row's prediction does."""
@@ -59,6 +54,8 @@ class _Limit:
 @contextmanager
 def threads(n_threads: int | None) -> Iterator[None]:
     """Hold every numerical library to this many threads. None leaves them as they are."""
+    if n_threads is not None and (not isinstance(n_threads, Integral) or not 1 <= int(n_threads) <= 1024):
+        raise InputError(f"the number of threads must be a whole number from 1 to 1,024, but it is {n_threads!r}.")
     libraries = _libraries()
     if n_threads is None:
         yield

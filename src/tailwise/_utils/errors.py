@@ -16,7 +16,7 @@ _ROW_IDS: ContextVar[np.ndarray | None] = ContextVar("row_ids", default=None)
 
 
 class InputError(ValueError):
-    """Something that the user gave cannot be used. The message gives the rule, the value and the remedy."""
+    """Something that the user gave cannot be used. It is a ValueError, and gives the rule and the remedy."""
 
 
 class TailwiseWarning(UserWarning):
@@ -34,29 +34,31 @@ def warn(message: str) -> None:
     warnings.warn(message, TailwiseWarning, stacklevel=level)
 
 
-def choices(given: object, known: Iterable[object], most: int = 40) -> str:
+def abridged(names: list[str], limit: int) -> str:
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
+
+
+def choices(given: object, known: Iterable[object]) -> str:
     """The sentence that follows an unknown name: the likely intent, then what there is."""
     names = [str(name) for name in known]
     close = difflib.get_close_matches(str(given), names, n=1)
-    listed = ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-    return (f"Did you mean {close[0]!r}? " if close else "") + f"Choose from: {listed}."
+    return (f"Did you mean {close[0]!r}? " if close else "") + f"Choose from: {abridged(names, 40)}."
 
 
 @contextmanager
 def numbered(row_ids: np.ndarray) -> Iterator[None]:
     """The block sees only these rows of a table. Its messages still number them as the user does."""
-    outer = _ROW_IDS.get()
-    token = _ROW_IDS.set(row_ids if outer is None else outer[row_ids])
+    token = _ROW_IDS.set(row_ids)
     try:
         yield
     finally:
         _ROW_IDS.reset(token)
 
 
-def row_number(place: int) -> int:
+def row_number(position: int) -> int:
     """Rows count from 1, without the header."""
     row_ids = _ROW_IDS.get()
-    return 1 + (place if row_ids is None or place >= len(row_ids) else int(row_ids[place]))
+    return 1 + (position if row_ids is None or position >= len(row_ids) else int(row_ids[position]))
 
 
 def offenders(bad: np.ndarray, values: object, state: str) -> str:

@@ -1,18 +1,26 @@
 """The processes that train one model together. Under torchrun there are several, joined through Accelerate."""
 
+from __future__ import annotations
+
 import functools
 import os
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, TypeVar
-
-import torch
-from torch import Tensor
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tailwise._utils.errors import InputError, require
 
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
 _T = TypeVar("_T")
-_MAX_WAIT = timedelta(hours=12)  # the others wait while the leader grows trees or embeds files
+_MAX_WAIT = timedelta(hours=12)  # the others wait while rank zero grows trees or embeds files
+
+
+def is_rank_zero() -> bool:
+    """Under torchrun, one process speaks and writes for all."""
+    return not int(os.environ.get("RANK", "0"))
 
 
 class ProcessGroup:

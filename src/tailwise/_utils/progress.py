@@ -1,7 +1,6 @@
 """Progress on stderr."""
 
 import math
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -9,6 +8,8 @@ from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from tailwise._utils.processes import is_rank_zero
 
 _SECONDS_PER_LINE = 15
 
@@ -23,7 +24,7 @@ def silent(stage: str, done: float) -> None:
 @contextmanager
 def progress_bar(verbose: bool) -> Iterator[ProgressCallback]:
     """A bar on a terminal, and otherwise a line now and then, on stderr."""
-    if not verbose or int(os.environ.get("RANK", "0")):
+    if not verbose or not is_rank_zero():
         yield silent
         return
     console = Console(stderr=True)

@@ -7,20 +7,35 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from tailwise._evaluation.evaluation import Evaluation
+from tailwise._evaluation.result import EvaluationResult
 from tailwise._evaluation.rows import COVERAGE
 from tailwise._utils.errors import InputError, choices
 from tailwise.metrics._pit import pit_coverage, pit_under
-from tailwise.plots._style import AMBER, BLUE, GREY, INK, PALE, RED, canvas, legend, literal, name_rows, target_of
+from tailwise.plots._colours import AMBER, BLUE, GREY, INK, PALE, RED
+from tailwise.plots._style import canvas, legend, literal, name_rows, target_name, unwrap
 
 _MAX_GROUPS = 15
 
 
 def coverage(evaluation: Evaluation, by: Literal["level", "region", "group"] = "level") -> Figure:
-    """How often intervals held the true value: at each level, or at 90% in each region or group."""
-    target_of(evaluation)
-    scores = evaluation._scores
+    """How often intervals held the true value: at each level, or at 90% in each region or group.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `tailwise.evaluate` returns.
+    by : {"level", "region", "group"}, default="level"
+        What each point stands for. "group" needs an evaluation that was given `by`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A new figure, which pyplot does not manage.
+    """
+    result = unwrap(evaluation)
+    scores = result.scores
     if by == "level":
-        return _by_level(evaluation)
+        return _by_level(result)
     if by not in ("region", "group"):
         raise InputError(f"coverage cannot be by {by!r}. {choices(by, ('level', 'region', 'group'))}")
     if by == "group" and "groups" not in scores:
@@ -30,11 +45,11 @@ def coverage(evaluation: Evaluation, by: Literal["level", "region", "group"] = "
         if by == "region"
         else dict(sorted(scores["groups"].items(), key=lambda item: -item[1]["rows"]))
     )
-    return _by_part([(name, own) for name, own in parts.items() if own["rows"]][:_MAX_GROUPS])
+    return _by_part([(name, part) for name, part in parts.items() if part["rows"]][:_MAX_GROUPS])
 
 
-def _by_level(evaluation: Evaluation) -> Figure:
-    rows = evaluation._rows
+def _by_level(result: EvaluationResult) -> Figure:
+    rows = result.sample
     levels = np.linspace(0, 1, 41)[1:-1]
     chance = 2 * np.sqrt(levels * (1 - levels) / len(rows))
     figure, axes = canvas("the interval's level", "true values held")
@@ -52,7 +67,7 @@ def _by_level(evaluation: Evaluation) -> Figure:
 
 def _by_part(parts: list[tuple[str, dict[str, Any]]]) -> Figure:
     figure, axes = canvas(f"true values held by the {COVERAGE:.0%} interval", height=max(3.3, 1 + 0.25 * len(parts)))
-    held, sizes = (np.array([own[name] for _, own in parts]) for name in ("coverage", "rows"))
+    held, sizes = (np.array([part[name] for _, part in parts]) for name in ("coverage", "rows"))
     chance = 2 * np.sqrt(COVERAGE * (1 - COVERAGE) / sizes)
     places = np.arange(len(parts))
     axes.barh(
@@ -62,7 +77,7 @@ def _by_part(parts: list[tuple[str, dict[str, Any]]]) -> Figure:
     axes.scatter(
         held, places, c=np.where(held < COVERAGE - np.maximum(chance, 0.02), RED, BLUE), zorder=3, clip_on=False
     )
-    name_rows(axes, [f"{literal(name, 18)} ({own['rows']:,})" for name, own in parts])
+    name_rows(axes, [f"{literal(name, 18)} ({part['rows']:,})" for name, part in parts])
     axes.set_xlim(max(0, min(held.min() - 0.05, 0.7)), 1)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     legend(axes)
@@ -70,9 +85,20 @@ def _by_part(parts: list[tuple[str, dict[str, Any]]]) -> Figure:
 
 
 def pit(evaluation: Evaluation) -> Figure:
-    """Where true values fell in their distributions. Flat is right, a U is too narrow, and a hump is too wide."""
-    target_of(evaluation)
-    low, high = evaluation._rows.pit_low.to_numpy(), evaluation._rows.pit_high.to_numpy()
+    """Where true values fell in their distributions. Flat is right, a U is too narrow, and a hump is too wide.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `tailwise.evaluate` returns.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A new figure, which pyplot does not manage.
+    """
+    result = unwrap(evaluation)
+    low, high = result.sample.pit_low.to_numpy(), result.sample.pit_high.to_numpy()
     n_bins = 20 if len(low) >= 1000 else 10
     edges = np.linspace(0, 1, n_bins + 1)
     chance = 2 * np.sqrt((n_bins - 1) / len(low))
@@ -86,18 +112,29 @@ def pit(evaluation: Evaluation) -> Figure:
 
 
 def rootogram(evaluation: Evaluation) -> Figure:
-    """How often each count was seen, hung from how often the model expects it. Each bar should end at zero."""
-    target, name = target_of(evaluation)
-    if target.kind != "count":
+    """How often each count was seen, hung from how often the model expects it. Each bar should end at zero.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `tailwise.evaluate` returns, for a count.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A new figure, which pyplot does not manage.
+    """
+    result = unwrap(evaluation)
+    if result.model.target.kind != "count":
         raise InputError("a rootogram is for counts, and this target is continuous. Use plots.pit.")
-    y = evaluation._feature_scores.y
+    y = result.feature_sample.y
     first, last = np.floor(y.quantile([0.002, 0.998])) + np.array([0, 1])
     step = np.ceil((last - first) / 40)
     edges = np.arange(first, last + step + 1, step) - 0.5
-    cumulative = evaluation._output().distribution.cdf(edges[:, None]).sum(1)
+    cumulative = result.output().distribution.cdf(edges[:, None]).sum(1)
     expected = np.sqrt(np.diff(cumulative).clip(0))
     seen = np.sqrt(np.histogram(y, edges)[0])
-    figure, axes = canvas(name, "√ rows")
+    figure, axes = canvas(target_name(result), "√ rows")
     axes.bar(edges[:-1] + step / 2, seen, 0.85 * step, expected - seen, color=BLUE, alpha=0.45, label="seen")
     axes.plot(edges[:-1] + step / 2, expected, "o-", color=RED, markersize=3, label="expected")
     axes.axhline(0, color=INK, linewidth=1)

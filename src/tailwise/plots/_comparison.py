@@ -5,21 +5,35 @@ from matplotlib.figure import Figure
 
 from tailwise._evaluation.comparison import COLUMNS, Comparison
 from tailwise._utils.errors import InputError, choices
-from tailwise.plots._style import BLUE, GREY, canvas, legend, literal, name_rows
+from tailwise.plots._colours import BLUE, GREY
+from tailwise.plots._style import canvas, legend, literal, name_rows
 
 
 def comparison(result: Comparison, score: str = "crps") -> Figure:
-    """Each method's score, with its standard deviation over seeds. Lower is better."""
+    """Each method's score, with its standard deviation over seeds. Lower is better.
+
+    Parameters
+    ----------
+    result : Comparison
+        What `tailwise.compare` returns.
+    score : {"crps", "mae", "mae_many", "mae_medium", "mae_few"}, default="crps"
+        The score to show.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A new figure, which pyplot does not manage.
+    """
     if score not in COLUMNS:
         raise InputError(f"there is no score {score!r}. {choices(score, COLUMNS)}")
     table = result.table
     places = np.arange(len(result.table))
     figure, axes = canvas(COLUMNS[score], height=1.2 + 0.32 * len(table))
     close = table[f"{score}_within_noise"].to_numpy(bool)
-    for own, colour, label in ((close, BLUE, "best, or within noise"), (~close, GREY, "worse")):
-        spread = table[f"{score}_sd"][own].fillna(0)
-        if own.any():
-            axes.errorbar(table[score][own], places[own], xerr=spread, fmt="o", color=colour, label=label)
+    for rows, colour, label in ((close, BLUE, "best, or within noise"), (~close, GREY, "worse")):
+        spread = table[f"{score}_sd"][rows].fillna(0)
+        if rows.any():
+            axes.errorbar(table[score][rows], places[rows], xerr=spread, fmt="o", color=colour, label=label)
     name_rows(axes, [literal(name) for name in table.index])
     axes.locator_params("x", nbins=4)
     legend(axes)

@@ -7,57 +7,68 @@ from matplotlib.ticker import PercentFormatter
 
 from tailwise._evaluation.evaluation import Evaluation
 from tailwise._evaluation.importance import permutation_importance
+from tailwise._evaluation.result import EvaluationResult
 from tailwise._utils.errors import InputError
 from tailwise.plots._accuracy import along_target
-from tailwise.plots._style import (
-    AMBER,
-    BLUE,
-    GREY,
-    INK,
-    SERIES,
-    blank,
-    canvas,
-    centres,
-    legend,
-    literal,
-    name_rows,
-    styled,
-    target_of,
-)
+from tailwise.plots._colours import AMBER, BLUE, GREY, INK, SERIES
+from tailwise.plots._style import blank, canvas, centres, legend, literal, name_rows, styled, target_name, unwrap
 
 _MAX_BARS = 14
 
 
-def _by_expert(evaluation: Evaluation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _by_expert(result: EvaluationResult) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Places along the target, with the experts' errors and then the vote's, and the experts' shares of the vote."""
-    target, _ = target_of(evaluation)
-    rows = evaluation._feature_scores
-    if not evaluation._model.recipe.heads.experts_differ:
+    rows = result.feature_sample
+    if not result.model.recipe.heads.experts_differ:
         raise InputError("this model has no experts. Fit one with the method 'uvote'.")
-    output = evaluation._output()
+    output = result.output()
     y = rows.y.to_numpy()
     errors = np.abs([*output.locations().mean(0).cpu().numpy(), output.vote(y=y)] - y)
     shares = output.shares(y=y).mean(0).cpu().numpy()
     sums = pd.DataFrame(np.vstack([errors, shares]).T).assign(rows=1).groupby(rows["bin"]).sum()
-    means = along_target(sums, centres(target))
+    means = along_target(sums, centres(result.model.target))
     return means["place"].to_numpy(), *np.split(means.drop(columns=["rows", "place"]).to_numpy().T, [len(errors)])  # type: ignore[return-value]
 
 
 def expert_errors(evaluation: Evaluation) -> Figure:
-    """Each expert's error along the target. Expert 1 saw the rows as they are. Later ones favour rare values."""
-    places, errors, _ = _by_expert(evaluation)
-    figure, axes = canvas(f"true {target_of(evaluation)[1]}", "mean absolute error")
-    for number, (own, colour) in enumerate(zip(errors[:-1], SERIES, strict=False), 1):
-        axes.plot(places, own, color=colour, label=f"expert {number}")
+    """Each expert's error along the target. Expert 1 saw the rows as they are. Later ones favour rare values.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `tailwise.evaluate` returns, for a model with UVOTE's experts.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A new figure, which pyplot does not manage.
+    """
+    result = unwrap(evaluation)
+    places, errors, _ = _by_expert(result)
+    figure, axes = canvas(f"true {target_name(result)}", "mean absolute error")
+    for number, (error, colour) in enumerate(zip(errors[:-1], SERIES, strict=False), 1):
+        axes.plot(places, error, color=colour, label=f"expert {number}")
     axes.plot(places, errors[-1], "--", color=INK, label="the vote")
     legend(axes, ncols=4)
     return figure
 
 
 def expert_wins(evaluation: Evaluation) -> Figure:
-    """How often each expert wins the vote, along the target."""
-    places, _, shares = _by_expert(evaluation)
-    figure, axes = canvas(f"true {target_of(evaluation)[1]}", "share of the vote")
+    """How often each expert wins the vote, along the target.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `tailwise.evaluate` returns, for a model with UVOTE's experts.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A new figure, which pyplot does not manage.
+    """
+    result = unwrap(evaluation)
+    places, _, shares = _by_expert(result)
+    figure, axes = canvas(f"true {target_name(result)}", "share of the vote")
     axes.stackplot(places, shares, colors=SERIES, alpha=0.8, labels=[f"expert {k + 1}" for k in range(len(shares))])
     axes.margins(0)
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -66,12 +77,23 @@ def expert_wins(evaluation: Evaluation) -> Figure:
 
 
 def training(evaluation: Evaluation) -> Figure:
-    """The loss on training rows and the score on held-out rows. The weights at the dot were kept."""
-    target_of(evaluation)
+    """The loss on training rows and the score on held-out rows. The weights at the dot were kept.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `tailwise.evaluate` returns.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A new figure, which pyplot does not manage.
+    """
+    result = unwrap(evaluation)
     figure = blank()
     start = 0
     top, bottom = figure.subplots(2, sharex=True)
-    for history in evaluation._model.histories:
+    for history in result.model.histories:
         if history.steps:
             steps = start + np.array(history.steps)
             top.plot(steps, history.losses, color=GREY)
@@ -85,12 +107,23 @@ def training(evaluation: Evaluation) -> Figure:
 
 
 def importance(evaluation: Evaluation) -> Figure:
-    """How much worse the model gets when a column is shuffled. One that moves CRPS but not MAE drives the spread."""
-    target_of(evaluation)
-    growth = permutation_importance(evaluation)
+    """How much worse the model gets when a column is shuffled. One that moves CRPS but not MAE drives the spread.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `tailwise.evaluate` returns.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A new figure, which pyplot does not manage.
+    """
+    result = unwrap(evaluation)
+    growth = permutation_importance(result.predictor, result.features, result.feature_sample.y.to_numpy())
     shown = growth[:_MAX_BARS]
-    n_columns = len(evaluation._model.schema.used)
-    label = "growth in error" + f" (of the first {len(growth):,} columns)" * (len(growth) < n_columns)
+    n_columns = len(result.model.schema.used)
+    label = "growth in error" + (f" (of the first {len(growth):,} columns)" if len(growth) < n_columns else "")
     figure, axes = canvas(label, height=max(3.3, 1 + 0.25 * len(shown)))
     axes.barh(np.arange(len(shown)) - 0.19, shown["crps"], 0.38, color=BLUE, label="CRPS")
     axes.barh(np.arange(len(shown)) + 0.19, shown["mae"], 0.38, color=AMBER, label="MAE")

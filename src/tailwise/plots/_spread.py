@@ -1,33 +1,51 @@
 """What the model says about its own uncertainty."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from tailwise._evaluation.evaluation import Evaluation
+from tailwise._evaluation.result import EvaluationResult
 from tailwise._model.novelty import STRANGE
-from tailwise.plots._style import AMBER, BLUE, GREY, INK, RED, blank, canvas, legend, log_if_wide, styled, target_of
+from tailwise.plots._colours import AMBER, BLUE, GREY, INK, RED
+from tailwise.plots._style import blank, canvas, legend, log_if_wide, styled, target_name, unwrap
 
 _MAX_DOTS = 800
+_DOT: dict[str, Any] = {"color": BLUE, "alpha": 0.3, "markersize": 3, "markeredgewidth": 0}
 
 
-def _dots(evaluation: Evaluation) -> pd.DataFrame:
-    return evaluation._rows.sample(min(len(evaluation._rows), _MAX_DOTS), random_state=0)
+def _dots(result: EvaluationResult) -> pd.DataFrame:
+    return result.sample.sample(min(len(result.sample), _MAX_DOTS), random_state=0)
 
 
 def dispersion(evaluation: Evaluation) -> Figure:
-    """Each row's predicted spread against its mean, and the spread that rows with such means really had."""
-    target, name = target_of(evaluation)
-    rows = evaluation._rows
-    dots = _dots(evaluation)
-    counts = target.kind == "count"
-    figure, axes = canvas(f"predicted mean of {name}", "variance ÷ mean" if counts else "standard deviation")
+    """Each row's predicted spread against its mean, and the spread that rows with such means really had.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `tailwise.evaluate` returns.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A new figure, which pyplot does not manage.
+    """
+    result = unwrap(evaluation)
+    rows = result.sample
+    dots = _dots(result)
+    counts = result.model.target.kind == "count"
+    figure, axes = canvas(
+        f"predicted mean of {target_name(result)}", "variance ÷ mean" if counts else "standard deviation"
+    )
     tenth = rows["mean"].rank(method="first") * min(10, 1 + len(rows) // 30) // (len(rows) + 1)
     seen = rows.assign(square=(rows.y - rows["mean"]) ** 2).groupby(tenth)[["mean", "square"]].mean()
-    pairs = ((dots["mean"], dots.aleatoric + dots.epistemic), (seen["mean"], seen.square))
+    pairs = ((dots["mean"], dots.total), (seen["mean"], seen.square))
     predicted, real = (variance / mean.clip(1e-12) if counts else np.sqrt(variance) for mean, variance in pairs)
-    axes.plot(dots["mean"], predicted, "o", color=BLUE, alpha=0.3, markersize=3, markeredgewidth=0, label="predicted")
+    axes.plot(dots["mean"], predicted, "o", label="predicted", **_DOT)
     axes.plot(seen["mean"], real, "D-", color=AMBER, markersize=4, label="seen")
     if counts:
         axes.axhline(1, color=INK, linestyle="--", linewidth=1, label="a Poisson")
@@ -38,37 +56,50 @@ def dispersion(evaluation: Evaluation) -> Figure:
 
 
 def uncertainty(evaluation: Evaluation) -> Figure:
-    """Noise in the target (aleatoric) against the model's own doubt (epistemic). More data helps only the latter."""
-    target_of(evaluation)
-    dots = _dots(evaluation)
+    """Noise in the target (aleatoric) against the model's own doubt (epistemic). More data helps only the latter.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `tailwise.evaluate` returns.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A new figure, which pyplot does not manage.
+    """
+    result = unwrap(evaluation)
+    dots = _dots(result)
     figure, axes = canvas("aleatoric standard deviation", "epistemic standard deviation")
-    noise = np.sqrt(dots.aleatoric)
-    doubt = np.sqrt(dots.epistemic)
+    aleatoric = np.sqrt(dots.aleatoric)
+    epistemic = np.sqrt(dots.epistemic)
     strange = dots.ood_score > STRANGE
-    axes.plot(
-        noise[~strange],
-        doubt[~strange],
-        "o",
-        color=BLUE,
-        alpha=0.3,
-        markersize=3,
-        markeredgewidth=0,
-        label="ordinary rows",
-    )
-    axes.plot(noise[strange], doubt[strange], "x", color=RED, markersize=4, label="strange rows")
-    log_if_wide(axes, "x", noise)
-    log_if_wide(axes, "y", doubt)
+    axes.plot(aleatoric[~strange], epistemic[~strange], "o", label="ordinary rows", **_DOT)
+    axes.plot(aleatoric[strange], epistemic[strange], "x", color=RED, markersize=4, label="strange rows")
+    log_if_wide(axes, "x", aleatoric)
+    log_if_wide(axes, "y", epistemic)
     legend(axes)
     return figure
 
 
 def row_distributions(evaluation: Evaluation) -> Figure:
-    """Four rows, from a low prediction to a high one: the model in blue, its members in grey, the truth in red."""
-    _, name = target_of(evaluation)
-    scores = evaluation._feature_scores
+    """Four rows, from a low prediction to a high one: the model in blue, its members in grey, the truth in red.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `tailwise.evaluate` returns.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A new figure, which pyplot does not manage.
+    """
+    result = unwrap(evaluation)
+    scores = result.feature_sample
     figure = blank()
     picked = scores["mean"].to_numpy().argsort()[(np.array([0.1, 0.5, 0.85, 0.99]) * len(scores)).astype(int)]
-    output = evaluation._output(evaluation._features[picked])
+    output = result.output(result.features[picked])
     for place, (axes, y) in enumerate(zip(figure.subplots(2, 2).flat, scores.y[picked], strict=True)):
         whole = output.distribution[place]
         members = output.members[place][:10]
@@ -78,7 +109,9 @@ def row_distributions(evaluation: Evaluation) -> Figure:
         grid = whole._grid
         step = (high - low or 1e-9) / 60 if grid is None else grid.step * np.ceil((high - low) / grid.step / 60 + 1e-9)
         edges = low - (step if grid is None else grid.step) / 2 + step * np.arange(round((high - low) / step) + 2)
-        styled(axes, name * (place > 1)).stairs(np.diff(whole.cdf(edges)), edges, fill=True, color=BLUE, alpha=0.45)
+        styled(axes, target_name(result) if place > 1 else "").stairs(
+            np.diff(whole.cdf(edges)), edges, fill=True, color=BLUE, alpha=0.45
+        )
         for masses in np.diff(members.cdf(edges[:, None]), axis=0).T:
             axes.plot(edges[:-1] + step / 2, masses, color=GREY, linewidth=0.7)
         axes.axvline(y, color=RED)
@@ -88,14 +121,22 @@ def row_distributions(evaluation: Evaluation) -> Figure:
 
 
 def ood_scores(evaluation: Evaluation) -> Figure:
-    """How strange the rows look. Rows like the training rows spread evenly, and others pile up on the right."""
-    target_of(evaluation)
+    """How strange the rows look. Rows like the training rows spread evenly, and others pile up on the right.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `tailwise.evaluate` returns.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A new figure, which pyplot does not manage.
+    """
+    result = unwrap(evaluation)
     edges = np.linspace(0, 1, 21)
     figure, axes = canvas("ood_score", "share of rows")
-    for rows, colour, label in (
-        (evaluation._rows, BLUE, "these rows"),
-        (evaluation._strange, RED, "the strange table"),
-    ):
+    for rows, colour, label in ((result.sample, BLUE, "these rows"), (result.strange, RED, "the strange table")):
         if rows is not None:
             shares = np.histogram(rows.ood_score, edges)[0] / len(rows)
             axes.stairs(shares, edges, fill=True, color=colour, alpha=0.55, label=label)

@@ -10,30 +10,28 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from tailwise._data.target.stats import TargetStats
 from tailwise._evaluation.evaluation import Evaluation
+from tailwise._evaluation.result import EvaluationResult
 from tailwise._utils.errors import InputError
-
-INK = "#1f2933"
-GREY = "#7b8794"
-PALE = "#e4e7eb"
-BLUE = "#2166ac"
-AMBER = "#e69f00"
-RED = "#c0392b"
-REGION_COLOURS = {"many": BLUE, "medium": AMBER, "few": RED}
-SERIES = [BLUE, AMBER, RED, "#009e73", "#8e6bbf", "#56b4e9"]
+from tailwise.plots._colours import GREY, INK, PALE
 
 
 class Picture(Figure):
     """A figure that a notebook shows without pyplot."""
 
     def _repr_png_(self) -> bytes:
-        self.savefig(buffer := io.BytesIO(), format="png", dpi=120)
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=120)
         return buffer.getvalue()
 
 
-def target_of(evaluation: Evaluation) -> tuple[TargetStats, str]:
+def unwrap(evaluation: Evaluation) -> EvaluationResult:
     if not isinstance(evaluation, Evaluation):
         raise InputError(f"a plot takes what tailwise.evaluate returns, but got a {type(evaluation).__name__}.")
-    return evaluation._model.target, literal(evaluation._scores["target"])
+    return evaluation._result
+
+
+def target_name(result: EvaluationResult) -> str:
+    return literal(result.model.target_name)
 
 
 def literal(text: str, longest: int = 28) -> str:

@@ -12,7 +12,6 @@ from pandas.api import types
 from tailwise._data.columns import dates, numbers
 from tailwise._data.columns.hints import DateOrder, Decimal, Hints
 from tailwise._data.columns.text import BOOLEANS, as_text, distinct_words, is_missing
-from tailwise._utils.codec import saved
 from tailwise._utils.errors import InputError, offenders, warn
 from tailwise._utils.limits import MAX_LEVELS
 
@@ -22,7 +21,6 @@ ColumnKind = Literal[
 FEW_LEVELS = 32
 
 
-@saved("column")
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -52,7 +50,7 @@ class Column:
     def _read(self, values: pd.Series, hints: Hints) -> tuple[np.ndarray, "Column"]:
         """The values, and this column with what they showed about its spelling."""
         if self.kind == "category":
-            return self._places(values), self
+            return self._codes(values), self
         typed = _typed(values)
         if typed is not None and (typed[0] == "date") == (self.kind == "date"):
             return _without(typed[1], hints.missing), self
@@ -80,10 +78,10 @@ class Column:
 
     @cached_property
     def _lookups(self) -> tuple[dict[str, int], dict[str, int]]:
-        exact = {level: place for place, level in enumerate(self.levels)}
-        return exact, {_loosely(level): place for level, place in reversed(exact.items())}
+        exact = {level: position for position, level in enumerate(self.levels)}
+        return exact, {_loosely(level): position for level, position in reversed(exact.items())}
 
-    def _places(self, values: pd.Series) -> np.ndarray:
+    def _codes(self, values: pd.Series) -> np.ndarray:
         exact, loose = self._lookups
         codes, distinct = _distinct(values)
         return np.array([exact.get(word, loose.get(_loosely(word), -1)) for word in distinct], dtype=np.int64)[codes]

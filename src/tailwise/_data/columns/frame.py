@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.utils import check_array
 
-from tailwise._utils.errors import InputError, choices
+from tailwise._utils.errors import InputError, abridged, choices
 
 
 def has_names(X: Any) -> bool:
@@ -31,7 +31,7 @@ def as_frame(X: Any) -> pd.DataFrame:
         frame = pd.DataFrame(check_array(values, dtype=None, ensure_all_finite=False))
     if 0 in frame.shape:
         raise InputError(f"the table is empty: it has {frame.shape[0]} rows and {frame.shape[1]} columns.")
-    names = [str(name) if has_names(X) else f"x{place}" for place, name in enumerate(frame.columns)]
+    names = [str(name) if has_names(X) else f"x{position}" for position, name in enumerate(frame.columns)]
     if len(set(names)) < len(names):
         raise InputError(f"the table has two columns named {Counter(names).most_common(1)[0][0]!r}. Rename one.")
     return frame if names == list(frame.columns) else frame.set_axis(names, axis=1)
@@ -43,15 +43,13 @@ def _loosely(name: str) -> str:
 
 def find(frame: pd.DataFrame, names: Iterable[str], purpose: str) -> list[str]:
     """The table's own spelling of each name. Letter case and spacing may differ, if that leaves one match."""
-    found = list[str]()
-    absent = list[str]()
-    for name in names:
-        matches = [name] if name in frame.columns else [c for c in frame.columns if _loosely(c) == _loosely(name)]
-        (found if len(matches) == 1 else absent).append(matches[0] if len(matches) == 1 else name)
-    if absent:
-        listed = ", ".join(map(repr, absent[:8])) + (f" and {len(absent) - 8} more" if len(absent) > 8 else "")
+    matches = [
+        (name, [name] if name in frame else [c for c in frame if _loosely(c) == _loosely(name)]) for name in names
+    ]
+    if absent := [name for name, spellings in matches if len(spellings) != 1]:
+        listed = abridged(list(map(repr, absent)), 8)
         raise InputError(f"the table has no column {listed} ({purpose}). {choices(absent[0], frame.columns)}")
-    return found
+    return [spellings[0] for _, spellings in matches]
 
 
 def column(frame: pd.DataFrame, name: str, purpose: str) -> pd.Series:

@@ -21,5 +21,5 @@ class Hints(NamedTuple):
 
 
 def hints_of(frame: pd.DataFrame | pd.Series) -> Hints:
-    found = frame.attrs.get("tailwise")
-    return found if isinstance(found, Hints) else Hints()
+    attached = frame.attrs.get("tailwise")
+    return attached if isinstance(attached, Hints) else Hints()

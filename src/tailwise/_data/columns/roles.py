@@ -36,25 +36,19 @@ def as_one_column(X: Any) -> Any:
     return cells if is_row else pd.DataFrame({0: objects(cells)})
 
 
-def media_columns(frame: pd.DataFrame, settings: dict[str, Any]) -> list[Column]:
+def media_columns(frame: pd.DataFrame, roles: dict[str, Any], encoder: Any, taken: list[str]) -> list[Column]:
+    """`roles` is what each of `ROLES` names. With none, a user's module reads every column that is not `taken`."""
     columns = []
     for role, kind in ROLES.items():
-        sources = named(frame, settings[role], role)
+        sources = named(frame, roles[role], role)
         if kind == "pair" and len(sources) not in (0, 2):
             raise InputError(f"text_pair must name two columns, but it names {len(sources)}.")
         together = [sources] if kind == "pair" and sources else [[source] for source in sources]
-        columns += [Column(" & ".join(own), kind, sources=own) for own in together]
-    if not columns and isinstance(settings["encoder"], torch.nn.Module):
-        spared = named(frame, settings["exposure"], "the exposure") + named(frame, settings["category"], "a category")
-        sources = [name for name in frame if name not in spared]
+        columns += [Column(" & ".join(names), kind, sources=names) for names in together]
+    if not columns and isinstance(encoder, torch.nn.Module):
+        sources = [name for name in frame if name not in taken]
         columns.append(Column(sources[0] if len(sources) == 1 else "features", "array", sources=sources))
     uses = Counter(source for column in columns for source in column.sources)
-    if uses and uses.most_common(1)[0][1] > 1:
-        raise InputError(
-            f"column {uses.most_common(1)[0][0]!r} is named twice among text, text_pair, image and points."
-        )
-    if settings["dense"] and [column.kind for column in columns] != ["image"]:
-        raise InputError(
-            "dense regression needs one image column, and no other text, image or cloud. Name it with --image."
-        )
+    if twice := [source for source, count in uses.items() if count > 1]:
+        raise InputError(f"column {twice[0]!r} is named twice among text, text_pair, image and points.")
     return columns

@@ -1,6 +1,6 @@
 """The feature columns of a table, and the columns with a role."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,6 @@ from tailwise._data.columns.frame import find
 from tailwise._data.columns.hints import Decimal, Hints, hints_of
 from tailwise._data.columns.text import as_text
 from tailwise._data.media.items import objects, read_items
-from tailwise._utils.codec import saved
 from tailwise._utils.errors import InputError, offenders, warn
 
 EXPOSURE = "the model's exposure"
@@ -25,33 +24,26 @@ FEATURE = "a feature of the model"
 
 @dataclass(frozen=True)
 class Rows:
-    """A table's typed values."""
+    """A table's typed values, by column. The exposure is among them."""
 
     n: int
     values: dict[str, np.ndarray]
-    exposure: np.ndarray | None
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
-        n = (
-            len(range(self.n)[rows])
-            if isinstance(rows, slice)
-            else int(rows.sum())
-            if rows.dtype == bool
-            else len(rows)
-        )
-        exposure = None if self.exposure is None else self.exposure[rows]
-        return Rows(n, {name: values[rows] for name, values in self.values.items()}, exposure)
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        values = {name: np.concatenate([part.values[name] for part in parts]) for name in parts[0].values}
+        return cls(sum(part.n for part in parts), values)
 
     def __len__(self) -> int:
         return self.n
 
-    def __add__(self, other: "Rows") -> "Rows":
-        values = {name: np.concatenate([values, other.values[name]]) for name, values in self.values.items()}
-        both = None if self.exposure is None or other.exposure is None else np.append(self.exposure, other.exposure)
-        return Rows(self.n + other.n, values, both)
+    def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
+        n = len(np.broadcast_to(0, self.n)[rows])
+        return Rows(n, {name: values[rows] for name, values in self.values.items()})
+
+    take = __getitem__
 
 
-@saved("schema")
 @dataclass(frozen=True)
 class Schema:
     columns: list[Column]
@@ -80,11 +72,13 @@ class Schema:
         exposure = None if exposure is None else find(frame, [exposure], "named as the exposure")[0]
         categories = find(frame, categories, "named as a category")
         taken = {exposure, *(source for column in media for source in column.sources)}
-        found = [infer(name, frame[name], hints, mark, name in categories) for name in frame if name not in taken]
-        values = {column.name: _finite(column.name, read) for column, read in found if column.kind != "unused"}
+        inferred = [infer(name, frame[name], hints, mark, name in categories) for name in frame if name not in taken]
+        values = {column.name: _finite(column.name, read) for column, read in inferred if column.kind != "unused"}
         values |= {column.name: _items(column, frame, hints, root) for column in media}
-        schema = cls([column for column, _ in found] + media, exposure, list(frame.columns), named, list(hints.missing))
-        return schema, Rows(len(frame), values, schema._exposure(frame, hints))
+        schema = cls(
+            [column for column, _ in inferred] + media, exposure, list(frame.columns), named, list(hints.missing)
+        )
+        return schema, Rows(len(frame), values | schema._read_exposure(frame, hints))
 
     @cached_property
     def used(self) -> list[Column]:
@@ -111,11 +105,14 @@ class Schema:
                 values[column.name] = _finite(
                     column.name, column.marked(mark).read(frame[spelling[column.name]], hints)
                 )
-        return Rows(len(frame), values, self._exposure(frame, hints))
+        return Rows(len(frame), values | self._read_exposure(frame, hints))
 
-    def _exposure(self, frame: pd.DataFrame, hints: Hints) -> np.ndarray | None:
+    def exposure_of(self, rows: Rows) -> np.ndarray | None:
+        return None if self.exposure is None else rows.values[self.exposure]
+
+    def _read_exposure(self, frame: pd.DataFrame, hints: Hints) -> dict[str, np.ndarray]:
         if self.exposure is None:
-            return None
+            return {}
         given = frame[find(frame, [self.exposure], EXPOSURE)[0]]
         values = Column(self.exposure, "number", decimal=usual_mark(frame)).read(given, hints)
         if (bad := ~((values > 0) & (values < np.inf))).any():
@@ -123,7 +120,7 @@ class Schema:
                 f"exposure column {self.exposure!r} must be positive, but {offenders(bad, values, 'not')}. "
                 "Mend or remove those rows."
             )
-        return values
+        return {self.exposure: values}
 
 
 def usual_mark(frame: pd.DataFrame) -> Decimal | None:

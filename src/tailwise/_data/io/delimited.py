@@ -9,7 +9,7 @@ from typing import NamedTuple, TextIO
 import pandas as pd
 
 from tailwise._data.columns.text import STRING
-from tailwise._data.io.layout import SEPARATORS, Notify, check_width, header_place, tidied
+from tailwise._data.io.layout import SEPARATORS, Notify, check_width, header_position, tidied
 from tailwise._utils.errors import InputError
 from tailwise._utils.limits import MAX_CELL_LENGTH
 
@@ -49,7 +49,7 @@ class Layout(NamedTuple):
         if not rows:
             return cls(-1.0, separator, 0, [])
         width, agree = Counter(len(row) for _, row in rows).most_common(1)[0]
-        line, header = rows[header_place([row for _, row in rows])]
+        line, header = rows[header_position([row for _, row in rows])]
         return cls(
             (agree / len(rows) + (len(header) == width) + width / 1e6) * (len(header) > 1), separator, line, header
         )
@@ -65,24 +65,27 @@ def chunks(open_text: Callable[[], TextIO], layout: Layout, notify: Notify) -> I
         yield from tidied(frames, layout.header, notify)
 
 
+def _is_note(row: list[str], width: int) -> bool:
+    cells = [cell for cell in row if cell.strip()]
+    return len(cells) == 1 and width > 2 and any(map(str.isalpha, cells[0]))
+
+
 def _rows(text: TextIO, layout: Layout, notify: Notify) -> Iterator[list[str]]:
     lines = islice(_lines(text), layout.header_end, None)
     width = len(layout.header)
     notes = []
     done = 0
     reader = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True, strict=True)
-    needed = max(place for place, name in enumerate(layout.header, 1) if name.strip())
+    needed = max(position for position, name in enumerate(layout.header, 1) if name.strip())
     try:
         for row in reader:
             if len(row) == width:
                 yield row
             elif len(row) >= needed and not "".join(row[width:]).strip():  # only a separator at the end differs
                 yield (row + [""] * width)[:width]
-            elif len(cells := [cell for cell in row if cell.strip()]) == 1 < width - 1 and any(
-                map(str.isalpha, cells[0])
-            ):
-                notes.append(cells[0])
-            elif cells:
+            elif _is_note(row, width):
+                notes.append("".join(row).strip())
+            elif "".join(row).strip():
                 raise InputError(
                     f"line {layout.header_end + done + 1} has {len(row)} cells, but the header has {width} "
                     f"({layout.separator.join(row)[:60]!r}). "

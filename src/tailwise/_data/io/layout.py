@@ -12,13 +12,13 @@ SEPARATORS = ",;\t|"
 Notify = Callable[[str], None]
 
 
-def header_place(rows: Sequence[Sequence[str]]) -> int:
+def header_position(rows: Sequence[Sequence[str]]) -> int:
     """A title is a line that fills one cell, or far fewer cells than the table has. No row is blank."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     width = Counter(map(len, rows)).most_common(1)[0][0]
     if width == 1 or (width == 2 and filled[0] == 1 and len(rows[0]) == 2 and not rows[0][0].strip()):
         return 0  # one column, with or without an unnamed index
-    return next((place for place, count in enumerate(filled) if count > max(1, max(filled) // 3)), 0)
+    return next((position for position, count in enumerate(filled) if count > max(1, max(filled) // 3)), 0)
 
 
 def check_width(n_columns: int) -> None:
@@ -32,11 +32,11 @@ def tidied(chunks: Iterable[pd.DataFrame], header: Sequence[str], notify: Notify
     left_out = Counter[str]()
     named = [bool(name.strip(SEPARATORS)) for name in names]
     for chunk in chunks:
-        text = pd.DataFrame({place: _text(chunk[place]) for place in chunk})
-        for name, place, kept in zip(names, text, named, strict=True):
-            if len(text) and text[place].str.len().max() > MAX_CELL_LENGTH:
+        text = pd.DataFrame({position: _text(chunk[position]) for position in chunk})
+        for name, position, kept in zip(names, text, named, strict=True):
+            if len(text) and text[position].str.len().max() > MAX_CELL_LENGTH:
                 raise InputError(f"a cell may hold {MAX_CELL_LENGTH:,} characters, but one in {name[:60]!r} is longer.")
-            if not kept and (text[place].str.strip(SEPARATORS) != "").any():
+            if not kept and (text[position].str.strip(SEPARATORS) != "").any():
                 left_out["column(s) with values but no name"] = 1
         text = text.loc[:, named]
         kept_names = [name for name, kept in zip(names, named, strict=True) if kept]

@@ -3,8 +3,6 @@
 import codecs
 import csv
 import gzip
-import zipfile
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,22 +18,13 @@ from python_calamine import CalamineError
 from tailwise._data.columns.hints import Hints
 from tailwise._data.io import delimited, workbook
 from tailwise._data.io.layout import Notify, check_width
+from tailwise._data.media.files import ARCHIVE_ERRORS
 from tailwise._utils.errors import InputError
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
 _SAMPLE_BYTES = 32 << 20
 CHUNK_SIZE = 100_000
-_ERRORS = (
-    csv.Error,
-    OSError,
-    EOFError,
-    LookupError,
-    ValueError,
-    zlib.error,
-    zipfile.BadZipFile,
-    CalamineError,
-    pa.ArrowException,
-)
+_ERRORS = (*ARCHIVE_ERRORS, csv.Error, CalamineError, pa.ArrowException)
 
 
 @dataclass(frozen=True)
@@ -145,6 +134,6 @@ def parquet_pieces(path: Path) -> list[pyarrow.dataset.Dataset]:
 
 def parquet_frame(table: pa.Table) -> pd.DataFrame:
     """A named index is a column like any other."""
-    kept = [place for place, name in enumerate(table.column_names) if not name.startswith("__index_level_")]
+    kept = [position for position, name in enumerate(table.column_names) if not name.startswith("__index_level_")]
     text = dict.fromkeys((pa.string(), pa.large_string()), pd.StringDtype("pyarrow"))
     return table.select(kept).to_pandas(ignore_metadata=True, date_as_object=False, types_mapper=text.get)

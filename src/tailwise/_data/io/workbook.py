@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 from python_calamine import CalamineWorkbook
 
-from tailwise._data.io.layout import Notify, check_width, header_place, tidied
+from tailwise._data.io.layout import Notify, check_width, header_position, tidied
 from tailwise._utils.errors import InputError, choices
 from tailwise._utils.limits import MAX_WORKBOOK_BYTES
 
@@ -30,8 +30,8 @@ def chunks(path: Path, sheet: str | None, notify: Notify) -> Iterator[pd.DataFra
         raise InputError("it is empty.")
     check_width(len(rows[0]))
     top = [[f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows[:200]]
-    place = header_place(top)
-    if place:
-        notify(f"left out {place} line(s) above the header.")
-    body = pd.DataFrame(rows[place + 1 :], columns=range(len(top[place])), dtype=object)
-    yield from tidied([body.mask(body == "", None)], top[place], notify)
+    position = header_position(top)
+    if position:
+        notify(f"left out {position} line(s) above the header.")
+    body = pd.DataFrame(rows[position + 1 :], columns=range(len(top[position])), dtype=object)
+    yield from tidied([body.mask(body == "", None)], top[position], notify)

@@ -1,8 +1,8 @@
 """Writing a table, a chunk at a time."""
 
 import gzip
-import itertools
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
@@ -23,24 +23,26 @@ def table_format(path: Path) -> str:
     return suffix
 
 
-def write_table(chunks: Iterable[pd.DataFrame], path: Path) -> None:
+def write_table(chunks: Iterable[pd.DataFrame], path: Path) -> int:
+    """It gives the number of rows."""
     suffix = table_format(path)
-    with replacing(path) as temporary:
-        if suffix == ".parquet":
-            _write_parquet(chunks, temporary)
-            return
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(temporary, "wb") as file:
-            for place, chunk in enumerate(chunks):
+    n_rows = 0
+    with replacing(path) as temporary, ExitStack() as opened:
+        for chunk in chunks:
+            if suffix == ".parquet":
+                table = pa.Table.from_pandas(chunk.apply(_of_one_type), preserve_index=False)
+                if not n_rows:
+                    writer = opened.enter_context(pyarrow.parquet.ParquetWriter(temporary, table.schema))
+                writer.write_table(table.cast(writer.schema))
+            else:
+                if not n_rows:
+                    writer = opened.enter_context(
+                        (gzip.open if path.suffix.lower() == ".gz" else open)(temporary, "wb")
+                    )
                 safe = chunk.apply(_as_text).set_axis(_as_text(pd.Series(chunk.columns)), axis=1)
-                safe.to_csv(file, sep=_SEPARATORS[suffix], index=False, header=place == 0)
-
-
-def _write_parquet(chunks: Iterable[pd.DataFrame], path: Path) -> None:
-    tables = (pa.Table.from_pandas(chunk.apply(_of_one_type), preserve_index=False) for chunk in chunks)
-    first = next(tables)
-    with pyarrow.parquet.ParquetWriter(path, first.schema) as writer:
-        for table in itertools.chain([first], tables):
-            writer.write_table(table.cast(first.schema))
+                safe.to_csv(writer, sep=_SEPARATORS[suffix], index=False, header=not n_rows)
+            n_rows += len(chunk)
+    return n_rows
 
 
 def _of_one_type(column: pd.Series) -> pd.Series:

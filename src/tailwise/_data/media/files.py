@@ -10,17 +10,8 @@ from typing import NamedTuple
 from tailwise._utils.errors import InputError
 from tailwise._utils.limits import MAX_FILE_BYTES
 
-READ_ERRORS = (
-    OSError,
-    EOFError,
-    ValueError,
-    TypeError,
-    LookupError,
-    RuntimeError,
-    SyntaxError,
-    zlib.error,
-    zipfile.BadZipFile,
-)
+ARCHIVE_ERRORS = (OSError, EOFError, ValueError, LookupError, zlib.error, zipfile.BadZipFile)
+READ_ERRORS = (*ARCHIVE_ERRORS, TypeError, RuntimeError, SyntaxError)
 """What reading and decoding a bad file can raise."""
 
 

@@ -26,7 +26,7 @@ def objects(items: Iterable[Any]) -> np.ndarray:
     return np.fromiter(items, object)
 
 
-def located(cells: pd.Series, root: Path) -> np.ndarray:
+def located(cells: Iterable[Any], root: Path) -> np.ndarray:
     """A cell that is text or a path names a file."""
     return objects(
         File(root, os.fspath(cell).strip()) if isinstance(cell, str | os.PathLike) else cell for cell in cells
@@ -35,8 +35,8 @@ def located(cells: pd.Series, root: Path) -> np.ndarray:
 
 def each(work: Callable[[Any], Any], items: np.ndarray, name: str) -> Iterable[Any]:
     """The work's result for each item. The first failure is named with its row."""
-    for place, item in enumerate(items):
-        where = f"column {name!r}, row {row_number(place)}"
+    for position, item in enumerate(items):
+        where = f"column {name!r}, row {row_number(position)}"
         if item is None or item is pd.NA or isinstance(item, float) or (isinstance(item, File) and not item.name):
             raise InputError(f"{where} is empty. Fill it, or remove the row.")
         try:

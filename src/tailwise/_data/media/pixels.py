@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from tailwise._data.columns.schema import Rows
+from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.media import images
-from tailwise._data.media.items import each, objects
+from tailwise._data.media.items import each, located, objects
+from tailwise._data.tables import LabelledTable
 from tailwise._utils.errors import InputError, row_number
+
+_MAX_SCORED_PIXELS = 4096
 
 
 class Pixel(NamedTuple):
@@ -29,47 +33,50 @@ def by_image(pixels: Iterable[Pixel]) -> list[list[Pixel]]:
 
 def at_pixels(maps: Sequence[Tensor], pixels: Sequence[Pixel]) -> Tensor:
     """Each pixel's place, and what one image's maps, each (channels, height, width), hold there."""
-    place = torch.tensor([pixel[1:] for pixel in pixels]).to(maps[0].device, non_blocking=True)
-    found = (grid_sample(own[None], place[None, None], padding_mode="border", align_corners=False) for own in maps)
-    return torch.cat([place, *(own[0, :, 0].T for own in found)], 1)
+    coordinates = torch.tensor([pixel[1:] for pixel in pixels]).to(maps[0].device, non_blocking=True)
+    sampled = (
+        grid_sample(layer[None], coordinates[None, None], padding_mode="border", align_corners=False) for layer in maps
+    )
+    return torch.cat([coordinates, *(values[0, :, 0].T for values in sampled)], 1)
 
 
-def _expanded(rows: Rows, name: str, shapes: list[tuple[int, ...]], places: list[np.ndarray]) -> Rows:
+def _expanded(rows: Rows, name: str, shapes: list[tuple[int, ...]], positions: list[np.ndarray]) -> Rows:
     pixels: list[Pixel] = []
-    for image, (height, width), own in zip(rows.values[name], shapes, places, strict=True):
-        xs, ys = (2 * (own % width) + 1) / width - 1, (2 * (own // width) + 1) / height - 1
+    for image, (height, width), flat in zip(rows.values[name], shapes, positions, strict=True):
+        xs, ys = (2 * (flat % width) + 1) / width - 1, (2 * (flat // width) + 1) / height - 1
         pixels += (Pixel(image, x, y) for x, y in zip(xs.tolist(), ys.tolist(), strict=True))
-    repeated = rows[np.repeat(np.arange(rows.n), [len(own) for own in places])]
+    repeated = rows[np.repeat(np.arange(rows.n), [len(flat) for flat in positions])]
     return replace(repeated, values=repeated.values | {name: objects(pixels)})
 
 
-def every_pixel(rows: Rows, name: str) -> tuple[Rows, list[tuple[int, ...]]]:
-    """With each image's shape."""
-    shapes: list[tuple[int, ...]] = [images.shape(image) for image in rows.values[name]]
-    return _expanded(rows, name, shapes, [np.arange(height * width) for height, width in shapes]), shapes
+def every_pixel(row: Rows, name: str) -> tuple[Rows, tuple[int, ...]]:
+    """Of one row's image, with its shape."""
+    height, width = images.shape(row.values[name][0])
+    return _expanded(row, name, [(height, width)], [np.arange(height * width)]), (height, width)
 
 
 def valid_pixels(
-    rows: Rows, name: str, maps: np.ndarray, target_name: str, invalid: float | str | None, most: int, exactly: bool
+    rows: Rows, table: LabelledTable, schema: Schema, root: Path, size: int | None
 ) -> tuple[Rows, np.ndarray, np.ndarray]:
     """An even sample of each image's valid pixels, their labels, and the image of each.
 
-    With `exactly`, an image that has too few repeats some. One that has none is left out.
+    Given a `size`, an image that has too few repeats some. One that has none is left out.
     """
     rng = np.random.default_rng(0)
-    shapes = []
-    places = []
-    labels = []
-    for number, found in enumerate(each(lambda item: images.target_map(item, invalid), maps, target_name)):
-        height, width = images.shape(rows.values[name][number])
-        if abs(np.log(found.shape[0] / found.shape[1] * width / height)) > 0.05:
+    shapes, positions, labels = [], [], []
+    maps = each(
+        lambda item: images.target_map(item, schema.invalid), located(table.observations.y, root), table.target_name
+    )
+    for number, values in enumerate(maps):
+        height, width = images.shape(rows.values[schema.image][number])
+        if abs(np.log(values.shape[0] / values.shape[1] * width / height)) > 0.05:
             raise InputError(
-                f"row {row_number(number)}: the map is {found.shape[1]} × {found.shape[0]}, and its image is "
+                f"row {row_number(number)}: the map is {values.shape[1]} × {values.shape[0]}, and its image is "
                 f"{width} × {height}. They must show the same view."
             )
-        valid = rng.permutation(np.flatnonzero(~np.isnan(found)))[:most]
-        shapes.append(found.shape)
-        places.append(np.sort(np.resize(valid, most) if exactly and len(valid) else valid))
-        labels.append(found.ravel()[places[-1]])
-    owners = np.repeat(np.arange(rows.n), [len(own) for own in places])
-    return _expanded(rows, name, shapes, places), np.concatenate(labels), owners
+        valid = rng.permutation(np.flatnonzero(~np.isnan(values)))[: size or _MAX_SCORED_PIXELS]
+        shapes.append(values.shape)
+        positions.append(np.sort(np.resize(valid, size) if size and len(valid) else valid))
+        labels.append(values.ravel()[positions[-1]])
+    owners = np.repeat(np.arange(rows.n), list(map(len, positions)))
+    return _expanded(rows, schema.image, shapes, positions), np.concatenate(labels), owners

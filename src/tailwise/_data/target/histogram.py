@@ -5,8 +5,6 @@ from typing import Self
 
 import numpy as np
 
-from tailwise._utils.codec import saved
-
 REGIONS = ("many", "medium", "few")
 _FEW_SHARE = 0.05
 _MEDIUM_SHARE = 0.20
@@ -30,13 +28,12 @@ def common_step(y: np.ndarray) -> float:
     if len(values) < 2:
         return 0.0
     n_steps = np.round((values[-1] - values[0]) / np.diff(values).min())
-    places = (values - values[0]) / (values[-1] - values[0]) * n_steps
-    if n_steps > 1e7 or np.abs(places - places.round()).max() > 1e-6:
+    positions = (values - values[0]) / (values[-1] - values[0]) * n_steps
+    if n_steps > 1e7 or np.abs(positions - positions.round()).max() > 1e-6:
         return 0.0
     return float(f"{(values[-1] - values[0]) / n_steps:.12g}")
 
 
-@saved("histogram")
 @dataclass(frozen=True)
 class Histogram:
     """Equal-width bins from `start`. A value beyond either end belongs to the bin at that end."""

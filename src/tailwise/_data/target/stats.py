@@ -5,14 +5,14 @@ from typing import Literal, Self
 
 import numpy as np
 
+from tailwise._data.observations import Observations
 from tailwise._data.target.histogram import Histogram, common_step, fences
-from tailwise._utils.codec import saved
 
 Kind = Literal["count", "continuous"]
+Bounds = tuple[float | None, float | None]
 _COARSE_STEPS = 40
 
 
-@saved("standardiser")
 @dataclass(frozen=True)
 class Standardiser:
     """(y − centre) / scale or, given a floor, the same of log(y − floor). Strays are pulled in to [low, high]."""
@@ -38,7 +38,6 @@ class Standardiser:
         return ((values.clip(self.low - margin, self.high + margin) - self.centre) / self.scale).astype(np.float32)
 
 
-@saved("target")
 @dataclass(frozen=True)
 class TargetStats:
     kind: Kind
@@ -64,15 +63,10 @@ class TargetStats:
     """The labels' 199 quantiles: the forecast of a model that ignores the features."""
 
     @classmethod
-    def fit(
-        cls,
-        y: np.ndarray,
-        kind: Kind,
-        weight: np.ndarray | None = None,
-        exposure: np.ndarray | None = None,
-        bounds: tuple[float | None, float | None] = (None, None),
-    ) -> Self:
-        weight = np.ones(len(y)) if weight is None else weight
+    def fit(cls, observations: Observations, kind: Kind, bounds: Bounds = (None, None)) -> Self:
+        y = observations.y
+        weight = observations.weight
+        exposure = observations.exposure
         unit = None if exposure is None else float(np.average(exposure, weights=weight))
         if exposure is not None and not np.ptp(exposure):
             unit = float(exposure[0])

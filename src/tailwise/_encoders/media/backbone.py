@@ -1,6 +1,7 @@
 """What every backbone supplies."""
 
 import hashlib
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,12 +23,19 @@ class BackboneRequest:
 
     column: str
     kind: str
-    name: str | None
-    """None asks for the default, or for the user's own module if there is one."""
-    module: torch.nn.Module | None
+    encoder: Any
+    """A name, a folder, the user's own module, or None for the default."""
     media: Media
     target_kind: Kind
     dense: bool
+
+    @property
+    def module(self) -> torch.nn.Module | None:
+        return self.encoder if isinstance(self.encoder, torch.nn.Module) else None
+
+    @property
+    def name(self) -> str | None:
+        return os.fspath(self.encoder) if isinstance(self.encoder, str | os.PathLike) else None
 
 
 class FinetuneSchedule(NamedTuple):

@@ -10,10 +10,8 @@ import torch
 
 from tailwise._data.columns.column import Column
 from tailwise._data.media.items import each
-from tailwise._data.target.stats import Kind
 from tailwise._encoders.media import custom, points, text, vision
 from tailwise._encoders.media.backbone import Backbone, BackboneRequest, FinetuneSchedule
-from tailwise._methods.settings import Media
 from tailwise._utils.errors import InputError, choices
 
 BACKBONES: list[type[Backbone]] = [
@@ -44,19 +42,15 @@ class BackboneChoice:
     module: torch.nn.Module | None
 
     @classmethod
-    def choose(
-        cls, column: Column, items: np.ndarray, encoder: Any, finetune: Any, media: Media, kind: Kind, dense: bool
-    ) -> Self:
-        if not isinstance(encoder, str | os.PathLike | torch.nn.Module | None):
-            raise InputError(f"encoder must be a name, a folder or a torch.nn.Module, but it is {encoder!r}.")
+    def choose(cls, request: BackboneRequest, items: np.ndarray, finetune: Any) -> Self:
+        if not isinstance(request.encoder, str | os.PathLike | torch.nn.Module | None):
+            raise InputError(f"encoder must be a name, a folder or a torch.nn.Module, but it is {request.encoder!r}.")
         if finetune not in (None, "all") and not (isinstance(finetune, Integral) and int(finetune) >= 0):
             raise InputError(f"finetune must be a number of last blocks, or 'all', but it is {finetune!r}.")
-        module = encoder if isinstance(encoder, torch.nn.Module) else None
-        name = None if encoder is None or module is not None else os.fspath(encoder)  # type: ignore[arg-type]
-        request = BackboneRequest(column.name, column.kind, name, module, media, kind, dense)
+        module = request.module
         sample = items[np.random.default_rng(0).permutation(len(items))[:200]]
         backbone = next(one for one in BACKBONES if one.suits(request)).choose(request, sample)
-        check_items(backbone, items, column.name)
+        check_items(backbone, items, request.column)
         if finetune is None:
             learns = module is None or any(parameter.requires_grad for parameter in module.parameters())
             finetune = "all" if learns and not backbone.pretrained else 0

@@ -14,11 +14,9 @@ from tailwise._data.media.arrays import cloud, load_array
 from tailwise._encoders.media.backbone import Backbone, BackboneRequest, Body, FinetuneSchedule
 from tailwise._encoders.media.framing import Framing
 from tailwise._encoders.media.vision import ImageBody
-from tailwise._utils.codec import saved
 from tailwise._utils.errors import InputError
 
 
-@saved("own_backbone")
 @dataclass(frozen=True)
 class CustomBackbone(Backbone):
     finetune_schedule = FinetuneSchedule(batch=32, epochs=20, rate=2e-3, min_steps=400)
@@ -56,8 +54,8 @@ class CustomBackbone(Backbone):
         return f"your own {self.class_name}"
 
     def check(self, item: Any) -> None:
-        if self.shape is not None and (found := list(load_array(item).shape)) != self.shape:
-            raise ValueError(f"its shape is {found}, where the training rows' is {self.shape}")
+        if self.shape is not None and (shape := list(load_array(item).shape)) != self.shape:
+            raise ValueError(f"its shape is {shape}, where the training rows' is {self.shape}")
 
 
 def _checked(output: object, n_items: int, n_axes: int = 2) -> Tensor:
@@ -87,10 +85,14 @@ class _CustomBody(Body):
         if self._kind == "array":
             return [torch.tensor(np.stack([load_array(item) for item in items]), dtype=torch.float32).to(self.device)]
         clouds = [cloud(item) for item in items]
-        places = np.arange(max(map(len, clouds)))  # a short cloud repeats its points, which a maximum does not notice
-        points = torch.tensor(np.stack([own[places % len(own)] for own in clouds]), dtype=torch.float32)
-        mask = torch.tensor(np.stack([places < len(own) for own in clouds]))
-        return [own.to(self.device) for own in (points, mask)][: len(inspect.signature(self.model.forward).parameters)]
+        positions = np.arange(
+            max(map(len, clouds))
+        )  # a short cloud repeats its points, which a maximum does not notice
+        points = torch.tensor(np.stack([xyz[positions % len(xyz)] for xyz in clouds]), dtype=torch.float32)
+        mask = torch.tensor(np.stack([positions < len(xyz) for xyz in clouds]))
+        return [tensor.to(self.device) for tensor in (points, mask)][
+            : len(inspect.signature(self.model.forward).parameters)
+        ]
 
 
 class _CustomImageBody(ImageBody):

@@ -20,7 +20,6 @@ from tailwise._encoders.media.choice import check_items
 from tailwise._encoders.media.projection import Projection
 from tailwise._encoders.media.vectors import mixed_precision, vectors
 from tailwise._encoders.ridge import Ridge
-from tailwise._utils.codec import saved
 from tailwise._utils.devices import seeded
 from tailwise._utils.errors import InputError
 from tailwise._utils.progress import ProgressCallback, silent
@@ -32,7 +31,6 @@ _DIRECT_WEIGHT = 3.0
 _BUILDING = threading.Lock()
 
 
-@saved("media_encoder")
 @dataclass(frozen=True)
 class MediaEncoder(Encoder):
     """A pretrained backbone's vector is projected, and gains a ridge regression's prediction as one more input.
@@ -58,31 +56,25 @@ class MediaEncoder(Encoder):
     @classmethod
     def fit(cls, columns: list[Column], rows: Rows, context: EncoderContext) -> tuple[Self, Rows, Inputs]:
         name = columns[0].name
-        choice = context.choices[columns[0].name]
+        choice = context.choices[name]
         items = rows.values[name]
         self = cls(name, choice.backbone, choice.finetune, 0, module=choice.module)
         if choice.finetune and not choice.backbone.pretrained:
             return replace(self, d=next(self._vectors(items[:2], context.device, silent)).shape[1]), rows, {name: items}
-
-        # The first fold sets the scale of strangeness, so the projection must not have seen it.
-        most = (
-            _MAX_SAMPLED_PIXELS
-            if isinstance(items[0], Pixel)
-            else _MAX_SAMPLED_TO_TUNE
-            if choice.finetune
-            else _MAX_SAMPLED
-        )
-        allowed = np.flatnonzero(context.fold > context.fold.min())
-        sampled = np.sort(context.rng.permutation(allowed if len(allowed) > 1 else rows.n)[:most])
+        size = _MAX_SAMPLED_TO_TUNE if choice.finetune else _MAX_SAMPLED
+        # The first member's validation rows set the scale of ood_score, so the projection must not have seen them.
+        allowed = context.rng.permutation(context.split.members[0].train)
+        sampled = np.sort(allowed[: _MAX_SAMPLED_PIXELS if isinstance(items[0], Pixel) else size])
         sample = np.vstack(list(self._vectors(items[sampled], context.device, context.on_progress)))
         projection = Projection.fit(sample, choice.backbone.n_direct(sample.shape[1]))
         self = replace(self, d=sample.shape[1], projection=projection)
         if choice.finetune:
-            own = replace(context, y=context.y[sampled], weight=context.weight[sampled], fold=context.fold[sampled])
-            return replace(self, mixing=_mixing(projection, projection(sample), own, rows.n)[0]), rows, {name: items}
+            mixing, _ = _mixing(projection, projection(sample), context.take(sampled), rows.n)
+            return replace(self, mixing=mixing), rows, {name: items}
         rows = self.read(rows, context.device, context.on_progress)
         mixing, out_of_fold = _mixing(projection, rows.values[name], context, rows.n)
-        inputs = (self := replace(self, mixing=mixing)).prepare(rows)
+        self = replace(self, mixing=mixing)
+        inputs = self.prepare(rows)
         inputs[name][:, 0] = torch.from_numpy(out_of_fold)
         return self, rows, inputs
 
@@ -93,7 +85,7 @@ class MediaEncoder(Encoder):
         return self if given is None else replace(self, backbone=self.backbone.moved(os.fspath(given)))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {own.name: getattr(self, own.name) for own in fields(self)}  # without what is cached
+        return {one.name: getattr(self, one.name) for one in fields(self)}  # without what is cached
 
     @functools.cached_property
     def _bodies(self) -> dict[torch.device, Body]:
@@ -129,11 +121,10 @@ class MediaEncoder(Encoder):
         if (items := rows.values[self.column]).dtype != object:
             return rows
         check_items(self.backbone, items, self.column)
-        found = [
-            own if self.projection is None else self.projection(own)
-            for own in self._vectors(items, device, on_progress)
+        parts = [
+            x if self.projection is None else self.projection(x) for x in self._vectors(items, device, on_progress)
         ]
-        return replace(rows, values=rows.values | {self.column: np.nan_to_num(np.vstack(found)).clip(-1e6, 1e6)})
+        return replace(rows, values=rows.values | {self.column: np.nan_to_num(np.vstack(parts)).clip(-1e6, 1e6)})
 
     def blank(self) -> dict[str, np.ndarray]:
         return {self.column: np.zeros((1, self.d if self.projection is None else self.projection.d_out), np.float32)}
@@ -146,23 +137,12 @@ class MediaEncoder(Encoder):
         return _Tuned(self, n_members) if training and self.finetune else _Shared(self, n_members)
 
     def trained(self, embedding: Embedding) -> Self:
-        body = (
-            embedding.backbone
-            if isinstance(embedding, _Tuned)
-            else None
-            if self.module is None
-            else self._body(torch.device("cpu"))
-        )
-        if body is None:
+        if not isinstance(embedding, _Tuned) and self.module is None:
             return self
+        body = embedding.backbone if isinstance(embedding, _Tuned) else self._body(torch.device("cpu"))
         changed = {name for name, parameter in body.named_parameters() if parameter.requires_grad}
-        whole = not self.backbone.pretrained
-        return replace(
-            self,
-            weights={
-                name: own.cpu().numpy().copy() for name, own in body.state_dict().items() if whole or name in changed
-            },
-        )
+        kept = {name: x for name, x in body.state_dict().items() if name in changed or not self.backbone.pretrained}
+        return replace(self, weights={name: tensor.cpu().numpy().copy() for name, tensor in kept.items()})
 
     def ood_features(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         x = rows.values[self.column].astype(float)

@@ -11,12 +11,10 @@ from torch import Tensor
 
 from tailwise._data.media import images
 from tailwise._encoders.media.backbone import BackboneRequest
-from tailwise._utils.codec import saved
 
 _MAX_SIDE = 224
 
 
-@saved("framing")
 @dataclass(frozen=True)
 class Framing:
     height: int

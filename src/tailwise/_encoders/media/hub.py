@@ -10,7 +10,6 @@ from typing import Any, Self
 import torch
 
 from tailwise._encoders.media.backbone import Backbone, Body
-from tailwise._utils.codec import saved
 from tailwise._utils.devices import seeded
 from tailwise._utils.errors import InputError, require
 
@@ -47,7 +46,6 @@ def _library(name: str) -> Iterator[Any]:
             logging.enable_progress_bar()
 
 
-@saved("pretrained")
 @dataclass(frozen=True)
 class Pretrained:
     name: str
@@ -94,10 +92,10 @@ class Pretrained:
         """The mean and deviation of each colour, which the model expects to be divided out."""
         with _library(self.name) as transformers:
             try:
-                found = transformers.ImageProcessingMixin.get_image_processor_dict(self.name, **self._where)[0]
+                config = transformers.ImageProcessingMixin.get_image_processor_dict(self.name, **self._where)[0]
             except OSError:
                 return None
-        return (found["image_mean"], found["image_std"]) if found.get("image_mean") else None
+        return (config["image_mean"], config["image_std"]) if config.get("image_mean") else None
 
     def __str__(self) -> str:
         return f"{self.name}@{self.revision}"
@@ -109,7 +107,7 @@ class PretrainedBody(Body):
     def blocks(self) -> list[torch.nn.Module]:
         """The list of modules that holds the most weights."""
         lists = [module for module in self.model.modules() if isinstance(module, torch.nn.ModuleList)]
-        return list(max(lists, key=lambda own: sum(p.numel() for p in own.parameters()), default=[self.model]))
+        return list(max(lists, key=lambda modules: sum(p.numel() for p in modules.parameters()), default=[self.model]))
 
     def train(self, mode: bool = True) -> Self:
         """The projection would magnify dropout's noise, and small batches would spoil the model's own statistics."""
@@ -137,7 +135,7 @@ class PretrainedBackbone(Backbone):
         return True
 
     def moved(self, folder: str) -> Self:
-        found = Pretrained.find(folder)
-        if found.revision != self.source.revision:
-            raise InputError(f"the model was fitted with {self.source}, and {found} is another encoder.")
-        return replace(self, source=found)
+        source = Pretrained.find(folder)
+        if source.revision != self.source.revision:
+            raise InputError(f"the model was fitted with {self.source}, and {source} is another encoder.")
+        return replace(self, source=source)

@@ -15,7 +15,6 @@ from torch import Tensor, nn
 
 from tailwise._data.media.arrays import cloud
 from tailwise._encoders.media.backbone import Backbone, BackboneRequest, Body, FinetuneSchedule
-from tailwise._utils.codec import saved
 from tailwise._utils.errors import InputError
 
 _MAX_POINTS = 512
@@ -34,7 +33,6 @@ def _thinned(points: np.ndarray) -> np.ndarray:
     return ordered[np.random.default_rng(0).choice(len(ordered), _MAX_POINTS, replace=False)]
 
 
-@saved("points_backbone")
 @dataclass(frozen=True)
 class PointsBackbone(Backbone):
     finetune_schedule = FinetuneSchedule(batch=32, epochs=16, rate=3e-3, min_steps=400)
@@ -55,13 +53,13 @@ class PointsBackbone(Backbone):
         if request.name is not None:
             raise InputError(f"column {request.column!r} holds point clouds, which have no encoder {request.name!r}.")
         clouds = [cloud(item) for item in items[:200]]
-        usual = np.bincount([own.shape[1] for own in clouds]).argmax()
-        size = np.median([len(own) for own in clouds])
-        clouds = [_thinned(own) for own in clouds if own.shape[1] == usual]
+        usual = np.bincount([xyz.shape[1] for xyz in clouds]).argmax()
+        size = np.median([len(xyz) for xyz in clouds])
+        clouds = [_thinned(xyz) for xyz in clouds if xyz.shape[1] == usual]
         points = np.vstack(clouds)
         scale = np.where(points.std(0) > 0, points.std(0), 1)
-        scale[:3] = np.sqrt(np.mean([own[:, :3].var(0) for own in clouds])) or 1
-        gaps = np.concatenate([KDTree(own[:, :3]).query(own[:, :3], [2])[0].ravel() for own in clouds]) / scale[0]
+        scale[:3] = np.sqrt(np.mean([xyz[:, :3].var(0) for xyz in clouds])) or 1
+        gaps = np.concatenate([KDTree(xyz[:, :3]).query(xyz[:, :3], [2])[0].ravel() for xyz in clouds]) / scale[0]
         gaps = gaps[(gaps > 0) & (gaps < np.inf)]
         return cls(points.mean(0), scale, float(np.median(gaps)) if len(gaps) else 1.0, float(size))
 
@@ -73,8 +71,10 @@ class PointsBackbone(Backbone):
         return f"a point network, on {len(self.centre)} channels"
 
     def check(self, item: Any) -> None:
-        if (found := cloud(item).shape[1]) != len(self.centre):
-            raise ValueError(f"its points have {found} channels, where the training clouds have {len(self.centre)}")
+        if (n_channels := cloud(item).shape[1]) != len(self.centre):
+            raise ValueError(
+                f"its points have {n_channels} channels, where the training clouds have {len(self.centre)}"
+            )
 
 
 def _layers(d_in: int, d_out: int) -> nn.Module:
@@ -128,10 +128,8 @@ class _CloudNetwork(Body):
             start += len(points)
         arrays = [*map(np.concatenate, zip(*parts, strict=True)), np.array(sizes)[:, None]]
         return [
-            torch.from_numpy(own if own.dtype.kind == "i" else own.astype(np.float32)).to(
-                self.device, non_blocking=True
-            )
-            for own in arrays
+            torch.from_numpy(x if x.dtype.kind == "i" else x.astype(np.float32)).to(self.device, non_blocking=True)
+            for x in arrays
         ]
 
     def forward(self, items: Sequence[Any]) -> Tensor:
@@ -141,9 +139,9 @@ class _CloudNetwork(Body):
         def mean(values: Tensor) -> Tensor:
             return sizes.new_zeros(len(sizes), values.shape[1]).index_add(0, owner, values.float()) / counts
 
-        def most(values: Tensor) -> Tensor:
-            found = sizes.new_zeros(len(sizes), values.shape[1])
-            return found.scatter_reduce(0, owner[:, None].expand_as(values), values.float(), "amax", include_self=False)
+        def maximum(values: Tensor) -> Tensor:
+            zeros = sizes.new_zeros(len(sizes), values.shape[1])
+            return zeros.scatter_reduce(0, owner[:, None].expand_as(values), values.float(), "amax", include_self=False)
 
         # Waves of each channel let near values, such as the codes of two elements, mean quite different things.
         waves = (points[:, 3:, None] * torch.arange(1, 9, 2, device=points.device)).flatten(1)
@@ -161,4 +159,4 @@ class _CloudNetwork(Body):
             mean(charge * offset.square().sum(1, True)) / 3,
         ]
         pose = self.pose(points)
-        return torch.cat([mean(state), most(state) / 2, *moments, mean(pose) / 2, most(pose) / 4, sizes.log()], 1)
+        return torch.cat([mean(state), maximum(state) / 2, *moments, mean(pose) / 2, maximum(pose) / 4, sizes.log()], 1)

@@ -6,12 +6,9 @@ from typing import Self
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from tailwise._utils.codec import saved
-
 _MAX_AXES = 256
 
 
-@saved("projection")
 @dataclass(frozen=True)
 class Projection:
     """The direct entries, the principal components of the rest, and last the length of what those leave out."""

@@ -12,7 +12,6 @@ from torch.nn.functional import normalize
 
 from tailwise._encoders.media.backbone import BackboneRequest, Body, FinetuneSchedule
 from tailwise._encoders.media.hub import Pretrained, PretrainedBackbone, PretrainedBody, spaced
-from tailwise._utils.codec import saved
 from tailwise._utils.errors import InputError
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
@@ -20,7 +19,6 @@ _N_LAYERS = 3
 _LETTERS_PER_TOKEN = 20  # at most: a longer text is cut before the tokenizer sees it
 
 
-@saved("text_backbone")
 @dataclass(frozen=True)
 class TextBackbone(PretrainedBackbone):
     finetune_schedule = FinetuneSchedule(batch=32, epochs=3, rate=6e-5)
@@ -42,7 +40,7 @@ class TextBackbone(PretrainedBackbone):
                 f"column {request.column!r} holds text, and the encoder {source.name!r} does not read text."
             )
         longest = min(source.tokenizer().model_max_length, getattr(config, "max_position_embeddings", 8194) - 2)
-        return cls(source, min(request.media.tokens, longest), pairs, pairs * (2 + 7 * (1 + _N_LAYERS)))
+        return cls(source, min(request.media.tokens, longest), pairs, 2 + 7 * (1 + _N_LAYERS) if pairs else 0)
 
     def build(self, module: torch.nn.Module | None) -> Body:
         return _TextBody(self)
@@ -62,19 +60,17 @@ class _TextBody(PretrainedBody):
 
     def _tokens(self, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
         """A long text keeps its beginning and its end, where people tend to give their verdict."""
-        most = self._backbone.tokens
+        limit = self._backbone.tokens
         padding = self._tokenizer.pad_token_id or 0
-        half = most * _LETTERS_PER_TOKEN
+        half = limit * _LETTERS_PER_TOKEN
         cut = [text if len(text) <= 2 * half else f"{text[:half]} {text[-half:]}" for text in texts]
         with self._lock:
-            found = self._tokenizer([text.encode(errors="replace").decode() for text in cut], verbose=False)[
-                "input_ids"
-            ]
-        found = [
-            own[: most - most // 3] + own[-(most // 3) :] if len(own) > most else own or [padding] for own in found
+            rows = self._tokenizer([text.encode(errors="replace").decode() for text in cut], verbose=False).input_ids
+        rows = [
+            row[: limit - limit // 3] + row[-(limit // 3) :] if len(row) > limit else row or [padding] for row in rows
         ]
-        ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(own) for own in found], True, padding)
-        mask = torch.arange(ids.shape[1]) < torch.tensor([len(own) for own in found])[:, None]
+        ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, padding)
+        mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
         return ids.to(self.device, non_blocking=True), mask.to(self.device, non_blocking=True)
 
     def _states(self, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
@@ -106,5 +102,5 @@ def _matched(alike: Tensor, states: Tensor, mask: Tensor, other_mask: Tensor) ->
     """How well one text's tokens find a match in the other, at each layer: on average, by weight, and at worst."""
     best = alike.masked_fill(~other_mask[:, None], -1).amax(-1)
     weight = mask * states[-1].square().sum(-1)
-    means = [(best * own).sum(-1) / own.sum(-1) for own in (mask, weight)]
+    means = [(best * weights).sum(-1) / weights.sum(-1) for weights in (mask, weight)]
     return torch.cat([*means, best.masked_fill(~mask, 1).amin(-1), mask.sum(1)[None].log()]).T

@@ -28,22 +28,25 @@ def vectors(
     """The items' vectors, in order, some rows at a time. The body is not even built if all are in the store."""
     with closing(Store(backbone, keep)) as store:
         if isinstance(items[0], Pixel):
-            for number, run in enumerate(runs := by_image(items)):
+            runs = by_image(items)
+            for number, run in enumerate(runs):
                 on_progress(number / len(runs))
                 yield from _of_pixels(body, store, run)
             return
         for start in range(0, len(items), _ITEMS_PER_WINDOW):
             window = items[start : start + _ITEMS_PER_WINDOW]
-            found = {k: np.frombuffer(data, np.float32) for k, item in enumerate(window) if (data := store.get(item))}
-            missing = sorted(set(range(len(window))) - set(found), key=lambda k: _length(window[k]))
+            embedded = {
+                k: np.frombuffer(data, np.float32) for k, item in enumerate(window) if (data := store.get(item))
+            }
+            missing = sorted(set(range(len(window))) - set(embedded), key=lambda k: _length(window[k]))
             for first in range(0, len(missing), backbone.items_per_pass):
-                on_progress((start + len(found)) / len(items))
+                on_progress((start + len(embedded)) / len(items))
                 some = missing[first : first + backbone.items_per_pass]
                 with torch.no_grad(), mixed_precision(body().device):
-                    found.update(zip(some, body()(window[some]).float().cpu().numpy(), strict=True))
+                    embedded.update(zip(some, body()(window[some]).float().cpu().numpy(), strict=True))
                 for k in some:
-                    store.put(window[k], found[k].tobytes())
-            yield np.stack([found[k] for k in range(len(window))])
+                    store.put(window[k], embedded[k].tobytes())
+            yield np.stack([embedded[k] for k in range(len(window))])
 
 
 def _length(item: Any) -> int:
@@ -54,8 +57,9 @@ def _length(item: Any) -> int:
 def _of_pixels(body: Build, store: Store, pixels: list[Pixel]) -> Iterator[np.ndarray]:
     if (data := store.get(pixels[0].image)) is None:
         with torch.no_grad(), mixed_precision(body().device):
-            maps = {str(k): own[0].cpu().contiguous() for k, own in enumerate(body().maps([pixels[0].image]))}
-        store.put(pixels[0].image, data := safetensors.torch.save(maps))
+            maps = {str(k): layer[0].cpu().contiguous() for k, layer in enumerate(body().maps([pixels[0].image]))}
+        data = safetensors.torch.save(maps)
+        store.put(pixels[0].image, data)
     maps = safetensors.torch.load(data)
     for start in range(0, len(pixels), _PIXELS_PER_PASS):
         yield at_pixels([maps[key] for key in sorted(maps)], pixels[start : start + _PIXELS_PER_PASS]).numpy()

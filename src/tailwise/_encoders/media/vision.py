@@ -16,7 +16,6 @@ from tailwise._encoders.media.backbone import Backbone, BackboneRequest, Body, F
 from tailwise._encoders.media.framing import Framing
 from tailwise._encoders.media.hub import Pretrained, PretrainedBackbone, PretrainedBody, spaced
 from tailwise._encoders.media.resnet import DEPTHS, ResNet
-from tailwise._utils.codec import saved
 from tailwise._utils.errors import InputError
 
 DEFAULT = "facebook/dinov2-small"
@@ -43,21 +42,20 @@ class ImageBody(Body):
             return self._features(self._framing.batch(items, self.device, self.training)[0])[1]
         runs = by_image(items)
         maps = self.maps([run[0].image for run in runs])
-        return torch.cat([at_pixels([own[number] for own in maps], run) for number, run in enumerate(runs)])
+        return torch.cat([at_pixels([layer[number] for layer in maps], run) for number, run in enumerate(runs)])
 
     def maps(self, images: Sequence[Any]) -> list[Tensor]:
         """The colours and the feature maps. Those of an image that augmentation flipped are flipped back."""
         x, flipped = self._framing.batch(images, self.device, self.training)
-        return [torch.where(flipped, own.flip(3), own).float() for own in (x, *self._features(x)[0])]
+        return [torch.where(flipped, layer.flip(3), layer).float() for layer in (x, *self._features(x)[0])]
 
 
 def _standard(x: Tensor, colours: Sequence[Sequence[float]]) -> Tensor:
     return torch.stack(
-        [(own - mean) / deviation for own, mean, deviation in zip(x.unbind(1), *colours, strict=True)], 1
+        [(channel - mean) / deviation for channel, mean, deviation in zip(x.unbind(1), *colours, strict=True)], 1
     )
 
 
-@saved("vision_backbone")
 @dataclass(frozen=True)
 class VisionBackbone(PretrainedBackbone):
     finetune_schedule = FinetuneSchedule(batch=32, epochs=3, rate=2e-5)
@@ -73,7 +71,8 @@ class VisionBackbone(PretrainedBackbone):
     @classmethod
     def choose(cls, request: BackboneRequest, items: np.ndarray) -> Self:
         source = Pretrained.find(request.name or DEFAULT)
-        config = getattr(whole := source.config(), "vision_config", whole)
+        config = source.config()
+        config = getattr(config, "vision_config", config)
         if getattr(config, "num_channels", None) != 3:
             raise InputError(
                 f"column {request.column!r} holds images, and the encoder {source.name!r} does not read them."
@@ -107,7 +106,8 @@ class VisionBackbone(PretrainedBackbone):
 class _PretrainedImageBody(ImageBody, PretrainedBody):
     def __init__(self, backbone: VisionBackbone) -> None:
         super().__init__(backbone.framing, backbone.dense)
-        self.model = getattr(model := backbone.source.model(), "vision_model", model)
+        model = backbone.source.model()
+        self.model = getattr(model, "vision_model", model)
         self._colours = backbone.colours
         resizes = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
         self._options = {"output_hidden_states": True} | ({"interpolate_pos_encoding": True} if resizes else {})
@@ -124,11 +124,12 @@ class _PretrainedImageBody(ImageBody, PretrainedBody):
                 )
             maps.append(state.float())
         whole = [layer_norm(states[-1][:, 0].float(), states[-1].shape[-1:])] if states[-1].ndim == 3 else []
-        sums = [part for own in maps for part in (own.mean((2, 3)), (own.var((2, 3), correction=0) + 1e-6).sqrt())]
+        sums = [
+            part for layer in maps for part in (layer.mean((2, 3)), (layer.var((2, 3), correction=0) + 1e-6).sqrt())
+        ]
         return maps[-2:], torch.cat(whole + sums, 1)
 
 
-@saved("resnet_backbone")
 @dataclass(frozen=True)
 class ResNetBackbone(Backbone):
     finetune_schedule = FinetuneSchedule(batch=32, epochs=20, rate=1.5e-3, min_steps=400)

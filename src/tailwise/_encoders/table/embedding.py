@@ -1,14 +1,31 @@
 """The trained part of the table encoder."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import torch
 from torch import Tensor
 from torch.nn import Parameter
 
+from tailwise._data.columns.column import FEW_LEVELS
 from tailwise._encoders.base import Embedding, Inputs
 from tailwise._encoders.table.scales import N_BINS
 
 _D_NUMBER = 4
 _D_LEVEL = 8
+
+
+@dataclass(frozen=True)
+class EmbeddingSizes:
+    n_bins: int
+    few_levels: int
+    """A category with no more levels than this is read as flags."""
+    d_number: int
+    d_level: int
+
+    @classmethod
+    def choose(cls) -> Self:
+        return cls(N_BINS, FEW_LEVELS, _D_NUMBER, _D_LEVEL)
 
 
 class TableEmbedding(Embedding):
@@ -17,29 +34,32 @@ class TableEmbedding(Embedding):
     The embeddings start at zero, so the network starts smooth, and an unseen level stays an average one.
     """
 
-    def __init__(self, n_members: int, n_plain: int, n_bins: list[int], n_levels: list[int]) -> None:
+    bins: Tensor
+    usual: Tensor
+
+    def __init__(self, n_members: int, n_plain: int, n_bins: list[int], n_levels: list[int], sizes: EmbeddingSizes):
         super().__init__()
-        self.d_out = n_plain + _D_NUMBER * len(n_bins) + _D_LEVEL * len(n_levels)
-        self.bin_table = Parameter(torch.zeros(len(n_bins), N_BINS, n_members, _D_NUMBER))
-        self.level_table = Parameter(torch.zeros(sum(n_levels), n_members, _D_LEVEL))
-        bins = torch.arange(N_BINS, device="cpu")
-        sizes = torch.tensor(n_bins, device="cpu").view(-1, 1, 1)
-        self.bins: Tensor
-        self.usual: Tensor
+        self.d_out = n_plain + sizes.d_number * len(n_bins) + sizes.d_level * len(n_levels)
+        self.bin_table = Parameter(torch.zeros(len(n_bins), sizes.n_bins, n_members, sizes.d_number))
+        self.level_table = Parameter(torch.zeros(sum(n_levels), n_members, sizes.d_level))
+        bins = torch.arange(min(sizes.n_bins, 4096), device="cpu")  # a file's word is not enough to allocate more
+        usual = 1 - (bins + 0.5) / torch.tensor(n_bins, device="cpu").view(-1, 1, 1)
         self.register_buffer("bins", bins.float(), persistent=False)
-        self.register_buffer("usual", (1 - (bins + 0.5) / sizes).clamp(min=0), persistent=False)
+        self.register_buffer("usual", usual.clamp(min=0), persistent=False)
 
     def forward(self, inputs: Inputs, members: slice) -> Tensor:
         bin_table = self.bin_table[:, :, members]
         n_rows = inputs["plain"].shape[0]
-        n_numbers, _, n_members, _ = bin_table.shape
+        n_numbers, _, n_members, d_number = bin_table.shape
         parts = [inputs["plain"].expand(n_members, -1, -1)]
         if n_numbers:
-            filled = (inputs["places"].T.contiguous()[:, :, None] - self.bins).clamp_(0, 1).sub_(self.usual)
-            numbers = (filled @ (0.3 * bin_table).flatten(2)).view(n_numbers, n_rows, n_members, _D_NUMBER)
+            filled = (inputs["positions"].T.contiguous()[:, :, None] - self.bins).clamp_(0, 1).sub_(self.usual)
+            numbers = (filled @ (0.3 * bin_table).flatten(2)).view(n_numbers, n_rows, n_members, d_number)
             parts.append(numbers.permute(2, 1, 0, 3).flatten(2))
         if len(self.level_table):
             table = self.level_table[:, members].flatten(1)
-            levels = torch.nn.functional.embedding(inputs["levels"], table).unflatten(2, (n_members, _D_LEVEL))
+            levels = torch.nn.functional.embedding(inputs["levels"], table).unflatten(
+                2, (n_members, self.level_table.shape[2])
+            )
             parts.append(levels.permute(2, 0, 1, 3).flatten(2))
         return torch.cat(parts, -1)

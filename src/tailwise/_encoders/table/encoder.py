@@ -6,17 +6,16 @@ from typing import Self
 import numpy as np
 import torch
 
-from tailwise._data.columns.column import FEW_LEVELS, Column
+from tailwise._data.columns.column import Column
 from tailwise._data.columns.schema import Rows
 from tailwise._encoders.base import Embedding, Encoder, EncoderContext, Inputs
 from tailwise._encoders.ridge import Ridge
 from tailwise._encoders.table import boosting, screening
 from tailwise._encoders.table.calendar import calendar
-from tailwise._encoders.table.embedding import TableEmbedding
+from tailwise._encoders.table.embedding import EmbeddingSizes, TableEmbedding
 from tailwise._encoders.table.forest import Forest
 from tailwise._encoders.table.level_means import level_means
 from tailwise._encoders.table.scales import NumericScaler
-from tailwise._utils.codec import saved
 
 _MIN_ROWS_FOR_TREES = 50
 
@@ -25,7 +24,6 @@ def _stack(columns: list[np.ndarray], n_rows: int) -> np.ndarray:
     return np.array(columns, dtype=float).reshape(len(columns), n_rows).T
 
 
-@saved("table_encoder")
 @dataclass(frozen=True)
 class TableEncoder(Encoder):
     """Its features are the numbers and dates, the dates' calendars, then each category's mean label, in that order."""
@@ -36,6 +34,7 @@ class TableEncoder(Encoder):
     dates: list[str]
     categories: list[str]
     means: list[np.ndarray]
+    sizes: EmbeddingSizes
     scales: list[NumericScaler] = field(default_factory=list)
     kept: list[int] = field(default_factory=list)
     """The features that vary and, in a wide table, matter."""
@@ -52,14 +51,19 @@ class TableEncoder(Encoder):
             dates=[column.name for column in columns if column.kind == "date"],
             categories=[column.name for column in categories],
             means=[table for table, _ in fitted],
+            sizes=EmbeddingSizes.choose(),
         )
         x = self._features(rows)
-        is_train = context.fold >= 0
-        for place, (column, (_, out_of_fold)) in enumerate(zip(categories, fitted, strict=True), self._first_category):
-            if len(column.levels) > FEW_LEVELS:  # with few levels, a row's own label hardly shows in the mean
-                x[:, place] = out_of_fold
+        is_train = context.split.in_folds
+        for position, (column, (_, out_of_fold)) in enumerate(
+            zip(categories, fitted, strict=True), self._first_category
+        ):
+            if (
+                len(column.levels) > self.sizes.few_levels
+            ):  # with few levels, a row's own label hardly shows in the mean
+                x[:, position] = out_of_fold
         scales = [NumericScaler.fit(values) for values in x[is_train].T]
-        kept = [place for place, scale in enumerate(scales) if len(scale.knots) > 1 or scale.has_gaps]
+        kept = [position for position, scale in enumerate(scales) if len(scale.knots) > 1 or scale.has_gaps]
         self = replace(self, scales=scales, kept=kept)
 
         helpers: list[np.ndarray] = []
@@ -69,7 +73,7 @@ class TableEncoder(Encoder):
                 scaled = self._transform(x)
                 ridge, out_of_fold = Ridge.cross_fit(scaled, context)
                 useful = screening.useful_columns(x[:, kept], scaled[:, kept], context)
-                self = replace(self, ridge=ridge, kept=[kept[place] for place in useful])
+                self = replace(self, ridge=ridge, kept=[kept[position] for position in useful])
                 helpers.append(out_of_fold)
             forests = []
             tree_x = np.column_stack([x[:, self.kept], *helpers])
@@ -93,15 +97,12 @@ class TableEncoder(Encoder):
         return self._inputs(rows, x, helpers)
 
     def embedding(self, n_members: int, training: bool) -> Embedding:
-        scales = [self.scales[place] for place in self._graded] + self.helper_scales
-        sizes = [len(table) for _, table in self._kept_categories]
-        n_flags = sum(scale.has_gaps for scale in scales) + sum(size - 1 for size in sizes if size - 1 <= FEW_LEVELS)
-        return TableEmbedding(
-            n_members,
-            n_plain=1 + len(scales) + n_flags,
-            n_bins=[len(scale.knots) - 1 for scale in scales if len(scale.knots) > 2],
-            n_levels=[size for size in sizes if size - 1 > FEW_LEVELS],
-        )
+        scales = [self.scales[position] for position in self._graded] + self.helper_scales
+        tables = [table for _, table in self._kept_categories]
+        n_flags = sum(scale.has_gaps for scale in scales) + sum(len(t) - 1 for t in tables if self.has_flags(t))
+        n_bins = [len(scale.knots) - 1 for scale in scales if len(scale.knots) > 2]
+        n_levels = [len(table) for table in tables if not self.has_flags(table)]
+        return TableEmbedding(n_members, 1 + len(scales) + n_flags, n_bins, n_levels, self.sizes)
 
     def ood_features(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         x = self._features(rows)
@@ -111,12 +112,14 @@ class TableEncoder(Encoder):
                 range_excess, np.abs(scale.excess(values)) + np.isnan(values) * (not scale.has_gaps) / 2
             )
         for name, table in zip(self.categories, self.means, strict=True):
-            range_excess = np.maximum(
-                range_excess, (rows.values[name] < 0) * (2.0 if len(table) - 1 <= FEW_LEVELS else 0.1)
-            )
+            range_excess = np.maximum(range_excess, (rows.values[name] < 0) * (2.0 if self.has_flags(table) else 0.1))
         return _stack(
             [scale.normal_score(values) for scale, values in zip(self.scales, x.T, strict=True)], rows.n
         ), range_excess
+
+    def has_flags(self, means: np.ndarray) -> bool:
+        """Whether the category with this table of means has few enough levels for a flag each."""
+        return len(means) - 1 <= self.sizes.few_levels
 
     @property
     def _first_category(self) -> int:
@@ -126,12 +129,14 @@ class TableEncoder(Encoder):
     def _graded(self) -> list[int]:
         """The kept features that the network reads as numbers. It reads a category of few levels as flags alone."""
         first = self._first_category
-        return [place for place in self.kept if place < first or len(self.means[place - first]) - 1 > FEW_LEVELS]
+        return [
+            position for position in self.kept if position < first or not self.has_flags(self.means[position - first])
+        ]
 
     @property
     def _kept_categories(self) -> list[tuple[str, np.ndarray]]:
         pairs = enumerate(zip(self.categories, self.means, strict=True), self._first_category)
-        return [pair for place, pair in pairs if self.ridge is None or place in self.kept]
+        return [pair for position, pair in pairs if self.ridge is None or position in self.kept]
 
     def _features(self, rows: Rows) -> np.ndarray:
         columns = [rows.values[name] for name in self.numbers]
@@ -143,21 +148,25 @@ class TableEncoder(Encoder):
         return _stack([scale.transform(values) for scale, values in zip(self.scales, x.T, strict=True)], len(x))
 
     def _inputs(self, rows: Rows, x: np.ndarray, helpers: list[np.ndarray]) -> Inputs:
-        graded = [(self.scales[place], x[:, place]) for place in self._graded]
+        graded = [(self.scales[position], x[:, position]) for position in self._graded]
         graded += zip(self.helper_scales, helpers, strict=True)
         plain = [np.zeros(rows.n)]  # so that a table with no usable column still has an input
         plain += [scale.transform(values) for scale, values in graded]
         plain += [np.isnan(values) for scale, values in graded if scale.has_gaps]
-        places = [scale.position(values) for scale, values in graded if len(scale.knots) > 2]
+        positions = [scale.position(values) for scale, values in graded if len(scale.knots) > 2]
         levels = []
         offset = 0
         for name, table in self._kept_categories:
-            if len(table) - 1 <= FEW_LEVELS:
+            if self.has_flags(table):
                 plain.extend(rows.values[name] == np.arange(len(table) - 1)[:, None])
             else:
                 levels.append(offset + rows.values[name] % len(table))
                 offset += len(table)
-        parts = {"plain": (plain, torch.float32), "places": (places, torch.float32), "levels": (levels, torch.int64)}
+        parts = {
+            "plain": (plain, torch.float32),
+            "positions": (positions, torch.float32),
+            "levels": (levels, torch.int64),
+        }
         return {
             name: torch.from_numpy(_stack(columns, rows.n)).to(dtype).contiguous()
             for name, (columns, dtype) in parts.items()

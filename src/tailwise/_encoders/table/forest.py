@@ -11,8 +11,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tailwise._utils.codec import saved
-
 _TREES_PER_BLOCK = 128
 _BYTES_PER_CHUNK = 1 << 20
 
@@ -25,7 +23,6 @@ class _Masks(NamedTuple):
     table: np.ndarray  # (entries, trees in a block)
 
 
-@saved("forest")
 @dataclass(frozen=True)
 class Forest:
     """One entry for each split, and a row of `leaves` for each tree. A booster predicts the sum over its trees."""
@@ -45,7 +42,9 @@ class Forest:
         offsets = np.cumsum([0, *(len(forest.leaves) for forest in forests)])
         names = ("feature", "threshold", "missing_left", "left_leaves")
         return cls(
-            tree=np.concatenate([one.tree + offsets[place] for place, one in enumerate(forests)]).astype(np.int32),
+            tree=np.concatenate([one.tree + offsets[position] for position, one in enumerate(forests)]).astype(
+                np.int32
+            ),
             leaves=np.concatenate([forest.leaves for forest in forests]),
             first_trees=offsets[:-1].tolist(),
             **{name: np.concatenate([getattr(forest, name) for forest in forests]) for name in names},
@@ -61,11 +60,11 @@ class Forest:
         tables = []
         n_entries = 0
         for feature in features:
-            own = np.flatnonzero(self.feature == feature)
-            cuts = np.unique(self.threshold[own])
+            of_feature = np.flatnonzero(self.feature == feature)
+            cuts = np.unique(self.threshold[of_feature])
             slots = np.empty((len(cuts) + 2, n_blocks), np.int32)
             for block in range(n_blocks):
-                splits = own[self.tree[own] // _TREES_PER_BLOCK == block]
+                splits = of_feature[self.tree[of_feature] // _TREES_PER_BLOCK == block]
                 local, rank = np.unique(self.threshold[splits], return_inverse=True)
                 table = np.full((len(local) + 2, _TREES_PER_BLOCK), np.iinfo(dtype).max, dtype)
                 trees = self.tree[splits] % _TREES_PER_BLOCK

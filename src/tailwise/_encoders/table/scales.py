@@ -6,12 +6,9 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from tailwise._utils.codec import saved
-
 N_BINS = 40
 
 
-@saved("scale")
 @dataclass(frozen=True)
 class NumericScaler:
     knots: np.ndarray

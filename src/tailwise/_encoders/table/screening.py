@@ -15,18 +15,18 @@ _MAX_ROWS = 20_000
 
 def useful_columns(x: np.ndarray, scaled: np.ndarray, context: EncoderContext) -> np.ndarray:
     """The columns that beat shuffled ones in trees, or go with the label or its spread by more than chance would."""
-    rows = np.sort(context.rng.permutation(np.flatnonzero(context.fold >= 0))[:_MAX_ROWS])
+    rows = np.sort(context.rng.permutation(np.flatnonzero(context.split.in_folds))[:_MAX_ROWS])
     x = x[rows]
     scaled = scaled[rows]
-    y = context.y[rows]
-    probe = replace(context, y=y, weight=context.weight[rows], fold=context.fold[rows], patience=0.6)
-    fold = int(probe.fold[0])
+    probe = replace(context.take(rows), patience=0.6)
+    y = probe.observations.y
+    fold = next(fold for fold in probe.split.folds if fold.validation[0] == 0)
     seed = int(context.rng.integers(2**31))
     shadows = context.rng.permuted(x[:, context.rng.permutation(x.shape[1])[:_N_SHADOWS]], axis=0)
     full = grow(np.hstack([x, shadows]), probe, fold, DEEP, seed)
     kept = full.gain[:-_N_SHADOWS] > 1.5 * full.gain[-_N_SHADOWS:].max()
 
-    held = probe.fold == fold
+    held = fold.validation
     for values, signal in ((scaled, y), (scaled[held], np.abs(y[held] - full.held_out))):
         centred = signal - signal.mean()
         evidence = np.abs(centred @ values) / np.sqrt((centred**2) @ values**2 + 1e-12)

@@ -8,30 +8,23 @@ import torch
 from torch import Tensor
 
 from tailwise import distributions
+from tailwise._data.observations import Observations
 from tailwise._data.target.stats import Standardiser, TargetStats
-from tailwise._methods.families.base import Labels, Likelihood, SpreadCalibration, relative, soft_clip
-from tailwise._utils.errors import InputError, offenders
+from tailwise._methods.families.base import POSITIVE, Labels, Likelihood, SpreadCalibration, relative, soft_clip
 from tailwise.distributions._core import Core
 
 
 def _logs(target: TargetStats) -> Standardiser:
-    if target.positive is None:
-        raise InputError("log_normal needs positive labels, but the target has negative ones or only zeros.")
+    assert target.positive is not None
     return target.positive
 
 
 @dataclass(frozen=True)
 class LogNormal(Likelihood):
-    def check(self, y: np.ndarray, target: TargetStats) -> None:
-        if (y <= 0).any():
-            raise InputError(
-                f"log_normal needs positive labels, but {offenders(y <= 0, y, 'not')}. "
-                "For amounts that can be zero, use the method 'hurdle'."
-            )
-        _logs(target)
+    support = POSITIVE
 
-    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: TargetStats) -> np.ndarray:
-        return (y / math.exp(_logs(target).centre)).astype(np.float32)
+    def encode(self, observations: Observations, target: TargetStats) -> np.ndarray:
+        return (observations.y / math.exp(_logs(target).centre)).astype(np.float32)
 
     def intercept(self, target: TargetStats) -> list[float]:
         return [0.0, -0.2]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from tailwise._data.target.stats import TargetStats
 from tailwise._math.gaussian_mixture import fit_gaussian_mixture
-from tailwise._methods.families.base import Labels, Source, soft_clip
+from tailwise._methods.families.base import Labels, soft_clip
 from tailwise._methods.families.point import L2, PointFamily
 
 
@@ -18,11 +18,10 @@ from tailwise._methods.families.point import L2, PointFamily
 class BalancedMSE(PointFamily):
     """The second output is the log of the noise variance, which all rows share."""
 
+    sources = ("features", "constant")
+
     def intercept(self, target: TargetStats) -> list[float]:
         return [0.0, -1.0]
-
-    def sources(self) -> list[Source]:
-        return ["features", "constant"]
 
     def _link(self, raw: Tensor, target: TargetStats) -> tuple[Tensor, Tensor]:
         # The loss tells labels apart only by their ratios of likelihood, so its outputs can run far past them all.

@@ -4,6 +4,7 @@ Raw outputs have the family's parameters on the first axis and rows on the last.
 (n_outputs, members, heads, rows); for a distribution they are float64 and (n_outputs, rows).
 """
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,14 +15,27 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._math.gaussian_mixture import stretch
 from tailwise._methods.part import Part, Priority, Recipe
-from tailwise._utils.codec import saved
+from tailwise._utils.errors import InputError, offenders
 from tailwise.distributions._core import Core, Grid
 
 Point = Literal["mean", "median", "mode", "vote"]
 Source = Literal["features", "detached", "constant"]
+
+
+class Support(NamedTuple):
+    """The values to which a family gives probability."""
+
+    low: float
+    discrete: bool
+
+
+REAL = Support(-math.inf, discrete=False)
+POSITIVE = Support(0, discrete=False)
+COUNTS = Support(0, discrete=True)
 
 
 class Labels(NamedTuple):
@@ -37,7 +51,6 @@ class Labels(NamedTuple):
     """(members, 1, rows): whether the member trains on the row."""
 
 
-@saved("spread")
 @dataclass(frozen=True)
 class SpreadCalibration:
     """What calibration does to a family's distribution."""
@@ -57,6 +70,9 @@ class Family(Part):
     priority = Priority.FAMILY
     point: ClassVar[Point] = "mean"
     """What `predict` gives by default."""
+    support: ClassVar[Support] = REAL
+    sources: ClassVar[tuple[Source, ...]] = ()
+    """What each output is computed from, unless all simply read the features."""
     needs_calibration: ClassVar[bool] = False
     """Whether it has no spread until held-out residuals give it one."""
 
@@ -64,19 +80,26 @@ class Family(Part):
         recipe.family = self
 
     def check(self, y: np.ndarray, target: TargetStats) -> None:
-        """Refuse labels that this family cannot describe."""
+        """Refuse labels outside the support."""
+        if self.support.discrete and target.kind != "count":
+            raise InputError(
+                "this method describes counts, but the target is continuous. Use CountRegressor, or pass --kind count."
+            )
+        if self.support == POSITIVE and (y <= 0).any():
+            raise InputError(
+                f"this method needs positive labels, but {offenders(y <= 0, y, 'not')}. "
+                "For amounts that can be zero, add +zero_inflated or use the method 'hurdle'."
+            )
+        if self.support == POSITIVE and target.positive is None:
+            raise InputError("this method needs positive labels, but the target has negative ones or only zeros.")
 
     @abstractmethod
-    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: TargetStats) -> np.ndarray:
+    def encode(self, observations: Observations, target: TargetStats) -> np.ndarray:
         """The labels as the loss takes them. Their dtype sets the precision of the loss."""
 
     @abstractmethod
     def intercept(self, target: TargetStats) -> list[float]:
         """The raw outputs of a model that ignores the features, where the head's bias starts."""
-
-    def sources(self) -> list[Source] | None:
-        """What each output is computed from, unless all simply read the features."""
-        return None
 
     @abstractmethod
     def loss(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor: ...

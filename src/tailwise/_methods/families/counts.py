@@ -11,10 +11,19 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from tailwise import distributions
+from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._math import counts, normaliser
-from tailwise._methods.families.base import Family, Labels, Likelihood, Point, SpreadCalibration, relative, soft_clip
-from tailwise._utils.errors import InputError
+from tailwise._methods.families.base import (
+    COUNTS,
+    Family,
+    Labels,
+    Likelihood,
+    Point,
+    SpreadCalibration,
+    relative,
+    soft_clip,
+)
 from tailwise.distributions._core import Core
 
 _MAX_CENSORED = 64
@@ -46,15 +55,11 @@ def _exact_log_mass(y: Tensor, log_mu: Tensor, log_gamma: Tensor, target: Target
 class CountFamily(Family):
     point: ClassVar[Point] = "mode"
 
-    def check(self, y: np.ndarray, target: TargetStats) -> None:
-        if target.kind != "count":
-            raise InputError(
-                "this method describes counts, but the target is continuous. Use CountRegressor, or pass --kind count."
-            )
+    support = COUNTS
 
-    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: TargetStats) -> np.ndarray:
+    def encode(self, observations: Observations, target: TargetStats) -> np.ndarray:
         # float32 resolves a mean to about a millionth, which is too coarse beside the spread of a huge count.
-        return y.astype(np.float32 if target.histogram.edges[-1] < 1e5 else np.float64)
+        return observations.y.astype(np.float32 if target.histogram.edges[-1] < 1e5 else np.float64)
 
     def _log_mean(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         mean = _moments(target)[0]
@@ -156,7 +161,7 @@ class _DoublePoissonHead(CountFamily):
             if spread.factor == 1 and log_exposure is None:
                 return distributions.DoublePoisson._of(log_mu[:, None], log_gamma[:, None])
             log_mean = (
-                normaliser.in_chunks(lambda *own: normaliser.true_moments(*own)[0], log_mu, log_gamma)
+                normaliser.in_chunks(lambda *logs: normaliser.true_moments(*logs)[0], log_mu, log_gamma)
                 .clamp(min=1e-12)
                 .log()
             )

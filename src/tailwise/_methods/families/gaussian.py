@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from tailwise._data.target.stats import TargetStats
-from tailwise._methods.families.base import Labels, Source, soft_clip
+from tailwise._methods.families.base import Labels, soft_clip
 from tailwise._methods.families.location_scale import LocationScaleFamily, LocationScaleLikelihood
 
 
@@ -44,8 +44,7 @@ class BetaGaussian(_GaussianHead):
 class FaithfulGaussian(_GaussianHead):
     """Stirn and others, 2023: the mean trains exactly as it would alone."""
 
-    def sources(self) -> list[Source]:
-        return ["features", "detached"]
+    sources = ("features", "detached")
 
     def loss(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         fitted = self._fitted(raw, labels.log_exposure, target)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import Family, Labels, Likelihood, Point, SpreadCalibration, soft_clip
 from tailwise.distributions import Mixture, Normal
@@ -20,10 +21,10 @@ class LocationScaleFamily(Family):
     point: ClassVar[Point] = "vote"
     standard: ClassVar[type[LocationScale]] = Normal
 
-    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: TargetStats) -> np.ndarray:
-        if exposure is None:
-            return target.plain(y)
-        return ((y - target.plain.centre) / target.plain.scale).astype(np.float32)
+    def encode(self, observations: Observations, target: TargetStats) -> np.ndarray:
+        if observations.exposure is None:
+            return target.plain(observations.y)
+        return ((observations.y - target.plain.centre) / target.plain.scale).astype(np.float32)
 
     def intercept(self, target: TargetStats) -> list[float]:
         return [0.0, -0.5]

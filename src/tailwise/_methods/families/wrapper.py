@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
-from tailwise._methods.families.base import Family, Likelihood
+from tailwise._methods.families.base import Family, Likelihood, Support
 from tailwise._utils.errors import InputError
 from tailwise.distributions._core import Grid
 
@@ -17,15 +18,15 @@ class Wrapper(Likelihood):
     def check(self, y: np.ndarray, target: TargetStats) -> None:
         self.inner.check(y, target)
 
-    def encode(self, y: np.ndarray, exposure: np.ndarray | None, target: TargetStats) -> np.ndarray:
-        return self.inner.encode(y, exposure, target)
+    def encode(self, observations: Observations, target: TargetStats) -> np.ndarray:
+        return self.inner.encode(observations, target)
 
     def grid(self, target: TargetStats) -> Grid | None:
         return self.inner.grid(target)
 
     @property
-    def innermost(self) -> Likelihood:
-        return self.inner.innermost if isinstance(self.inner, Wrapper) else self.inner
+    def support(self) -> Support:  # type: ignore[override]
+        return self.inner.support
 
 
 def as_likelihood(family: Family, purpose: str) -> Likelihood:

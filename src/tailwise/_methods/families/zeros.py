@@ -9,9 +9,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from tailwise._data.target.stats import TargetStats
-from tailwise._methods.families.amounts import LogNormal
 from tailwise._methods.families.base import Labels, SpreadCalibration, soft_clip
-from tailwise._methods.families.counts import CountFamily
 from tailwise._methods.families.wrapper import Wrapper, as_likelihood
 from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._utils.errors import InputError, offenders
@@ -23,24 +21,20 @@ from tailwise.distributions._core import Core
 class Inflated(Wrapper):
     """The last output is the logit of an extra zero."""
 
-    @property
-    def _counts(self) -> bool:
-        return isinstance(self.innermost, CountFamily)
-
     def check(self, y: np.ndarray, target: TargetStats) -> None:
         if (y < 0).any():
             raise InputError(f"this method needs labels that are zero or more, but {offenders(y < 0, y, 'negative')}.")
         self.inner.check(y[y > 0], target)
 
     def intercept(self, target: TargetStats) -> list[float]:
-        share = min(max(target.zero_share / (2 if self._counts else 1), 1e-3), 1 - 1e-3)
+        share = min(max(target.zero_share / (2 if self.support.discrete else 1), 1e-3), 1 - 1e-3)
         return [*self.inner.intercept(target), math.log(share / (1 - share))]
 
     def _shares(self, raw: Tensor, log_exposure: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
         """The log probabilities of an extra zero and of none, and the exposure that the inner family sees."""
         logit = soft_clip(raw[-1], -16, 16)
         log_zero, log_rest = logsigmoid(logit), logsigmoid(-logit)
-        if log_exposure is None or self._counts:
+        if log_exposure is None or self.support.discrete:
             return log_zero, log_rest, log_exposure
         # An amount is zero when no event falls in its exposure. Its size takes up what keeps the mean proportional.
         exposed = log_zero * log_exposure.exp()
@@ -77,6 +71,8 @@ class InflateZeros(Part):
 
     def apply(self, recipe: Recipe) -> None:
         inflated = Inflated(as_likelihood(recipe.family, "zero inflation"))
-        if not isinstance(inflated.innermost, CountFamily | LogNormal):
-            raise InputError("zero inflation needs a family that is never negative: a count's, or log_normal.")
+        if inflated.support.low < 0:
+            raise InputError(
+                "zero inflation needs a family that is never negative: a count's, or one such as log_normal."
+            )
         recipe.family = inflated

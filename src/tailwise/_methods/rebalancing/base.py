@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
+from tailwise._data.observations import Observations
 from tailwise._data.target.histogram import Histogram
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.balanced_mse import BalancedMSE
@@ -32,7 +33,7 @@ class Weighting(Part):
     priority = Priority.WEIGHTING
 
     @abstractmethod
-    def table(self, y: np.ndarray, weight: np.ndarray) -> WeightTable: ...
+    def table(self, train: Observations) -> WeightTable: ...
 
     def apply(self, recipe: Recipe) -> None:
         refuse_second_rebalancing(recipe)

@@ -1,18 +1,17 @@
 """Several heads on one encoder, and how their answers become one."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal, get_args
+from typing import ClassVar, Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from tailwise._data.observations import Observations
 from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._methods.rebalancing.base import WeightTable
 from tailwise._utils.errors import InputError
 
 Vote = Literal["uncertainty", "average", "inverse_scale", "oracle"]
-VOTES: tuple[Vote, ...] = get_args(Vote)
 
 
 def expert_weights(rule: Vote, locations: Tensor, log_scales: Tensor | None, y: Tensor | None = None) -> Tensor:
@@ -56,7 +55,7 @@ class HeadPlan(Part):
         """The progress before which a checkpoint must not be kept."""
         return 0.0
 
-    def tables(self, y: np.ndarray, weight: np.ndarray) -> list[WeightTable] | None:
+    def tables(self, train: Observations) -> list[WeightTable] | None:
         """Each head's own weights."""
         return None
 

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import torch
 
+from tailwise._data.observations import Observations
 from tailwise._data.target.histogram import Histogram
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.part import Part, Recipe
@@ -63,11 +64,11 @@ class UVOTE(HeadPlan):
         # The weighted experts start with no gradient, and an untrained expert may well look the surest.
         return 0.45 if self.schedule and self.n_heads > 1 else 0.0
 
-    def tables(self, y: np.ndarray, weight: np.ndarray) -> list[WeightTable]:
+    def tables(self, train: Observations) -> list[WeightTable]:
         if self.density == "kde":
-            histogram, counts = kernel_density(y, weight, self.bandwidth)
+            histogram, counts = kernel_density(train, self.bandwidth)
         else:
-            histogram = Histogram.fit(y, weight)
+            histogram = Histogram.fit(train.y, train.weight)
             counts = histogram.counts
         powers = np.linspace(0, 1, self.n_heads) * self.weighting
         return [WeightTable(histogram, limited(counts, power) ** -power) for power in powers]

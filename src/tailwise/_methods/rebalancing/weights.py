@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from tailwise._data.observations import Observations
 from tailwise._data.target.histogram import Histogram
 from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._methods.rebalancing.base import Weighting, WeightTable, gaussian_window
@@ -21,13 +22,13 @@ def limited(counts: np.ndarray, power: float) -> np.ndarray:
     return counts.clip(max(5, counts.max() / 200) if power == 1 else 1)
 
 
-def kernel_density(y: np.ndarray, weight: np.ndarray, bandwidth: float | None) -> tuple[Histogram, np.ndarray]:
+def kernel_density(train: Observations, bandwidth: float | None) -> tuple[Histogram, np.ndarray]:
     """Fine bins, and a Gaussian KDE on them in rows per bin of the default histogram."""
-    fine = Histogram.fit(y, weight, n_bins=1024)
+    fine = Histogram.fit(train.y, train.weight, n_bins=1024)
     if bandwidth is None:
-        bandwidth = 1.06 * float(y.clip(fine.start, fine.edges[-1]).std()) * len(y) ** -0.2
+        bandwidth = 1.06 * float(train.y.clip(fine.start, fine.edges[-1]).std()) * len(train) ** -0.2
     smooth = gaussian_filter1d(fine.counts, float(np.clip(bandwidth / fine.width, 0.1, 4096)), mode="constant")
-    return fine, smooth * (Histogram.fit(y).width / fine.width)
+    return fine, smooth * (Histogram.fit(train.y).width / fine.width)
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,8 @@ class _Power(Weighting):
     def masses(self, histogram: Histogram) -> np.ndarray:
         return (limited(histogram.counts, self.power) * (histogram.counts > 0)) ** self.power
 
-    def table(self, y: np.ndarray, weight: np.ndarray) -> WeightTable:
-        histogram = Histogram.fit(y, weight)
+    def table(self, train: Observations) -> WeightTable:
+        histogram = Histogram.fit(train.y, train.weight)
         return _inverted(histogram, self.masses(histogram))
 
 
@@ -62,8 +63,8 @@ class _Smoothed(Weighting):
     window: int
     sigma: float
 
-    def table(self, y: np.ndarray, weight: np.ndarray) -> WeightTable:
-        histogram = Histogram.fit(y, weight)
+    def table(self, train: Observations) -> WeightTable:
+        histogram = Histogram.fit(train.y, train.weight)
         window = gaussian_window(len(histogram.counts), self.window, self.sigma)
         return _inverted(histogram, window @ self.inner.masses(histogram))
 
@@ -103,8 +104,8 @@ class DenseWeight(Weighting):
     def __post_init__(self) -> None:
         self._require("alpha", self.alpha >= 0, "zero or more")
 
-    def table(self, y: np.ndarray, weight: np.ndarray) -> WeightTable:
-        histogram, density = kernel_density(y, weight, None)
+    def table(self, train: Observations) -> WeightTable:
+        histogram, density = kernel_density(train, None)
         seen = density[histogram.counts > 0]
         scaled = (density - seen.min()).clip(0) / (np.ptp(seen) or 1)
         return WeightTable(histogram, np.maximum(1 - self.alpha * scaled, 1e-6))

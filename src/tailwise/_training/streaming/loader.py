@@ -10,30 +10,22 @@ import safetensors.torch
 import torch
 
 from tailwise._data.columns.schema import Rows
+from tailwise._data.observations import Observations
 from tailwise._data.splitters import Split
+from tailwise._training.data import FitData
 from tailwise._training.loader import Batch, DataLoader
 from tailwise._training.streaming.spool import Spool
-from tailwise._utils.processes import ProcessGroup
 
-Encode = Callable[[Rows, np.ndarray, np.ndarray, np.ndarray, np.ndarray], Batch]
-"""Takes rows, their labels and weights, the fold whose trees each is to use, and which members train on it."""
+Encode = Callable[[Rows, Observations, np.ndarray, np.ndarray], Batch]
+"""Takes rows, their observations, the fold whose trees each is to use, and which members train on it."""
 
 
 class SpoolLoader(DataLoader):
     """A bucket is encoded when it is first needed. Rows of the sample keep their folds and their out-of-fold inputs."""
 
-    def __init__(
-        self,
-        batch: Batch,
-        split: Split,
-        device: torch.device,
-        processes: ProcessGroup,
-        seed: int,
-        spool: Spool,
-        encode: Encode,
-    ) -> None:
-        super().__init__(batch, split, device, processes, seed)
-        self._sample = batch
+    def __init__(self, sample: Batch, split: Split, data: FitData, spool: Spool, encode: Encode) -> None:
+        super().__init__(sample, split, data)
+        self._sample = sample
         self._split = split
         self._spool = spool
         self._encode = encode
@@ -53,17 +45,19 @@ class SpoolLoader(DataLoader):
                 first = max(0, first - n_batches[number])
 
     def _bucket(self, number: int) -> Batch:
-        paths = [self._folder / f"{number}.{part}" for part in ("inputs", "labels")]
+        paths = [self._folder / f"{number}.{part}" for part in ("inputs", "targets")]
         if paths[-1].exists():
-            inputs, labels = (safetensors.torch.load(path.read_bytes()) for path in paths)
-            return Batch(inputs, labels, labels.pop("train_mask"))
-        rows, y, weight, own, group_row = self._spool.bucket(number)
-        split = self._split
-        group_row = np.where(own < 0, group_row, own)
-        fold = np.where(group_row < 0, np.arange(len(y)) % (split.fold.max() + 1), split.fold[group_row])
-        batch = self._encode(rows, y, weight, fold, split.train_mask.T[group_row] | (group_row < 0)[:, None])
+            inputs, targets = (safetensors.torch.load(path.read_bytes()) for path in paths)
+            return Batch(inputs, targets, targets.pop("train_mask"))
+        rows, observations, sample_row, group_row = self._spool.bucket(number)
+        sampled = sample_row >= 0
+        like = np.where(sampled, sample_row, group_row)  # the row of the sample whose fold this one shares
+        without = np.arange(rows.n) % len(self._split.folds)
+        for k, fold in enumerate(self._split.folds):
+            without[np.isin(like, fold.validation)] = k
+        batch = self._encode(rows, observations, without, self._split.train_mask.T[like] | (like < 0)[:, None])
         for name, tensor in batch.inputs.items():
-            tensor[own >= 0] = self._sample.inputs[name][own[own >= 0]]
+            tensor[sampled] = self._sample.inputs[name][sample_row[sampled]]
         for path, tensors in zip(paths, (batch.inputs, batch.targets | {"train_mask": batch.train_mask}), strict=True):
             path.write_bytes(safetensors.torch.save({name: tensor.contiguous() for name, tensor in tensors.items()}))
         return batch

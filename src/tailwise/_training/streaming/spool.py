@@ -5,32 +5,33 @@ The order of the files then makes no difference, even if they are sorted by the 
 
 import hashlib
 import tempfile
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from tailwise._data.adapters import Check
 from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.columns.text import as_text
-from tailwise._data.stream import Chunk, Stream
+from tailwise._data.observations import Observations
+from tailwise._data.stream import StreamSample
 from tailwise._utils.errors import numbered
 from tailwise._utils.processes import ProcessGroup
 from tailwise._utils.progress import ProgressCallback
 
-_ROWS_PER_BUCKET = 100_000
 _CELLS_PER_BUCKET = 5_000_000
 
 
 class Bucket(NamedTuple):
     rows: Rows
-    y: np.ndarray
-    weight: np.ndarray
-    own: np.ndarray
-    """Each row's place in the sample, or −1."""
+    observations: Observations
+    sample_row: np.ndarray
+    """Each row's position in the sample, or −1."""
     group_row: np.ndarray
-    """The place in the sample of a row of the same group, or −1."""
+    """The position in the sample of a row of the same group, or −1."""
 
 
 class Spool:
@@ -38,59 +39,61 @@ class Spool:
 
     def __init__(
         self,
-        stream: Stream,
-        n_rows: int,
-        sample: Chunk,
+        sample: StreamSample,
         schema: Schema,
-        check: Callable[[np.ndarray], None],
+        checks: Sequence[Check],
+        bucket_rows: int,
         processes: ProcessGroup,
         on_progress: ProgressCallback,
     ) -> None:
         self._temporary = tempfile.TemporaryDirectory(prefix="tailwise-")
         self.folder = Path(self._temporary.name)
-        self._schema = schema
-        summed = hashlib.sha256()
-        n_buckets = -(-n_rows // min(_ROWS_PER_BUCKET, _CELLS_PER_BUCKET // (len(schema.used) + 1)))
+        self._sample = sample.observations[sample.observations.weight > 0]
+        n_buckets = -(-sample.n_rows // min(bucket_rows, _CELLS_PER_BUCKET // (len(schema.used) + 1)))
         self.sizes = np.zeros(-(-n_buckets // processes.size), np.int64)
         self.n_rows = 0
+        hasher = hashlib.sha256()
         rng = np.random.default_rng(0)
-        row_ids = pd.Index(sample.row_ids)
-        mean_weight = sample.weight.mean()
-        group_row = (
-            None
-            if sample.groups is None
-            else pd.Series(range(len(row_ids)), as_text(sample.groups))
-            .groupby(level=0)
-            .first()
-            .drop("", errors="ignore")
-        )
-        for chunk in stream.quietly().chunks():
-            on_progress("Shuffling it on disk", chunk.row_ids[0] / n_rows)
-            if not len((chunk := chunk.pick(np.flatnonzero(chunk.weight))).y):
+        group_rows = pd.Series(range(len(self._sample)), _group_names(self._sample)).groupby(level=0).first()
+        for chunk in sample.stream.chunks():
+            on_progress("Shuffling it on disk", chunk.observations.row_ids[0] / sample.n_rows)
+            chunk = chunk.where(chunk.observations.weight > 0)
+            if not len(chunk):
                 continue
-            with numbered(chunk.row_ids):
-                check(chunk.y.to_numpy())
-                rows = schema.read(chunk.X)
-            related = -1 if group_row is None else group_row.reindex(as_text(chunk.groups), fill_value=-1)
-            columns = [chunk.y, chunk.weight / mean_weight, row_ids.get_indexer(chunk.row_ids), related]
-            columns += [1 if rows.exposure is None else rows.exposure, *rows.values.values()]
-            matrix = np.column_stack(np.broadcast_arrays(*columns))
-            summed.update(matrix.tobytes())
-            self._deal(matrix[(processes.rank - self.n_rows) % processes.size :: processes.size], rng)
-            self.n_rows += len(matrix)
-        self.digest = summed.hexdigest()
+            with numbered(chunk.observations.row_ids):
+                for check in checks:
+                    check(chunk.observations.y)
+                rows = schema.read(chunk.frame)
+            group_row = group_rows.drop("", errors="ignore").reindex(_group_names(chunk.observations), fill_value=-1)
+            observations = replace(chunk.observations, exposure=schema.exposure_of(rows), groups=group_row.to_numpy())
+            records = self._pack(observations.arrays(), rows.values)
+            hasher.update(records.tobytes())
+            self._deal(records[(processes.rank - self.n_rows) % processes.size :: processes.size], rng)
+            self.n_rows += len(records)
+        self.digest = hasher.hexdigest()
 
-    def _deal(self, matrix: np.ndarray, rng: np.random.Generator) -> None:
-        for number, rows in pd.RangeIndex(len(matrix)).groupby(rng.integers(len(self.sizes), size=len(matrix))).items():
+    def _pack(self, observed: dict[str, np.ndarray], values: dict[str, np.ndarray]) -> np.ndarray:
+        self._names = (list(observed), list(values))
+        records = np.rec.fromarrays([*observed.values(), *values.values()])
+        self._dtype = records.dtype
+        return records
+
+    def _deal(self, records: np.ndarray, rng: np.random.Generator) -> None:
+        numbers = rng.integers(len(self.sizes), size=len(records))
+        for number, rows in pd.RangeIndex(len(records)).groupby(numbers).items():
             with (self.folder / f"{number}.rows").open("ab") as file:
-                file.write(matrix[rows].tobytes())
+                file.write(records[rows].tobytes())
             self.sizes[number] += len(rows)
 
     def bucket(self, number: int) -> Bucket:
-        y, weight, own, group_row, exposure, *columns = (
-            np.fromfile(self.folder / f"{number}.rows").reshape(self.sizes[number], -1).T
-        )
-        pairs = zip(self._schema.used, columns, strict=True)
-        values = {column.name: read.astype(np.int64) if column.kind == "category" else read for column, read in pairs}
-        rows = Rows(len(y), values, None if self._schema.exposure is None else exposure)
-        return Bucket(rows, y, weight, own.astype(np.int64), group_row.astype(np.int64))
+        records = np.fromfile(self.folder / f"{number}.rows", self._dtype)
+        columns = (records[name].copy() for name in self._dtype.names or ())
+        observed, values = ({name: next(columns) for name in names} for names in self._names)
+        group_row = observed.pop("groups")
+        observed["weight"] /= self._sample.weight.mean()
+        sample_row = pd.Index(self._sample.row_ids).get_indexer(observed["row_ids"])
+        return Bucket(Rows(len(records), values), Observations(**observed), sample_row, group_row)
+
+
+def _group_names(observations: Observations) -> pd.Series:
+    return as_text(pd.Series(observations.groups, range(len(observations)), object))

@@ -1,31 +1,19 @@
-"""Fitted state as JSON and plain arrays. Only classes marked with `saved` can be built from a file."""
+"""Fitted state as JSON and plain arrays."""
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-_T = TypeVar("_T", bound=type)
-_CLASSES: dict[str, type] = {}
-_TAGS: dict[type, str] = {}
+from tailwise._persistence.tags import CLASSES
+
+_TAGS = {cls: tag for tag, cls in CLASSES.items()}
 _hints = functools.cache(get_type_hints)
 
 
-def saved(tag: str) -> Callable[[_T], _T]:
-    """Let a dataclass into model files. Its tag and its field names are then part of the format."""
-
-    def enrol(cls: _T) -> _T:
-        _CLASSES[tag] = cls
-        _TAGS[cls] = tag
-        return cls
-
-    return enrol
-
-
-def _saved_fields(cls: Any) -> list[str]:
+def saved_fields(cls: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(cls) if field.metadata.get("saved", True)]
 
 
@@ -36,10 +24,8 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         arrays[key] = np.array(value, order="C")
         return {"@": "array", "key": key}
     if type(value) in _TAGS:
-        return {
-            "@": _TAGS[type(value)],
-            **{name: encode(getattr(value, name), arrays) for name in _saved_fields(value)},
-        }
+        fields = {name: encode(getattr(value, name), arrays) for name in saved_fields(value)}
+        return {"@": _TAGS[type(value)]} | fields
     if isinstance(value, dict):
         return {"@": "map", "items": [[key, encode(item, arrays)] for key, item in value.items()]}
     if isinstance(value, list | tuple):
@@ -56,8 +42,8 @@ def decode(data: Any, arrays: dict[str, np.ndarray]) -> Any:
         return arrays[data["key"]]
     if data["@"] == "map":
         return {key: decode(item, arrays) for key, item in data["items"]}
-    cls = _CLASSES[data["@"]]
-    values = {name: decode(data[name], arrays) for name in _saved_fields(cls)}
+    cls = CLASSES[data["@"]]
+    values = {name: decode(data[name], arrays) for name in saved_fields(cls)}
     if wrong := [name for name, value in values.items() if not _is(value, _hints(cls)[name])]:
         raise TypeError(f"the {wrong[0]} of its {data['@']} is of the wrong type")
     return cls(**values)

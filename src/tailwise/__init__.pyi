@@ -1,0 +1,16 @@
+from . import distributions as distributions
+from . import metrics as metrics
+from . import nn as nn
+from . import plots as plots
+from ._estimators.regressors import CountRegressor as CountRegressor
+from ._estimators.regressors import Regressor as Regressor
+from ._estimators.regressors import load as load
+from ._evaluation.compare import compare as compare
+from ._evaluation.comparison import Comparison as Comparison
+from ._evaluation.evaluation import Evaluation as Evaluation
+from ._evaluation.evaluation import evaluate as evaluate
+from ._methods.rarity_weights import rarity_weights as rarity_weights
+from ._utils.errors import InputError as InputError
+from ._utils.errors import TailwiseWarning as TailwiseWarning
+
+__version__: str

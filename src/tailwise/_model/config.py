@@ -1,0 +1,96 @@
+"""One fit's settings, checked once."""
+
+import secrets
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+import torch
+from sklearn.utils import check_random_state
+
+from tailwise._data.adapters import RowAdapter, adapter_for
+from tailwise._data.columns.roles import ROLES
+from tailwise._data.stream import SAMPLE_ROWS
+from tailwise._data.target.stats import Bounds, Kind
+from tailwise._data.validation import read_bounds
+from tailwise._utils.errors import InputError, choices
+
+Effort = Literal["low", "medium", "high"]
+_MAX_MEMBERS = 100
+_UNSAVED = {"saved": False}
+
+
+@dataclass(frozen=True)
+class FitConfig:
+    """The fields are an estimator's parameters, as they were given. A model file holds those that are not unsaved."""
+
+    method: str
+    n_members: int
+    effort: Effort
+    bounds: Any
+    exposure: Any
+    category: Any
+    text: Any
+    text_pair: Any
+    image: Any
+    points: Any
+    dense: bool
+    invalid: Any
+    encoder: Any
+    finetune: Any
+    random_state: Any
+    kind: Kind = field(metadata=_UNSAVED)
+    files: Any = field(metadata=_UNSAVED)
+    device: str = field(metadata=_UNSAVED)
+    checkpoint: Any = field(metadata=_UNSAVED)
+    sample_rows: int = field(default=SAMPLE_ROWS, metadata=_UNSAVED)
+    """A larger file is streamed."""
+    bucket_rows: int = field(default=100_000, metadata=_UNSAVED)
+    around_step: Callable[[Any], AbstractContextManager] = field(default=nullcontext, metadata=_UNSAVED)
+    """Takes each batch, and is entered for its training step."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.n_members, Integral) or not 1 <= self.n_members <= _MAX_MEMBERS:
+            raise InputError(
+                f"n_members must be a whole number from 1 to {_MAX_MEMBERS}, but it is {self.n_members!r}."
+            )
+        if not isinstance(self.effort, str) or self.effort not in get_args(Effort):
+            raise InputError(f"there is no effort {self.effort!r}. {choices(self.effort, get_args(Effort))}")
+        if not isinstance(self.invalid, Real | None) and self.invalid != "auto":
+            raise InputError(f"invalid must be a number, None or 'auto', but it is {self.invalid!r}.")
+        read_bounds(self.bounds)
+
+    @classmethod
+    def from_estimator(cls, estimator: Any) -> Self:
+        given = vars(estimator) | {"kind": estimator._kind}
+        return cls(**{one.name: given[one.name] for one in fields(cls) if one.name in given})
+
+    @property
+    def limits(self) -> Bounds:
+        return read_bounds(self.bounds)
+
+    @property
+    def adapter(self) -> RowAdapter:
+        return adapter_for(self.dense)
+
+    @property
+    def roles(self) -> dict[str, Any]:
+        return {role: getattr(self, role) for role in ROLES}
+
+    @property
+    def has_media(self) -> bool:
+        return any(given is not None for given in self.roles.values()) or isinstance(self.encoder, torch.nn.Module)
+
+
+def draw_seed(random_state: Any) -> int:
+    if random_state is None:  # drawing from NumPy's global state would change it
+        return secrets.randbits(31)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    try:
+        return int(check_random_state(random_state).randint(2**31))
+    except ValueError:
+        raise InputError(f"the seed must be a whole number from 0 to 2**32 − 1, but it is {random_state!r}.") from None

@@ -1,0 +1,67 @@
+"""From each older format to the next, on the JSON alone.
+
+A migration states the values that its format assumed. It imports nothing that may be tuned, and once released it is
+never changed.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+Node = dict[str, Any]
+
+
+def _nodes(data: Any) -> Iterator[Node]:
+    if isinstance(data, dict):
+        yield data
+        data = list(data.values())
+    for child in data if isinstance(data, list) else ():
+        yield from _nodes(child)
+
+
+def _offsets_in_format_1(method: str, target: Node) -> list[float]:
+    """The raw outputs at which the head started."""
+    family = re.split(r"[(+]", method)[0]
+    mean = max(target["plain"]["centre"], 1e-6)
+    variance = max(target["plain"]["scale"] ** 2, 1e-3 * mean)
+    spreads = {"logistic": -1.0, "bmc": -1.0, "gai": -1.0, "natural_gaussian": 0.5, "log_normal": -0.2}
+    spreads |= dict.fromkeys(["double_poisson", "ddpn"], math.log(mean / variance))
+    spreads["negative_binomial"] = math.log(max(variance - mean, 0.05 * mean) / mean**2)
+    offsets = [0.0] if family in ("l1", "l2", "poisson") else [0.0, spreads.get(family, -0.5)]
+    if mixture := re.search(r"mixture\(components=(\d\d?)\)", method):
+        steps = np.linspace(-1, 1, int(mixture[1]))
+        offsets = np.concatenate([0.3 * steps, *(spread + 0.5 * steps for spread in offsets[1:]), 0 * steps]).tolist()
+    if "zero_inflated" in method:
+        share = min(max(target["zero_share"] / (1 if family == "log_normal" else 2), 1e-3), 1 - 1e-3)
+        offsets.append(math.log(share / (1 - share)))
+    return offsets
+
+
+def _from_format_1(node: Node) -> None:
+    """Format 1 left these to the code that opened it."""
+    if node["@"] == "model":
+        node["architecture"] = {"@": "architecture", "width": node.pop("width"), "depth": 3}
+        node["architecture"]["offsets"] = _offsets_in_format_1(node["method"], node["target"])
+        node["architecture"]["spread_lr_scale"] = 0.1 if "uvote(" in node["method"] else 1.0
+    elif node["@"] == "table_encoder":
+        node["sizes"] = {"@": "embedding_sizes", "n_bins": 40, "few_levels": 32, "d_number": 4, "d_level": 8}
+    elif node["@"] == "novelty":
+        node.update(handicaps=[0.0, 0.0, 0.0, 2.5], max_axes=32)
+    elif node["@"] == "conformal":
+        node["anchors"] = {"@": "anchors", "levels": [0.1, 0.5, 0.9], "floor": 0.1}
+
+
+_MIGRATIONS: list[Callable[[Node], None]] = [_from_format_1]
+FORMAT = 1 + len(_MIGRATIONS)
+
+
+def migrate(content: Any, number: int) -> None:
+    """Bring the content of a file of this format up to the current one, in place."""
+    if not 1 <= number <= FORMAT:
+        raise ValueError(f"unknown format {number}")
+    for migration in _MIGRATIONS[number - 1 :]:
+        for node in list(_nodes(content)):
+            migration(node)

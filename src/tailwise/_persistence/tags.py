@@ -1,0 +1,41 @@
+"""The only classes that a model file can build. A tag and its class's field names are part of the format."""
+
+from tailwise._data.columns import column, schema
+from tailwise._data.target import histogram, stats
+from tailwise._encoders import ridge
+from tailwise._encoders.media import custom, encoder, framing, hub, points, projection, text, vision
+from tailwise._encoders.table import embedding, forest, scales
+from tailwise._encoders.table.encoder import TableEncoder
+from tailwise._methods.families.base import SpreadCalibration
+from tailwise._model import conformal, fitted, held_out, history, network, novelty
+
+CLASSES: dict[str, type] = {
+    "model": fitted.Model,
+    "architecture": network.Architecture,
+    "schema": schema.Schema,
+    "column": column.Column,
+    "target": stats.TargetStats,
+    "standardiser": stats.Standardiser,
+    "histogram": histogram.Histogram,
+    "spread": SpreadCalibration,
+    "held_out": held_out.HeldOut,
+    "history": history.History,
+    "novelty": novelty.Novelty,
+    "rarity": novelty.TailRank,
+    "conformal": conformal.Conformal,
+    "anchors": conformal.Anchors,
+    "table_encoder": TableEncoder,
+    "embedding_sizes": embedding.EmbeddingSizes,
+    "scale": scales.NumericScaler,
+    "forest": forest.Forest,
+    "ridge": ridge.Ridge,
+    "media_encoder": encoder.MediaEncoder,
+    "projection": projection.Projection,
+    "framing": framing.Framing,
+    "pretrained": hub.Pretrained,
+    "text_backbone": text.TextBackbone,
+    "vision_backbone": vision.VisionBackbone,
+    "resnet_backbone": vision.ResNetBackbone,
+    "points_backbone": points.PointsBackbone,
+    "own_backbone": custom.CustomBackbone,
+}

@@ -1,0 +1,69 @@
+"""How well a score tells out-of-distribution rows from ordinary ones."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from tailwise.metrics._arrays import as_vectors
+
+
+def _pooled(ordinary: ArrayLike, strange: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    (usual,) = as_vectors(ordinary=ordinary)
+    (unusual,) = as_vectors(strange=strange)
+    return np.repeat([0, 1], [len(usual), len(unusual)]), np.concatenate([usual, unusual])
+
+
+def auroc(ordinary: ArrayLike, strange: ArrayLike) -> float:
+    """The chance that a strange row scores higher than an ordinary one.
+
+    Parameters
+    ----------
+    ordinary : array-like
+        The scores of ordinary rows, such as their `ood_score`.
+    strange : array-like
+        The scores of out-of-distribution rows.
+
+    Returns
+    -------
+    float
+        1 is perfect, and 0.5 is chance.
+    """
+    return float(roc_auc_score(*_pooled(ordinary, strange)))
+
+
+def aupr(ordinary: ArrayLike, strange: ArrayLike) -> float:
+    """The average precision in finding the strange rows.
+
+    Parameters
+    ----------
+    ordinary : array-like
+        The scores of ordinary rows, such as their `ood_score`.
+    strange : array-like
+        The scores of out-of-distribution rows.
+
+    Returns
+    -------
+    float
+        From 0 to 1. Higher is better.
+    """
+    return float(average_precision_score(*_pooled(ordinary, strange)))
+
+
+def fpr80(ordinary: ArrayLike, strange: ArrayLike) -> float:
+    """The share of ordinary rows flagged at the highest threshold that finds 80% of the strange ones.
+
+    Parameters
+    ----------
+    ordinary : array-like
+        The scores of ordinary rows, such as their `ood_score`.
+    strange : array-like
+        The scores of out-of-distribution rows.
+
+    Returns
+    -------
+    float
+        From 0 to 1. Lower is better.
+    """
+    is_strange, scores = _pooled(ordinary, strange)
+    threshold = -np.quantile(-scores[is_strange == 1], 0.8, method="inverted_cdf")
+    return float((scores[is_strange == 0] >= threshold).mean())
