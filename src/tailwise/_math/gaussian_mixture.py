@@ -40,5 +40,5 @@ def stretch(parts: np.ndarray, factor: float) -> np.ndarray:
     ends = (means - deviations).min(), (means + deviations).max()
     median = brentq(lambda x: weights @ ndtr((x - means) / deviations) - 0.5, *ends)
     narrowness = weights @ (np.exp(-0.5 * ((median - means) / deviations) ** 2) / deviations)
-    own = factor ** (1 / (1 + ((means - median) * narrowness / 8) ** 2))
-    return np.stack([weights, median + own * (means - median), own * deviations])
+    factors = factor ** (1 / (1 + ((means - median) * narrowness / 8) ** 2))
+    return np.stack([weights, median + factors * (means - median), factors * deviations])

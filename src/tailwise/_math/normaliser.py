@@ -105,7 +105,7 @@ def in_chunks(compute: Callable[..., Tensor], *arguments: Tensor) -> Tensor:
     """So that the nodes stay in the processor's cache. An exported graph cannot loop over its rows."""
     if torch.compiler.is_compiling():
         return compute(*arguments)
-    return torch.cat([compute(*piece) for piece in zip(*(own.split(4096) for own in arguments), strict=True)])
+    return torch.cat([compute(*piece) for piece in zip(*(whole.split(4096) for whole in arguments), strict=True)])
 
 
 def true_moments(log_mu: Tensor, log_gamma: Tensor) -> tuple[Tensor, Tensor]:

@@ -20,6 +20,20 @@ class Distribution(Core):
 
     Arguments broadcast against `shape` as in SciPy: for n rows, `ppf(0.5)` is (n,) and `ppf([[0.1], [0.9]])` is
     (2, n). Index it like an array to pick rows. The subclasses are the ones in `tailwise.distributions`.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The shape of the batch: () for one distribution, and (n,) for n rows.
+
+    Examples
+    --------
+    >>> from tailwise.distributions import Poisson
+    >>> rows = Poisson([1, 10, 100])
+    >>> rows.ppf([[0.1], [0.9]]).tolist()
+    [[0.0, 6.0, 87.0], [2.0, 14.0, 113.0]]
+    >>> rows[1:].mean().tolist()
+    [10.0, 100.0]
     """
 
     def __len__(self) -> int:
@@ -38,67 +52,215 @@ class Distribution(Core):
 
     @property
     def discrete(self) -> bool:
-        """Whether all the probability lies on a grid, as a count's does."""
+        """Whether all the probability lies on a grid, as a count's does.
+
+        Returns
+        -------
+        bool
+            False for a continuous distribution, even one with probability at single values.
+        """
         return self._grid is not None
 
     def logpdf(self, y: ArrayLike) -> np.ndarray:
-        """The log density or, at a value that has probability of its own, the log of that probability."""
+        """The log density or, at a value that has a probability, the log of that probability.
+
+        `logpmf` is another name for it.
+
+        Parameters
+        ----------
+        y : array_like
+            Values, broadcast against `shape`.
+
+        Returns
+        -------
+        ndarray
+            Natural logs, and −inf outside the support.
+        """
         return self._at(y, lambda part, y: part._log_prob(y), -math.inf, -math.inf)
 
     def pdf(self, y: ArrayLike) -> np.ndarray:
+        """The density or, at a value that has a probability, that probability.
+
+        `pmf` is another name for it.
+
+        Parameters
+        ----------
+        y : array_like
+            Values, broadcast against `shape`.
+
+        Returns
+        -------
+        ndarray
+            Densities or probabilities, and 0 outside the support.
+        """
         return np.exp(self.logpdf(y))
 
     logpmf = logpdf
     pmf = pdf
 
     def cdf(self, y: ArrayLike) -> np.ndarray:
-        """P(Y ≤ y)."""
+        """The cumulative distribution function.
+
+        Parameters
+        ----------
+        y : array_like
+            Values, broadcast against `shape`.
+
+        Returns
+        -------
+        ndarray
+            P(Y ≤ y).
+        """
         return self._at(y, lambda part, y: part._cdf(y), 0.0, 1.0)
 
     def sf(self, y: ArrayLike) -> np.ndarray:
-        """P(Y > y)."""
+        """The survival function, which keeps its digits where 1 − `cdf` loses them.
+
+        Parameters
+        ----------
+        y : array_like
+            Values, broadcast against `shape`.
+
+        Returns
+        -------
+        ndarray
+            P(Y > y).
+        """
         return np.exp(self.logsf(y))
 
     def logsf(self, y: ArrayLike) -> np.ndarray:
+        """The log of the survival function.
+
+        Parameters
+        ----------
+        y : array_like
+            Values, broadcast against `shape`.
+
+        Returns
+        -------
+        ndarray
+            log P(Y > y).
+        """
         return self._at(y, lambda part, y: part._log_sf(y), 0.0, -math.inf)
 
     def crps(self, y: ArrayLike) -> np.ndarray:
-        """The continuous ranked probability score, in the unit of y. Lower is better."""
+        """The continuous ranked probability score. Lower is better.
+
+        Parameters
+        ----------
+        y : array_like
+            Observed values, broadcast against `shape`.
+
+        Returns
+        -------
+        ndarray
+            Scores, in the unit of y.
+        """
         return self._at(y, lambda part, y: part._crps(y), math.inf, math.inf)
 
     def ppf(self, q: ArrayLike) -> np.ndarray:
-        """The smallest value at which `cdf` reaches q. At 0 and 1, the ends of the support."""
+        """The quantile function.
+
+        Parameters
+        ----------
+        q : array_like
+            Probabilities from 0 to 1, broadcast against `shape`.
+
+        Returns
+        -------
+        ndarray
+            The smallest value at which `cdf` reaches q. At 0 and 1, the ends of the support.
+        """
         levels = checked("q", q, "between 0 and 1")
         inside = (levels > 0) & (levels < 1)
-        found = self._apply(np.where(inside, levels, 0.5), lambda part, q: part._ppf(q))
+        quantiles = self._apply(np.where(inside, levels, 0.5), lambda part, q: part._ppf(q))
         if inside.all():
-            return found
+            return quantiles
         ends = self._apply(levels, lambda part, q: torch.where(q == 0, *part._support()))
-        return np.where(inside, found, ends)[()]
+        return np.where(inside, quantiles, ends)[()]
 
     def interval(self, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """The ends of the central interval that holds at least this share of the probability."""
+        """The central interval that holds at least a share of the probability.
+
+        Parameters
+        ----------
+        coverage : float, default=0.9
+            The share, from 0 to 1.
+
+        Returns
+        -------
+        low, high : ndarray
+            The ends, each of shape `shape`. Both belong to the interval.
+        """
         tail = (1 - float(checked("coverage", coverage, "between 0 and 1"))) / 2
         low, high = self.ppf(np.reshape([tail, 1 - tail], (2,) + (1,) * len(self.shape)))
         return low, high
 
     def median(self) -> np.ndarray:
+        """The median.
+
+        Returns
+        -------
+        ndarray
+            `ppf(0.5)`, of shape `shape`.
+        """
         return self.ppf(0.5)
 
     def mean(self) -> np.ndarray:
+        """The mean.
+
+        Returns
+        -------
+        ndarray
+            E[Y], of shape `shape`.
+        """
         return self._apply(np.zeros(()), lambda part, _: part._moments()[0])
 
     def var(self) -> np.ndarray:
+        """The variance.
+
+        Returns
+        -------
+        ndarray
+            E[(Y − E[Y])²], of shape `shape`.
+        """
         return self._apply(np.zeros(()), lambda part, _: part._moments()[1])
 
     def std(self) -> np.ndarray:
+        """The standard deviation.
+
+        Returns
+        -------
+        ndarray
+            The square root of `var`, of shape `shape`.
+        """
         return np.sqrt(self.var())
 
     def mode(self) -> np.ndarray:
+        """The most likely value.
+
+        Returns
+        -------
+        ndarray
+            Where `pdf` is highest, of shape `shape`.
+        """
         return self._apply(np.zeros(()), lambda part, _: part._mode())
 
     def sample(self, size: int | None = None, random_state: int | np.random.Generator | None = None) -> np.ndarray:
-        """One draw a row or, along a new first axis, `size` of them."""
+        """Random draws, independent between rows.
+
+        Parameters
+        ----------
+        size : int, optional
+            The number of draws a row. By default there is one, and no new axis.
+        random_state : int or numpy.random.Generator, optional
+            The seed or the generator. By default the draws differ from call to call.
+
+        Returns
+        -------
+        ndarray
+            Draws of shape `shape`, or (size, *shape).
+        """
         shape = self.shape if size is None else (size, *self.shape)
         uniform = np.random.default_rng(random_state).random(shape).clip(1e-16)
         return self._apply(np.asarray(uniform), lambda part, u: part._draw(u))
@@ -125,8 +287,8 @@ class Distribution(Core):
     def _apply(self, argument: np.ndarray, compute: Callable[[Core, Tensor], Tensor]) -> np.ndarray:
         """Run `compute` on (rows, points) blocks, and give the result the broadcast shape."""
         shape = np.broadcast_shapes(argument.shape, self.shape)
-        own = (1,) * (len(shape) - len(self.shape)) + self.shape
-        axes = sorted(range(len(shape)), key=lambda axis: own[axis] == 1)  # the rows' own axes come first
+        padded = (1,) * (len(shape) - len(self.shape)) + self.shape
+        axes = sorted(range(len(shape)), key=lambda axis: padded[axis] == 1)  # the batch axes come first
         arranged = np.broadcast_to(argument, shape).transpose(axes)
         if arranged.size == 0:
             return np.empty(shape)

@@ -11,7 +11,21 @@ from tailwise.distributions._core import Core
 
 
 class Clipped(Distribution):
-    """`base`, with the probability beyond a bound moved onto it. None leaves a side open."""
+    """A distribution with the probability beyond a bound moved onto it.
+
+    Parameters
+    ----------
+    base : Distribution
+        The distribution before clipping.
+    low, high : float, optional
+        The bounds, shared by all rows. None leaves a side open.
+
+    Examples
+    --------
+    >>> from tailwise.distributions import Clipped, Normal
+    >>> float(Clipped(Normal(), low=0).cdf(0))
+    0.5
+    """
 
     _per_row = ("_base",)
     _shared = ("_low", "_high")

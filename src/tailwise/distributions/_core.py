@@ -50,16 +50,16 @@ class Core(ABC):
     @classmethod
     def _of(cls, *arguments: Any) -> Self:
         """Build from tensors that are known to be valid: the arguments of `_set`."""
-        made = cls._bare(*arguments)
-        made.shape = (made._n_rows,)
-        return made
+        distribution = cls._bare(*arguments)
+        distribution.shape = (distribution._n_rows,)
+        return distribution
 
     @classmethod
     def _bare(cls, *arguments: Any) -> Self:
         """For a loss: parameters of any shape and dtype, on which only the elementwise formulas may be used."""
-        made = cls.__new__(cls)
-        made._set(*arguments)
-        return made
+        distribution = cls.__new__(cls)
+        distribution._set(*arguments)
+        return distribution
 
     @abstractmethod
     def _set(self, *arguments: Any, **_: Any) -> None: ...

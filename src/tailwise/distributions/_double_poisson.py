@@ -16,10 +16,23 @@ from tailwise.distributions._parameters import checked, columns
 
 
 class DoublePoisson(Count):
-    """Counts with a spread of their own: narrower than a Poisson for `gamma` over 1, and wider under 1.
+    """Counts that can be narrower or wider than a Poisson.
 
     The mean is near `mu` and the variance near mu / gamma only at large counts. `mean()` and `var()` are exact, and
     `from_mean` finds the mu that gives a mean.
+
+    Parameters
+    ----------
+    mu : array_like
+        The centre, positive.
+    gamma : array_like
+        The precision, positive: narrower than a Poisson over 1, and wider under 1.
+
+    Examples
+    --------
+    >>> from tailwise.distributions import DoublePoisson
+    >>> DoublePoisson(100, [0.5, 1, 2]).var().round().tolist()
+    [200.0, 100.0, 50.0]
     """
 
     _per_row = ("_log_mu", "_log_gamma", "_low", "_high")
@@ -30,11 +43,24 @@ class DoublePoisson(Count):
 
     @classmethod
     def from_mean(cls, mean: ArrayLike, gamma: ArrayLike) -> Self:
-        """The Double Poisson with this true mean."""
+        """The Double Poisson with a given true mean.
+
+        Parameters
+        ----------
+        mean : array_like
+            The mean, positive.
+        gamma : array_like
+            The precision, positive.
+
+        Returns
+        -------
+        DoublePoisson
+            A batch with the arguments' broadcast shape.
+        """
         shape, tensors = columns(checked("mean", mean, "positive"), checked("gamma", gamma, "positive"))
-        made = cls._with_mean(tensors[0].log(), tensors[1].log(), n_steps=8)
-        made.shape = shape
-        return made
+        distribution = cls._with_mean(tensors[0].log(), tensors[1].log(), n_steps=8)
+        distribution.shape = shape
+        return distribution
 
     @classmethod
     def _with_mean(cls, log_mean: Tensor, log_gamma: Tensor, n_steps: int = 3) -> Self:

@@ -14,7 +14,19 @@ from tailwise.distributions._parameters import checked
 
 
 class Empirical(Distribution):
-    """Equal probability on each of `draws`, which run along the last axis. Whole draws make it discrete."""
+    """Equal probability on each of a set of draws. Whole draws make it discrete.
+
+    Parameters
+    ----------
+    draws : array_like of shape (..., n_draws)
+        Finite values. Each row's run along the last axis.
+
+    Examples
+    --------
+    >>> from tailwise.distributions import Empirical
+    >>> Empirical([[1, 2, 2, 7], [0, 0, 1, 3]]).mean().tolist()
+    [3.0, 1.0]
+    """
 
     _per_row: ClassVar[tuple[str, ...]] = ("_draws",)
 

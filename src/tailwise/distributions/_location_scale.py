@@ -72,7 +72,21 @@ class LocationScale(Distribution):
 
 
 class Normal(LocationScale):
-    """The Gaussian with mean `loc` and standard deviation `scale`."""
+    """The Gaussian distribution.
+
+    Parameters
+    ----------
+    loc : array_like, default=0.0
+        The mean.
+    scale : array_like, default=1.0
+        The standard deviation, positive.
+
+    Examples
+    --------
+    >>> from tailwise.distributions import Normal
+    >>> Normal([0, 10], 2).ppf(0.975).round(2).tolist()
+    [3.92, 13.92]
+    """
 
     _standard_var = 1.0
     _standard_half_gap = 1 / math.sqrt(math.pi)
@@ -98,7 +112,21 @@ class Normal(LocationScale):
 
 
 class Laplace(LocationScale):
-    """The Laplace with median `loc` and mean absolute deviation `scale`."""
+    """The Laplace distribution.
+
+    Parameters
+    ----------
+    loc : array_like, default=0.0
+        The median.
+    scale : array_like, default=1.0
+        The mean absolute deviation, positive.
+
+    Examples
+    --------
+    >>> from tailwise.distributions import Laplace
+    >>> Laplace([0, 10], 2).ppf(0.975).round(2).tolist()
+    [5.99, 15.99]
+    """
 
     _standard_var = 2.0
     _standard_half_gap = 0.75
@@ -121,7 +149,21 @@ class Laplace(LocationScale):
 
 
 class Logistic(LocationScale):
-    """The logistic with mean `loc` and standard deviation `scale` × π/√3."""
+    """The logistic distribution.
+
+    Parameters
+    ----------
+    loc : array_like, default=0.0
+        The mean.
+    scale : array_like, default=1.0
+        The scale, positive. The standard deviation is scale × π/√3.
+
+    Examples
+    --------
+    >>> from tailwise.distributions import Logistic
+    >>> Logistic([0, 10], 2).ppf(0.975).round(2).tolist()
+    [7.33, 17.33]
+    """
 
     _standard_var = math.pi**2 / 3
     _standard_half_gap = 1.0

@@ -12,7 +12,21 @@ from tailwise.distributions._parameters import checked, columns
 
 
 class LogNormal(Distribution):
-    """A value whose log is Gaussian, with mean `mu` and standard deviation `sigma`."""
+    """A positive value whose log is Gaussian.
+
+    Parameters
+    ----------
+    mu : array_like, default=0.0
+        The mean of the log.
+    sigma : array_like, default=1.0
+        The standard deviation of the log, positive.
+
+    Examples
+    --------
+    >>> from tailwise.distributions import LogNormal
+    >>> LogNormal(0, [0.5, 2]).mean().round(3).tolist()
+    [1.133, 7.389]
+    """
 
     _per_row = ("_logs",)
 

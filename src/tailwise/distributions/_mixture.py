@@ -16,9 +16,20 @@ from tailwise.distributions._parameters import checked
 
 
 class Mixture(Distribution):
-    """A draw from one of `components`, picked by `weights`: (n_components,) or (n_rows, n_components).
+    """A draw from one of several distributions, picked at random.
 
-    The weights are equal by default, and are rescaled to sum to 1.
+    Parameters
+    ----------
+    components : sequence of Distribution
+        All continuous, or all on one grid. Their shapes broadcast.
+    weights : array_like of shape (n_components,) or (n_rows, n_components), optional
+        The chance of each component, rescaled to sum to 1. Equal by default.
+
+    Examples
+    --------
+    >>> from tailwise.distributions import Mixture, Poisson
+    >>> float(Mixture([Poisson(1), Poisson(21)], [3, 1]).mean())
+    6.0
     """
 
     _per_row = ("_weights",)

@@ -14,7 +14,19 @@ _MIN_DISPERSION = 1e-12
 
 
 class Poisson(Count):
-    """Counts with mean and variance `mu`."""
+    """Counts whose variance equals their mean.
+
+    Parameters
+    ----------
+    mu : array_like
+        The mean, zero or positive.
+
+    Examples
+    --------
+    >>> from tailwise.distributions import Poisson
+    >>> Poisson(3).pmf([0, 1, 2]).round(3).tolist()
+    [0.05, 0.149, 0.224]
+    """
 
     _per_row = ("_mu",)
 
@@ -42,7 +54,21 @@ class Poisson(Count):
 
 
 class NegativeBinomial(Count):
-    """Counts with mean `mu` and variance mu + dispersion × mu². SciPy's size is 1 / dispersion."""
+    """Counts with variance mu + dispersion × mu².
+
+    Parameters
+    ----------
+    mu : array_like
+        The mean, zero or positive.
+    dispersion : array_like
+        Zero or positive. At 0 it is the Poisson, and SciPy's size is 1 / dispersion.
+
+    Examples
+    --------
+    >>> from tailwise.distributions import NegativeBinomial
+    >>> NegativeBinomial(10, [0.2, 1]).var().tolist()
+    [30.0, 110.0]
+    """
 
     _per_row = ("_mu", "_dispersion")
 

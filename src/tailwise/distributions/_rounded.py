@@ -12,7 +12,23 @@ from tailwise.distributions._parameters import checked
 
 
 class Rounded(Distribution):
-    """The continuous `base`, rounded to the nearest origin + step × k: by default, to the integers."""
+    """A continuous distribution, rounded to the nearest origin + step × k: by default, to the integers.
+
+    Parameters
+    ----------
+    base : Distribution
+        The continuous distribution before rounding.
+    step : float, default=1.0
+        The gap between neighbouring values, positive.
+    origin : float, default=0.0
+        Any one value of the grid.
+
+    Examples
+    --------
+    >>> from tailwise.distributions import Normal, Rounded
+    >>> Rounded(Normal(), step=0.5).ppf([0.1, 0.5, 0.99]).tolist()
+    [-1.5, 0.0, 2.5]
+    """
 
     _per_row = ("_base",)
     _grid: Grid

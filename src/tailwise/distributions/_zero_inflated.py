@@ -13,7 +13,21 @@ from tailwise.distributions._parameters import checked
 
 
 class ZeroInflated(Distribution):
-    """Zero with probability `zero`, and otherwise a draw from `base`, which is a count or a positive amount."""
+    """Zero with some probability, and otherwise a draw from another distribution.
+
+    Parameters
+    ----------
+    base : Distribution
+        A count or a positive amount.
+    zero : array_like
+        The probability of the extra zero, from 0 to 1.
+
+    Examples
+    --------
+    >>> from tailwise.distributions import Poisson, ZeroInflated
+    >>> ZeroInflated(Poisson(10), [0.2, 0.5]).mean().tolist()
+    [8.0, 5.0]
+    """
 
     _per_row = ("_zero", "_base")
 
