@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from sklearn.model_selection import GroupKFold, StratifiedKFold
 
 from tailwise._data.observations import Observations
 from tailwise._utils.errors import InputError
 
 N_FOLDS = 5
 _MIN_ROWS = 10
+_MAX_STRATA = 1000
 _ENOUGH_HELD_OUT = 400
 
 
@@ -24,9 +26,24 @@ class Fold(NamedTuple):
 
 def k_fold(observations: Observations, rng: np.random.Generator) -> Iterator[Fold]:
     """Groups stay whole. Without groups, every fold gets its share of the rare labels."""
-    ids = _stratified(observations.y, rng) if observations.groups is None else _grouped(observations.group_codes(), rng)
-    for k in np.unique(ids):
-        yield Fold(np.flatnonzero(ids != k), np.flatnonzero(ids == k))
+    n = len(observations)
+    if observations.groups is not None:
+        _, groups = np.unique(observations.group_codes(), return_inverse=True)
+        if not groups.any():
+            raise InputError(
+                "groups must mark at least two groups, so that one can be held out, but all rows share one."
+            )
+        shuffled = rng.permutation(groups.max() + 1)[groups]  # GroupKFold breaks ties by a group's number
+        pairs = GroupKFold(min(N_FOLDS, groups.max() + 1)).split(groups, groups=shuffled)
+    elif n > 1:
+        y = observations.y if observations.y.dtype == float else np.zeros(n)
+        ranks = np.lexsort((rng.random(n), -y)).argsort()
+        size = N_FOLDS * -(-n // (N_FOLDS * _MAX_STRATA))
+        strata = np.minimum(ranks // size, max(n // size - 1, 0))
+        pairs = StratifiedKFold(min(N_FOLDS, n), shuffle=True, random_state=rng.integers(2**31)).split(y, strata)
+    else:
+        pairs = [(np.arange(1), np.arange(1))]
+    return (Fold(*pair) for pair in pairs)
 
 
 def draw_holdout(observations: Observations, rng: np.random.Generator) -> np.ndarray:
@@ -93,23 +110,3 @@ class Split:
     def shared(self) -> bool:
         """Whether all members are judged on the same rows, so that their mixture can be too."""
         return bool((self.val_mask == self.val_mask[0]).all())
-
-
-def _stratified(y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Rows are dealt out in the order of their labels, so that every fold gets its share of the rare ones."""
-    deals = rng.permuted(np.tile(np.arange(N_FOLDS), (-(-len(y) // N_FOLDS), 1)), axis=1).ravel()
-    fold = np.empty(len(y), np.int64)
-    fold[np.lexsort((rng.random(len(y)), y))] = deals[: len(y)]
-    return fold
-
-
-def _grouped(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    if len(sizes) < 2:
-        raise InputError("groups must mark at least two groups, so that one can be held out, but all rows share one.")
-    totals = [0] * N_FOLDS
-    chosen = np.empty(len(sizes), np.int64)
-    for one in np.argsort(-sizes * rng.uniform(0.7, 1, len(sizes))):  # large groups first, each to the emptiest fold
-        chosen[one] = fold = totals.index(min(totals))
-        totals[fold] += sizes[one]
-    return chosen[group]

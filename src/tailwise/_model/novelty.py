@@ -5,10 +5,12 @@ span, how far a value lies beyond its training range, and the predicted variance
 Each becomes a surprise, −log P(an ordinary row shows as much), and the greatest surprise is ranked once more.
 """
 
+import warnings
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from scipy.cluster.vq import kmeans2
 from scipy.special import bdtrc, logsumexp
 
 STRANGE = 0.95
@@ -49,12 +51,9 @@ class TailRank:
 def _clusters(x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     """The rows of each k-means cluster that is large enough not to give a row away."""
     count = int(np.clip(len(x) // (8 * x.shape[1] + 20), 1, _MAX_CLUSTERS))
-    centres = x[rng.choice(len(x), count, replace=False)]
-    for _ in range(12):
-        nearest = ((centres**2).sum(1) - 2 * x @ centres.T).argmin(1)
-        belongs = nearest == np.unique(nearest)[:, None]
-        centres = belongs @ x / belongs.sum(1, keepdims=True)
-    return [x[rows] for rows in belongs if rows.sum() >= _MIN_CLUSTER] or [x]
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # an empty cluster is dropped
+        _, nearest = kmeans2(x, x[rng.choice(len(x), count, replace=False)], iter=12, minit="matrix")
+    return [x[nearest == k] for k in np.flatnonzero(np.bincount(nearest) >= _MIN_CLUSTER)] or [x]
 
 
 @dataclass(frozen=True)
