@@ -32,7 +32,7 @@ def names_in(module):
             yield from arguments(path, thing.__init__)
             for base in (base for base in thing.__mro__ if base.__module__.startswith("tailwise")):
                 for own in (own for own in vars(base) if not own.startswith(("_", "set_"))):
-                    if base is thing or base.__name__ != "Distribution":
+                    if base is thing or base.__name__ not in ("Distribution", "Parameters"):
                         member = getattr(thing, own)
                         yield from arguments(f"{path}.{own}", member) if callable(member) else [f"{path}.{own}"]
 

@@ -18,7 +18,7 @@ from tailwise._methods.recipe import assemble, parts_of
 from tailwise._model import network
 from tailwise._model.output import EnsembleOutput
 from tailwise._training.objective import Objective
-from tailwise._utils.errors import InputError, choices
+from tailwise._utils import InputError, choices
 from tailwise.distributions import Distribution
 
 __all__ = ["DoublePoissonLoss", "Head", "Loss"]

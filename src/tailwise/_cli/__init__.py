@@ -6,8 +6,7 @@ import sys
 import warnings
 
 from tailwise._cli.app import app
-from tailwise._utils.errors import InputError, TailwiseWarning
-from tailwise._utils.processes import is_rank_zero
+from tailwise._utils import InputError, TailwiseWarning, is_rank_zero
 
 
 def main() -> None:

@@ -13,10 +13,7 @@ from tailwise._encoders.media.encoder import MediaEncoder
 from tailwise._evaluation.evaluation import without_nan
 from tailwise._model.fitted import Model
 from tailwise._persistence import model_file
-from tailwise._utils.errors import abridged
-from tailwise._utils.files import check_writable
-from tailwise._utils.formatting import counted, figure
-from tailwise._utils.progress import progress_bar
+from tailwise._utils import abridged, check_writable, counted, figure, progress_bar
 
 _ENDINGS = {
     "converged": "it had stopped gaining",
@@ -47,9 +44,7 @@ def _encoder(encoder: MediaEncoder | BackboneChoice) -> str:
     title = encoder.backbone.title
     if encoder.finetune == "all":
         return f"{title}, fine-tuned whole" if encoder.backbone.pretrained else title
-    return (
-        f"{title}, its last {counted(encoder.finetune, 'block')} fine-tuned" if encoder.finetune else f"{title}, frozen"
-    )
+    return f"{title}, last {counted(encoder.finetune, 'block')} fine-tuned" if encoder.finetune else f"{title}, frozen"
 
 
 def outcome(model: Model) -> str:

@@ -11,8 +11,7 @@ from tailwise._cli.predicting import chunks, open_model
 from tailwise._data.columns.frame import column
 from tailwise._evaluation.evaluation import Evaluation
 from tailwise._evaluation.result import evaluate_chunks
-from tailwise._utils.files import check_writable
-from tailwise._utils.formatting import counted
+from tailwise._utils import check_writable, counted
 
 
 def _labelled(frames: Iterator[pd.DataFrame], target: str) -> Iterator[tuple[pd.DataFrame, pd.Series]]:

@@ -17,11 +17,7 @@ from tailwise._estimators.regressors import ESTIMATORS
 from tailwise._evaluation.compare import compare as compare_methods
 from tailwise._training.checkpoint import SUFFIX
 from tailwise._training.data import FitData
-from tailwise._utils.errors import InputError
-from tailwise._utils.files import check_writable
-from tailwise._utils.formatting import counted
-from tailwise._utils.processes import is_rank_zero
-from tailwise._utils.progress import progress_bar
+from tailwise._utils import InputError, check_writable, counted, is_rank_zero, progress_bar
 
 
 class _Task(NamedTuple):

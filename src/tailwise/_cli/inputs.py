@@ -9,8 +9,7 @@ from typing import Any
 from tailwise._cli.options import Reading
 from tailwise._data.columns.hints import Hints
 from tailwise._data.io.reading import Source
-from tailwise._utils.errors import InputError
-from tailwise._utils.processes import is_rank_zero
+from tailwise._utils import InputError, is_rank_zero
 
 
 def note(message: str) -> None:

@@ -15,13 +15,8 @@ ModelFile = Annotated[Path, Argument(help="A model from `tailwise fit`.")]
 ModelOut = Annotated[Path, Option(metavar="MODEL", help="The model file to write.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a report that works offline.")]
-Point = Annotated[
-    Literal["mean", "median", "mode", "vote"] | None,
-    Option(help="The single prediction. By default, the method's own."),
-]
-RareFocus = Annotated[
-    float | None, Option(metavar="P", help="From 0 to 1: predict a median that leans towards rare values.")
-]
+Point = Annotated[Literal["mean", "median", "mode", "vote"] | None, Option(help="By default, the method's own point.")]
+RareFocus = Annotated[float | None, Option(metavar="P", help="0 to 1: a median that leans towards rare values.")]
 
 
 def _flag(panel: str, text: str, metavar: str | None = None, *names: str) -> Any:
@@ -42,9 +37,7 @@ class Reading:
     missing: Annotated[list[str] | None, _file("One more spelling of a missing value, such as -999.", "WORD")] = None
     encoding: Annotated[str | None, _file("For text not in UTF-8, UTF-16 or Windows-1252.", "NAME")] = None
     sheet: Annotated[str | None, _file("The sheet of a workbook.", "NAME")] = None
-    files: Annotated[
-        Path | None, _file("Holds the images or clouds. By default, the table's folder.", "FOLDER_OR_ZIP")
-    ] = None
+    files: Annotated[Path | None, _file("Holds images or clouds. Else, the table's folder.", "FOLDER_OR_ZIP")] = None
     encoder: Annotated[
         list[str] | None, _media("A Transformers name or folder, or resnet18. COL=NAME sets one column's.", "NAME")
     ] = None
@@ -67,12 +60,8 @@ class Learning:
     kind: Annotated[Literal["count", "continuous"] | None, _model("By default, inferred from the target.")] = None
     members: Annotated[int, _model("The size of the ensemble.", "N")] = 5
     effort: Annotated[Literal["low", "medium", "high"], _model("Trades time for quality.")] = "medium"
-    bounds: Annotated[str | None, _model("Such as 1,5 or 0, for no top. Labels on one are censored.", "LOW,HIGH")] = (
-        None
-    )
-    valid: Annotated[Path | None, _model("Rows to stop and calibrate on. Every row of TABLE then trains.", "TABLE")] = (
-        None
-    )
+    bounds: Annotated[str | None, _model("Such as 1,5 or 0,. Labels on a bound are censored.", "LOW,HIGH")] = None
+    valid: Annotated[Path | None, _model("Rows to stop and calibrate on. All of TABLE then trains.", "TABLE")] = None
     seed: Annotated[int, _model("One seed gives one fit on a CPU.", "N")] = 0
     exposure: Annotated[str | None, _columns("What the mean is proportional to, such as years insured.", "COL")] = None
     weight: Annotated[str | None, _columns("How much each row counts.", "COL")] = None
@@ -84,9 +73,7 @@ class Learning:
     image: Annotated[list[str] | None, _media("A column of image files.", "COL")] = None
     points: Annotated[list[str] | None, _media("A column of .npy or .ply files.", "COL")] = None
     dense: Annotated[bool, _media("The target names a map, with a value for each pixel.", None, "--dense")] = False
-    invalid: Annotated[
-        str, _media("Marks a pixel with no label: a number, none, or auto for 0 in an image.", "VALUE")
-    ] = "auto"
+    invalid: Annotated[str, _media("An unlabelled pixel: a number, none, or auto (0 in an image).", "VALUE")] = "auto"
     finetune: Annotated[list[str] | None, _media("How many of the encoder's last blocks train, or all.", "N")] = None
 
 
@@ -127,9 +114,7 @@ class CompareOptions:
     rare_focus: RareFocus = None
     json: Json = False
     report: Report = None
-    checkpoint: Annotated[Path | None, Option(metavar="FOLDER", help="Keeps finished fits. By default, a cache.")] = (
-        None
-    )
+    checkpoint: Annotated[Path | None, Option(metavar="FOLDER", help="Keeps finished fits. Else, a cache.")] = None
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

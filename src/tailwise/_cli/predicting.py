@@ -21,9 +21,7 @@ from tailwise._model.novelty import STRANGE, too_many_strange
 from tailwise._model.predictor import PredictionBatch, check_coverage
 from tailwise._model.rare_focus import check_rare_focus
 from tailwise._model.totals import Totals
-from tailwise._utils.errors import InputError, warn
-from tailwise._utils.files import check_writable
-from tailwise._utils.formatting import counted, percent
+from tailwise._utils import InputError, check_writable, counted, percent, warn
 from tailwise.distributions import Distribution
 
 _SECONDS_PER_NOTE = 5

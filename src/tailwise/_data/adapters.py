@@ -17,7 +17,7 @@ from tailwise._data.observations import Observations
 from tailwise._data.tables import LabelledTable
 from tailwise._data.target.stats import Kind
 from tailwise._data.validation import check_labels, read_weights
-from tailwise._utils.errors import InputError, numbered
+from tailwise._utils import InputError, numbered
 
 Check = Callable[[np.ndarray], None]
 Shape = tuple[int, ...]
@@ -37,9 +37,8 @@ class RowAdapter:
             raise InputError("fit requires y to be passed, but the target y is None.")
         name, labels = self._read_target(y, frame, hints or hints_of(frame))
         names = None if groups is None else as_series(groups, "groups", len(frame)).to_numpy(object)
-        return LabelledTable(
-            frame, Observations.of(labels, weight=read_weights(weight, len(frame)), groups=names), name
-        )
+        weight = read_weights(weight, len(frame))
+        return LabelledTable(frame, Observations.of(labels, weight=weight, groups=names), name)
 
     def _read_target(self, y: Any, frame: pd.DataFrame, hints: Hints) -> tuple[str, np.ndarray]:
         series = as_series(y, "y", len(frame))

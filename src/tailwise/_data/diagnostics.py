@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 from tailwise._data.columns.column import Column
 from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.observations import Observations
-from tailwise._utils.errors import warn
+from tailwise._utils import warn
 
 _MIN_ROWS = 30
 _MAX_ROWS = 5000

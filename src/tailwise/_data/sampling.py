@@ -29,9 +29,8 @@ class Reservoir(Generic[T]):
         self._keys = np.append(self._keys, self._rng.random(len(chunk)) + last_resort)
         if len(self._keys) > self.size:
             both = self.sample()
-            kept = np.union1d(np.argpartition(self._keys, int(self.size))[: int(self.size)], self._always(both)).astype(
-                int
-            )
+            luckiest = np.argpartition(self._keys, int(self.size))[: int(self.size)]
+            kept = np.union1d(luckiest, self._always(both)).astype(int)
             self._chunks = [both.take(kept)]
             self._keys = self._keys[kept]
 

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, StratifiedKFold
 
 from tailwise._data.observations import Observations
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 N_FOLDS = 5
 _MIN_ROWS = 10

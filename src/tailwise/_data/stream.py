@@ -13,9 +13,7 @@ from tailwise._data.io.reading import Source
 from tailwise._data.sampling import Reservoir
 from tailwise._data.tables import LabelledTable
 from tailwise._data.validation import read_weights
-from tailwise._utils.errors import InputError, numbered
-from tailwise._utils.formatting import counted
-from tailwise._utils.progress import ProgressCallback
+from tailwise._utils import InputError, ProgressCallback, counted, numbered
 
 SAMPLE_ROWS = 300_000
 _SAMPLE_CELLS = 15_000_000
@@ -47,9 +45,7 @@ class Stream:
 
     def _parted(self, frame: pd.DataFrame, row_ids: np.ndarray) -> LabelledTable:
         given = {"target": self.target, "weight": self.weight, "group": self.group}
-        roles = {
-            role: find(frame, [name], f"named as the {role}")[0] for role, name in given.items() if name is not None
-        }
+        roles = {role: find(frame, [x], f"named as the {role}")[0] for role, x in given.items() if x is not None}
         target = roles.pop("target")
         dropped = listed(frame, self.drop, "named to be dropped")
         spared = listed(frame, self.spared, "named with a role")

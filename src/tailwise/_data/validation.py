@@ -9,8 +9,7 @@ from tailwise._data.columns.frame import as_frame, has_names
 from tailwise._data.columns.roles import as_one_column
 from tailwise._data.columns.schema import Schema, as_numbers, as_series
 from tailwise._data.target.stats import Bounds, Kind
-from tailwise._utils.errors import InputError, choices, offenders, warn
-from tailwise._utils.formatting import counted
+from tailwise._utils import InputError, choices, counted, offenders, warn
 from tailwise._utils.limits import MAX_COUNT
 
 

@@ -13,7 +13,7 @@ from tailwise._data.columns.schema import Rows
 from tailwise._data.observations import Observations
 from tailwise._data.splitters import Split
 from tailwise._methods.part import Recipe
-from tailwise._utils.progress import ProgressCallback
+from tailwise._utils import ProgressCallback
 
 Inputs = dict[str, Any]
 """Tensors with one entry for each row on the first axis or, for a backbone that trains, arrays of unread items."""

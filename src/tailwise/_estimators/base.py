@@ -1,14 +1,13 @@
 """What the two estimators share."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
@@ -21,24 +20,18 @@ from tailwise._data.tables import LabelledTable
 from tailwise._data.target.stats import Kind
 from tailwise._data.validation import aligned, read_weights
 from tailwise._methods.families.base import Point
-from tailwise._model.config import Effort, FitConfig
+from tailwise._model.config import FitConfig, Location, Parameters
 from tailwise._model.fitted import Model
 from tailwise._model.output import EnsembleOutput, Uncertainty
 from tailwise._model.predictor import PredictionBatch, Predictor
 from tailwise._model.totals import Totals
 from tailwise._persistence import model_file
+from tailwise._utils import InputError, ProgressCallback, progress_bar
 from tailwise._utils.devices import find_device, threads
-from tailwise._utils.errors import InputError
-from tailwise._utils.progress import ProgressCallback, progress_bar
 from tailwise.distributions import Distribution
 
-Columns = str | int | Sequence[str | int] | None
-Location = str | os.PathLike[str]
-Backbone = Location | torch.nn.Module | None
-Finetune = int | Literal["all"] | None
 
-
-class Estimator(RegressorMixin, BaseEstimator):
+class Estimator(Parameters, RegressorMixin, BaseEstimator):
     """
     Parameters
     ----------
@@ -96,51 +89,6 @@ class Estimator(RegressorMixin, BaseEstimator):
 
     _kind: ClassVar[Kind]
     _model: Model
-
-    def __init__(
-        self,
-        method: str = "auto",
-        *,
-        n_members: int = 5,
-        effort: Effort = "medium",
-        bounds: tuple[float | None, float | None] | None = None,
-        exposure: str | int | None = None,
-        category: Columns = None,
-        text: Columns = None,
-        text_pair: Sequence[str | int] | None = None,
-        image: Columns = None,
-        points: Columns = None,
-        dense: bool = False,
-        invalid: float | Literal["auto"] | None = "auto",
-        files: Location | None = None,
-        encoder: Backbone | dict[str, Backbone] = None,
-        finetune: Finetune | dict[str, Finetune] = None,
-        device: str = "auto",
-        n_threads: int | None = None,
-        checkpoint: Location | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.method = method
-        self.n_members = n_members
-        self.effort = effort
-        self.bounds = bounds
-        self.exposure = exposure
-        self.category = category
-        self.text = text
-        self.text_pair = text_pair
-        self.image = image
-        self.points = points
-        self.dense = dense
-        self.invalid = invalid
-        self.files = files
-        self.encoder = encoder
-        self.finetune = finetune
-        self.device = device
-        self.n_threads = n_threads
-        self.checkpoint = checkpoint
-        self.random_state = random_state
-        self.verbose = verbose
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -313,9 +261,8 @@ class Estimator(RegressorMixin, BaseEstimator):
         with self._predicting(X) as (predictor, frame):
             totals = Totals(self._model.n_rows)
             for batch in predictor.batches([frame]):
-                totals.add(
-                    batch.output, pd.Series(0, batch.positions) if by is None else batch.levels(by, "to total by")
-                )
+                levels = pd.Series(0, batch.positions) if by is None else batch.levels(by, "to total by")
+                totals.add(batch.output, levels)
             sums = totals.distribution()
         return sums[0] if by is None else {level: sums[k] for k, level in enumerate(totals.levels)}
 
@@ -374,7 +321,7 @@ class Estimator(RegressorMixin, BaseEstimator):
         model_file.write(Path(path), self._settings, self._model)
 
     def _config(self) -> FitConfig:
-        return FitConfig.from_estimator(self)
+        return FitConfig(kind=self._kind, **{one.name: getattr(self, one.name) for one in fields(Parameters)})
 
     def _fit(
         self, table: LabelledTable, config: FitConfig, validation: Any, on_read: Callable = lambda _: None

@@ -4,7 +4,8 @@ import inspect
 from pathlib import Path
 
 from tailwise._data.target.stats import Kind
-from tailwise._estimators.base import Backbone, Estimator, Location
+from tailwise._estimators.base import Estimator
+from tailwise._model.config import Backbone, Location
 from tailwise._persistence import model_file
 
 

@@ -22,8 +22,7 @@ from tailwise._methods import names
 from tailwise._model.config import draw_seed
 from tailwise._model.rare_focus import check_rare_focus
 from tailwise._training.prepare import read_table
-from tailwise._utils.errors import InputError
-from tailwise._utils.files import cache_folder
+from tailwise._utils import InputError, cache_folder
 
 PLAIN = "plain"
 _MIN_ROWS = 20

@@ -11,7 +11,7 @@ from tailwise._data.target.histogram import REGIONS
 from tailwise._evaluation.evaluation import without_nan
 from tailwise._evaluation.rows import COVERAGE
 from tailwise._evaluation.summary import Finding
-from tailwise._utils.formatting import counted, figure, percent, plain_table
+from tailwise._utils import counted, figure, percent, plain_table
 
 COLUMNS = {"crps": "CRPS", "mae": "MAE"} | {f"mae_{region}": f"MAE {region}" for region in REGIONS}
 _AIMS = {"crps": "the whole distribution (CRPS)", "mae": "one number (MAE)", "mae_few": "rare values (MAE few)"}

@@ -14,8 +14,7 @@ from tailwise._evaluation.result import EvaluationResult, evaluate_chunks
 from tailwise._evaluation.rows import COVERAGE
 from tailwise._evaluation.summary import summarise
 from tailwise._methods.families.base import Point
-from tailwise._utils.errors import InputError
-from tailwise._utils.formatting import counted, figure, percent, plain_table
+from tailwise._utils import InputError, counted, figure, percent, plain_table
 
 _MAX_SHOWN_GROUPS = 30
 _HEADINGS = {
@@ -75,12 +74,9 @@ class Evaluation:
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         scores = self._result.scores
-        tables = {
-            "By how common the true value was in training": _cells({"all": scores, **scores["regions"]}),
-            "Coverage by level, from the PIT": pd.DataFrame(
-                {f"{float(level):.0%}": percent(share) for level, share in scores["pit_coverage"].items()}, ["held"]
-            ),
-        }
+        tables = {"By how common the true value was in training": _cells({"all": scores, **scores["regions"]})}
+        held = {f"{float(level):.0%}": percent(share) for level, share in scores["pit_coverage"].items()}
+        tables["Coverage by level, from the PIT"] = pd.DataFrame(held, ["held"])
         if groups := sorted(scores.get("groups", {}).items(), key=lambda item: -item[1]["rows"]):
             more = f" (the {_MAX_SHOWN_GROUPS} largest of {len(groups):,})" if len(groups) > _MAX_SHOWN_GROUPS else ""
             tables[f"By {scores['by']}{more}"] = _cells(dict(groups[:_MAX_SHOWN_GROUPS]))

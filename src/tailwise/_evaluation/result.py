@@ -18,7 +18,7 @@ from tailwise._methods.families.base import Point
 from tailwise._model.fitted import Model
 from tailwise._model.output import EnsembleOutput
 from tailwise._model.predictor import Predictor
-from tailwise._utils.progress import silent
+from tailwise._utils import silent
 
 _FEATURE_SAMPLE_SIZE = 2000
 

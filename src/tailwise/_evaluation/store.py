@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from tailwise._utils.errors import InputError, warn
-from tailwise._utils.files import replacing
+from tailwise._utils import InputError, replacing, warn
 
 Arrays = dict[str, np.ndarray]
 

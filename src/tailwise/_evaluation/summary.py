@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from tailwise._evaluation.rows import COVERAGE
 from tailwise._model.novelty import STRANGE, too_many_strange
-from tailwise._utils.formatting import counted, figure, percent
+from tailwise._utils import counted, figure, percent
 
 Scores = dict[str, Any]
 _MIN_ROWS = 30
@@ -54,9 +54,8 @@ def _intervals(scores: Scores) -> Finding:
     if scores["conformal"]:
         short = scores["coverage"] < COVERAGE - max(0.02, 2.5 * math.sqrt(COVERAGE * (1 - COVERAGE) / scores["rows"]))
         if short:
-            return Finding(
-                "bad", "The intervals are too narrow.", f"{detail} These rows differ from the calibration rows."
-            )
+            detail += " These rows differ from the calibration rows."
+            return Finding("bad", "The intervals are too narrow.", detail)
         return Finding("good", "The conformal intervals hold.", detail)
     if scores["coverage"] > fair + 0.01:
         detail += f" Values on an interval's ends count in full; with a fair share of them it is {percent(fair)}."

@@ -7,11 +7,13 @@ from torch import Tensor
 
 from tailwise import distributions
 from tailwise._math.normaliser import true_moments
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 from tailwise.distributions._core import Core, Grid
 from tailwise.distributions._location_scale import LocationScale
 
 _NEAR_STEPS = 32
+_PARAMETERS = ("loc", "scale", "mu", "dispersion", "log_mu", "log_gamma")
+"""The names of outputs, in their order."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,7 @@ class Flat:
         zero = torch.where(zero > 1e-12, zero, 0)
         variance = (self.weights * (variances + (means - mean[:, None]).square())).sum(1) + zero * mean.square()
         holder = getattr(self.parts, "_logs", self.parts)  # a log-normal's parameters are those of its log
-        parameters = {
-            name[1:]: by_row(getattr(holder, name)) for name in holder._per_row if name not in ("_low", "_high")
-        }
+        parameters = {name: by_row(getattr(holder, f"_{name}")) for name in _PARAMETERS if hasattr(holder, f"_{name}")}
         return {"mean": mean, "variance": variance, "weights": self.weights, "zero": zero} | parameters
 
 

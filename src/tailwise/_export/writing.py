@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -17,9 +18,7 @@ from tailwise._export.operators import InFloat64
 from tailwise._export.trees import tree_attributes
 from tailwise._model.fitted import Model
 from tailwise._model.output import EnsembleOutput
-from tailwise._utils.errors import InputError, require
-from tailwise._utils.files import replacing
-from tailwise._utils.progress import ProgressCallback
+from tailwise._utils import InputError, ProgressCallback, replacing, require
 
 _TYPES = {"category": "string", "date": "float64 days since 1970", "time": "float64 hours"}
 
@@ -37,13 +36,14 @@ class _Graph(torch.nn.Module):
     def forward(self, columns: list[Tensor]) -> list[Tensor]:
         model = self._model
         values = dict(zip(self._names, columns, strict=True))
+        numbers = self._encoder.numbers
         with InFloat64():
-            raw = self.network(features.prepare(self._encoder, values))
+            finite = {name: torch.where(values[name].abs() < math.inf, values[name], math.nan) for name in numbers}
+            raw = self.network(self._encoder.compute(values | finite, features.TracedOps(columns[0].shape[0])))
             exposure = values.get(model.schema.exposure or "")
             log_exposure = None if exposure is None else (exposure / (model.target.exposure_unit or 1.0)).log()
-            flat = Flat.from_distribution(
-                EnsembleOutput(raw, log_exposure, model.recipe, model.target, model.spread).unlimited
-            )
+            output = EnsembleOutput(raw, log_exposure, model.recipe, model.target, model.spread)
+            flat = Flat.from_distribution(output.unlimited)
             outputs = flat.outputs(model.recipe.family.grid(model.target))
         self._note(family=type(flat.parts).__name__, outputs=list(outputs))
         return list(outputs.values())

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from tailwise._methods.part import Part
 from tailwise._methods.registry import PARTS
-from tailwise._utils.errors import InputError, choices
+from tailwise._utils import InputError, choices
 
 _WORD = re.compile(r"([a-z0-9_-]+)(?:\(([^()]*)\))?")
 _NAMES = {part: name for name, part in PARTS.items()}
@@ -40,11 +40,8 @@ def parse(word: str, also_known: tuple[str, ...] = ()) -> Part:
 
 def spell(part: Part, in_full: bool = False) -> str:
     """The word that `parse` turns back into this part. In full, it does not lean on today's defaults."""
-    options = [
-        f"{field.name}={str(getattr(part, field.name)).lower()}"
-        for field in dataclasses.fields(part)
-        if in_full or getattr(part, field.name) != field.default
-    ]
+    names = [one.name for one in dataclasses.fields(part) if in_full or getattr(part, one.name) != one.default]
+    options = [f"{name}={str(getattr(part, name)).lower()}" for name in names]
     return _NAMES[type(part)] + (f"({','.join(options)})" if options else "")
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, ClassVar
 
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 if TYPE_CHECKING:
     from tailwise._data.target.stats import TargetStats

@@ -8,7 +8,7 @@ from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._data.validation import check_labels
 from tailwise._methods.recipe import assemble, parts_of
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 
 def rarity_weights(y: ArrayLike, method: str = "sqinv") -> np.ndarray:

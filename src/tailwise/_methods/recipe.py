@@ -9,7 +9,7 @@ from tailwise._methods.families.base import Family
 from tailwise._methods.part import Part, Recipe
 from tailwise._methods.rebalancing.heads import HeadPlan
 from tailwise._methods.settings import Media, Training
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 
 def _auto(target: TargetStats) -> str:

@@ -1,4 +1,4 @@
-"""Every part, by the name that a method calls it. A line here also enrols it in tests/test_every_method.py."""
+"""Every part, by the name that a method calls it. A line here also enrols it in tests/methods/test_every_method.py."""
 
 from tailwise._methods import settings
 from tailwise._methods.families import amounts, balanced_mse, counts, gaussian, laplace, logistic, mixture, point, zeros

@@ -1,11 +1,12 @@
 """One fit's settings, checked once."""
 
+import os
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral, Real
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
@@ -16,36 +17,47 @@ from tailwise._data.columns.roles import ROLES
 from tailwise._data.stream import SAMPLE_ROWS
 from tailwise._data.target.stats import Bounds, Kind
 from tailwise._data.validation import read_bounds
-from tailwise._utils.errors import InputError, choices
+from tailwise._utils import InputError, choices
 
 Effort = Literal["low", "medium", "high"]
+Columns = str | int | Sequence[str | int] | None
+Location = str | os.PathLike[str]
+Backbone = Location | torch.nn.Module | None
+Finetune = int | Literal["all"] | None
 _MAX_MEMBERS = 100
 _UNSAVED = {"saved": False}
 
 
-@dataclass(frozen=True)
-class FitConfig:
-    """The fields are an estimator's parameters, as they were given. A model file holds those that are not unsaved."""
+@dataclass(eq=False, repr=False)
+class Parameters:
+    """An estimator's parameters, as they were given. A model file holds those that are not marked unsaved."""
 
-    method: str
-    n_members: int
-    effort: Effort
-    bounds: Any
-    exposure: Any
-    category: Any
-    text: Any
-    text_pair: Any
-    image: Any
-    points: Any
-    dense: bool
-    invalid: Any
-    encoder: Any
-    finetune: Any
-    random_state: Any
+    method: str = "auto"
+    _: KW_ONLY
+    n_members: int = 5
+    effort: Effort = "medium"
+    bounds: Bounds | None = None
+    exposure: str | int | None = None
+    category: Columns = None
+    text: Columns = None
+    text_pair: Sequence[str | int] | None = None
+    image: Columns = None
+    points: Columns = None
+    dense: bool = False
+    invalid: float | Literal["auto"] | None = "auto"
+    files: Location | None = field(default=None, metadata=_UNSAVED)
+    encoder: Backbone | dict[str, Backbone] = None
+    finetune: Finetune | dict[str, Finetune] = None
+    device: str = field(default="auto", metadata=_UNSAVED)
+    n_threads: int | None = field(default=None, metadata=_UNSAVED)
+    checkpoint: Location | None = field(default=None, metadata=_UNSAVED)
+    random_state: int | np.random.RandomState | None = None
+    verbose: bool = field(default=False, metadata=_UNSAVED)
+
+
+@dataclass(eq=False, kw_only=True)
+class FitConfig(Parameters):
     kind: Kind = field(metadata=_UNSAVED)
-    files: Any = field(metadata=_UNSAVED)
-    device: str = field(metadata=_UNSAVED)
-    checkpoint: Any = field(metadata=_UNSAVED)
     sample_rows: int = field(default=SAMPLE_ROWS, metadata=_UNSAVED)
     """A larger file is streamed."""
     bucket_rows: int = field(default=100_000, metadata=_UNSAVED)
@@ -62,11 +74,6 @@ class FitConfig:
         if not isinstance(self.invalid, Real | None) and self.invalid != "auto":
             raise InputError(f"invalid must be a number, None or 'auto', but it is {self.invalid!r}.")
         read_bounds(self.bounds)
-
-    @classmethod
-    def from_estimator(cls, estimator: Any) -> Self:
-        given = vars(estimator) | {"kind": estimator._kind}
-        return cls(**{one.name: given[one.name] for one in fields(cls) if one.name in given})
 
     @property
     def limits(self) -> Bounds:

@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 
 from tailwise._data.columns.text import as_text
-from tailwise._utils.errors import warn
+from tailwise._utils import warn
 from tailwise.distributions import Distribution
 
 

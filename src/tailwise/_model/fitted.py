@@ -20,7 +20,7 @@ from tailwise._model.history import History
 from tailwise._model.network import Architecture, Head, Network
 from tailwise._model.novelty import Novelty
 from tailwise._model.output import EnsembleOutput
-from tailwise._utils.progress import ProgressCallback, silent
+from tailwise._utils import ProgressCallback, silent
 
 CHUNK_SIZE = 16_384
 _ROWS_PER_PASS = 512

@@ -105,20 +105,14 @@ class Network(Module):
         self.rows_per_pass = min(embedding.rows_per_pass for embedding in embeddings)
         self._backbones = [embedding for embedding in embeddings if embedding.backbone_rate]
 
-    def trained_parameters(self, rate: float | None) -> list[TrainedParameter]:
+    def trained_parameters(self, rate: float | None) -> Iterator[TrainedParameter]:
         """Backbones learn at their own rates, here as shares of this one. With none, they learn as the rest does."""
-        lr_scales = {
-            id(p): embedding.backbone_rate / rate if rate else 1.0
-            for embedding in self._backbones
-            for p in embedding.parameters()
-        }
-        return [
-            TrainedParameter(p, lr_scales[id(p)], p.ndim > 1)
-            if id(p) in lr_scales
-            else TrainedParameter(p, 1.0, name.endswith(("matrix", "table")), name.endswith("matrix"))
-            for name, p in self.named_parameters()
-            if p.requires_grad
-        ]
+        rates = {id(p): embedding.backbone_rate for embedding in self._backbones for p in embedding.parameters()}
+        for name, p in self.named_parameters():
+            if p.requires_grad and id(p) in rates:
+                yield TrainedParameter(p, rates[id(p)] / rate if rate else 1.0, p.ndim > 1)
+            elif p.requires_grad:
+                yield TrainedParameter(p, 1.0, name.endswith(("matrix", "table")), name.endswith("matrix"))
 
     def running_statistics(self) -> dict[str, Tensor]:
         return {name: buffer for name, buffer in self.named_buffers() if name.endswith(("running_mean", "running_var"))}

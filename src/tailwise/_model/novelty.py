@@ -92,9 +92,8 @@ class Novelty:
 
     def _signs(self, ood_features: np.ndarray, range_excess: np.ndarray, variance: np.ndarray) -> list[np.ndarray]:
         x = (ood_features - self.centre) @ self.axes
-        distances = np.array(
-            [(((x - mean) @ w) ** 2).sum(1) for mean, w in zip(self.means, self.whiteners, strict=True)]
-        )
+        clusters = zip(self.means, self.whiteners, strict=True)
+        distances = np.array([(((x - mean) @ whitener) ** 2).sum(1) for mean, whitener in clusters])
         sparseness = logsumexp(self.log_weights) - logsumexp(self.log_weights[:, None] - distances / 2, axis=0)
         aside = np.linalg.norm(ood_features - self.centre - x @ self.axes.T, axis=1) * (len(self.axes) > self.max_axes)
         return [np.log1p(sparseness.clip(0)), np.log1p(aside), np.log1p(range_excess), np.log(variance + 1e-300) / 8]

@@ -1,5 +1,6 @@
 """The network's raw outputs for some rows, as distributions and points."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +14,7 @@ from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import Point, SpreadCalibration
 from tailwise._methods.part import Recipe
 from tailwise._methods.rebalancing.heads import Vote, expert_weights
-from tailwise._utils.errors import InputError, choices
+from tailwise._utils import InputError, choices
 from tailwise.distributions import Clipped, Distribution, Mixture, Rounded
 from tailwise.distributions._core import Core
 
@@ -69,16 +70,13 @@ class EnsembleOutput:
             low = max(low or 0, 0) if self.target.kind == "count" else low
         if low is not None and bool((distribution._take(self.raw.new_zeros(1).long())._support()[0] >= low).all()):
             low = None
-        return cast(
-            Distribution, distribution if low is None and high is None else Clipped._of(distribution, low, high)
-        )
+        limited = distribution if low is None and high is None else Clipped._of(distribution, low, high)
+        return cast(Distribution, limited)
 
     @cached_property
     def members(self) -> Distribution:
         """Of shape (rows, members)."""
-        members = self._limit(self._unlimited_members)._take(
-            torch.arange(self.raw[0, :, 0].numel(), device=self.raw.device)
-        )
+        members = copy.copy(self._limit(self._unlimited_members))
         members.shape = (self.raw.shape[-1], self.n_members)
         return members
 
@@ -123,9 +121,8 @@ class EnsembleOutput:
 
     def by(self, member: np.ndarray) -> "EnsembleOutput":
         """Each row by one member alone."""
-        return replace(
-            self, raw=self.raw.take_along_dim(torch.from_numpy(member).to(self.raw.device).view(1, 1, 1, -1), 1)
-        )
+        index = torch.from_numpy(member).to(self.raw.device).view(1, 1, 1, -1)
+        return replace(self, raw=self.raw.take_along_dim(index, 1))
 
     def locations(self) -> Tensor:
         """Every head's own point, as (members, heads, rows)."""
@@ -135,9 +132,8 @@ class EnsembleOutput:
     def shares(self, rule: Vote | None = None, y: np.ndarray | None = None) -> Tensor:
         """Every head's share of its member's vote."""
         labels = None if y is None else torch.tensor(y, device=self.raw.device)
-        return expert_weights(
-            rule or self.recipe.heads.rule, self.locations(), self.recipe.family.log_scale(self.raw), labels
-        )
+        log_scales = self.recipe.family.log_scale(self.raw)
+        return expert_weights(rule or self.recipe.heads.rule, self.locations(), log_scales, labels)
 
     def vote(self, rule: Vote | None = None, y: np.ndarray | None = None) -> np.ndarray:
         """The mean over members of each one's vote. A count's is a count."""

@@ -22,8 +22,7 @@ from tailwise._model.conformal import ANCHORS, Conformal
 from tailwise._model.fitted import Model
 from tailwise._model.output import EnsembleOutput
 from tailwise._model.rare_focus import check_rare_focus, focused_median
-from tailwise._utils.errors import InputError, numbered
-from tailwise._utils.progress import ProgressCallback, silent
+from tailwise._utils import InputError, ProgressCallback, numbered, silent
 
 
 @dataclass(frozen=True)
@@ -118,9 +117,8 @@ class Predictor:
                     with numbered(observed.row_ids):
                         rows = self.model.read(rows, self.device, on_progress)
                     n_labelled += len(np.unique(observed.row_ids))
-                    yield PredictionBatch(
-                        self.model, self.device, rows, table.frame, observed.row_ids - n_rows, (), observed
-                    )
+                    positions = observed.row_ids - n_rows
+                    yield PredictionBatch(self.model, self.device, rows, table.frame, positions, labelled=observed)
             n_rows += len(table)
         warn_of_missing(n_rows - n_labelled, n_rows, self.model.target_name)
 
@@ -129,9 +127,8 @@ class Predictor:
         for batch in self.labelled_batches(self.label(chunks)):
             levels += [] if by is None else [batch.levels(by, "to calibrate by")]
             scores.append(ANCHORS.score(batch.output.distribution, batch.observations.y))
-        return replace(
-            self.model, conformal=Conformal.fit(np.concatenate(scores), pd.concat(levels) if levels else None)
-        )
+        conformal = Conformal.fit(np.concatenate(scores), pd.concat(levels) if levels else None)
+        return replace(self.model, conformal=conformal)
 
     def _parts(self, n_rows: int, size: int) -> Iterator[tuple[slice, ProgressCallback]]:
         for start in range(0, n_rows, size):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from tailwise._data.target.histogram import Histogram
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 from tailwise.distributions import Distribution
 
 _FLOOR = 1e-2  # of the fullest bin
@@ -20,9 +20,8 @@ def check_rare_focus(power: object) -> None:
 
 def focused_median(distribution: Distribution, histogram: Histogram, power: float) -> np.ndarray:
     """The median after reweighting by the training frequency to the power of minus `power`."""
-    smooth = (
-        gaussian_filter1d(histogram.counts, 0.5, mode="nearest") if len(histogram.counts) > 20 else histogram.counts
-    )
+    counts = histogram.counts
+    smooth = gaussian_filter1d(counts, 0.5, mode="nearest") if len(counts) > 20 else counts
     frequency = np.maximum(smooth, max(1.0, _FLOOR * smooth.max())) / max(smooth.max(), 1.0)
     boost = np.pad(frequency**-power, 1, constant_values=1)[:, None]  # nothing outside the training range is boosted
     edges = histogram.edges + np.pad(np.zeros(len(smooth) - 1), 1, constant_values=(-1e-6, 1e-6)) * histogram.width

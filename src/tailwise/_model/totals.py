@@ -10,7 +10,7 @@ import torch
 
 from tailwise._data.target.stats import TargetStats
 from tailwise._model.output import EnsembleOutput
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 from tailwise._utils.limits import MAX_TOTALS
 from tailwise.distributions import Distribution, DoublePoisson, Empirical, NegativeBinomial, Normal
 

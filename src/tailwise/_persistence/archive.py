@@ -14,8 +14,7 @@ import safetensors.numpy
 from tailwise._data.media.files import READ_ERRORS
 from tailwise._persistence import codec
 from tailwise._persistence.migrations import FORMAT, migrate
-from tailwise._utils.errors import InputError
-from tailwise._utils.files import replacing
+from tailwise._utils import InputError, replacing
 
 _DOCUMENT = "model.json"
 _ARRAYS = "arrays.safetensors"

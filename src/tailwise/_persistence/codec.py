@@ -57,9 +57,7 @@ def _is(value: Any, hint: Any) -> bool:
     if origin is Literal:
         return isinstance(value, str) and value in arguments
     if origin is dict:
-        return isinstance(value, dict) and all(
-            _is(key, arguments[0]) and _is(item, arguments[1]) for key, item in value.items()
-        )
+        return isinstance(value, dict) and all(_is(k, arguments[0]) and _is(x, arguments[1]) for k, x in value.items())
     if origin is not None:
         return isinstance(value, list) and all(_is(item, arguments[0]) for item in value)
     return isinstance(value, int | float if hint is float else hint)

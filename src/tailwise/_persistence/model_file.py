@@ -15,7 +15,7 @@ from tailwise._model.config import FitConfig
 from tailwise._model.fitted import Model
 from tailwise._persistence import archive
 from tailwise._persistence.codec import saved_fields
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 
 def _plain(value: Any) -> Any:

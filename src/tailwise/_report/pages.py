@@ -17,8 +17,7 @@ from tailwise._evaluation.comparison import COLUMNS, LEGEND, Comparison
 from tailwise._evaluation.evaluation import Evaluation
 from tailwise._evaluation.rows import COVERAGE
 from tailwise._evaluation.summary import summarise
-from tailwise._utils.files import check_writable, replacing
-from tailwise._utils.formatting import counted, figure, percent
+from tailwise._utils import check_writable, counted, figure, percent, replacing
 
 _CAPTIONS = tomllib.loads(files(__package__).joinpath("captions.toml").read_text(encoding="utf-8"))
 
@@ -73,13 +72,8 @@ def write_comparison(comparison: Comparison, path: Path) -> None:
     scored = [name for name in COLUMNS if comparison.table[name].notna().any()]
     sections = {"Score by score": [_card("comparison", comparison, name, score=COLUMNS[name]) for name in scored]}
     content = {"findings": comparison._summarise(), "ranking": comparison._cells(), "sections": sections}
-    _write(
-        path,
-        title=f"Methods for {comparison._about['target']}",
-        about=f"{comparison._title()}.",
-        legend=LEGEND,
-        **content,
-    )
+    title = f"Methods for {comparison._about['target']}"
+    _write(path, title=title, about=f"{comparison._title()}.", legend=LEGEND, **content)
 
 
 def _write(path: Path, **content: object) -> None:

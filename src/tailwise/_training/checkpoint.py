@@ -9,8 +9,7 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from tailwise._utils.errors import InputError
-from tailwise._utils.files import replacing
+from tailwise._utils import InputError, replacing
 
 Snapshot = tuple[dict[str, Tensor], dict[str, Any]]
 SUFFIX = ".checkpoint"

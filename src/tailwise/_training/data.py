@@ -14,7 +14,7 @@ from tailwise._encoders.media.choice import BackboneChoice
 from tailwise._methods.part import Part
 from tailwise._model.config import FitConfig
 from tailwise._training.streaming.spool import Spool
-from tailwise._utils.processes import ProcessGroup
+from tailwise._utils import ProcessGroup
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,8 @@ from tailwise._training.objective import Objective
 from tailwise._training.schedule import EFFORT_PRESETS, TrainingSchedule
 from tailwise._training.streaming.loader import SpoolLoader
 from tailwise._training.trainer import Trainer
+from tailwise._utils import ProgressCallback
 from tailwise._utils.devices import seeded
-from tailwise._utils.progress import ProgressCallback
 
 
 def fit_model(data: FitData, on_progress: ProgressCallback) -> Model:

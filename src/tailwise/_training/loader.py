@@ -31,9 +31,7 @@ class Batch:
 
     def to(self, device: torch.device) -> "Batch":
         """Inputs that are not tensors stay where they are."""
-        inputs = {
-            name: x.to(device, non_blocking=True) if isinstance(x, Tensor) else x for name, x in self.inputs.items()
-        }
+        inputs = {k: x.to(device, non_blocking=True) if isinstance(x, Tensor) else x for k, x in self.inputs.items()}
         targets = {name: x.to(device, non_blocking=True) for name, x in self.targets.items()}
         return Batch(inputs, targets, self.train_mask.to(device, non_blocking=True))
 
@@ -44,9 +42,7 @@ class Batch:
 
 
 def take(inputs: Inputs, rows: Tensor) -> Inputs:
-    return {
-        name: x.index_select(0, rows) if isinstance(x, Tensor) else x[rows.cpu().numpy()] for name, x in inputs.items()
-    }
+    return {k: x.index_select(0, rows) if isinstance(x, Tensor) else x[rows.cpu().numpy()] for k, x in inputs.items()}
 
 
 class DataLoader(ABC):

@@ -12,7 +12,7 @@ from tailwise._methods.part import Recipe
 from tailwise._methods.rebalancing.heads import expert_weights
 from tailwise._methods.rebalancing.weights import SquareRootInverse
 from tailwise._model.network import Head
-from tailwise._utils.processes import ProcessGroup
+from tailwise._utils import ProcessGroup
 
 BatchTargets = dict[str, Tensor]
 """What `Objective.targets` gives, for some rows."""

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from tailwise._model.network import TrainedParameter
-from tailwise._utils.processes import ProcessGroup
+from tailwise._utils import ProcessGroup
 
 _MOMENTUM = 0.9
 _MEMORY = 0.98

@@ -24,10 +24,8 @@ from tailwise._methods.recipe import assemble, parts_of
 from tailwise._model.config import FitConfig, draw_seed
 from tailwise._training.data import FitData
 from tailwise._training.streaming.spool import Spool
+from tailwise._utils import InputError, ProgressCallback, find_process_group, numbered, silent, warn
 from tailwise._utils.devices import find_device
-from tailwise._utils.errors import InputError, numbered, warn
-from tailwise._utils.processes import find_process_group
-from tailwise._utils.progress import ProgressCallback, silent
 
 
 def read_table(
@@ -92,7 +90,8 @@ def prepare(
         data = replace(data, spool=Spool(table, schema, checks, config.bucket_rows, processes, on_progress))
     if config.checkpoint is None:
         return data
-    return replace(data, checkpoint_prefix=processes.run_on_rank_zero(partial(_checkpoint_prefix, data)))
+    prefix = processes.run_on_rank_zero(partial(_checkpoint_prefix, data, Path(config.checkpoint)))
+    return replace(data, checkpoint_prefix=prefix)
 
 
 def _infer_schema(table: LabelledTable, config: FitConfig, root: Path) -> tuple[Schema, Rows]:
@@ -126,10 +125,10 @@ def read_pair(
     return rows, observations
 
 
-def _checkpoint_prefix(data: FitData) -> Path:
+def _checkpoint_prefix(data: FitData, folder: Path) -> Path:
     """Checkpoints are named for the rows and the settings, so no fit can take up another's."""
     try:
-        Path(data.config.checkpoint).mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(f"cannot keep checkpoints in {data.config.checkpoint}: {error.strerror}.") from None
-    return Path(data.config.checkpoint) / data.digest(data.parts, data.seed)
+        raise InputError(f"cannot keep checkpoints in {folder}: {error.strerror}.") from None
+    return folder / data.digest(data.parts, data.seed)

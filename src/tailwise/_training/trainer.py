@@ -21,8 +21,7 @@ from tailwise._training.loader import Batch, DataLoader
 from tailwise._training.objective import Objective
 from tailwise._training.optimiser import Optimiser
 from tailwise._training.schedule import LR_CURVES, TrainingSchedule
-from tailwise._utils.errors import warn
-from tailwise._utils.progress import ProgressCallback
+from tailwise._utils import ProgressCallback, warn
 
 _N_CHECKS = 10
 _GENTLE_DECAY = 1.0
@@ -66,7 +65,7 @@ class Trainer:
         self._around_step = data.config.around_step
         self._checkpoint = checkpoint
         parameters = network.trained_parameters(None if schedule.one_rate else schedule.rate)
-        self._optimiser = Optimiser(parameters, schedule.precondition, data.processes)
+        self._optimiser = Optimiser(list(parameters), schedule.precondition, data.processes)
         self._statistics = network.running_statistics()
         weights = self._optimiser.weights
         self._kept = {name: weights.clone() for name in ("first", "average", "best")} | {"loss": weights.new_zeros(2)}
@@ -192,9 +191,7 @@ class Trainer:
         return states | {"kept": self._kept, "network": self._statistics}
 
     def _snapshot(self) -> Snapshot:
-        tensors = {
-            f"{part}/{name}": tensor for part, named in self._tensors().items() for name, tensor in named.items()
-        }
+        tensors = {f"{part}/{name}": x for part, named in self._tensors().items() for name, x in named.items()}
         facts = {"state": asdict(self._state), "history": asdict(self._history), "optimiser": self._optimiser.n_steps}
         return tensors, facts
 

@@ -1,8 +1,7 @@
 """Numbers and tables as people read them."""
 
 import math
-
-import pandas as pd
+from typing import Any
 
 
 def figure(value: float | None, digits: int = 3) -> str:
@@ -22,7 +21,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def plain_table(cells: pd.DataFrame) -> str:
+def plain_table(cells: Any) -> str:
+    """Of a pandas frame."""
     widths = {name: max(len(str(name)), *map(len, map(str, cells[name]))) + 1 for name in cells}
-    with pd.option_context("display.max_colwidth", None):
-        return str(cells.rename_axis(None).to_string(col_space=widths))
+    return str(cells.rename_axis(None).to_string(col_space=widths))

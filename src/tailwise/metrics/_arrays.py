@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tailwise._utils.errors import InputError, offenders
+from tailwise._utils import InputError, offenders
 from tailwise.distributions import Distribution
 
 
@@ -33,6 +33,4 @@ def binned(values: np.ndarray, edges: ArrayLike) -> np.ndarray:
 
 
 def bin_means(bins: np.ndarray, values: np.ndarray) -> list[tuple[int, float]]:
-    return [
-        (size, total / size) for size, total in zip(np.bincount(bins), np.bincount(bins, values), strict=True) if size
-    ]
+    return [(n, total / n) for n, total in zip(np.bincount(bins), np.bincount(bins, values), strict=True) if n]

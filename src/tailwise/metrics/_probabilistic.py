@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tailwise._utils.errors import InputError, choices
+from tailwise._utils import InputError, choices
 from tailwise.distributions import Distribution
 from tailwise.metrics._arrays import as_labels, as_vectors, bin_means, binned
 from tailwise.metrics._pit import pit_bounds

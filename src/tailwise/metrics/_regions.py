@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tailwise._data.target.histogram import REGIONS, Histogram
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 from tailwise.distributions import Distribution
 from tailwise.metrics._arrays import as_vectors, binned
 

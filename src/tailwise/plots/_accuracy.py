@@ -29,13 +29,8 @@ def target_histogram(evaluation: Evaluation) -> Figure:
     figure, axes = canvas(target_name(result), "training rows")
     for region, colour in REGION_COLOURS.items():
         if (bins := (histogram.regions() == region) & (histogram.counts > 0)).any():
-            axes.bar(
-                centres(result.model.target)[bins],
-                histogram.counts[bins],
-                0.9 * histogram.width,
-                color=colour,
-                label=region,
-            )
+            x = centres(result.model.target)[bins]
+            axes.bar(x, histogram.counts[bins], 0.9 * histogram.width, color=colour, label=region)
     log_if_wide(axes, "y", histogram.counts[histogram.counts > 0] / 4)
     legend(axes)
     return figure

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 from tailwise._evaluation.evaluation import Evaluation
 from tailwise._evaluation.result import EvaluationResult
 from tailwise._evaluation.rows import COVERAGE
-from tailwise._utils.errors import InputError, choices
+from tailwise._utils import InputError, choices
 from tailwise.metrics._pit import pit_coverage, pit_under
 from tailwise.plots._colours import AMBER, BLUE, GREY, INK, PALE, RED
 from tailwise.plots._style import canvas, legend, literal, name_rows, target_name, unwrap
@@ -41,11 +41,9 @@ def coverage(evaluation: Evaluation, by: Literal["level", "region", "group"] = "
     if by == "group" and "groups" not in scores:
         raise InputError("this evaluation has no groups. Pass by= to evaluate.")
     parts = (
-        scores["regions"]
-        if by == "region"
-        else dict(sorted(scores["groups"].items(), key=lambda item: -item[1]["rows"]))
+        scores["regions"].items() if by == "region" else sorted(scores["groups"].items(), key=lambda x: -x[1]["rows"])
     )
-    return _by_part([(name, part) for name, part in parts.items() if part["rows"]][:_MAX_GROUPS])
+    return _by_part([(name, part) for name, part in parts if part["rows"]][:_MAX_GROUPS])
 
 
 def _by_level(result: EvaluationResult) -> Figure:
@@ -55,9 +53,8 @@ def _by_level(result: EvaluationResult) -> Figure:
     figure, axes = canvas("the interval's level", "true values held")
     axes.fill_between(levels, levels - chance, levels + chance, color=PALE, label="within chance")
     axes.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1, label="ideal")
-    axes.plot(
-        levels, pit_coverage(rows.pit_low.to_numpy(), rows.pit_high.to_numpy(), levels), color=BLUE, label="model"
-    )
+    held = pit_coverage(rows.pit_low.to_numpy(), rows.pit_high.to_numpy(), levels)
+    axes.plot(levels, held, color=BLUE, label="model")
     axes.set(xlim=(0, 1), ylim=(0, 1))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -70,13 +67,11 @@ def _by_part(parts: list[tuple[str, dict[str, Any]]]) -> Figure:
     held, sizes = (np.array([part[name] for _, part in parts]) for name in ("coverage", "rows"))
     chance = 2 * np.sqrt(COVERAGE * (1 - COVERAGE) / sizes)
     places = np.arange(len(parts))
-    axes.barh(
-        places, np.minimum(2 * chance, 1 - COVERAGE + chance), 0.6, COVERAGE - chance, color=PALE, label="within chance"
-    )
+    widths = np.minimum(2 * chance, 1 - COVERAGE + chance)
+    axes.barh(places, widths, 0.6, COVERAGE - chance, color=PALE, label="within chance")
     axes.axvline(COVERAGE, color=GREY, linestyle="--", linewidth=1)
-    axes.scatter(
-        held, places, c=np.where(held < COVERAGE - np.maximum(chance, 0.02), RED, BLUE), zorder=3, clip_on=False
-    )
+    is_short = held < COVERAGE - np.maximum(chance, 0.02)
+    axes.scatter(held, places, c=np.where(is_short, RED, BLUE), zorder=3, clip_on=False)
     name_rows(axes, [f"{literal(name, 18)} ({part['rows']:,})" for name, part in parts])
     axes.set_xlim(max(0, min(held.min() - 0.05, 0.7)), 1)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tailwise._evaluation.comparison import COLUMNS, Comparison
-from tailwise._utils.errors import InputError, choices
+from tailwise._utils import InputError, choices
 from tailwise.plots._colours import BLUE, GREY
 from tailwise.plots._style import canvas, legend, literal, name_rows
 

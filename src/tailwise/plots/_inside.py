@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 from tailwise._evaluation.evaluation import Evaluation
 from tailwise._evaluation.importance import permutation_importance
 from tailwise._evaluation.result import EvaluationResult
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 from tailwise.plots._accuracy import along_target
 from tailwise.plots._colours import AMBER, BLUE, GREY, INK, SERIES
 from tailwise.plots._style import blank, canvas, centres, legend, literal, name_rows, styled, target_name, unwrap

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from tailwise._data.media import images
 from tailwise._data.media.items import located
 from tailwise._evaluation.evaluation import Evaluation
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 from tailwise.plots._style import blank, unwrap
 
 

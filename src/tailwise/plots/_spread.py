@@ -38,9 +38,8 @@ def dispersion(evaluation: Evaluation) -> Figure:
     rows = result.sample
     dots = _dots(result)
     counts = result.model.target.kind == "count"
-    figure, axes = canvas(
-        f"predicted mean of {target_name(result)}", "variance ÷ mean" if counts else "standard deviation"
-    )
+    spread = "variance ÷ mean" if counts else "standard deviation"
+    figure, axes = canvas(f"predicted mean of {target_name(result)}", spread)
     tenth = rows["mean"].rank(method="first") * min(10, 1 + len(rows) // 30) // (len(rows) + 1)
     seen = rows.assign(square=(rows.y - rows["mean"]) ** 2).groupby(tenth)[["mean", "square"]].mean()
     pairs = ((dots["mean"], dots.total), (seen["mean"], seen.square))
@@ -109,9 +108,8 @@ def row_distributions(evaluation: Evaluation) -> Figure:
         grid = whole._grid
         step = (high - low or 1e-9) / 60 if grid is None else grid.step * np.ceil((high - low) / grid.step / 60 + 1e-9)
         edges = low - (step if grid is None else grid.step) / 2 + step * np.arange(round((high - low) / step) + 2)
-        styled(axes, target_name(result) if place > 1 else "").stairs(
-            np.diff(whole.cdf(edges)), edges, fill=True, color=BLUE, alpha=0.45
-        )
+        styled(axes, target_name(result) if place > 1 else "")
+        axes.stairs(np.diff(whole.cdf(edges)), edges, fill=True, color=BLUE, alpha=0.45)
         for masses in np.diff(members.cdf(edges[:, None]), axis=0).T:
             axes.plot(edges[:-1] + step / 2, masses, color=GREY, linewidth=0.7)
         axes.axvline(y, color=RED)

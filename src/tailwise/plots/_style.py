@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from tailwise._data.target.stats import TargetStats
 from tailwise._evaluation.evaluation import Evaluation
 from tailwise._evaluation.result import EvaluationResult
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 from tailwise.plots._colours import GREY, INK, PALE
 
 

@@ -12,7 +12,7 @@ from pandas.api import types
 from tailwise._data.columns import dates, numbers
 from tailwise._data.columns.hints import DateOrder, Decimal, Hints
 from tailwise._data.columns.text import BOOLEANS, as_text, distinct_words, is_missing
-from tailwise._utils.errors import InputError, offenders, warn
+from tailwise._utils import InputError, offenders, warn
 from tailwise._utils.limits import MAX_LEVELS
 
 ColumnKind = Literal[
@@ -140,12 +140,8 @@ def _kind_of_text(text: pd.Series, hints: Hints) -> ColumnKind:
 
 def _category(name: str, values: pd.Series) -> Column:
     codes, distinct = _distinct(values)
-    counts = (
-        pd.Series(np.bincount(codes, minlength=len(distinct)), index=distinct)
-        .groupby(level=0)
-        .sum()
-        .loc[lambda n: n > 0]
-    )
+    counts = pd.Series(np.bincount(codes, minlength=len(distinct)), index=distinct).groupby(level=0).sum()
+    counts = counts[counts > 0]
     if len(counts) > FEW_LEVELS:
         counts = counts[counts > 1]  # a level seen once teaches nothing, and may be somebody's name
         if counts.drop("", errors="ignore").sum() <= 0.02 * len(values):

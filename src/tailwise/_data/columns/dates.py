@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 
 from tailwise._data.columns.hints import DateOrder, Hints
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 _CLOCK = r"(?:,?[ T]+\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|[+-]\d\d(?::?\d\d)?))?)?"
 _TIME = r"^([01]?\d|2[0-4])[:.]([0-5]\d)(?:[:.]([0-5]\d(?:\.\d+)?))? ?([ap]m)?$"
+_ZONE = r"(?i)(:\d\d(?:\.\d+)?|T\d{6}) ?(?:z|utc|[+-]\d\d(?::?\d\d)?)$"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _YEAR_LAST = r"\d{1,2}[-/.]\d{1,2}[-/.](?:\d{4}|\d\d)" + _CLOCK
 _PLAIN = (
@@ -32,9 +33,7 @@ def parse(
 ) -> tuple[np.ndarray, DateOrder | None]:
     """NaN for what is no date, and the order of day and month where that mattered."""
     codes, distinct = pd.factorize(text.where(usable))
-    local = pd.Series(distinct).str.replace(
-        r"(?i)(:\d\d(?:\.\d+)?|T\d{6}) ?(?:z|utc|[+-]\d\d(?::?\d\d)?)$", r"\1", regex=True
-    )
+    local = pd.Series(distinct).str.replace(_ZONE, r"\1", regex=True)
     year_last = local.str.fullmatch(_YEAR_LAST, case=False).to_numpy(bool)
     order = None
     if year_last.any():

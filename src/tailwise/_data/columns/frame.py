@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.utils import check_array
 
-from tailwise._utils.errors import InputError, abridged, choices
+from tailwise._utils import InputError, abridged, choices
 
 
 def has_names(X: Any) -> bool:
@@ -43,9 +43,7 @@ def _loosely(name: str) -> str:
 
 def find(frame: pd.DataFrame, names: Iterable[str], purpose: str) -> list[str]:
     """The table's own spelling of each name. Letter case and spacing may differ, if that leaves one match."""
-    matches = [
-        (name, [name] if name in frame else [c for c in frame if _loosely(c) == _loosely(name)]) for name in names
-    ]
+    matches = [(x, [x] if x in frame else [name for name in frame if _loosely(name) == _loosely(x)]) for x in names]
     if absent := [name for name, spellings in matches if len(spellings) != 1]:
         listed = abridged(list(map(repr, absent)), 8)
         raise InputError(f"the table has no column {listed} ({purpose}). {choices(absent[0], frame.columns)}")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tailwise._data.columns.hints import Decimal, Hints
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 _SIGNS = "$€£¥"
 _GAPS = " \u00a0\u202f'\u2019"

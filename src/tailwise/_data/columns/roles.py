@@ -11,7 +11,7 @@ import torch
 from tailwise._data.columns.column import Column, ColumnKind
 from tailwise._data.columns.frame import find, has_names
 from tailwise._data.media.items import objects
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 ROLES: dict[str, ColumnKind] = {"text": "text", "text_pair": "pair", "image": "image", "points": "points"}
 
@@ -19,10 +19,7 @@ ROLES: dict[str, ColumnKind] = {"text": "text", "text_pair": "pair", "image": "i
 def named(frame: pd.DataFrame, given: Any, role: str) -> list[str]:
     """The columns that a setting names: none, one or several, by name or by number."""
     items = [] if given is None else [given] if isinstance(given, str | Integral) else list(given)
-    names = [
-        frame.columns[item] if isinstance(item, Integral) and 0 <= int(item) < frame.shape[1] else str(item)
-        for item in items
-    ]
+    names = [frame.columns[x] if isinstance(x, Integral) and 0 <= int(x) < frame.shape[1] else str(x) for x in items]
     return find(frame, names, f"named as {role}")
 
 

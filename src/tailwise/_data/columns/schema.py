@@ -16,7 +16,7 @@ from tailwise._data.columns.frame import find
 from tailwise._data.columns.hints import Decimal, Hints, hints_of
 from tailwise._data.columns.text import as_text
 from tailwise._data.media.items import objects, read_items
-from tailwise._utils.errors import InputError, offenders, warn
+from tailwise._utils import InputError, offenders, warn
 
 EXPOSURE = "the model's exposure"
 FEATURE = "a feature of the model"
@@ -75,9 +75,7 @@ class Schema:
         inferred = [infer(name, frame[name], hints, mark, name in categories) for name in frame if name not in taken]
         values = {column.name: _finite(column.name, read) for column, read in inferred if column.kind != "unused"}
         values |= {column.name: _items(column, frame, hints, root) for column in media}
-        schema = cls(
-            [column for column, _ in inferred] + media, exposure, list(frame.columns), named, list(hints.missing)
-        )
+        schema = cls([column for column, _ in inferred] + media, exposure, list(frame), named, list(hints.missing))
         return schema, Rows(len(frame), values | schema._read_exposure(frame, hints))
 
     @cached_property
@@ -102,9 +100,8 @@ class Schema:
             if column.sources:
                 values[column.name] = _items(column, frame, hints, root)
             else:
-                values[column.name] = _finite(
-                    column.name, column.marked(mark).read(frame[spelling[column.name]], hints)
-                )
+                read = column.marked(mark).read(frame[spelling[column.name]], hints)
+                values[column.name] = _finite(column.name, read)
         return Rows(len(frame), values | self._read_exposure(frame, hints))
 
     def exposure_of(self, rows: Rows) -> np.ndarray | None:
@@ -138,9 +135,8 @@ def usual_mark(frame: pd.DataFrame) -> Decimal | None:
 def _items(column: Column, frame: pd.DataFrame, hints: Hints, root: Path) -> np.ndarray:
     sources = [frame[name] for name in find(frame, column.sources, FEATURE)]
     if column.kind == "array" and np.ndim(sources[0].iloc[0]) == 0:  # plain columns, for a module of the user's
-        sources = [
-            pd.Series(objects(np.column_stack([as_numbers(source, hints) for source in sources])), name=column.name)
-        ]
+        matrix = np.column_stack([as_numbers(source, hints) for source in sources])
+        sources = [pd.Series(objects(matrix), name=column.name)]
     return read_items(column.kind, sources, root)
 
 

@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 
 STRING = pd.StringDtype("pyarrow")
-BOOLEANS = dict.fromkeys(["true", "yes", "t", "y", "1", "1.0"], 1) | dict.fromkeys(
-    ["false", "no", "f", "n", "0", "0.0"], 0
-)
+BOOLEANS = dict.fromkeys(["true", "yes", "t", "y", "1", "1.0"], 1)
+BOOLEANS |= dict.fromkeys(["false", "no", "f", "n", "0", "0.0"], 0)
 _MISSING = r"|n\.?/?a\.?|#n/a|<na>|nan|nat|null|none|nil|missing|\\n|[-–—.?*]+|#(div/0!|value!|ref!|num!)"
 
 

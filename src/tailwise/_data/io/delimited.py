@@ -10,7 +10,7 @@ import pandas as pd
 
 from tailwise._data.columns.text import STRING
 from tailwise._data.io.layout import SEPARATORS, Notify, check_width, header_position, tidied
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 from tailwise._utils.limits import MAX_CELL_LENGTH
 
 _SAMPLE_LINES = 200
@@ -50,9 +50,8 @@ class Layout(NamedTuple):
             return cls(-1.0, separator, 0, [])
         width, agree = Counter(len(row) for _, row in rows).most_common(1)[0]
         line, header = rows[header_position([row for _, row in rows])]
-        return cls(
-            (agree / len(rows) + (len(header) == width) + width / 1e6) * (len(header) > 1), separator, line, header
-        )
+        fit = agree / len(rows) + (len(header) == width) + width / 1e6
+        return cls(fit if len(header) > 1 else 0.0, separator, line, header)
 
 
 def chunks(open_text: Callable[[], TextIO], layout: Layout, notify: Notify) -> Iterator[pd.DataFrame]:

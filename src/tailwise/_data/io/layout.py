@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pandas as pd
 
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 from tailwise._utils.limits import MAX_CELL_LENGTH, MAX_COLUMNS
 
 SEPARATORS = ",;\t|"

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from tailwise._utils.files import replacing
+from tailwise._utils import replacing
 
 
 class Maps:
@@ -30,6 +30,5 @@ class Maps:
             with self._archive.open(f"{self._n_rows}/{name}.npy", "w", force_zip64=True) as file:
                 np.save(file, values.reshape(shape).astype(np.float32))
         self._n_rows += 1
-        return {name: values.mean(keepdims=True) for name, values in columns.items()} | {
-            "maps": np.array([self._n_rows - 1])
-        }
+        means = {name: values.mean(keepdims=True) for name, values in columns.items()}
+        return means | {"maps": np.array([self._n_rows - 1])}

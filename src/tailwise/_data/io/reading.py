@@ -19,7 +19,7 @@ from tailwise._data.columns.hints import Hints
 from tailwise._data.io import delimited, workbook
 from tailwise._data.io.layout import Notify, check_width
 from tailwise._data.media.files import ARCHIVE_ERRORS
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
 _SAMPLE_BYTES = 32 << 20
@@ -124,10 +124,8 @@ def parquet_pieces(path: Path) -> list[pyarrow.dataset.Dataset]:
     files = [path] if path.is_file() else sorted(p for p in path.rglob("*.parquet") if p.name[0] not in "._")
     if not files:
         raise InputError("it is a folder with no .parquet files in it.")
-    options = {"format": "parquet"} | (
-        {"partitioning": "hive", "partition_base_dir": str(path)} if path.is_dir() else {}
-    )
-    pieces = [pyarrow.dataset.dataset([str(file)], **options) for file in files]
+    options = {"partitioning": "hive", "partition_base_dir": str(path)} if path.is_dir() else {}
+    pieces = [pyarrow.dataset.dataset([str(file)], format="parquet", **options) for file in files]
     check_width(len(pieces[0].schema))
     return pieces
 

@@ -8,7 +8,7 @@ import pandas as pd
 from python_calamine import CalamineWorkbook
 
 from tailwise._data.io.layout import Notify, check_width, header_position, tidied
-from tailwise._utils.errors import InputError, choices
+from tailwise._utils import InputError, choices
 from tailwise._utils.limits import MAX_WORKBOOK_BYTES
 
 

@@ -9,8 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from tailwise._utils.errors import InputError
-from tailwise._utils.files import replacing
+from tailwise._utils import InputError, replacing
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _PLAIN_NUMBER = r"[+-]?[\d.,]+(?:[eE][+-]?\d+)?"
@@ -36,9 +35,8 @@ def write_table(chunks: Iterable[pd.DataFrame], path: Path) -> int:
                 writer.write_table(table.cast(writer.schema))
             else:
                 if not n_rows:
-                    writer = opened.enter_context(
-                        (gzip.open if path.suffix.lower() == ".gz" else open)(temporary, "wb")
-                    )
+                    opener = gzip.open if path.suffix.lower() == ".gz" else open
+                    writer = opened.enter_context(opener(temporary, "wb"))
                 safe = chunk.apply(_as_text).set_axis(_as_text(pd.Series(chunk.columns)), axis=1)
                 safe.to_csv(writer, sep=_SEPARATORS[suffix], index=False, header=not n_rows)
             n_rows += len(chunk)

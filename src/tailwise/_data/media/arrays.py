@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tailwise._data.media.files import File
-from tailwise._utils.errors import require
+from tailwise._utils import require
 from tailwise._utils.limits import MAX_POINTS
 
 

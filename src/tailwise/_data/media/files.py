@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 from tailwise._utils.limits import MAX_FILE_BYTES
 
 ARCHIVE_ERRORS = (OSError, EOFError, ValueError, LookupError, zlib.error, zipfile.BadZipFile)

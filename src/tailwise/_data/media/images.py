@@ -8,7 +8,7 @@ import numpy as np
 
 from tailwise._data.media.arrays import load_array
 from tailwise._data.media.files import File
-from tailwise._utils.errors import require
+from tailwise._utils import require
 from tailwise._utils.limits import MAX_PIXELS
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM")

@@ -11,14 +11,10 @@ import pandas as pd
 from tailwise._data.columns.text import as_text
 from tailwise._data.media import arrays, images
 from tailwise._data.media.files import READ_ERRORS, File
-from tailwise._utils.errors import InputError, row_number
+from tailwise._utils import InputError, row_number
 
 MEDIA_KINDS = ("text", "pair", "image", "points", "array")
-_CHECKS: dict[str, Callable[[Any], object]] = {
-    "image": images.check,
-    "points": arrays.cloud,
-    "array": arrays.finite_array,
-}
+_CHECKS: dict[str, Callable] = {"image": images.check, "points": arrays.cloud, "array": arrays.finite_array}
 
 
 def objects(items: Iterable[Any]) -> np.ndarray:
@@ -28,9 +24,7 @@ def objects(items: Iterable[Any]) -> np.ndarray:
 
 def located(cells: Iterable[Any], root: Path) -> np.ndarray:
     """A cell that is text or a path names a file."""
-    return objects(
-        File(root, os.fspath(cell).strip()) if isinstance(cell, str | os.PathLike) else cell for cell in cells
-    )
+    return objects(File(root, os.fspath(x).strip()) if isinstance(x, str | os.PathLike) else x for x in cells)
 
 
 def each(work: Callable[[Any], Any], items: np.ndarray, name: str) -> Iterable[Any]:

@@ -15,7 +15,7 @@ from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.media import images
 from tailwise._data.media.items import each, located, objects
 from tailwise._data.tables import LabelledTable
-from tailwise._utils.errors import InputError, row_number
+from tailwise._utils import InputError, row_number
 
 _MAX_SCORED_PIXELS = 4096
 
@@ -34,9 +34,7 @@ def by_image(pixels: Iterable[Pixel]) -> list[list[Pixel]]:
 def at_pixels(maps: Sequence[Tensor], pixels: Sequence[Pixel]) -> Tensor:
     """Each pixel's place, and what one image's maps, each (channels, height, width), hold there."""
     coordinates = torch.tensor([pixel[1:] for pixel in pixels]).to(maps[0].device, non_blocking=True)
-    sampled = (
-        grid_sample(layer[None], coordinates[None, None], padding_mode="border", align_corners=False) for layer in maps
-    )
+    sampled = (grid_sample(x[None], coordinates[None, None], padding_mode="border", align_corners=False) for x in maps)
     return torch.cat([coordinates, *(values[0, :, 0].T for values in sampled)], 1)
 
 
@@ -64,10 +62,8 @@ def valid_pixels(
     """
     rng = np.random.default_rng(0)
     shapes, positions, labels = [], [], []
-    maps = each(
-        lambda item: images.target_map(item, schema.invalid), located(table.observations.y, root), table.target_name
-    )
-    for number, values in enumerate(maps):
+    items = located(table.observations.y, root)
+    for number, values in enumerate(each(lambda x: images.target_map(x, schema.invalid), items, table.target_name)):
         height, width = images.shape(rows.values[schema.image][number])
         if abs(np.log(values.shape[0] / values.shape[1] * width / height)) > 0.05:
             raise InputError(

@@ -14,7 +14,7 @@ from torch import Tensor
 from tailwise._data.media.files import File
 from tailwise._data.target.stats import Kind
 from tailwise._methods.settings import Media
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 
 @dataclass(frozen=True)

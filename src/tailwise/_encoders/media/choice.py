@@ -12,7 +12,7 @@ from tailwise._data.columns.column import Column
 from tailwise._data.media.items import each
 from tailwise._encoders.media import custom, points, text, vision
 from tailwise._encoders.media.backbone import Backbone, BackboneRequest, FinetuneSchedule
-from tailwise._utils.errors import InputError, choices
+from tailwise._utils import InputError, choices
 
 BACKBONES: list[type[Backbone]] = [
     custom.CustomBackbone,

@@ -14,7 +14,7 @@ from tailwise._data.media.arrays import cloud, load_array
 from tailwise._encoders.media.backbone import Backbone, BackboneRequest, Body, FinetuneSchedule
 from tailwise._encoders.media.framing import Framing
 from tailwise._encoders.media.vision import ImageBody
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,7 @@ class CustomBackbone(Backbone):
                 f"Open it in Python, with load(path, encoder={self.class_name}(...))."
             )
         module = copy.deepcopy(module)
-        return (
-            _CustomBody(module, self.kind)
-            if self.framing is None
-            else _CustomImageBody(module, self.framing, self.dense)
-        )
+        return _CustomImageBody(module, self.framing, self.dense) if self.framing else _CustomBody(module, self.kind)
 
     @property
     def title(self) -> str:
@@ -85,14 +81,11 @@ class _CustomBody(Body):
         if self._kind == "array":
             return [torch.tensor(np.stack([load_array(item) for item in items]), dtype=torch.float32).to(self.device)]
         clouds = [cloud(item) for item in items]
-        positions = np.arange(
-            max(map(len, clouds))
-        )  # a short cloud repeats its points, which a maximum does not notice
+        positions = np.arange(max(map(len, clouds)))  # a short cloud repeats its points, which no maximum notices
         points = torch.tensor(np.stack([xyz[positions % len(xyz)] for xyz in clouds]), dtype=torch.float32)
         mask = torch.tensor(np.stack([positions < len(xyz) for xyz in clouds]))
-        return [tensor.to(self.device) for tensor in (points, mask)][
-            : len(inspect.signature(self.model.forward).parameters)
-        ]
+        n_arguments = len(inspect.signature(self.model.forward).parameters)
+        return [tensor.to(self.device) for tensor in (points, mask)[:n_arguments]]
 
 
 class _CustomImageBody(ImageBody):

@@ -20,9 +20,8 @@ from tailwise._encoders.media.choice import check_items
 from tailwise._encoders.media.projection import Projection
 from tailwise._encoders.media.vectors import mixed_precision, vectors
 from tailwise._encoders.ridge import Ridge
+from tailwise._utils import InputError, ProgressCallback, silent
 from tailwise._utils.devices import seeded
-from tailwise._utils.errors import InputError
-from tailwise._utils.progress import ProgressCallback, silent
 
 _MAX_SAMPLED = 10_000
 _MAX_SAMPLED_TO_TUNE = 2000
@@ -113,17 +112,13 @@ class MediaEncoder(Encoder):
     def _vectors(self, items: np.ndarray, device: torch.device, on_progress: ProgressCallback) -> Any:
         keep = self.backbone.pretrained and not self.weights
         stage = f"Embedding {self.column}"
-        return vectors(
-            self.backbone, functools.partial(self._body, device), items, keep, functools.partial(on_progress, stage)
-        )
+        return vectors(self.backbone, lambda: self._body(device), items, keep, lambda done: on_progress(stage, done))
 
     def read(self, rows: Rows, device: torch.device, on_progress: ProgressCallback) -> Rows:
         if (items := rows.values[self.column]).dtype != object:
             return rows
         check_items(self.backbone, items, self.column)
-        parts = [
-            x if self.projection is None else self.projection(x) for x in self._vectors(items, device, on_progress)
-        ]
+        parts = list(map(self.projection or np.asarray, self._vectors(items, device, on_progress)))
         return replace(rows, values=rows.values | {self.column: np.nan_to_num(np.vstack(parts)).clip(-1e6, 1e6)})
 
     def blank(self) -> dict[str, np.ndarray]:

@@ -32,9 +32,8 @@ class Framing:
         aspect = math.sqrt(np.clip(np.median(shapes[:, 0] / shapes[:, 1]), 0.25, 4))
         side = request.media.size or min(max(side, smallest_side), _MAX_SIDE)
         height, width = (max(1, round(length / multiple)) * multiple for length in (side * aspect, side / aspect))
-        return cls(
-            height, width, request.media.flip, request.media.shift and not request.dense, request.target_kind == "count"
-        )
+        shift = request.media.shift and not request.dense
+        return cls(height, width, request.media.flip, shift, request.target_kind == "count")
 
     def batch(self, items: Sequence[Any], device: torch.device, augment: bool) -> tuple[Tensor, Tensor]:
         """(items, 3, height, width), from 0 to 1, and whether each was flipped, as (items, 1, 1, 1)."""

@@ -10,8 +10,8 @@ from typing import Any, Self
 import torch
 
 from tailwise._encoders.media.backbone import Backbone, Body
+from tailwise._utils import InputError, require
 from tailwise._utils.devices import seeded
-from tailwise._utils.errors import InputError, require
 
 
 def _folder_revision(folder: Path) -> str:
@@ -59,9 +59,8 @@ class Pretrained:
             return cls(str(Path(given).resolve()), _folder_revision(Path(given)))
         name, _, revision = given.partition("@")
         with _library(given) as transformers:
-            return cls(
-                name, Path(transformers.utils.cached_file(name, "config.json", revision=revision or None)).parent.name
-            )
+            config = transformers.utils.cached_file(name, "config.json", revision=revision or None)
+        return cls(name, Path(config).parent.name)
 
     @property
     def _where(self) -> dict[str, Any]:

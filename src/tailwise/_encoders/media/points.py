@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from tailwise._data.media.arrays import cloud
 from tailwise._encoders.media.backbone import Backbone, BackboneRequest, Body, FinetuneSchedule
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 _MAX_POINTS = 512
 _N_NEIGHBOURS = 10
@@ -116,21 +116,13 @@ class _CloudNetwork(Body):
         for number, whole in enumerate(map(cloud, items)):
             points = (_thinned(whole) - backbone.centre) / backbone.scale
             distances, near = KDTree(points[:, :3]).query(points[:, :3], list(range(2, _N_NEIGHBOURS + 2)))
-            parts.append(
-                (
-                    points,
-                    start + near % len(points),
-                    (distances / backbone.spacing).clip(max=99),
-                    np.full(len(points), number),
-                )
-            )
+            distances = (distances / backbone.spacing).clip(max=99)
+            parts.append((points, start + near % len(points), distances, np.full(len(points), number)))
             sizes.append(len(whole) / backbone.usual_size)
             start += len(points)
         arrays = [*map(np.concatenate, zip(*parts, strict=True)), np.array(sizes)[:, None]]
-        return [
-            torch.from_numpy(x if x.dtype.kind == "i" else x.astype(np.float32)).to(self.device, non_blocking=True)
-            for x in arrays
-        ]
+        tensors = (torch.from_numpy(x if x.dtype.kind == "i" else x.astype(np.float32)) for x in arrays)
+        return [tensor.to(self.device, non_blocking=True) for tensor in tensors]
 
     def forward(self, items: Sequence[Any]) -> Tensor:
         points, neighbours, distances, owner, sizes = self._graph(items)
@@ -154,9 +146,7 @@ class _CloudNetwork(Body):
         offset = points[:, :3] - mean(points[:, :3])[owner]
         charge = self.charge(state)
         first = mean((charge[..., None] * offset[:, None]).flatten(1)).unflatten(1, (_N_MOMENTS, -1))
-        moments = [
-            (first.square().sum(2) + 1e-6).sqrt() * 4 * sizes.clamp(max=3),
-            mean(charge * offset.square().sum(1, True)) / 3,
-        ]
+        dipoles = (first.square().sum(2) + 1e-6).sqrt() * 4 * sizes.clamp(max=3)
+        moments = [dipoles, mean(charge * offset.square().sum(1, True)) / 3]
         pose = self.pose(points)
         return torch.cat([mean(state), maximum(state) / 2, *moments, mean(pose) / 2, maximum(pose) / 4, sizes.log()], 1)

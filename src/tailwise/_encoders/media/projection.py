@@ -24,9 +24,8 @@ class Projection:
     def fit(cls, x: np.ndarray, n_direct: int) -> Self:
         centre, scale = x.mean(0, dtype=float), x.std(0, dtype=float)
         scale = np.where(scale > 1e-6 * np.abs(centre), scale, np.inf)  # a constant entry is dropped
-        scale[n_direct:] = np.maximum(
-            scale[n_direct:], 0.1 * np.median(scale[n_direct:]) if np.isfinite(np.median(scale[n_direct:])) else 0
-        )
+        usual = np.median(scale[n_direct:])
+        scale[n_direct:] = np.maximum(scale[n_direct:], 0.1 * usual if np.isfinite(usual) else 0)
         rest = ((x - centre.astype(np.float32)) / scale.astype(np.float32))[:, n_direct:]
         # With as many axes as rows, the rows themselves could be read back from them.
         count = max(1, min(_MAX_AXES, rest.shape[1], len(x) // 3))
@@ -44,9 +43,8 @@ class Projection:
         return self.n_direct + len(self.deviations)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        direct, rest = np.split(
-            (x - self.centre.astype(np.float32)) / self.scale.astype(np.float32), [self.n_direct], 1
-        )
+        standard = (x - self.centre.astype(np.float32)) / self.scale.astype(np.float32)
+        direct, rest = np.split(standard, [self.n_direct], 1)
         components = rest @ self.axes
         left = np.sqrt((np.square(rest).sum(1) - np.square(components).sum(1)).clip(0))
         return np.column_stack([direct, components, left]).astype(np.float32)

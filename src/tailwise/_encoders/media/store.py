@@ -5,8 +5,7 @@ import sqlite3
 from typing import Any
 
 from tailwise._encoders.media.backbone import Backbone, fingerprint
-from tailwise._utils.errors import require, warn
-from tailwise._utils.files import cache_folder
+from tailwise._utils import cache_folder, require, warn
 
 _MAX_BYTES = 4 << 30
 _LAYOUT = 1  # raise it when a backbone's vector changes its meaning

@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 
 from tailwise._encoders.media.backbone import BackboneRequest, Body, FinetuneSchedule
 from tailwise._encoders.media.hub import Pretrained, PretrainedBackbone, PretrainedBody, spaced
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
 _N_LAYERS = 3
@@ -66,9 +66,7 @@ class _TextBody(PretrainedBody):
         cut = [text if len(text) <= 2 * half else f"{text[:half]} {text[-half:]}" for text in texts]
         with self._lock:
             rows = self._tokenizer([text.encode(errors="replace").decode() for text in cut], verbose=False).input_ids
-        rows = [
-            row[: limit - limit // 3] + row[-(limit // 3) :] if len(row) > limit else row or [padding] for row in rows
-        ]
+        rows = [x[: limit - limit // 3] + x[-(limit // 3) :] if len(x) > limit else x or [padding] for x in rows]
         ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, padding)
         mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
         return ids.to(self.device, non_blocking=True), mask.to(self.device, non_blocking=True)
@@ -87,9 +85,8 @@ class _TextBody(PretrainedBody):
         (first, first_mask), (second, second_mask) = (self._states(texts) for texts in zip(*items, strict=True))
         u, v = normalize(_mean(first, first_mask), dim=-1), normalize(_mean(second, second_mask), dim=-1)
         alike = normalize(first, dim=-1) @ normalize(second, dim=-1).mT
-        sides = torch.stack(
-            [_matched(alike, first, first_mask, second_mask), _matched(alike.mT, second, second_mask, first_mask)]
-        )
+        forwards = _matched(alike, first, first_mask, second_mask)
+        sides = torch.stack([forwards, _matched(alike.mT, second, second_mask, first_mask)])
         scores = [sides.amin(0), sides.amax(0), (u * v).sum(-1).T]
         return torch.cat([*scores, u[-1], v[-1], (u[-1] - v[-1]).abs(), u[-1] * v[-1]], 1)
 

@@ -35,9 +35,7 @@ def vectors(
             return
         for start in range(0, len(items), _ITEMS_PER_WINDOW):
             window = items[start : start + _ITEMS_PER_WINDOW]
-            embedded = {
-                k: np.frombuffer(data, np.float32) for k, item in enumerate(window) if (data := store.get(item))
-            }
+            embedded = {k: np.frombuffer(data, np.float32) for k, data in enumerate(map(store.get, window)) if data}
             missing = sorted(set(range(len(window))) - set(embedded), key=lambda k: _length(window[k]))
             for first in range(0, len(missing), backbone.items_per_pass):
                 on_progress((start + len(embedded)) / len(items))

@@ -16,7 +16,7 @@ from tailwise._encoders.media.backbone import Backbone, BackboneRequest, Body, F
 from tailwise._encoders.media.framing import Framing
 from tailwise._encoders.media.hub import Pretrained, PretrainedBackbone, PretrainedBody, spaced
 from tailwise._encoders.media.resnet import DEPTHS, ResNet
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 DEFAULT = "facebook/dinov2-small"
 _USUAL_COLOURS = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
@@ -51,9 +51,7 @@ class ImageBody(Body):
 
 
 def _standard(x: Tensor, colours: Sequence[Sequence[float]]) -> Tensor:
-    return torch.stack(
-        [(channel - mean) / deviation for channel, mean, deviation in zip(x.unbind(1), *colours, strict=True)], 1
-    )
+    return torch.stack([(channel - mean) / sd for channel, mean, sd in zip(x.unbind(1), *colours, strict=True)], 1)
 
 
 @dataclass(frozen=True)
@@ -80,9 +78,7 @@ class VisionBackbone(PretrainedBackbone):
         patch = getattr(config, "patch_size", 1)
         # Small things are lost in a patch unless the image is enlarged, and counts and maps depend on them.
         fine = request.dense or request.target_kind == "count"
-        framing = Framing.fit(
-            request, items, patch if isinstance(patch, int) else patch[0], smallest_side=196 if fine else 98
-        )
+        framing = Framing.fit(request, items, int(np.ravel(patch)[0]), smallest_side=196 if fine else 98)
         chosen = cls(source, framing, request.dense, source.image_statistics() or _USUAL_COLOURS)
         try:
             with torch.no_grad():
@@ -119,14 +115,11 @@ class _PretrainedImageBody(ImageBody, PretrainedBody):
         for state in spaced(states, 4):
             if state.ndim == 3:  # tokens: any special ones, then the patches row by row
                 rows, columns = (side // self.model.config.patch_size for side in x.shape[2:])
-                state = layer_norm(state[:, -rows * columns :].float(), state.shape[-1:]).mT.unflatten(
-                    2, (rows, columns)
-                )
+                patches = layer_norm(state[:, -rows * columns :].float(), state.shape[-1:])
+                state = patches.mT.unflatten(2, (rows, columns))
             maps.append(state.float())
         whole = [layer_norm(states[-1][:, 0].float(), states[-1].shape[-1:])] if states[-1].ndim == 3 else []
-        sums = [
-            part for layer in maps for part in (layer.mean((2, 3)), (layer.var((2, 3), correction=0) + 1e-6).sqrt())
-        ]
+        sums = [part for z in maps for part in (z.mean((2, 3)), (z.var((2, 3), correction=0) + 1e-6).sqrt())]
         return maps[-2:], torch.cat(whole + sums, 1)
 
 

@@ -58,8 +58,6 @@ class TableEmbedding(Embedding):
             parts.append(numbers.permute(2, 1, 0, 3).flatten(2))
         if len(self.level_table):
             table = self.level_table[:, members].flatten(1)
-            levels = torch.nn.functional.embedding(inputs["levels"], table).unflatten(
-                2, (n_members, self.level_table.shape[2])
-            )
+            levels = torch.nn.functional.embedding(inputs["levels"], table).unflatten(2, (n_members, -1))
             parts.append(levels.permute(2, 0, 1, 3).flatten(2))
         return torch.cat(parts, -1)

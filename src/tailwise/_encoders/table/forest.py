@@ -42,9 +42,7 @@ class Forest:
         offsets = np.cumsum([0, *(len(forest.leaves) for forest in forests)])
         names = ("feature", "threshold", "missing_left", "left_leaves")
         return cls(
-            tree=np.concatenate([one.tree + offsets[position] for position, one in enumerate(forests)]).astype(
-                np.int32
-            ),
+            tree=np.concatenate([one.tree + offsets[k] for k, one in enumerate(forests)]).astype(np.int32),
             leaves=np.concatenate([forest.leaves for forest in forests]),
             first_trees=offsets[:-1].tolist(),
             **{name: np.concatenate([getattr(forest, name) for forest in forests]) for name in names},
@@ -89,9 +87,8 @@ class Forest:
         n_trees, n_leaves = self.leaves.shape
         columns = x[:, masks.features].T
         slots = np.array([cuts.searchsorted(column) for cuts, column in zip(masks.thresholds, columns, strict=True)])
-        slots = (
-            np.where(np.isnan(columns), [[len(cuts) + 1] for cuts in masks.thresholds], slots) + masks.starts[:, None]
-        )
+        missing = [[len(cuts) + 1] for cuts in masks.thresholds]
+        slots = np.where(np.isnan(columns), missing, slots) + masks.starts[:, None]
         first_leaf = np.arange(n_trees, dtype=np.int32) * n_leaves - 1
         size = max(1, _BYTES_PER_CHUNK // (n_trees * len(slots) * masks.table.itemsize), 8)
         sums = np.empty((len(x), len(self.first_trees)))
@@ -99,7 +96,6 @@ class Forest:
             picked = masks.table.take(masks.entries[slots[:, start : start + size]], axis=0)
             allowed = np.bitwise_and.reduce(picked).reshape(picked.shape[1], -1)[:, :n_trees]
             leaf = np.bitwise_count(allowed ^ (allowed - allowed.dtype.type(1)))  # the lowest bit's place, plus 1
-            sums[start : start + size] = np.add.reduceat(
-                self.leaves.take(first_leaf + leaf), self.first_trees, 1, dtype=float
-            )
+            values = self.leaves.take(first_leaf + leaf)
+            sums[start : start + size] = np.add.reduceat(values, self.first_trees, 1, dtype=float)
         return sums

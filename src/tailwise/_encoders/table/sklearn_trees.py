@@ -5,7 +5,7 @@ import sklearn
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from tailwise._encoders.table.forest import Forest
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 
 def as_forest(booster: HistGradientBoostingRegressor, x: np.ndarray, n_leaves: int) -> tuple[Forest, np.ndarray]:

@@ -19,7 +19,7 @@ from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._math.gaussian_mixture import stretch
 from tailwise._methods.part import Part, Priority, Recipe
-from tailwise._utils.errors import InputError, offenders
+from tailwise._utils import InputError, offenders
 from tailwise.distributions._core import Core, Grid
 
 Point = Literal["mean", "median", "mode", "vote"]

@@ -160,11 +160,8 @@ class _DoublePoissonHead(CountFamily):
             log_mu = self._log_mu(log_mean, log_gamma)
             if spread.factor == 1 and log_exposure is None:
                 return distributions.DoublePoisson._of(log_mu[:, None], log_gamma[:, None])
-            log_mean = (
-                normaliser.in_chunks(lambda *logs: normaliser.true_moments(*logs)[0], log_mu, log_gamma)
-                .clamp(min=1e-12)
-                .log()
-            )
+            mean = normaliser.in_chunks(lambda *logs: normaliser.true_moments(*logs)[0], log_mu, log_gamma)
+            log_mean = mean.clamp(min=1e-12).log()
         return _double_poisson(log_mean + relative(log_exposure), log_gamma - 2 * math.log(spread.factor))
 
 

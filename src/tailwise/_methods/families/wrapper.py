@@ -7,7 +7,7 @@ import numpy as np
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import Family, Likelihood, Support
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 from tailwise.distributions._core import Grid
 
 

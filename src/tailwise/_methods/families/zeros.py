@@ -12,7 +12,7 @@ from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import Labels, SpreadCalibration, soft_clip
 from tailwise._methods.families.wrapper import Wrapper, as_likelihood
 from tailwise._methods.part import Part, Priority, Recipe
-from tailwise._utils.errors import InputError, offenders
+from tailwise._utils import InputError, offenders
 from tailwise.distributions import ZeroInflated
 from tailwise.distributions._core import Core
 
@@ -57,9 +57,8 @@ class Inflated(Wrapper):
         self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
     ) -> Core:
         log_zero, _, log_exposure = self._shares(raw, log_exposure)
-        return ZeroInflated._of(
-            self.inner.distribution(raw[:-1], log_exposure, target, spread), log_zero.exp()[:, None]
-        )
+        inner = self.inner.distribution(raw[:-1], log_exposure, target, spread)
+        return ZeroInflated._of(inner, log_zero.exp()[:, None])
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,7 @@ from tailwise._data.target.histogram import Histogram
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.balanced_mse import BalancedMSE
 from tailwise._methods.part import Part, Priority, Recipe
-from tailwise._utils.errors import InputError
-from tailwise._utils.processes import ProcessGroup
+from tailwise._utils import InputError, ProcessGroup
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from torch import Tensor
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.rebalancing.base import Regularise, Regulariser, gaussian_window
 from tailwise._methods.rebalancing.weights import Window
-from tailwise._utils.processes import ProcessGroup
+from tailwise._utils import ProcessGroup
 
 _WARM_UP = 0.1  # the share of training in which statistics are only gathered
 
@@ -23,9 +23,8 @@ class FDS(Window, Regulariser):
         self._require("momentum", 0 <= self.momentum < 1, "from 0 to under 1")
 
     def start(self, target: TargetStats, state: dict[str, Tensor], processes: ProcessGroup) -> Regularise:
-        return _Smoother(
-            gaussian_window(len(target.histogram.counts), self.window, self.sigma), self.momentum, state, processes
-        )
+        window = gaussian_window(len(target.histogram.counts), self.window, self.sigma)
+        return _Smoother(window, self.momentum, state, processes)
 
 
 class _Smoother:
@@ -42,9 +41,8 @@ class _Smoother:
     ) -> tuple[Tensor, float]:
         with torch.no_grad():
             window = self._window = self._window.to(features)
-            belongs = ((bins == torch.arange(len(window), device=bins.device)[:, None]) & train_mask[:, None]).to(
-                features
-            )
+            in_bin = bins == torch.arange(len(window), device=bins.device)[:, None]
+            belongs = (in_bin & train_mask[:, None]).to(features)
             fresh = belongs @ torch.cat([torch.ones_like(features[..., :1]), features, features.square()], -1)
             fresh = self._processes.sum(fresh)
             faded = self._state.get("fds", 0.0) * torch.where(fresh[..., :1] > 0, self._momentum, 1.0)

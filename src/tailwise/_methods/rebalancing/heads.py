@@ -9,7 +9,7 @@ from torch import Tensor
 from tailwise._data.observations import Observations
 from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._methods.rebalancing.base import WeightTable
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 Vote = Literal["uncertainty", "average", "inverse_scale", "oracle"]
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.rebalancing.base import Regularise, Regulariser
-from tailwise._utils.processes import ProcessGroup
+from tailwise._utils import ProcessGroup
 
 _MAX_ROWS = 64  # the paper's batch; the cost grows with the square
 _LAMBDA = 2.0

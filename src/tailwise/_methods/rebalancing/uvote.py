@@ -13,7 +13,7 @@ from tailwise._methods.part import Part, Recipe
 from tailwise._methods.rebalancing.base import WeightTable, refuse_second_rebalancing
 from tailwise._methods.rebalancing.heads import HeadPlan, Vote
 from tailwise._methods.rebalancing.weights import kernel_density, limited
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from tailwise._data.observations import Observations
 from tailwise._data.target.histogram import Histogram
 from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._methods.rebalancing.base import Weighting, WeightTable, gaussian_window
-from tailwise._utils.errors import InputError
+from tailwise._utils import InputError
 
 
 def limited(counts: np.ndarray, power: float) -> np.ndarray:

@@ -18,9 +18,7 @@ from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.columns.text import as_text
 from tailwise._data.observations import Observations
 from tailwise._data.stream import StreamSample
-from tailwise._utils.errors import numbered
-from tailwise._utils.processes import ProcessGroup
-from tailwise._utils.progress import ProgressCallback
+from tailwise._utils import ProcessGroup, ProgressCallback, numbered
 
 _CELLS_PER_BUCKET = 5_000_000
 
