@@ -33,6 +33,14 @@ CASES = {  # each beside a cdf made from SciPy's
     "poisson": (d.Poisson(MU), stats.poisson(MU).cdf),
     "double_poisson": (d.DoublePoisson(MU, 1), stats.poisson(MU).cdf),
     "negative_binomial": (d.NegativeBinomial(MU, 0.5), NB.cdf),
+    "gamma": (d.Gamma([1.5, 4, 300], SCALE), stats.gamma([1.5, 4, 300], scale=SCALE).cdf),
+    "weibull": (d.Weibull([1.2, 2, 9], SCALE), stats.weibull_min([1.2, 2, 9], scale=SCALE).cdf),
+    "pareto": (d.GeneralizedPareto([-0.4, 0, 0.05], SCALE, LOC), stats.genpareto([-0.4, 0, 0.05], LOC, SCALE).cdf),
+    "binomial": (d.Binomial([1, 20, 3000], [0.3, 0.9, 0.4]), stats.binom([1, 20, 3000], [0.3, 0.9, 0.4]).cdf),
+    "beta_binomial": (
+        d.BetaBinomial([1, 20, 90], [2, 0.5, 9], 0.7),
+        stats.betabinom([1, 20, 90], [2, 0.5, 9], 0.7).cdf,
+    ),
     "mixture": (
         d.Mixture([d.Normal(LOC, SCALE / 50), d.Logistic(LOC + 3 * SCALE, SCALE)], [0.35, 0.65]),
         mixed(stats.norm(LOC, SCALE / 50), stats.logistic(LOC + 3 * SCALE, SCALE), 0.35),
@@ -69,9 +77,10 @@ def test_cdf_sf_and_quantiles(dist, cdf):
     assert (dist.ppf(1) >= q[-1]).all()
 
 
-@every
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ("gamma", "weibull", "pareto")])
 @pytest.mark.parametrize("row", range(3))
-def test_moments_and_crps(dist, cdf, row):
+def test_moments_and_crps(name, row):
+    dist, cdf = CASES[name]  # test_tails.py integrates the three that are left out
     one = dist[row]
     low, high = one.ppf([1e-13, 1 - 1e-13])
     labels = [one.ppf(0.2), one.ppf(0.9) + 0.3, low - 4]
@@ -98,7 +107,9 @@ def test_moments_and_crps(dist, cdf, row):
     np.testing.assert_allclose(one.crps(labels), crps, rtol=1e-5, atol=1e-7)
 
 
-@pytest.mark.parametrize("name", ["normal", "laplace", "logistic", "log_normal", "mixture"])
+@pytest.mark.parametrize(
+    "name", ["normal", "laplace", "logistic", "log_normal", "gamma", "weibull", "pareto", "mixture"]
+)
 def test_density_is_the_slope_of_the_cdf_and_peaks_at_the_mode(name):
     dist, cdf = CASES[name]
     y = dist.ppf(np.linspace(0.01, 0.99, 50)[:, None])
@@ -153,6 +164,14 @@ def test_a_decimal_grid_gives_back_its_labels():
         lambda: d.Clipped(d.Normal(), 2, 1),
         lambda: d.Rounded(d.Poisson(1)),
         lambda: d.Empirical([]),
+        lambda: d.Gamma(0, 1),
+        lambda: d.Weibull(1, -1),
+        lambda: d.GeneralizedPareto(np.inf),
+        lambda: d.Binomial(2.5, 0.5),
+        lambda: d.Binomial(2, 1.5),
+        lambda: d.BetaBinomial(-1, 1, 1),
+        lambda: d.Normal().isf(-0.1),
+        lambda: d.Normal().expected_shortfall(2),
     ],
 )
 def test_bad_parameters_are_refused(make):
@@ -178,5 +197,5 @@ print(Mixture([DoublePoisson(mu, 1), DoublePoisson(mu, 2)]).ppf(0.5)[7])
 )
 def test_mean_absolute_deviation(ours, theirs):
     family = getattr(d, ours)
-    expected = np.mean([theirs(*own).expect(lambda x: abs(x - 0.7)) for own in ((0, 1), (3, 2))])
+    expected = np.mean([theirs(*pair).expect(lambda x: abs(x - 0.7)) for pair in ((0, 1), (3, 2))])
     assert d.Mixture([family(0, 1), family(3, 2)])._deviation(0.7) == pytest.approx(expected, rel=1e-5)

@@ -41,6 +41,26 @@ def negative_binomial_log_mass(y: Tensor, log_mu: Tensor, log_dispersion: Tensor
     return bases + log_size - log_trials - deviance(y, log_mu + log_share) - deviance(size, log_size + log_share)
 
 
+def binomial_log_mass(successes: Tensor, failures: Tensor, log_p: Tensor, log_q: Tensor) -> Tensor:
+    """With q = 1 − p. Neither count need be whole."""
+    trials = successes + failures
+    log_trials = torch.where(trials > 0, trials, 1.0).log()
+    bases = log_base(successes) + log_base(failures) - log_base(trials)
+    misfit = deviance(successes, log_trials + log_p) + deviance(failures, log_trials + log_q)
+    return torch.where(trials > 0, bases - misfit, 0.0)
+
+
+def beta_binomial_log_mass(successes: Tensor, failures: Tensor, alpha: Tensor, beta: Tensor) -> Tensor:
+    """Likelihood × prior / posterior, all at the posterior's mean, where none of the three cancels."""
+    total = successes + failures + alpha + beta
+    log_p = ((successes + alpha) / total).log()
+    log_q = ((failures + beta) / total).log()
+    likelihood = binomial_log_mass(successes, failures, log_p, log_q)
+    prior = binomial_log_mass(alpha, beta, log_p, log_q) + (alpha * beta / (alpha + beta)).log()
+    posterior = log_base(successes + alpha) + log_base(failures + beta) - log_base(total) + log_p + log_q + total.log()
+    return likelihood + prior - posterior
+
+
 def double_poisson_log_kernel(y: Tensor, log_mu: Tensor, log_gamma: Tensor) -> Tensor:
     """Efron's Double Poisson before it is normalised."""
     return 0.5 * log_gamma - log_gamma.exp() * deviance(y, log_mu) + log_base(y)

@@ -1,5 +1,6 @@
 """Adaptive integrals, and sums over long runs of integers, for many rows at once."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -31,44 +32,129 @@ def _extrapolate(values: Tensor, step: Tensor, to_step: float) -> tuple[Tensor, 
     return whole, (step * (sums[0] - rough)).abs()
 
 
-def _adapt(integrand: Integrand, start: Tensor, step: Tensor, to_step: float) -> Tensor:
+def _compact(live: Tensor, *parts: Tensor) -> list[Tensor]:
+    """Each row's live columns first, cut to the most that any row has."""
+    most = max(int(live.sum(1).max()), 1)
+    chosen = live.to(torch.int8).argsort(dim=1, descending=True, stable=True)[:, :most]
+    return [part.gather(1, chosen) for part in (live, *parts)]
+
+
+def _adapt(
+    integrand: Integrand, start: Tensor, step: Tensor, to_step: float, known: Tensor | float = 0.0, jumps: bool = False
+) -> Tensor:
+    """The total over panels of eight steps, (n, panels), to a tolerance relative to it and `known` together.
+
+    With `jumps`, the integrand may jump at a panel's far end, and is read just before it.
+    """
     offsets = torch.arange(9, dtype=start.dtype, device=start.device)
-    live = torch.ones_like(start, dtype=torch.bool)  # (n, panels): rows are padded to one number of panels
+    live, start, step = _compact(step > 0, start, step)  # rows are padded to one number of panels
     total: Tensor | float = 0.0
     for depth in range(_DEEPEST):
+        step = step.clamp(min=to_step)
         points = start[..., None] + step[..., None] * offsets
+        if jumps:
+            points[..., 8] = start.maximum(points[..., 8] - 1e-14 * (start.abs() + 8 * step))
         estimate, error = _extrapolate(integrand(points.flatten(1)).unflatten(2, (-1, 9)), step, to_step)
-        estimate = estimate * live
-        size = (total + estimate.sum(-1, keepdim=True)).abs()
-        resolvable = (step > 1e-13 * start.abs()) & (depth < _DEEPEST - 1)
+        estimate = estimate.where(live, 0.0)
+        size = (known + total + estimate.sum(-1, keepdim=True)).abs()
+        resolvable = (step > 1e-13 * start.abs()) & (step > to_step) & (depth < _DEEPEST - 1)
         split = live & resolvable & (error > _TOLERANCE * size).any(0)
         total = total + (estimate * ~split).sum(-1, keepdim=True)
-        most = int(split.sum(1).max())
-        if most == 0:
+        if not bool(split.any()):
             break
-        chosen = split.to(torch.int8).argsort(dim=1, descending=True, stable=True)[:, :most]
-        start = start.gather(1, chosen)
-        live = split.gather(1, chosen).repeat(1, 2)
-        start = torch.cat([start, start + 4 * step], 1)
-        step = (step / 2).clamp(min=to_step)
+        live, start, step = _compact(split, start, step)
+        first = (step / 2).ceil() if to_step else step / 2
+        live = live.repeat(1, 2)
+        start = torch.cat([start, start + 8 * first], 1)
+        step = torch.cat([first, step - first], 1)
     assert isinstance(total, Tensor)
     return total
 
 
-def integrate(integrand: Integrand, origin: Tensor, reach: Tensor) -> Tensor:
-    """The area between `origin` and `origin + reach`, both (n, 1), on whichever side that is."""
-    return _adapt(integrand, torch.minimum(origin, origin + reach), reach.abs() / 8, 0.0)
+def _stretches(origin: Tensor, reach: Tensor, knots: Tensor) -> tuple[Tensor, Tensor]:
+    """The starts and the lengths of the pieces into which the knots cut a range."""
+    low = torch.minimum(origin, origin + reach)
+    high = torch.maximum(origin, origin + reach)
+    edges = torch.cat([low, knots.clamp(low, high), high], 1).sort(1).values
+    lengths = edges.diff(dim=1)
+    _, starts, lengths = _compact(lengths > 0, edges[:, :-1], lengths)
+    return starts, lengths
 
 
-def add_up(summand: Integrand, origin: Tensor, reach: Tensor) -> Tensor:
+def distinct(knots: Tensor) -> Tensor:
+    """Each row's finite values, once each and in order, padded with infinity."""
+    if knots.shape[1] == 0:
+        return knots
+    if knots.shape[1] > 8:  # most knots are the same in every row, and sorting them once is enough
+        shared = (knots == knots[:1]).all(0)
+        knots = torch.cat([knots[0, shared].unique().expand(len(knots), -1), knots[:, ~shared]], 1)
+    ordered = knots.nan_to_num(math.inf, math.inf, math.inf).sort(1).values
+    ordered[:, 1:].masked_fill_(ordered[:, 1:] == ordered[:, :-1], math.inf)
+    return ordered.sort(1).values[:, : int(ordered.isfinite().sum(1).max())].contiguous()
+
+
+def integrate(integrand: Integrand, origin: Tensor, reach: Tensor, knots: Tensor | None = None) -> Tensor:
+    """The area between `origin` and `origin + reach`, both (n, 1), on whichever side that is.
+
+    The integrand may jump or bend at the `knots`, (n, m), and is continuous from the right there.
+    """
+    if knots is None:
+        return _adapt(integrand, torch.minimum(origin, origin + reach), reach.abs() / 8, 0.0)
+    starts, lengths = _stretches(origin, reach, knots)
+    return _adapt(integrand, starts, lengths / 8, 0.0, jumps=True)
+
+
+def add_up(summand: Integrand, origin: Tensor, reach: Tensor, knots: Tensor | None = None) -> Tensor:
     """The sum over the `reach` integers from `origin` up or, for a negative reach, over those under it.
 
-    The summand must vanish beyond the reach, because a run may be lengthened there.
+    The summand may jump on arriving at the `knots`. Without them it must vanish beyond the reach, because a run may be
+    lengthened there.
     """
     longest = int(reach.abs().max())
     if longest <= _SHORT_RUN:
         offsets = torch.arange(max(longest, 1), dtype=origin.dtype, device=origin.device)
         points = origin + torch.where(reach < 0, -1 - offsets, offsets)
-        return (summand(points) * (offsets < reach.abs())).sum(-1, keepdim=True)
-    step = (reach.abs().clamp(min=8) / 8).log2().ceil().exp2()
-    return _adapt(summand, torch.where(reach < 0, origin - 8 * step, origin), step, 1.0) * (reach != 0)
+        return summand(points).where(offsets < reach.abs(), 0.0).sum(-1, keepdim=True)
+    if knots is None:
+        step = (reach.abs().clamp(min=8) / 8).log2().ceil().exp2()
+        return _adapt(summand, torch.where(reach < 0, origin - 8 * step, origin), step, 1.0) * (reach != 0)
+    starts, lengths = _stretches(origin, reach, knots)
+    step = ((lengths - 1) / 8).floor().clamp(min=0)
+    offsets = torch.arange(8, dtype=origin.dtype, device=origin.device)
+    left_over = (offsets < (lengths - 8 * step)[..., None]).flatten(1)
+    left_over, points = _compact(left_over, ((starts + 8 * step)[..., None] + offsets).flatten(1))
+    singles = summand(points).where(left_over, 0.0).sum(-1, keepdim=True)
+    return singles + _adapt(summand, starts, step, 1.0, singles)
+
+
+def integrate_far(integrand: Integrand, origin: Tensor, end: Tensor, scale: Tensor, known: Tensor) -> Tensor:
+    """The area between `origin` and `end`, in the log of the distance from a point `scale` short of the origin.
+
+    A power law decays exponentially there. The tolerance is relative to this area and the `known` one together.
+    """
+    sign = (end - origin).sign()
+    low = torch.minimum(origin, end)
+    high = torch.maximum(origin, end)
+
+    def stretched(u: Tensor) -> Tensor:
+        distance = scale * u.expm1()
+        return integrand((origin + sign * distance).clamp(low, high)) * (distance + scale)
+
+    length = torch.log1p((high - low) / scale)
+    starts, lengths = _stretches(torch.zeros_like(origin), length, origin.new_tensor([[1.0, 3.0, 8.0]]))
+    return _adapt(stretched, starts, lengths / 8, 0.0, known)
+
+
+def add_up_far(summand: Integrand, origin: Tensor, end: Tensor, scale: Tensor, known: Tensor) -> Tensor:
+    """As `integrate_far`, for the sum over the integers from the lower of `origin` and `end` to just under the higher.
+
+    The area under the straight lines that join the terms is that sum, but for half of each end.
+    """
+
+    def joined(x: Tensor) -> Tensor:
+        k = x.floor()
+        left, right = summand(torch.cat([k, k + 1], 1)).chunk(2, -1)
+        return left + (right - left) * (x - k)
+
+    first, last = summand(torch.cat([torch.minimum(origin, end), torch.maximum(origin, end)], 1)).chunk(2, -1)
+    return integrate_far(joined, origin, end, scale, known) + (first - last) / 2

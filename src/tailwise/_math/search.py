@@ -33,21 +33,35 @@ def gallop(cdf: Curve, q: Tensor, guess: Tensor, low: Tensor, high: Tensor) -> T
     return high
 
 
-def invert(cdf: Curve, pdf: Curve, q: Tensor, guess: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """Where `cdf` meets q in [low, high]: Newton's method on the logit, bisecting when that strays or stalls."""
+def _middle(low: Tensor, high: Tensor) -> Tensor:
+    """Halfway, on a log scale where the ends have one sign and lie orders of magnitude apart."""
+    ratio = high / low
+    apart = ((ratio > 16) & (low != 0)) | ((ratio > 0) & (ratio < 1 / 16))
+    return torch.where(apart, high.sign() * low.abs().sqrt() * high.abs().sqrt(), (low + high) / 2)
+
+
+def invert(
+    cdf: Curve, pdf: Curve, q: Tensor, guess: Tensor, low: Tensor, high: Tensor, falling: bool = False
+) -> Tensor:
+    """Where `cdf` meets q in [low, high]: Newton's method on the logit, bisecting when that strays or stalls.
+
+    With `falling`, the curve is a survival function.
+    """
     target = q.logit()
     x = guess
     previous = high - low
+    done = torch.zeros_like(x, dtype=torch.bool)
     for _ in range(200):
         p = cdf(x)
-        miss = target - p.logit()
-        done = (miss.abs() < 1e-11) | (high - low <= 4e-16 * x.abs()) | ((p - q).abs() <= 2e-16 * q)
+        miss = p.logit() - target if falling else target - p.logit()
+        done = done | (miss.abs() < 1e-11) | (high - low <= 4e-16 * x.abs()) | ((p - q).abs() <= 2e-16 * q)
         if bool(done.all()):
             break
         low, high = torch.where(miss > 0, x, low), torch.where(miss > 0, high, x)
         step = miss * p * (1 - p) / pdf(x)
+        done |= (step != 0) & (x + step == x)  # no float lies nearer
         sound = (x + step >= low) & (x + step <= high) & (step.abs() <= 0.7 * previous) & (x + step != x)
-        moved = torch.where(sound, x + step, (low + high) / 2)
+        moved = torch.where(sound, x + step, _middle(low, high))
         x = torch.where(done, x, moved)
         previous = torch.where(sound, step.abs(), high - low)
     return x

@@ -13,6 +13,8 @@ from tailwise.distributions._core import Core
 from tailwise.distributions._parameters import checked
 
 _CELLS_PER_BLOCK = 1 << 17  # rows × components × points: about what a core's cache holds
+_LEAST_POINTS = 48  # what a table or a quadrature holds for each component, however few points are asked for
+_SPANS_PER_BLOCK = 1 << 15  # rows × components: a truncated count builds its tables to find its span
 
 
 class Distribution(Core):
@@ -126,7 +128,7 @@ class Distribution(Core):
         ndarray
             P(Y > y).
         """
-        return np.exp(self.logsf(y))
+        return self._at(y, lambda part, y: part._sf(y), 1.0, 0.0)
 
     def logsf(self, y: ArrayLike) -> np.ndarray:
         """The log of the survival function.
@@ -171,13 +173,104 @@ class Distribution(Core):
         ndarray
             The smallest value at which `cdf` reaches q. At 0 and 1, the ends of the support.
         """
-        levels = checked("q", q, "between 0 and 1")
-        inside = (levels > 0) & (levels < 1)
-        quantiles = self._apply(np.where(inside, levels, 0.5), lambda part, q: part._ppf(q))
+        return self._quantiles(checked("q", q, "between 0 and 1"), upper=False)
+
+    def isf(self, q: ArrayLike) -> np.ndarray:
+        """The inverse survival function, which stays exact far in the tail, where `ppf(1 - q)` cannot.
+
+        Parameters
+        ----------
+        q : array_like
+            Tail probabilities from 0 to 1, broadcast against `shape`.
+
+        Returns
+        -------
+        ndarray
+            The smallest value at which `sf` is at most q. At 1 and 0, the ends of the support.
+        """
+        return self._quantiles(checked("q", q, "between 0 and 1"), upper=True)
+
+    def limited_mean(self, limit: ArrayLike) -> np.ndarray:
+        """The mean of the value capped at a limit.
+
+        Parameters
+        ----------
+        limit : array_like
+            Caps, broadcast against `shape`. An infinite one gives the mean.
+
+        Returns
+        -------
+        ndarray
+            E[min(Y, limit)].
+        """
+        unlimited = self.mean() if np.isposinf(np.asarray(limit, dtype=np.float64)).any() else math.inf
+        return self._at(limit, lambda part, limit: part._limited_mean(limit), -math.inf, unlimited)
+
+    def expected_excess(self, threshold: ArrayLike) -> np.ndarray:
+        """The mean amount by which the value exceeds a threshold, counting 0 when it does not.
+
+        Parameters
+        ----------
+        threshold : array_like
+            Thresholds, broadcast against `shape`.
+
+        Returns
+        -------
+        ndarray
+            E[max(Y − threshold, 0)], which keeps its relative precision far in the tail.
+        """
+        return self._at(threshold, lambda part, threshold: part._excess(threshold), math.inf, 0.0)
+
+    def expected_shortfall(self, level: ArrayLike) -> np.ndarray:
+        """The mean of the highest 1 − `level` share of outcomes.
+
+        A value that straddles the level counts for the part of its probability that lies above it.
+
+        Parameters
+        ----------
+        level : array_like
+            Probabilities from 0 to 1, broadcast against `shape`.
+
+        Returns
+        -------
+        ndarray
+            q + expected_excess(q) / (1 − level), for q = ppf(level). At 0 the mean, and at 1 the end of the support.
+        """
+        tails = 1 - checked("level", level, "between 0 and 1")
+        inside = (tails > 0) & (tails < 1)
+
+        def shortfall(part: Core, tail: Tensor) -> Tensor:
+            quantile = part._isf(tail)
+            return quantile + part._excess(quantile) / tail
+
+        means = self._apply(np.where(inside, tails, 0.5), shortfall)
         if inside.all():
-            return quantiles
-        ends = self._apply(levels, lambda part, q: torch.where(q == 0, *part._support()))
-        return np.where(inside, quantiles, ends)[()]
+            return means
+        return np.where(inside, means, np.where(tails == 0, self.ppf(1), self.mean()))[()]
+
+    def given(self, *, above: ArrayLike | None = None, below: ArrayLike | None = None) -> "Distribution":
+        """The distribution of Y given that above < Y ≤ below.
+
+        Parameters
+        ----------
+        above : array_like, optional
+            Values that Y exceeds, broadcast against `shape`. By default this side is open.
+        below : array_like, optional
+            Values that Y does not exceed, broadcast against `shape`. By default this side is open.
+
+        Returns
+        -------
+        Distribution
+            A batch with the broadcast shape.
+
+        Raises
+        ------
+        InputError
+            If the condition has no probability in some row, or less than 1e-290.
+        """
+        from tailwise.distributions._truncated import condition  # it subclasses this class
+
+        return condition(self, -math.inf if above is None else above, math.inf if below is None else below)
 
     def interval(self, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """The central interval that holds at least a share of the probability.
@@ -212,7 +305,7 @@ class Distribution(Core):
         Returns
         -------
         ndarray
-            E[Y], of shape `shape`.
+            E[Y], of shape `shape`. It is infinite where a tail is too heavy for it to exist.
         """
         return self._apply(np.zeros(()), lambda part, _: part._moments()[0])
 
@@ -222,7 +315,7 @@ class Distribution(Core):
         Returns
         -------
         ndarray
-            E[(Y − E[Y])²], of shape `shape`.
+            E[(Y − E[Y])²], of shape `shape`. It is infinite where a tail is too heavy for it to exist.
         """
         return self._apply(np.zeros(()), lambda part, _: part._moments()[1])
 
@@ -265,6 +358,23 @@ class Distribution(Core):
         uniform = np.random.default_rng(random_state).random(shape).clip(1e-16)
         return self._apply(np.asarray(uniform), lambda part, u: part._draw(u))
 
+    def _draw_between(self, uniform: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        from tailwise.distributions._truncated import Truncated  # it subclasses this class
+
+        return Truncated._of(self, low, high)._draw_by_inversion(uniform)
+
+    def _quantiles(self, levels: np.ndarray, upper: bool) -> np.ndarray:
+        inside = (levels > 0) & (levels < 1)
+        quantiles = self._apply(
+            np.where(inside, levels, 0.5),
+            lambda part, q: part._isf(q) if upper else part._ppf(q),
+            _LEAST_POINTS if self.discrete else 6,  # a continuous search builds no table, so more rows fit
+        )
+        if inside.all():
+            return quantiles
+        ends = self._apply(levels, lambda part, q: torch.where(q == int(upper), *part._support()))
+        return np.where(inside, quantiles, ends)[()]
+
     def _deviation(self, y: ArrayLike) -> np.ndarray:
         """E|Y − y|."""
         return self._at(y, lambda part, y: part._distance(y, 1), math.inf, math.inf)
@@ -275,16 +385,18 @@ class Distribution(Core):
         return self._apply(pair, lambda part, _: torch.cat(part._moments(), 1))
 
     def _at(
-        self, y: ArrayLike, compute: Callable[[Core, Tensor], Tensor], far_below: float, far_above: float
+        self, y: ArrayLike, compute: Callable[[Core, Tensor], Tensor], far_below: float, far_above: ArrayLike
     ) -> np.ndarray:
         points = np.asarray(y, dtype=np.float64)
         finite = np.isfinite(points)
         if finite.all():
             return self._apply(points, compute)
-        limits = np.select([points < 0, points > 0], [far_below, far_above], np.nan)
+        limits = np.where(points < 0, far_below, np.where(points > 0, far_above, np.nan))
         return np.where(finite, self._apply(np.where(finite, points, 0.0), compute), limits)[()]
 
-    def _apply(self, argument: np.ndarray, compute: Callable[[Core, Tensor], Tensor]) -> np.ndarray:
+    def _apply(
+        self, argument: np.ndarray, compute: Callable[[Core, Tensor], Tensor], least_points: int = _LEAST_POINTS
+    ) -> np.ndarray:
         """Run `compute` on (rows, points) blocks, and give the result the broadcast shape."""
         shape = np.broadcast_shapes(argument.shape, self.shape)
         padded = (1,) * (len(shape) - len(self.shape)) + self.shape
@@ -295,19 +407,21 @@ class Distribution(Core):
         result = np.array(arranged, order="C")
         cells = torch.from_numpy(result.reshape(math.prod(self.shape), -1))
         with torch.inference_mode():
-            for rows, part in self._blocks(cells.shape[1]):
+            for rows, part in self._blocks(max(cells.shape[1], least_points)):
                 cells[rows] = compute(part, cells[rows].to(self._device)).cpu()
         return result.transpose(np.argsort(axes))[()]
 
     def _blocks(self, n_points: int) -> Iterator[tuple[Tensor | slice, Core]]:
-        size = max(1, _CELLS_PER_BLOCK // (self._n_components * max(n_points, 48)))
+        size = max(1, _CELLS_PER_BLOCK // (self._n_components * n_points))
         if math.prod(self.shape) <= size:
             yield slice(None), self
             return
+        order = torch.arange(math.prod(self.shape), device=self._device)
         if self.discrete:  # a block costs what its widest row does, so like goes with like
-            low, high = self._span()
-            order = (32 * (high - low).log1p()).to(torch.int16).ravel().argsort(stable=True)
-        else:
-            order = torch.arange(math.prod(self.shape), device=self._device)
+            spans = (
+                self._take(rows)._span() for rows in order.split(max(size, _SPANS_PER_BLOCK // self._n_components))
+            )
+            widths = torch.cat([high - low for low, high in spans])
+            order = (32 * widths.log1p()).to(torch.int16).ravel().argsort(stable=True)
         for rows in order.split(size):
             yield rows.cpu(), self._take(rows)

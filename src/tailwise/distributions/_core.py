@@ -5,17 +5,20 @@ Everything here is float64 tensors on one device. Parameters are (n, 1), and arg
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
 
-from tailwise._math import quadrature, search
+from tailwise._math import search
+from tailwise._math.moments import inf_for_nan
+from tailwise.distributions import _areas
 
 TAIL = 1e-12
 """The probability that may lie beyond either end of a span."""
+LEAST_MASS = 1e-290
+"""A window with less probability than this counts as having none."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ class Core(ABC):
     _shared: ClassVar[tuple[str, ...]] = ()
     _grid: Grid | None = None
     _n_components: int = 1
+    _heavy: bool = False
+    """Whether a tail may follow a power law, if only up to a bound."""
+    _has_atoms: bool = False
+    """Whether single values may have probability, though there is no grid."""
 
     @classmethod
     def _of(cls, *arguments: Any) -> Self:
@@ -74,6 +81,17 @@ class Core(ABC):
     def _ppf(self, q: Tensor) -> Tensor:
         """For q strictly between 0 and 1."""
 
+    @abstractmethod
+    def _isf(self, q: Tensor) -> Tensor:
+        """The smallest y with P(Y > y) ≤ q, for q strictly between 0 and 1."""
+
+    @abstractmethod
+    def _partial(self, low: Tensor, high: Tensor, centre: Tensor, order: int) -> Tensor:
+        """E[(Y − centre)^j; low < Y ≤ high] for j from 0 to `order`, which is at most 2, as (order + 1, n, k).
+
+        The arguments are (n, 1) or (n, k). The ends may be infinite, and the window empty.
+        """
+
     @property
     def _column(self) -> Tensor:
         """Some (n, 1) tensor, to take the size and the device from."""
@@ -96,10 +114,30 @@ class Core(ABC):
         for name in self._per_row:
             value = getattr(self, name)
             setattr(picked, name, value.index_select(0, rows) if isinstance(value, Tensor) else value._take(rows))
-        for name in ("_grid", "_n_components", *self._shared):
+        for name in ("_grid", "_n_components", "_heavy", "_has_atoms", *self._shared):
             setattr(picked, name, getattr(self, name))
         picked.shape = (len(rows),)
         return picked
+
+    def _at_cells(self, cells: Tensor) -> Self:
+        """One row for each true cell of an (n, k) mask."""
+        return self._take(cells.nonzero()[:, 0])
+
+    def _snap(self, y: Tensor) -> Tensor:
+        """A value on the grid with its last digits put right, and any other value as it is."""
+        if self._grid in (None, Grid()):
+            return y
+        assert self._grid is not None
+        index = self._grid.index(y)
+        return torch.where(index.frac() == 0, self._grid.value(index), y)
+
+    def _knots(self) -> Tensor:
+        """Where the cdf may jump or bend, as (n, m): in any order, with repeats and infinities."""
+        return self._full()
+
+    def _tail_shapes(self) -> Tensor:
+        """The Pareto shapes ξ of the lower and the upper tail, as (n, 2), and 0 for a tail that is no power law."""
+        return self._full(0.0, 0.0)
 
     def _support(self) -> tuple[Tensor, Tensor]:
         return self._full(-math.inf), self._full(math.inf)
@@ -112,8 +150,30 @@ class Core(ABC):
     def _log_sf(self, y: Tensor) -> Tensor:
         return torch.log1p(-self._cdf(y))
 
+    def _sf(self, y: Tensor) -> Tensor:
+        return self._log_sf(y).exp()
+
     def _pdf(self, y: Tensor) -> Tensor:
+        """The slope of the cdf, for a search. It need not be right at an atom."""
         return self._log_prob(y).exp()
+
+    def _log_atom(self, y: Tensor) -> Tensor:
+        """log P(Y = y), where there is no grid."""
+        return torch.full_like(y, -math.inf)
+
+    def _mass(self, low: Tensor, high: Tensor) -> Tensor:
+        """P(low < Y ≤ high), to full relative precision."""
+        return self._partial(low, high, self._full(0.0), 0)[0]
+
+    def _excess(self, threshold: Tensor) -> Tensor:
+        """E[max(Y − threshold, 0)]."""
+        return self._partial(threshold, self._full(math.inf), threshold, 1)[1].clamp(min=0)
+
+    def _limited_mean(self, limit: Tensor) -> Tensor:
+        """E[min(Y, limit)]."""
+        centre = limit.minimum(self._bracket(self._full(0.5))[:, 1:2])
+        under = self._partial(self._full(-math.inf), limit, centre, 1)[1]
+        return centre + under + (limit - centre) * self._sf(limit)
 
     def _below(self, y: Tensor) -> Tensor:
         """P(Y < y)."""
@@ -121,12 +181,19 @@ class Core(ABC):
             return self._cdf(y.nextafter(y.new_tensor(-math.inf)))
         return self._cdf(self._grid.value(self._grid.index(y).ceil() - 1))
 
-    def _bracket(self, q: Tensor) -> Tensor:
-        """Quick bounds on the quantiles and a guess at them, as (n, 3k): lower bounds, guesses, upper bounds."""
-        return self._ppf(q).repeat(1, 3)
+    def _bracket(self, q: Tensor, upper: bool = False) -> Tensor:
+        """Quick bounds on the quantiles and a guess at them, as (n, 3k): lower bounds, guesses, upper bounds.
+
+        They are for `_isf` if `upper`, and else for `_ppf`. On a grid the bounds are on it, but the guess need not be.
+        """
+        return (self._isf(q) if upper else self._ppf(q)).repeat(1, 3)
 
     def _draw(self, uniform: Tensor) -> Tensor:
         return self._ppf(uniform)
+
+    @abstractmethod
+    def _draw_between(self, uniform: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        """Draws given low < Y ≤ high, whose ends are (n, 1)."""
 
     def _peaks(self) -> Tensor:
         """Places where the mode may be."""
@@ -137,41 +204,18 @@ class Core(ABC):
         candidates = grid.index(torch.cat([*self._span(), self._peaks()], 1)).sort(1).values
         return grid.value(search.climb(lambda at: self._log_prob(grid.value(at)), candidates, self._grid is not None))
 
-    def _tails(self, centre: Tensor, shape: Callable[[Tensor, Tensor], list[Tensor]]) -> tuple[Tensor, Tensor]:
-        """The areas left and right of `centre` under shape(tail probability, distance), as (n_outputs, n, 1) each.
-
-        The centre lies within the span, and on the grid if there is one.
-        """
-        grid = self._grid or Grid()
-        rule, half = (quadrature.add_up, 0.5) if self._grid else (quadrature.integrate, 0.0)
-        middle = grid.index(centre)
-        low, high = (grid.index(end) for end in self._span())
-
-        def area(end: Tensor, upper: bool) -> Tensor:
-            def integrand(at: Tensor) -> Tensor:
-                p = self._cdf(grid.value(at))
-                tail = (1 - p) * (at <= high) if upper else p
-                return torch.stack(shape(tail, grid.step * (at + half - middle).abs()))
-
-            return grid.step * rule(integrand, middle, end - middle)
-
-        return area(low, False), area(high, True)
-
     def _moments(self) -> tuple[Tensor, Tensor]:
-        median = self._ppf(self._full(0.5)).clamp(*self._span())
-        left, right = self._tails(median, lambda tail, distance: [tail, 2 * distance * tail])
-        shift = right[0] - left[0]
-        return median + shift, (left[1] + right[1] - shift * shift).clamp(min=0)
+        centre = self._bracket(self._full(0.5))[:, 1:2]
+        mass, first, second = self._partial(self._full(-math.inf), self._full(math.inf), centre, 2)
+        mass = mass.clamp(min=LEAST_MASS)
+        shift = first / mass
+        return inf_for_nan(centre + shift), inf_for_nan(second / mass - shift * shift).clamp(min=0)
 
     def _distance(self, y: Tensor, power: int) -> Tensor:
         """The integral of |F(x) − [x ≥ y]| to this power: E|Y − y| for 1, and the CRPS for 2."""
-        inside = y.clamp(*self._span())
-        anchor = inside if self._grid is None else self._grid.value(self._grid.index(inside).floor())
-        areas = [sum(self._tails(column, lambda tail, _: [tail**power])) for column in anchor.split(1, 1)]
-        distance = torch.cat([torch.as_tensor(area)[0] for area in areas], 1) + (y - inside).abs()
-        if self._grid is None:
-            return distance
-        return distance + (inside - anchor) * (2 * self._cdf(anchor) - 1)  # it is linear between grid points
+        if power == 1 and (self._grid is None or self._heavy):
+            return self._excess(y) - self._partial(self._full(-math.inf), y, y, 1)[1]
+        return _areas.distance(self, y, power)
 
     def _crps(self, y: Tensor) -> Tensor:
         return self._distance(y, 2)

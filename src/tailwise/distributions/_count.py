@@ -7,14 +7,16 @@ import torch
 from torch import Tensor
 
 from tailwise._math import search
-from tailwise.distributions._base import Distribution
 from tailwise.distributions._core import Grid
+from tailwise.distributions._family import Family
 
 REACH = 28.0
 """A count's span ends where its mass has fallen to about exp(−28) of the peak."""
+_UNDERFLOW = -650.0
+_LARGEST = 1e150
 
 
-class Count(Distribution):
+class Count(Family):
     """A distribution on 0, 1, 2, …. A subclass is only ever asked about those values."""
 
     _grid = Grid()
@@ -35,14 +37,75 @@ class Count(Distribution):
     def _cdf(self, y: Tensor) -> Tensor:
         return self._cumulative(y.floor().clamp_(min=0)) * (y >= 0)
 
+    def _quick_tail(self, k: Tensor, upper: bool) -> Tensor:
+        """P(Y > k) or P(Y ≤ k), with all its digits down to `_least_trusted`."""
+        return 1 - self._cumulative(k) if upper else self._cumulative(k)
+
+    def _least_trusted(self, upper: bool) -> Tensor | float:
+        return 1e-4
+
+    def _tail_mass(self, t: Tensor, upper: bool) -> Tensor:
+        most = self._support()[1]
+        k = t.floor().clamp(0, _LARGEST).minimum(most)
+        inside = (t >= 0) & (t < most)
+        tail = self._quick_tail(k, upper)
+        cells = inside & (tail < self._least_trusted(upper))
+        if bool(cells.any()):
+            nearest = self._log_mass(k + 1 if upper else k)
+            tail = torch.where(cells, nearest.exp(), tail)
+            cells &= nearest > _UNDERFLOW
+        if bool(cells.any()):
+            part = self._at_cells(cells)
+            edge = k[cells][:, None]
+            window = (edge, part._full(math.inf)) if upper else (part._full(-math.inf), edge)
+            tail[cells] = part._by_summing(*window, edge, 0).ravel()
+        return torch.where(inside, tail, ((t < 0) == upper).to(tail.dtype))
+
+    def _sf(self, y: Tensor) -> Tensor:
+        return self._tail_mass(y, True)
+
     def _log_sf(self, y: Tensor) -> Tensor:
-        tail = 1 - self._cdf(y)
-        # Where 1 − cdf has run out of digits, the masses fall almost geometrically.
-        k = y.floor().clamp(min=0)
-        first = self._log_mass(k + 1)
-        ratio = (self._log_mass(k + 2) - first).nan_to_num(nan=-math.inf).clamp(max=-1e-300)
-        return torch.where(tail > 1e-8, tail.log(), first - (-ratio.expm1()).log())
+        log_tail = self._sf(y).log()
+        far = (log_tail < _UNDERFLOW + 20) & (y < self._support()[1])
+        if not bool(far.any()):
+            return log_tail
+        # So far out the masses fall almost geometrically, and one term allows for their bend.
+        k = y.floor().clamp(0, _LARGEST)
+        first, second, third = (self._log_mass(k + step) for step in (1, 2, 3))
+        slope = (second - first).nan_to_num(nan=-math.inf).clamp(max=-1e-300)
+        bend = ((third - second - slope) / (-slope).expm1().square()).nan_to_num(0.0, 0.0, 0.0).clamp(-0.1, 0.1)
+        return torch.where(far & (first <= _UNDERFLOW), first - (-slope.expm1()).log() + bend, log_tail)
+
+    def _guess(self, q: Tensor) -> Tensor:
+        mean, var = self._moments()
+        return mean + var.sqrt() * torch.special.ndtri(q)
+
+    def _bulk_ppf(self, q: Tensor) -> Tensor:
+        """The quantiles within the span, by the quick cdf."""
+        return search.gallop(self._cumulative, q, self._guess(q), *self._span())
 
     def _ppf(self, q: Tensor) -> Tensor:
-        mean, var = self._moments()
-        return search.gallop(self._cumulative, q, mean + var.sqrt() * torch.special.ndtri(q), *self._span())
+        quantiles = self._bulk_ppf(q)
+        cells = q < 1e-6
+        if bool(cells.any()):
+            part = self._at_cells(cells)
+            start = quantiles[cells][:, None]
+            exact = search.gallop(lambda k: part._tail_mass(k, False), q[cells][:, None], start, *part._support())
+            quantiles[cells] = exact.ravel()
+        return quantiles
+
+    def _isf(self, q: Tensor) -> Tensor:
+        guess = self._bulk_ppf((1 - q).clamp(1e-9, 1 - 1e-11))
+        return search.gallop(lambda k: -self._sf(k), -q, guess, *self._support())
+
+    def _draw(self, uniform: Tensor) -> Tensor:
+        if uniform.shape[1] < 64:
+            return self._bulk_ppf(uniform)
+        # Many draws a row share one table of the cdf, unless the counts between them are many more.
+        low, high = self._bulk_ppf(torch.cat(uniform.aminmax(dim=1, keepdim=True), 1)).split(1, 1)
+        width = int((high - low).max()) + 1
+        if width > 8 * uniform.shape[1]:
+            return self._bulk_ppf(uniform)
+        masses = self._log_mass(low + torch.arange(width, dtype=low.dtype, device=low.device)).exp()
+        masses[:, :1] = self._cumulative(low)
+        return (low + torch.searchsorted(masses.cumsum(1), uniform.contiguous())).minimum(high)

@@ -1,5 +1,6 @@
 """Efron's Double Poisson, exactly normalised."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Self
@@ -8,7 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from tailwise._math import counts
+from tailwise._math import counts, search
 from tailwise._math.normaliser import in_chunks, log_mu_for_mean
 from tailwise.distributions._count import REACH, Count
 from tailwise.distributions._double_poisson_sums import MAX_TABLE, Series, Table
@@ -99,12 +100,37 @@ class DoublePoisson(Count):
     def _cumulative(self, k: Tensor) -> Tensor:
         return self._ask(lambda sums, k: sums.cdf(k), k)
 
-    def _ppf(self, q: Tensor) -> Tensor:
+    def _bulk_ppf(self, q: Tensor) -> Tensor:
         return self._ask(lambda sums, q: sums.ppf(q), q)
+
+    def _isf(self, q: Tensor) -> Tensor:
+        # A far tail is a long sum, so the search starts where a geometric tail would fall to q.
+        def log_rarity(k: Tensor) -> Tensor:
+            first, second = self._log_mass(torch.cat([k + 1, k + 2], 1)).chunk(2, 1)
+            return (-(second - first).clamp(max=-1e-300).expm1()).log() - first
+
+        guess = self._bulk_ppf((1 - q).clamp(1e-9, 1 - 1e-6))
+        if bool((q < 1e-6).any()):
+            guess = guess.where(q >= 1e-6, search.gallop(log_rarity, -q.log(), guess, guess, self._full(math.inf)))
+        return search.gallop(lambda k: -self._sf(k), -q, guess, *self._support())
 
     def _moments(self) -> tuple[Tensor, Tensor]:
         both = self._ask(lambda sums, _: sums.moments(), self._log_mu.repeat(1, 2))
         return both[:, :1], both[:, 1:]
+
+    def _origin(self) -> Tensor:
+        return self._log_mu.exp()
+
+    def _tail_moments(self, t: Tensor, mass: Tensor, upper: bool) -> tuple[Tensor, Tensor]:
+        first, second = self._ask(lambda sums, k: sums.tail_moments(k.chunk(2, 1)[0], upper), t.repeat(1, 2)).chunk(
+            2, 1
+        )
+        return first, second
+
+    def _by_formula(self, low: Tensor, high: Tensor, centre: Tensor, order: int) -> tuple[Tensor, Tensor]:
+        moments, doubtful = super()._by_formula(low, high, centre, order)
+        doubtful[1:] |= (moments[0] > 0) & (moments[0] < 1e-3)  # the sums' error is absolute
+        return moments, doubtful
 
     def _crps(self, y: Tensor) -> Tensor:
         inside = y.clamp(self._low, self._high)

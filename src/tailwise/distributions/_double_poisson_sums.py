@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.polynomial import chebyshev
 from torch import Tensor
+from torch.nn.functional import pad
 
 from tailwise._math import counts, search
 
@@ -75,6 +76,18 @@ class Table:
         sums = self._kernel @ torch.stack([torch.ones_like(steps), steps, steps * steps], 1)
         mean, square = (sums[:, 1:] / sums[:, :1]).split(1, 1)
         return torch.cat([self._start + mean, (square - mean * mean).clamp(min=0)], 1)
+
+    def tail_moments(self, k: Tensor, upper: bool) -> Tensor:
+        """E[Y − μ] beside E[(Y − μ)²], over the counts above k or over those up to it."""
+        gap = self._start - self._log_mu.exp() + _steps(self._kernel.shape[1], self._kernel)
+        terms = self._kernel / self._kernel.sum(1, keepdim=True)
+        place = (k - self._start + 1).clamp(0, terms.shape[1]).long()
+        moments = []
+        for _ in range(2):
+            terms = terms * gap
+            running = pad(terms.flip(1).cumsum(1).flip(1), (0, 1)) if upper else pad(terms.cumsum(1), (1, 0))
+            moments.append(running.gather(1, place))
+        return torch.cat(moments, 1)
 
     def crps(self, k: Tensor) -> Tensor:
         # Σ (F − [j ≥ k])² = Σ F² − 2 Σ_{j ≥ k} F + the number of j ≥ k.
@@ -178,6 +191,18 @@ class Series:
         shift = (self._total(tilted) + (self._head * gaps).sum(1, keepdim=True)) / self._z
         square = (self._total(tilted * self._gap) + (self._head * gaps * gaps).sum(1, keepdim=True)) / self._z
         return torch.cat([self._mu + shift, square - shift * shift], 1)
+
+    def tail_moments(self, k: Tensor, upper: bool) -> Tensor:
+        """E[Y − μ] beside E[(Y − μ)²], over the counts above k or over those up to it."""
+        moments = []
+        for order in (1, 2):
+            head = (self._head * (self._counts - self._mu) ** order).cumsum(1)
+            running = self._running(self._kernel * self._gap**order) + head[:, -1]
+            under = torch.where(
+                k < self._start, self._pick(head, k), self._evaluate(self._to_coefficients @ running, k)
+            )
+            moments.append((running[-1:].T - under if upper else under) / self._z)
+        return torch.cat(moments, 1)
 
     def crps(self, k: Tensor) -> Tensor:
         # Σ (F − [j ≥ k])² = Σ (1 − F)² + Σ_{j < k} (2F − 1), both over the window.

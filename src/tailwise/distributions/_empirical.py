@@ -1,5 +1,6 @@
 """A distribution known by its draws."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from tailwise._math.moments import powers
 from tailwise._utils.errors import InputError
 from tailwise.distributions._base import Distribution
 from tailwise.distributions._core import Grid
@@ -40,6 +42,7 @@ class Empirical(Distribution):
     def _set(self, ordered: Tensor) -> None:
         self._draws = ordered
         self._grid = None if bool(ordered.frac().any()) else Grid()
+        self._has_atoms = self._grid is None
         self._n_components = 1 + ordered.shape[1] // 48
 
     def _rank(self, y: Tensor, right: bool) -> Tensor:
@@ -53,11 +56,37 @@ class Empirical(Distribution):
     def _log_prob(self, y: Tensor) -> Tensor:
         return (self._cdf(y) - self._below(y)).log()
 
+    _log_atom = _log_prob
+
+    def _pdf(self, y: Tensor) -> Tensor:
+        return torch.zeros_like(y)
+
+    def _knots(self) -> Tensor:
+        return self._draws if self._grid is None else super()._knots()
+
     def _cdf(self, y: Tensor) -> Tensor:
         return self._rank(y, right=True).to(y.dtype) / self._draws.shape[1]
 
     def _ppf(self, q: Tensor) -> Tensor:
         return self._draws.gather(1, (q * self._draws.shape[1] - 1e-9).floor().clamp(min=0).long())
+
+    def _sf(self, y: Tensor) -> Tensor:
+        return self._mass(y, self._full(math.inf))
+
+    def _isf(self, q: Tensor) -> Tensor:
+        size = self._draws.shape[1]
+        return self._draws.gather(1, (size - 1 - (q * size + 1e-9).floor()).clamp(min=0).long())
+
+    def _partial(self, low: Tensor, high: Tensor, centre: Tensor, order: int) -> Tensor:
+        if order == 0:
+            count = (self._rank(high, right=True) - self._rank(low, right=True)).clamp(min=0)
+            return count.to(low.dtype)[None] / self._draws.shape[1]
+        windows = zip(*(part.split(1, 1) for part in torch.broadcast_tensors(low, high, centre)), strict=True)
+        moments = [
+            (powers(self._draws - about, order) * ((self._draws > start) & (self._draws <= end))).mean(-1)
+            for start, end, about in windows
+        ]
+        return torch.stack(moments, -1)
 
     def _moments(self) -> tuple[Tensor, Tensor]:
         return self._draws.mean(1, keepdim=True), self._draws.var(1, correction=0, keepdim=True)

@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from tailwise._math.counts import LOG_TWO_PI
-from tailwise.distributions._base import Distribution
+from tailwise.distributions._family import Family
 from tailwise.distributions._parameters import checked, columns
 
 
-class LocationScale(Distribution):
+class LocationScale(Family):
     """A standard shape, moved to `loc` and stretched by `scale`."""
 
     _per_row = ("_loc", "_scale")
@@ -45,6 +45,11 @@ class LocationScale(Distribution):
     @abstractmethod
     def _standard_crps(z: Tensor) -> Tensor: ...
 
+    @staticmethod
+    @abstractmethod
+    def _standard_tail(z: Tensor) -> tuple[Tensor, Tensor]:
+        """E[Z; Z > z] and E[Z²; Z > z], for z ≥ 0."""
+
     def _z(self, y: Tensor) -> Tensor:
         return (y - self._loc) / self._scale
 
@@ -59,6 +64,20 @@ class LocationScale(Distribution):
 
     def _ppf(self, q: Tensor) -> Tensor:
         return self._loc + self._scale * self._standard_ppf(q)
+
+    def _isf(self, q: Tensor) -> Tensor:
+        return self._loc - self._scale * self._standard_ppf(q)
+
+    def _origin(self) -> Tensor:
+        return self._loc
+
+    def _tail_moments(self, t: Tensor, mass: Tensor, upper: bool) -> tuple[Tensor, Tensor]:
+        sign = 1 if upper else -1
+        z = sign * self._z(t)
+        first, second = self._standard_tail(z.abs().clamp(max=1e3))
+        return sign * self._scale * first, self._scale.square() * torch.where(
+            z < 0, self._standard_var - second, second
+        )
 
     def _distance(self, y: Tensor, power: int) -> Tensor:
         # The CRPS is E|Y − y| less half the mean gap between two draws.
@@ -107,8 +126,16 @@ class Normal(LocationScale):
     def _standard_crps(z: Tensor) -> Tensor:
         return z * torch.erf(z / math.sqrt(2)) + 2 * Normal._standard_log_pdf(z).exp() - 1 / math.sqrt(math.pi)
 
+    @staticmethod
+    def _standard_tail(z: Tensor) -> tuple[Tensor, Tensor]:
+        density = Normal._standard_log_pdf(z).exp()
+        return density, z * density + torch.erfc(z / math.sqrt(2)) / 2
+
     def _cdf(self, y: Tensor) -> Tensor:
         return torch.erfc(self._z(y) / -math.sqrt(2)) / 2
+
+    def _tail_mass(self, t: Tensor, upper: bool) -> Tensor:
+        return torch.erfc(self._z(t) / math.sqrt(2)) / 2 if upper else self._cdf(t)
 
 
 class Laplace(LocationScale):
@@ -147,6 +174,11 @@ class Laplace(LocationScale):
     def _standard_crps(z: Tensor) -> Tensor:
         return z.abs() + (-z.abs()).exp() - 0.75
 
+    @staticmethod
+    def _standard_tail(z: Tensor) -> tuple[Tensor, Tensor]:
+        mass = (-z).exp() / 2
+        return mass * (z + 1), mass * ((z + 1).square() + 1)
+
 
 class Logistic(LocationScale):
     """The logistic distribution.
@@ -184,9 +216,19 @@ class Logistic(LocationScale):
     def _standard_crps(z: Tensor) -> Tensor:
         return z - 2 * logsigmoid(z) - 1
 
+    @staticmethod
+    def _standard_tail(z: Tensor) -> tuple[Tensor, Tensor]:
+        mass = (-z).sigmoid()
+        w = torch.log1p((-z).exp())
+        series = torch.zeros_like(z)
+        for coefficient in (-691 / 16999766784000, 1 / 526901760, -1 / 10886400, 1 / 211680, -1 / 3600, 1 / 36, 1):
+            series = coefficient + w * w * series
+        dilogarithm = w * series + w * w / 4  # −Li₂(−exp(−z)), by its series in the Bernoulli numbers
+        return z * mass + w, z * z * mass + 2 * z * w + 2 * dilogarithm
+
     def _cdf(self, y: Tensor) -> Tensor:
         return self._z(y).sigmoid_()
 
     def _pdf(self, y: Tensor) -> Tensor:
-        p = self._cdf(y)
+        p = self._z(y).abs_().neg_().sigmoid_()
         return p * (1 - p) / self._scale

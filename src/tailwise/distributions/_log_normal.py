@@ -6,12 +6,12 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from tailwise.distributions._base import Distribution
+from tailwise.distributions._family import Family
 from tailwise.distributions._location_scale import Normal
 from tailwise.distributions._parameters import checked, columns
 
 
-class LogNormal(Distribution):
+class LogNormal(Family):
     """A positive value whose log is Gaussian.
 
     Parameters
@@ -52,6 +52,21 @@ class LogNormal(Distribution):
 
     def _ppf(self, q: Tensor) -> Tensor:
         return self._logs._ppf(q).exp()
+
+    def _isf(self, q: Tensor) -> Tensor:
+        return self._logs._isf(q).exp()
+
+    def _tail_mass(self, t: Tensor, upper: bool) -> Tensor:
+        return self._logs._tail_mass(t.clamp(min=0).log(), upper)
+
+    def _tail_moments(self, t: Tensor, mass: Tensor, upper: bool) -> tuple[Tensor, Tensor]:
+        mu, var = self._logs._moments()
+        sign = -1 if upper else 1
+        first, second = (
+            (j * mu + j * j * var / 2 + torch.special.log_ndtr(sign * self._logs._z(t.log() - j * var))).exp()
+            for j in (1, 2)
+        )
+        return first, second
 
     def _moments(self) -> tuple[Tensor, Tensor]:
         mu, var = self._logs._moments()

@@ -8,11 +8,12 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from tailwise._math import search
+from tailwise._math.moments import inf_for_nan, weigh
 from tailwise._utils.errors import InputError
 from tailwise.distributions._base import Distribution
-from tailwise.distributions._core import Core
+from tailwise.distributions._core import LEAST_MASS, Core
 from tailwise.distributions._parameters import checked
+from tailwise.distributions._quantiles import solve
 
 
 class Mixture(Distribution):
@@ -52,23 +53,29 @@ class Mixture(Distribution):
         self._grid = stacks[0]._grid
         self._depth = weights.shape[1] // len(stacks)
         self._n_components = sum(self._depth * stack._n_components for stack in stacks)
+        self._heavy = any(stack._heavy for stack in stacks)
+        self._has_atoms = any(stack._has_atoms for stack in stacks)
 
     def _take(self, rows: Tensor) -> Self:
         stacked = (rows[:, None] * self._depth + torch.arange(self._depth, device=rows.device)).ravel()
         return self._of([stack._take(stacked) for stack in self._stacks], self._weights[rows])
 
-    def _each(self, compute: Callable[[Core, Tensor], Tensor], argument: Tensor | None = None) -> Tensor:
-        """Every component's answer, as (n, n_components, k)."""
-        argument = self._column if argument is None else argument
-        repeated = argument[:, None].expand(-1, self._depth, -1).flatten(0, 1)
-        answers = [compute(stack, repeated).unflatten(0, (len(argument), self._depth)) for stack in self._stacks]
-        return answers[0] if len(answers) == 1 else torch.cat(answers, 1)
+    def _each(self, compute: Callable[..., Tensor], *arguments: Tensor) -> Tensor:
+        """Every component's answer, as (..., n, n_components, k)."""
+        repeated = [part[:, None].expand(-1, self._depth, -1).flatten(0, 1) for part in arguments or [self._column]]
+        answers = [compute(stack, *repeated).unflatten(-2, (self._n_rows, self._depth)) for stack in self._stacks]
+        return answers[0] if len(answers) == 1 else torch.cat(answers, -2)
 
     def _average(self, values: Tensor) -> Tensor:
         return (self._weights[..., None] * values).sum(1)
 
+    def _expectation(self, values: Tensor) -> Tensor:
+        """The average of values that may be infinite."""
+        return inf_for_nan(weigh(self._weights[..., None], values).sum(-2))
+
     def _log_average(self, logs: Tensor) -> Tensor:
-        return (self._weights.log()[..., None] + logs).logsumexp(1)
+        weights = self._weights[..., None]
+        return (weights.log() + logs).masked_fill(weights == 0, -torch.inf).logsumexp(1)
 
     def _hull(self, ends: Tensor) -> tuple[Tensor, Tensor]:
         absent = self._weights[..., None] == 0
@@ -83,7 +90,24 @@ class Mixture(Distribution):
         return low[:, :1], high[:, 1:]
 
     def _log_prob(self, y: Tensor) -> Tensor:
-        return self._log_average(self._each(lambda part, y: part._log_prob(y), y))
+        log_prob = self._log_average(self._each(lambda part, y: part._log_prob(y), y))
+        if not self._has_atoms:
+            return log_prob
+        log_atom = self._log_atom(y)  # beside a probability, the other components' densities count for nothing
+        return torch.where(log_atom > -torch.inf, log_atom, log_prob)
+
+    def _log_atom(self, y: Tensor) -> Tensor:
+        if not self._has_atoms:
+            return super()._log_atom(y)
+        return self._log_average(self._each(lambda part, y: part._log_atom(y), y))
+
+    def _knots(self) -> Tensor:
+        return torch.cat(
+            [stack._knots().unflatten(0, (self._n_rows, self._depth)).flatten(1) for stack in self._stacks], 1
+        )
+
+    def _tail_shapes(self) -> Tensor:
+        return self._hull(self._each(lambda part, _: part._tail_shapes()))[1]
 
     def _pdf(self, y: Tensor) -> Tensor:
         return self._average(self._each(lambda part, y: part._pdf(y), y))
@@ -94,38 +118,51 @@ class Mixture(Distribution):
     def _log_sf(self, y: Tensor) -> Tensor:
         return self._log_average(self._each(lambda part, y: part._log_sf(y), y)).clamp(max=0)
 
-    def _bracket(self, q: Tensor) -> Tensor:
-        lows, guesses, highs = self._each(lambda part, q: part._bracket(q), q).chunk(3, 2)
+    def _bracket(self, q: Tensor, upper: bool = False) -> Tensor:
+        lows, guesses, highs = self._each(lambda part, q: part._bracket(q, upper), q).chunk(3, 2)
         return torch.cat([self._hull(lows)[0], self._average(guesses), self._hull(highs)[1]], 1)
 
     def _ppf(self, q: Tensor) -> Tensor:
-        low, guess, high = self._bracket(q).chunk(3, 1)
-        if (grid := self._grid) is not None:
-            return grid.value(
-                search.bisect_integers(lambda k: self._cdf(grid.value(k)), q, grid.index(low), grid.index(high))
-            )
-        high = torch.where(self._cdf(low) >= q, low, high)  # a search would only come near a point mass
-        return search.invert(self._cdf, self._pdf, q, guess.clamp(low, high), low, high)
+        return solve(self, q, False)
+
+    def _isf(self, q: Tensor) -> Tensor:
+        return solve(self, q, True)
 
     def _draw(self, uniform: Tensor) -> Tensor:
-        # One number serves twice: it picks the component, and its place within that share is uniform again.
-        ends = self._weights.cumsum(1)
-        picked = torch.searchsorted(ends, uniform * ends[:, -1:])
-        within = ((ends.gather(1, picked) - uniform) / self._weights.gather(1, picked)).clamp(1e-16, 1 - 1e-16)
-        return self._each(lambda part, u: part._draw(u), within).gather(1, picked[:, None])[:, 0]
+        picked, within = _pick(self._weights, uniform)
+        return self._each(lambda part, u: part._draw(u), within).gather(1, picked)[:, 0]
+
+    def _draw_between(self, uniform: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        masses = self._each(lambda part, *window: part._mass(*window), low, high)[..., 0].clamp(min=0)
+        weights = self._weights * masses
+        picked, within = _pick(weights / weights.sum(1, keepdim=True).clamp(min=LEAST_MASS), uniform)
+        return self._each(lambda part, *rest: part._draw_between(*rest), within, low, high).gather(1, picked)[:, 0]
+
+    def _partial(self, low: Tensor, high: Tensor, centre: Tensor, order: int) -> Tensor:
+        moments = self._each(lambda part, *window: part._partial(*window, order), low, high, centre)
+        return self._expectation(moments) if order else self._average(moments[0])[None]
 
     def _moments(self) -> tuple[Tensor, Tensor]:
         means, variances = self._each(lambda part, _: torch.cat(part._moments(), 1)).split(1, 2)
-        mean = self._average(means)
-        return mean, self._average(variances + (means - mean[:, None]).square())
+        mean = self._expectation(means)
+        return mean, self._expectation(variances + (means - mean[:, None]).square())
 
     def _distance(self, y: Tensor, power: int) -> Tensor:
-        if power == 1 and self._grid is None:  # it is linear in the components, which mostly have a closed form
-            return self._average(self._each(lambda part, y: part._distance(y, 1), y))
+        # E|Y − y| is linear in the components, which mostly have a closed form.
+        if power == 1 and (self._grid is None or self._heavy):
+            return self._expectation(self._each(lambda part, y: part._distance(y, 1), y))
         return super()._distance(y, power)
 
     def _peaks(self) -> Tensor:
         return torch.cat([super()._peaks(), self._each(lambda part, _: part._mode()).flatten(1)], 1)
+
+
+def _pick(weights: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor]:
+    """One number serves twice: it picks the component, (n, 1, k), and its place within that share is uniform again."""
+    ends = weights.cumsum(1)
+    picked = torch.searchsorted(ends, uniform * ends[:, -1:])
+    within = ((ends.gather(1, picked) - uniform) / weights.gather(1, picked)).clamp(1e-16, 1 - 1e-16)
+    return picked[:, None], within
 
 
 def broadcast(distribution: Distribution, shape: tuple[int, ...]) -> Core:

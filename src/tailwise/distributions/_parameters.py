@@ -10,13 +10,14 @@ from torch import Tensor
 
 from tailwise._utils.errors import InputError
 
-Rule = Literal["finite", "positive", "zero or positive", "between 0 and 1"]
+Rule = Literal["finite", "positive", "zero or positive", "between 0 and 1", "a whole number, zero or positive"]
 
 _RULES: dict[Rule, Callable[[np.ndarray], np.ndarray]] = {
     "finite": np.isfinite,
     "positive": lambda value: value > 0,
     "zero or positive": lambda value: value >= 0,
     "between 0 and 1": lambda value: (value >= 0) & (value <= 1),
+    "a whole number, zero or positive": lambda value: (value >= 0) & (value == np.floor(value)),
 }
 
 

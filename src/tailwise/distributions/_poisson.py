@@ -2,18 +2,19 @@
 
 import torch
 from numpy.typing import ArrayLike
-from scipy import special
 from torch import Tensor
 
 from tailwise._math import counts
-from tailwise.distributions._count import REACH, Count
+from tailwise._math.special import incomplete_beta, incomplete_gamma
+from tailwise.distributions._count import REACH
+from tailwise.distributions._katz import Katz
 from tailwise.distributions._parameters import checked, columns
 
 _TINY = 1e-300
 _MIN_DISPERSION = 1e-12
 
 
-class Poisson(Count):
+class Poisson(Katz):
     """Counts whose variance equals their mean.
 
     Parameters
@@ -46,6 +47,16 @@ class Poisson(Count):
     def _cumulative(self, k: Tensor) -> Tensor:
         return torch.special.gammaincc(k + 1, self._mu)
 
+    def _quick_tail(self, k: Tensor, upper: bool) -> Tensor:
+        return incomplete_gamma(k + 1, self._mu, not upper)
+
+    def _least_trusted(self, upper: bool) -> Tensor | float:
+        # SciPy cuts its series at 2,000 terms, which is too few beyond 4.5 deviations above a large mean.
+        return torch.where(self._mu > 3e4, 1e-5, self._full(1e-280)) if upper else 1e-280
+
+    def _extra_spread(self) -> Tensor:
+        return self._full(0.0)
+
     def _moments(self) -> tuple[Tensor, Tensor]:
         return self._mu, self._mu
 
@@ -53,7 +64,7 @@ class Poisson(Count):
         return self._mu.floor()
 
 
-class NegativeBinomial(Count):
+class NegativeBinomial(Katz):
     """Counts with variance mu + dispersion × mu².
 
     Parameters
@@ -92,10 +103,14 @@ class NegativeBinomial(Count):
         return counts.negative_binomial_log_mass(k, self._mu.log(), self._dispersion.log())
 
     def _cumulative(self, k: Tensor) -> Tensor:
-        odds = self._dispersion * self._mu
-        # PyTorch has no incomplete beta function.
-        arguments = (part.cpu().numpy() for part in (k + 1, 1 / self._dispersion, odds / (1 + odds)))
-        return 1 - torch.from_numpy(special.betainc(*arguments)).to(k.device)
+        return self._quick_tail(k, False)
+
+    def _quick_tail(self, k: Tensor, upper: bool) -> Tensor:
+        odds = self._extra_spread()
+        return incomplete_beta(k + 1, 1 / self._dispersion, odds / (1 + odds), not upper)
+
+    def _extra_spread(self) -> Tensor:
+        return self._dispersion * self._mu
 
     def _moments(self) -> tuple[Tensor, Tensor]:
         return self._mu, self._mu + self._dispersion * self._mu.square()

@@ -1,18 +1,23 @@
 """Extra probability at zero."""
 
+import math
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from tailwise._math.moments import inf_for_nan, powers, weigh
 from tailwise._utils.errors import InputError
 from tailwise.distributions._base import Distribution
 from tailwise.distributions._core import Core, Grid
 from tailwise.distributions._mixture import broadcast
 from tailwise.distributions._parameters import checked
+from tailwise.distributions._quantiles import settle
+from tailwise.distributions._wrapper import Wrapper
 
 
-class ZeroInflated(Distribution):
+class ZeroInflated(Wrapper):
     """Zero with some probability, and otherwise a draw from another distribution.
 
     Parameters
@@ -40,13 +45,11 @@ class ZeroInflated(Distribution):
         self._set(broadcast(base, self.shape), column)
 
     def _set(self, base: Core, zero: Tensor) -> None:
-        self._base = base
+        self._wrap(base, adds_atoms=True)
         self._zero = zero
-        self._grid = base._grid
-        self._n_components = base._n_components
 
     def _support(self) -> tuple[Tensor, Tensor]:
-        return self._full(0.0), self._base._support()[1]
+        return self._full(0.0), self._base._support()[1].where(self._zero < 1, 0.0)
 
     def _span(self) -> tuple[Tensor, Tensor]:
         return self._full(0.0), self._base._span()[1]
@@ -54,6 +57,16 @@ class ZeroInflated(Distribution):
     def _log_prob(self, y: Tensor) -> Tensor:
         at_zero = (self._zero + (1 - self._zero) * self._base._cdf(self._full(0.0))).log()
         return torch.where(y == 0, at_zero, torch.log1p(-self._zero) + self._base._log_prob(y))
+
+    def _log_atom(self, y: Tensor) -> Tensor:
+        extra = torch.where(y == 0, self._zero.log(), -math.inf)
+        return torch.logaddexp(extra, torch.log1p(-self._zero) + self._base._log_atom(y))
+
+    def _pdf(self, y: Tensor) -> Tensor:
+        return (1 - self._zero) * self._base._pdf(y)
+
+    def _knots(self) -> Tensor:
+        return torch.cat([self._full(0.0), self._base._knots()], 1)
 
     def _cdf(self, y: Tensor) -> Tensor:
         return self._zero * (y >= 0) + (1 - self._zero) * self._base._cdf(y)
@@ -67,12 +80,27 @@ class ZeroInflated(Distribution):
     def _ppf(self, q: Tensor) -> Tensor:
         return self._base._ppf(self._rest(q)) * (q > self._zero)
 
+    def _beyond(self, q: Tensor) -> Tensor:
+        """The base's tail probability that matches q."""
+        return torch.where(q < 1 - self._zero, q / (1 - self._zero), 0.5).clamp(max=1 - 1e-16)
+
+    def _isf(self, q: Tensor) -> Tensor:
+        return settle(self, q, self._base._isf(self._beyond(q)) * (q < 1 - self._zero))
+
+    def _bracket(self, q: Tensor, upper: bool = False) -> Tensor:
+        positive = q < 1 - self._zero if upper else q > self._zero
+        return self._base._bracket(self._beyond(q) if upper else self._rest(q), upper) * positive.repeat(1, 3)
+
+    def _partial(self, low: Tensor, high: Tensor, centre: Tensor, order: int) -> Tensor:
+        extra = self._zero * ((low < 0) & (high >= 0)) * powers(-centre, order)
+        return extra + weigh(1 - self._zero, self._base._partial(low, high, centre, order))
+
     def _draw(self, uniform: Tensor) -> Tensor:
         return self._base._draw(self._rest(uniform)) * (uniform > self._zero)
 
     def _moments(self) -> tuple[Tensor, Tensor]:
         mean, var = self._base._moments()
-        return (1 - self._zero) * mean, (1 - self._zero) * (var + self._zero * mean * mean)
+        return weigh(1 - self._zero, mean), weigh(1 - self._zero, inf_for_nan(var + self._zero * mean * mean))
 
     def _mode(self) -> Tensor:
         peak = self._base._mode()

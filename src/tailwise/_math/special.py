@@ -1,0 +1,51 @@
+"""Special functions that PyTorch lacks, or gives to too few digits."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy import special
+from torch import Tensor
+
+
+def on_host(function: Callable[..., np.ndarray], *arguments: Tensor) -> Tensor:
+    """One of SciPy's elementwise functions. It is not differentiable."""
+    return torch.from_numpy(function(*(part.cpu().numpy() for part in arguments))).to(arguments[0].device)
+
+
+def incomplete_gamma(a: Tensor, x: Tensor, upper: bool) -> Tensor:
+    """The regularised integral up to x, or from x on."""
+    return on_host(special.gammaincc if upper else special.gammainc, a, x)
+
+
+def incomplete_beta(a: Tensor, b: Tensor, x: Tensor, upper: bool) -> Tensor:
+    """The regularised integral up to x, or from x on."""
+    lower = on_host(special.betainc, a, b, x)
+    if not upper:
+        return lower
+    rest = 1 - lower
+    small = rest < 1e-3  # SciPy's complement is several times slower, so it is kept for where it matters
+    if bool(small.any()):
+        rest[small] = on_host(special.betaincc, *(part.expand_as(rest)[small] for part in (a, b, x)))
+    return rest
+
+
+def log_rising(x: Tensor, a: Tensor) -> Tensor:
+    """log Γ(x + a) − log Γ(x) for a ≥ 0, in a form that does not cancel at large x. It is differentiable."""
+    small = x.clamp(max=100.0)
+    direct = torch.lgamma(small + a) - torch.lgamma(small)
+    large = x.clamp(min=100.0)
+    top = large + a
+    series = (1 / top - 1 / large) / 12 - (top**-3 - large**-3) / 360
+    return torch.where(x < 100, direct, (large - 0.5) * torch.log1p(a / large) + a * (top.log() - 1) + series)
+
+
+def log1p_ratio(u: Tensor) -> Tensor:
+    """log(1 + u) / u, whose value and gradient are smooth through 0."""
+    near = u.abs() < 0.01
+    small = torch.where(near, u, 0.0)
+    series = torch.zeros_like(u)
+    for term in range(8, 0, -1):
+        series = 1 / term - small * series
+    large = torch.where(near, 1.0, u)
+    return torch.where(near, series, torch.log1p(large) / large)

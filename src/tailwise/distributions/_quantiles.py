@@ -1,0 +1,69 @@
+"""Quantiles of a distribution that has only bounds on them: its `_bracket`."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from tailwise._math import quadrature, search
+from tailwise.distributions._core import Core
+
+_ROUNDING = 4e-16
+
+
+def solve(distribution: Core, q: Tensor, upper: bool) -> Tensor:
+    """The smallest value at which the cdf reaches q or, if `upper`, at which the survival function falls to q."""
+    low, guess, high = distribution._bracket(q, upper).chunk(3, 1)
+    if distribution._grid is not None:
+        return _on_grid(distribution, q, low, high, upper)
+    if torch.equal(low, high):
+        return high
+    curve = distribution._sf if upper else distribution._cdf
+    knots = quadrature.distinct(distribution._knots())
+    if knots.shape[1]:
+        low, high = _between_knots(curve, q, knots, low, high, upper)
+    return search.invert(curve, distribution._pdf, q, guess.clamp(low, high), low, high, upper)
+
+
+def settle(distribution: Core, q: Tensor, near: Tensor) -> Tensor:
+    """The inverse survival function on a grid, from an answer that rounding may have put one step off."""
+    grid = distribution._grid
+    if grid is None:
+        return near
+    least, most = distribution._support()
+    return _on_grid(distribution, q, (near - grid.step).clamp(min=least), (near + grid.step).clamp(max=most), True)
+
+
+def _on_grid(distribution: Core, q: Tensor, low: Tensor, high: Tensor, upper: bool) -> Tensor:
+    grid = distribution._grid
+    assert grid is not None
+
+    def rising(k: Tensor) -> Tensor:
+        return -distribution._sf(grid.value(k)) if upper else distribution._cdf(grid.value(k))
+
+    return grid.value(search.bisect_integers(rising, -q if upper else q, grid.index(low), grid.index(high)))
+
+
+def _between_knots(
+    curve: search.Curve, q: Tensor, knots: Tensor, low: Tensor, high: Tensor, upper: bool
+) -> tuple[Tensor, Tensor]:
+    """Bounds between which the curve is smooth. They meet at a knot where it jumps past q or comes to rest on q."""
+    sign = -1 if upper else 1
+    first = torch.searchsorted(knots, low.contiguous())
+    last = torch.searchsorted(knots, high.contiguous(), right=True)
+    at_knot = torch.zeros_like(q, dtype=torch.bool)
+    while bool((live := first < last).any()):
+        middle = (first + last) // 2
+        knot = torch.where(live, knots.gather(1, middle.clamp(max=knots.shape[1] - 1)), low)
+        reached = live & (sign * (curve(knot) - q) >= -_ROUNDING * q)
+        short = live & ~reached
+        low = torch.where(short, knot, low)
+        high = torch.where(reached, knot, high)
+        first = torch.where(short, middle + 1, first)
+        last = torch.where(reached, middle, last)
+        at_knot |= reached
+    if not bool(at_knot.any()):
+        return low, high
+    before = high.nextafter(high.new_tensor(-math.inf))
+    jumps = at_knot & (sign * (curve(before) - q) <= _ROUNDING * q)
+    return torch.where(jumps, high, low), torch.where(at_knot & ~jumps, before.maximum(low), high)

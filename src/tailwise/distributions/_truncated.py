@@ -1,0 +1,180 @@
+"""A distribution given that its value lies in a window."""
+
+import math
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from tailwise._utils.errors import InputError
+from tailwise.distributions._base import Distribution
+from tailwise.distributions._core import LEAST_MASS, TAIL, Core
+from tailwise.distributions._mixture import broadcast
+from tailwise.distributions._quantiles import solve
+from tailwise.distributions._wrapper import Wrapper
+
+_SLACK = 1e-9
+"""How far a level of the base may be off, relative to itself."""
+
+
+class Truncated(Wrapper):
+    """`base` given low < Y ≤ high. The ends are (n, 1), and infinite where a side is open."""
+
+    _per_row = ("_low", "_high", "_base")
+
+    def _set(self, base: Core, low: Tensor, high: Tensor) -> None:
+        self._wrap(base)
+        grid = base._grid
+        self._low = low if grid is None else grid.value(grid.index(low).floor())
+        self._high = high if grid is None else grid.value(grid.index(high).floor())
+
+    @cached_property
+    def _kept(self) -> Tensor:
+        """The window's probability. It is never 0, so that a component without weight gives no NaN."""
+        return self._base._mass(self._low, self._high).clamp(min=LEAST_MASS)
+
+    @cached_property
+    def _cut_below(self) -> Tensor:
+        return self._base._mass(self._full(-math.inf), self._low)
+
+    @cached_property
+    def _cut_above(self) -> Tensor:
+        return self._base._mass(self._high, self._full(math.inf))
+
+    @cached_property
+    def _first(self) -> Tensor:
+        """The least value in the window."""
+        if self._grid is None:
+            return self._low.nextafter(self._high)
+        return self._grid.value(self._grid.index(self._low) + 1)
+
+    def _confine(self, y: Tensor) -> Tensor:
+        return y.clamp(self._first, self._high)
+
+    def _inside(self, y: Tensor) -> Tensor:
+        y = self._snap(y)
+        return (y > self._low) & (y <= self._high)
+
+    def _support(self) -> tuple[Tensor, Tensor]:
+        ends = torch.cat(self._base._support(), 1).clamp(self._first if self._grid else self._low, self._high)
+        return ends[:, :1], ends[:, 1:]
+
+    def _span(self) -> tuple[Tensor, Tensor]:
+        return self._bracket(self._full(TAIL))[:, :1], self._bracket(self._full(TAIL), True)[:, 2:]
+
+    def _knots(self) -> Tensor:
+        return torch.cat([self._low, self._base._knots().clamp(self._low, self._high), self._high], 1)
+
+    def _log_prob(self, y: Tensor) -> Tensor:
+        return torch.where(self._inside(y), self._base._log_prob(y) - self._kept.log(), -math.inf)
+
+    def _log_atom(self, y: Tensor) -> Tensor:
+        return torch.where(self._inside(y), self._base._log_atom(y) - self._kept.log(), -math.inf)
+
+    def _pdf(self, y: Tensor) -> Tensor:
+        return torch.where(self._inside(y), self._base._pdf(y) / self._kept, 0.0)
+
+    def _cdf(self, y: Tensor) -> Tensor:
+        y = self._snap(y)
+        share = self._base._mass(self._low, y.minimum(self._high)) / self._kept
+        return share.clamp_(0, 1).masked_fill_(y >= self._high, 1.0)
+
+    def _log_sf(self, y: Tensor) -> Tensor:
+        y = self._snap(y)
+        start = y.maximum(self._low)
+        if bool((self._high == math.inf).all()):
+            beyond = self._base._log_sf(start)
+        else:
+            beyond = self._base._mass(start, self._high).clamp(min=0).log()
+        return (beyond - self._kept.log()).clamp_(max=0).masked_fill_(y <= self._low, 0.0)
+
+    def _levels(self, q: Tensor, upper: bool) -> tuple[Tensor, Tensor]:
+        """The base's levels that match q, each counted from the end that keeps its digits, and which are from above."""
+        near = self._cut_above if upper else self._cut_below
+        turned = near > 0.5
+        levels = near + q * self._kept
+        if bool(turned.any()):
+            far = self._cut_below if upper else self._cut_above
+            levels = torch.where(turned, far + (1 - q) * self._kept, levels)
+        return levels, turned != upper
+
+    def _base_bracket(self, levels: Tensor, from_above: Tensor) -> Tensor:
+        levels = levels.clamp(1e-307, 1 - 1e-16)
+        if not bool(from_above.any()) or bool(from_above.all()):
+            return self._confine(self._base._bracket(levels, bool(from_above.any())))
+        above = self._base._bracket(levels.where(from_above, 0.5), True)
+        return self._confine(torch.where(from_above, above, self._base._bracket(levels.where(~from_above, 0.5))))
+
+    def _blurred(self, share: Tensor, levels: Tensor) -> bool:
+        """Whether rounding in the base's levels could show in the quantiles."""
+        lost = (share * self._kept < 1e-5 * levels) & (self._kept > LEAST_MASS)
+        return self._grid is not None or bool(lost.any())
+
+    def _bracket(self, q: Tensor, upper: bool = False) -> Tensor:
+        levels, from_above = self._levels(q, upper)
+        if not self._blurred(q, levels):
+            return self._base_bracket(levels, from_above)
+        slack = levels * torch.where(from_above, -_SLACK, _SLACK)
+        bounds = self._base_bracket(torch.cat([levels - slack, levels + slack], 1), from_above).chunk(6, 1)
+        guess = (bounds[2] + bounds[3]) / 2
+        return torch.cat([bounds[0], guess, bounds[5]], 1)
+
+    def _ppf(self, q: Tensor) -> Tensor:
+        return solve(self, q, False)
+
+    def _isf(self, q: Tensor) -> Tensor:
+        return solve(self, q, True)
+
+    def _draw(self, uniform: Tensor) -> Tensor:
+        return self._base._draw_between(uniform, self._low, self._high)
+
+    def _draw_by_inversion(self, uniform: Tensor) -> Tensor:
+        levels, from_above = self._levels(uniform, False)
+        if not self._blurred(self._full(1.0), levels):
+            low, _, high = self._base_bracket(levels, from_above).chunk(3, 1)
+            if torch.equal(low, high):
+                return high
+        return self._ppf(uniform)
+
+    def _draw_between(self, uniform: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        return self._base._draw_between(uniform, low.maximum(self._low), high.minimum(self._high))
+
+    def _partial(self, low: Tensor, high: Tensor, centre: Tensor, order: int) -> Tensor:
+        return self._base._partial(low.maximum(self._low), high.minimum(self._high), centre, order) / self._kept
+
+    def _peaks(self) -> Tensor:
+        guesses = self._bracket(self._full(*(level / 8 for level in range(1, 8)))).chunk(3, 1)[1]
+        peaks = torch.cat([self._base._peaks(), guesses], 1)
+        return self._confine(peaks if self._grid is None else self._grid.value(self._grid.index(peaks).round()))
+
+
+def condition(base: Distribution, above: ArrayLike, below: ArrayLike) -> Truncated:
+    """`base` given a user's bounds, which are checked."""
+    ends = [np.asarray(end, dtype=np.float64) for end in (above, below)]
+    for name, end in zip(("above", "below"), ends, strict=True):
+        if np.isnan(end).any():
+            raise InputError(f"{name} must be a number, but it holds nan. An infinite value leaves that side open.")
+    try:
+        shape = np.broadcast_shapes(base.shape, *(end.shape for end in ends))
+    except ValueError:
+        shapes = " and ".join(str(end.shape) for end in ends)
+        raise InputError(
+            f"above and below must broadcast against {base.shape}, but their shapes are {shapes}."
+        ) from None
+    low, high = (np.broadcast_to(end, shape).reshape(-1, 1) for end in ends)
+    truncated = Truncated._of(broadcast(base, shape), *(torch.tensor(end, device=base._device) for end in (low, high)))
+    truncated.shape = shape
+    impossible = np.flatnonzero(
+        truncated._apply(np.zeros(()), lambda part, _: cast(Truncated, part)._kept) <= LEAST_MASS
+    )
+    if len(impossible):
+        row = impossible[0]
+        cause = "is empty" if low[row, 0] >= high[row, 0] else f"has a probability of 0, or under {LEAST_MASS:g}"
+        raise InputError(
+            f"the condition must have some probability, but it has none in {len(impossible)} of {len(low)} rows "
+            f"(first: row {row}, where {low[row, 0]:g} < Y <= {high[row, 0]:g} {cause}). Widen it, or leave those out."
+        )
+    return truncated

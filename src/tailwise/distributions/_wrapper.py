@@ -1,0 +1,26 @@
+"""What the distributions that alter one other distribution share."""
+
+import torch
+from torch import Tensor
+
+from tailwise.distributions._base import Distribution
+from tailwise.distributions._core import Core
+
+
+class Wrapper(Distribution):
+    """A change to `_base`, whose traits and knots it keeps."""
+
+    def _wrap(self, base: Core, adds_atoms: bool = False) -> None:
+        self._base = base
+        self._grid = base._grid
+        self._n_components = base._n_components
+        self._heavy = base._heavy
+        self._has_atoms = base._grid is None and (adds_atoms or base._has_atoms)
+
+    def _knots(self) -> Tensor:
+        return self._base._knots()
+
+    def _tail_shapes(self) -> Tensor:
+        if not self._heavy:
+            return super()._tail_shapes()
+        return self._base._tail_shapes() * torch.cat(self._support(), 1).isinf()
