@@ -33,7 +33,8 @@ def test_the_docstring_agrees_with_the_signature(name):
     parameters = {key: value for key, value in signature.parameters.items() if key not in ("self", "args", "kwargs")}
     assert doc["Summary"] and set(described) == set(parameters)
     for key, parameter in parameters.items():
-        assert described[key].type and ("default" in described[key].type) == (parameter.default is not parameter.empty)
+        is_optional = "default" in described[key].type or "optional" in described[key].type
+        assert described[key].type and is_optional == (parameter.default is not parameter.empty)
     assert doc["Returns"] or signature.return_annotation in (None, signature.empty)
 
 

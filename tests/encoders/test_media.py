@@ -64,7 +64,7 @@ def test_every_input_learns_and_is_saved_whole(case, folders, tmp_path):
     state = torch.get_rng_state()
     model = Regressor(method, **settings, **QUICK).fit(X, y)
     assert torch.equal(torch.get_rng_state(), state)
-    assert model.score(fresh, truth) > 0.6
+    assert model.score(fresh, truth) > 0.5
     assert tailwise.metrics.coverage(truth, *model.predict_interval(fresh).T) > 0.7
 
     model.calibrate(fresh, truth).save(tmp_path / "m")

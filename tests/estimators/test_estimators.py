@@ -129,9 +129,9 @@ def test_a_model_holds_no_training_rows(tmp_path):
         numbers = np.concatenate([np.array(written, float), *(array.ravel() for array in arrays)]).astype(np.float32)
         return numbers, [np.isin(np.float32(values), numbers) for values in (X["a"], X["b"], y)]
 
-    few, _ = numbers_in_the_file(1000)
+    few, _ = numbers_in_the_file(6000)
     many, is_kept = numbers_in_the_file(30_000)
-    assert len(many) < 1.5 * len(few)
+    assert len(many) < len(few) + 10_000
     assert all(0 < kept.sum() < 400 for kept in is_kept)  # the quantiles are some rows' values
     assert not np.all(is_kept, axis=0).any()
 

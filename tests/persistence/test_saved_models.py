@@ -8,12 +8,14 @@ import pytest
 from models.make import FOLDER, answers, as_given, cases, link_answers, more_answers, own_encoder
 
 import tailwise
+from tailwise._methods.families.base import Family
 from tailwise._methods.registry import PARTS
 from tailwise._persistence import codec
 from tailwise._persistence.migrations import FORMAT
 from tailwise._persistence.tags import CLASSES
 
 MODELS = sorted(FOLDER.glob("*.tailwise"))
+UNRELEASED = {"gamma", "weibull", "binomial", "beta_binomial", "pareto_tail", "waring_tail"}
 TUNABLE = ("count", "continuous", "uvote", "wide", "hurdle", "negative_binomial")
 TUNED = {
     "_model.network._DEPTH": 5,
@@ -75,11 +77,12 @@ def test_every_released_format_has_its_models():
         assert all((FOLDER / f"{number}-{name}.tailwise").exists() for name, *_ in cases())
 
 
-def test_the_models_cover_every_tag_and_every_part_of_format_1():
+def test_the_models_cover_every_tag_and_every_released_family():
     tags, methods = set(), ""
     for path in MODELS:
         model = opened(path)._model
         tags |= set(re.findall(r'"@": "(\w+)"', json.dumps(codec.encode(model, {}))))
         methods += f" {model.method}"
-    assert tags - {"array", "map"} == set(CLASSES)
-    assert len(set(re.findall(r"\w+", methods)) & set(PARTS)) == 30
+    assert tags - {"array", "map"} == set(CLASSES) - UNRELEASED
+    released = {name for name, part in PARTS.items() if issubclass(part, Family)} - UNRELEASED
+    assert released | {"mixture", "zero_inflated", "heads", "uvote"} <= set(re.findall(r"\w+", methods))

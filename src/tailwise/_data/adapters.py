@@ -13,8 +13,7 @@ from tailwise._data.columns.hints import Hints, hints_of
 from tailwise._data.columns.schema import Rows, Schema, as_numbers, as_series, usual_mark
 from tailwise._data.media import pixels
 from tailwise._data.media.items import objects
-from tailwise._data.observations import Observations
-from tailwise._data.tables import LabelledTable
+from tailwise._data.observations import LabelledTable, Observations
 from tailwise._data.target.stats import Kind
 from tailwise._data.validation import check_labels, read_weights
 from tailwise._utils import InputError, numbered

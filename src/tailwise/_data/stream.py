@@ -10,8 +10,8 @@ import pandas as pd
 from tailwise._data.adapters import RowAdapter
 from tailwise._data.columns.frame import as_frame, find, listed
 from tailwise._data.io.reading import Source
+from tailwise._data.observations import LabelledTable
 from tailwise._data.sampling import Reservoir
-from tailwise._data.tables import LabelledTable
 from tailwise._data.validation import read_weights
 from tailwise._utils import InputError, ProgressCallback, counted, numbered
 

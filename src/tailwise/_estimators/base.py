@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tailwise._data.media.files import find_root
 from tailwise._data.media.items import objects
-from tailwise._data.tables import LabelledTable
+from tailwise._data.observations import LabelledTable
 from tailwise._data.target.stats import Kind
 from tailwise._data.validation import aligned, read_weights
 from tailwise._methods.families.base import Point

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tailwise._data.observations import LabelledTable
 from tailwise._data.splitters import N_FOLDS, k_fold
-from tailwise._data.tables import LabelledTable
 from tailwise._data.target.histogram import REGIONS
 from tailwise._estimators.base import Estimator
 from tailwise._evaluation.rows import COVERAGE, score_rows

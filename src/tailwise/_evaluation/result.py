@@ -10,8 +10,8 @@ import pandas as pd
 from tailwise import metrics
 from tailwise._data.columns.schema import Rows
 from tailwise._data.columns.text import as_text
+from tailwise._data.observations import LabelledTable
 from tailwise._data.sampling import Reservoir
-from tailwise._data.tables import LabelledTable
 from tailwise._evaluation.accumulator import SAMPLE_SIZE, MetricAccumulator, frame_reservoir
 from tailwise._evaluation.rows import score_rows
 from tailwise._methods.families.base import Point

@@ -14,8 +14,7 @@ import torch
 from tailwise._data.adapters import RowAdapter, Shape, adapter_for, read_labelled
 from tailwise._data.columns.frame import column
 from tailwise._data.columns.schema import Rows
-from tailwise._data.observations import Observations
-from tailwise._data.tables import LabelledTable
+from tailwise._data.observations import LabelledTable, Observations
 from tailwise._data.validation import warn_of_missing
 from tailwise._methods.families.base import Point
 from tailwise._model.conformal import ANCHORS, Conformal

@@ -13,9 +13,8 @@ from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.diagnostics import warn_of_suspects
 from tailwise._data.io.reading import Source
 from tailwise._data.media.files import find_root
-from tailwise._data.observations import Observations
+from tailwise._data.observations import LabelledTable, Observations
 from tailwise._data.stream import Stream, StreamSample
-from tailwise._data.tables import LabelledTable
 from tailwise._data.target.stats import TargetStats
 from tailwise._data.validation import aligned, check_labels, warn_of_missing
 from tailwise._encoders.media.backbone import BackboneRequest

@@ -14,7 +14,7 @@ from torch.nn.functional import grid_sample
 from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.media import images
 from tailwise._data.media.items import each, located, objects
-from tailwise._data.tables import LabelledTable
+from tailwise._data.observations import LabelledTable
 from tailwise._utils import InputError, row_number
 
 _MAX_SCORED_PIXELS = 4096

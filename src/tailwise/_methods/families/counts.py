@@ -79,7 +79,7 @@ class CountLikelihood(CountFamily, Likelihood):
         low, high = target.bounds
         low, high = math.ceil(low or 0), math.inf if high is None else math.floor(high)
         longest = max(bound for bound in (0, low + 1, high) if bound <= _MAX_CENSORED)
-        if labels.at_bound is None or longest <= 1:
+        if labels.at_bound is None or (longest <= 1 and high != 1):
             return self._log_mass(raw, labels.y, labels.log_exposure, target)
         # A label on a bound stands for everything beyond it too. That takes a sum, so only small bounds get it.
         first = torch.arange(longest, dtype=raw.dtype, device=raw.device).view(-1, *[1] * (raw.ndim - 1))
