@@ -9,7 +9,7 @@ import pandas as pd
 import tailwise
 from benchmarks.common import DataSet, data_sets, show
 from tailwise import metrics
-from tailwise._methods.families.base import SpreadCalibration
+from tailwise._methods.families.calibration import SpreadCalibration
 
 NEEDS_DATA = True
 _GROUPS = {"storms_wind": "year"}

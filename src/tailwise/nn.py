@@ -12,9 +12,10 @@ from tailwise._data.observations import Observations
 from tailwise._data.target.stats import Kind, TargetStats
 from tailwise._data.validation import check_kind, check_labels
 from tailwise._math.normaliser import double_poisson_log_mass
-from tailwise._methods.families.base import Point, SpreadCalibration
+from tailwise._methods.families.base import Point
+from tailwise._methods.families.calibration import SpreadCalibration
 from tailwise._methods.families.counts import paper_loss
-from tailwise._methods.recipe import assemble, parts_of
+from tailwise._methods.recipe import assemble, head_auto, parts_of, replace_auto
 from tailwise._model import network
 from tailwise._model.output import EnsembleOutput
 from tailwise._training.objective import Objective
@@ -40,7 +41,7 @@ class Head(torch.nn.Module):
         The training labels, which set the head's unit, its starting point and the weights of rare labels. Build the
         head from the same labels before loading a `state_dict`.
     method : str, default="auto"
-        As for the estimators, but not one that trains more than once.
+        As for the estimators, but not one that trains more than once. Here "auto" is a mixture with no fitted tails.
     kind : {"continuous", "count"}, default="continuous"
         The kind of target.
 
@@ -60,7 +61,7 @@ class Head(torch.nn.Module):
         self._observations = Observations.of(y)
         check_labels(y, "y_train", kind, (None, None))
         self._target = TargetStats.fit(self._observations, kind)
-        parts = parts_of(method, self._target)
+        parts = parts_of(replace_auto(method, head_auto(self._target)), self._target)
         self._recipe = recipe = assemble(parts)
         if recipe.retrain_head or any(len(part.variants()) > 1 for part in parts):
             raise InputError(f"method {method!r} trains more than once, which is up to your own training loop.")

@@ -55,6 +55,11 @@ def outcome(model: Model) -> str:
         f"Trained {counted(model.n_members, 'member')} for {n_steps:,} steps, until {ending}.\n"
         f"On {counted(held.rows, 'held-out row')}: MAE {figure(held.mae)} and CRPS {figure(held.crps)}. "
         f"Ignoring the features gives {figure(held.baseline_mae)} and {figure(held.baseline_crps)}."
+        + (
+            ""
+            if held.balance is None
+            else f"\nBalance: its means add up to {held.balance:.3f} of the training labels' total."
+        )
     )
 
 

@@ -93,7 +93,7 @@ class PredictOptions:
     point: Point = None
     rare_focus: RareFocus = None
     keep: Annotated[list[str] | None, Option(metavar="COL", help="A column to copy to the output.")] = None
-    total_by: Annotated[str | None, Option(metavar="COL", help="Write each level's total, not each row.")] = None
+    total_by: Annotated[list[str] | None, Option(metavar="COL", help="Write totals, not rows. It can repeat.")] = None
 
 
 @dataclass(frozen=True)

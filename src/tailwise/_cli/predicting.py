@@ -110,15 +110,18 @@ def _rows(batch: PredictionBatch, options: PredictOptions, maps: Maps | None) ->
     return _beside(kept, columns if maps is None else maps.add(columns, batch.shape))
 
 
-def _totals(batches: Iterable[PredictionBatch], n_training_rows: int, by: str, options: PredictOptions) -> pd.DataFrame:
+def _totals(
+    batches: Iterable[PredictionBatch], n_training_rows: int, by: list[str], options: PredictOptions
+) -> pd.DataFrame:
     totals = Totals(n_training_rows)
     for batch in batches:
-        totals.add(batch.output, as_text(batch.levels(by, "named by --total-by")))
+        by = listed(batch.frame, by, "named by --total-by")
+        totals.add(batch.output, [as_text(batch.levels(name, "named by --total-by")) for name in by])
     sums = totals.distribution()
     lower, upper = sums.interval(options.coverage)
     columns = {"rows": totals.sizes, "prediction": getattr(sums, options.point or "mean")()}
     columns |= {"mean": sums.mean(), "median": sums.median(), "sd": sums.std(), "lower": lower, "upper": upper}
-    return _beside(pd.DataFrame({by: totals.levels}), columns | _asked_columns(sums, options))
+    return _beside(pd.DataFrame(list(totals.levels), columns=by), columns | _asked_columns(sums, options))
 
 
 def _beside(kept: pd.DataFrame, columns: dict[str, np.ndarray]) -> pd.DataFrame:

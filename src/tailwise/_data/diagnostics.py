@@ -1,6 +1,7 @@
 """Columns and orders of rows that make a model look better than it is."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,9 @@ from scipy.stats import rankdata
 
 from tailwise._data.columns.column import Column
 from tailwise._data.columns.schema import Rows, Schema
-from tailwise._data.observations import Observations
-from tailwise._utils import warn
+from tailwise._data.observations import LabelledTable, Observations
+from tailwise._data.target.irregular import usual_range
+from tailwise._utils import offenders, warn
 
 _MIN_ROWS = 30
 _MAX_ROWS = 5000
@@ -42,6 +44,18 @@ def warn_of_suspects(schema: Schema, rows: Rows, observations: Observations, has
             "neighbouring rows have nearly the same label, as readings in a series do. If new rows will come from new "
             "series, mark each series with --group (groups= in Python), or the intervals will be too narrow for them."
         )
+
+
+def screen_strays(table: LabelledTable, leave_out: bool) -> Callable[[Observations], np.ndarray]:
+    """Warn of lone labels that would wreck the fit of all the others. It gives the test of which rows train."""
+    y = table.observations.y
+    low, high = usual_range(y) if y.dtype == float else (-np.inf, np.inf)
+    if np.isinf([low, high]).all():
+        return lambda observations: observations.weight > 0
+    strays = offenders((y < low) | (y > high), y, "far beyond all the others")
+    outcome = "left out, so no mean or total allows for such a value" if leave_out else "kept, and may spoil the fit"
+    warn(f"in the target {table.target_name!r}, {strays}. Such a row is {outcome}. If it is a code, pass --missing.")
+    return lambda observed: (observed.weight > 0) & ~(leave_out & ((observed.y < low) | (observed.y > high)))
 
 
 def _is_row_id(name: str, values: np.ndarray) -> bool:

@@ -1,6 +1,6 @@
 """What the two estimators share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
@@ -43,7 +43,7 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
         Trades time for quality.
     bounds : (float or None, float or None), default=None
         The least and the greatest value of the target. None leaves a side open. A likelihood trains a label that is
-        on a bound as censored: the label stands for everything beyond the bound too.
+        on a bound as censored: it stands for everything beyond too. The binomials take the top as their trials.
     exposure : str or int, default=None
         The column to which the mean is proportional, such as years insured.
     category : str, int or list of them, default=None
@@ -243,28 +243,29 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
         """
         return self._gather(X, lambda batch: batch.ood_score)
 
-    def predict_total(self, X: Any, by: str | None = None) -> Distribution | dict[Any, Distribution]:
+    def predict_total(self, X: Any, by: str | Sequence[str] | None = None) -> Distribution | dict[Any, Distribution]:
         """Predict the distribution of the target's sum over the rows.
 
         Parameters
         ----------
         X : table or array
             Rows with the training table's columns.
-        by : str, default=None
-            A column of `X`, for a total of each of its levels.
+        by : str or list of str, default=None
+            A column of `X`, for a total of each of its levels, or several, for a total of each combination.
 
         Returns
         -------
         tailwise.distributions.Distribution or dict
-            One distribution or, with `by`, a dict of them by level.
+            One distribution or, with `by`, a dict of them by level. For a list of columns, the keys are tuples.
         """
         with self._predicting(X) as (predictor, frame):
+            names = [] if by is None else [by] if isinstance(by, str) else by
             totals = Totals(self._model.n_rows)
             for batch in predictor.batches([frame]):
-                levels = pd.Series(0, batch.positions) if by is None else batch.levels(by, "to total by")
-                totals.add(batch.output, levels)
+                totals.add(batch.output, [batch.levels(name, "to total by") for name in names])
             sums = totals.distribution()
-        return sums[0] if by is None else {level: sums[k] for k, level in enumerate(totals.levels)}
+        by_level = {key[0] if isinstance(by, str) else key: sums[k] for key, k in totals.levels.items()}
+        return sums[0] if by is None else by_level
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Score `predict` by R², over the rows that have a label.

@@ -22,11 +22,13 @@ class Priority(IntEnum):
 
     FAMILY = 0
     MIXTURE = 1
-    ZEROS = 2
-    WEIGHTING = 3
-    SMOOTHING = 4
-    OTHER = 5
-    HEADS = 6
+    TAILS = 2
+    SPIKES = 3
+    ZEROS = 4
+    WEIGHTING = 5
+    SMOOTHING = 6
+    OTHER = 7
+    HEADS = 8
 
 
 @dataclass

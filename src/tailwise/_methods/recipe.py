@@ -11,13 +11,36 @@ from tailwise._methods.rebalancing.heads import HeadPlan
 from tailwise._methods.settings import Media, Training
 from tailwise._utils import InputError
 
+_AUTO_EXTRAS = "+tails+spikes+trees"
+
 
 def _auto(target: TargetStats) -> str:
+    """A fit may change a continuous target's for `log_scale_auto`, once it has held-out predictions."""
+    return ("double_poisson+mixture(components=2)" if target.kind == "count" else "logistic+mixture") + _AUTO_EXTRAS
+
+
+def log_scale_auto(has_zeros: bool) -> str:
+    return "log_normal+mixture" + _AUTO_EXTRAS + ("+zero_inflated" if has_zeros else "")
+
+
+def head_auto(target: TargetStats) -> str:
+    """For a head with no held-out rows. A saved `state_dict` depends on it, so it never changes."""
     if target.kind == "count":
-        return "double_poisson+mixture(components=2)+trees"
-    if target.positive is not None and target.zero_share >= 0.1 and target.grid is None:
-        return "hurdle+trees"
-    return "logistic+mixture+trees"
+        return "double_poisson+mixture(components=2)"
+    is_hurdle = target.positive is not None and target.zero_share >= 0.1 and target.grid is None
+    return "hurdle" if is_hurdle else "logistic+mixture"
+
+
+def is_auto(method: str) -> bool:
+    return isinstance(method, str) and "auto" in names.split(method, "+")
+
+
+def replace_auto(method: str, meaning: str) -> str:
+    return (
+        "+".join(meaning if word == "auto" else word for word in names.split(method, "+"))
+        if is_auto(method)
+        else method
+    )
 
 
 SHORTHANDS: dict[str, Callable[[TargetStats], str]] = {

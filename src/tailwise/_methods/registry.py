@@ -1,7 +1,19 @@
 """Every part, by the name that a method calls it. A line here also enrols it in tests/methods/test_every_method.py."""
 
 from tailwise._methods import settings
-from tailwise._methods.families import amounts, balanced_mse, counts, gaussian, laplace, logistic, mixture, point, zeros
+from tailwise._methods.families import (
+    amounts,
+    balanced_mse,
+    counts,
+    gaussian,
+    laplace,
+    logistic,
+    mixture,
+    point,
+    spikes,
+    tails,
+    zeros,
+)
 from tailwise._methods.part import Part
 from tailwise._methods.rebalancing import fds, heads, ranksim, rrt, uvote, weights
 
@@ -22,6 +34,8 @@ PARTS: dict[str, type[Part]] = {
     "double_poisson": counts.DoublePoisson,
     "ddpn": counts.DDPN,
     "mixture": mixture.Mix,
+    "tails": tails.Tails,
+    "spikes": spikes.Spikes,
     "zero_inflated": zeros.InflateZeros,
     "inv": weights.Inverse,
     "sqinv": weights.SquareRootInverse,

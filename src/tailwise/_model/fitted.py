@@ -11,7 +11,8 @@ from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.target.stats import TargetStats
 from tailwise._encoders.base import Encoder, Inputs
 from tailwise._methods import names
-from tailwise._methods.families.base import Point, SpreadCalibration
+from tailwise._methods.families.base import Point
+from tailwise._methods.families.calibration import SpreadCalibration
 from tailwise._methods.part import Recipe
 from tailwise._methods.recipe import assemble, name_of
 from tailwise._model.conformal import Conformal
@@ -119,7 +120,7 @@ class Model:
         """What the novelty score reads. A long exposure is no sign of strangeness, so it is divided out."""
         exposure = self.schema.exposure_of(rows)
         relative = 1.0 if exposure is None else exposure / self.target.exposure_unit
-        return *self.ood_features(rows), output.uncertainty.total / self.target.plain.scale**2 / relative
+        return *self.ood_features(rows), output.body.uncertainty.total / self.target.plain.scale**2 / relative
 
     def ood_score(self, rows: Rows, output: EnsembleOutput) -> np.ndarray:
         assert self.novelty is not None

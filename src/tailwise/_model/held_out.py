@@ -19,6 +19,8 @@ class HeldOut:
     crps: float = np.nan
     baseline_mae: float = np.nan
     baseline_crps: float = np.nan
+    balance: float | None = None
+    """The whole model's total over the labels' total, on the training rows. None if labels can be negative."""
 
     @classmethod
     def fit(cls, distribution: Distribution, observations: Observations, target: TargetStats) -> Self:

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from tailwise._data.target.stats import TargetStats
-from tailwise._methods.families.base import Point, SpreadCalibration
+from tailwise._methods.families.base import Point
+from tailwise._methods.families.calibration import SpreadCalibration
 from tailwise._methods.part import Recipe
 from tailwise._methods.rebalancing.heads import Vote, expert_weights
 from tailwise._utils import InputError, choices
@@ -108,6 +109,11 @@ class EnsembleOutput:
         aleatoric = variances.mean(1)
         epistemic = means.var(1)
         return Uncertainty(aleatoric, epistemic, aleatoric + epistemic)
+
+    @property
+    def body(self) -> "EnsembleOutput":
+        """Without the fitted tails, so that every variance is finite."""
+        return replace(self, spread=replace(self.spread, tails=[])) if self.spread.tails else self
 
     @staticmethod
     def joined(parts: Sequence["EnsembleOutput"]) -> "EnsembleOutput":

@@ -1,23 +1,29 @@
 """The distribution of a sum over rows.
 
-A draw takes one member for all rows, so the members' disagreement does not average away. In each chunk, a group's
-hundred rows of greatest variance are drawn one by one, and the rest as one sum with their mean and variance.
+A draw takes one member for all rows, so the members' disagreement does not average away. In each chunk, a small
+group's rows are drawn one by one. Of a large group only the widest are, and the rest are one sum with their mean and
+variance, apart from a long tail's jumps. Each draw also takes its own value of the labels' overall level.
 """
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
 from tailwise._data.target.stats import TargetStats
+from tailwise._methods.families.base import POSITIVE
+from tailwise._model.jumps import draw_jumps
 from tailwise._model.output import EnsembleOutput
 from tailwise._utils import InputError
 from tailwise._utils.limits import MAX_TOTALS
 from tailwise.distributions import Distribution, DoublePoisson, Empirical, NegativeBinomial, Normal
 
 _MAX_DRAWS = 4000
-_MIN_DRAWS = 500
-_DRAWS_IN_ALL = 10_000_000
-_DRAWN_ROWS = 100
+_MIN_DRAWS = 1000
+_DRAWS_IN_ALL = 4_000_000  # of single rows, in a chunk
+_SMALL_GROUP = 100
+_WIDEST_ROWS = 30
 _ROWS_PER_BLOCK = 1000
 
 
@@ -26,55 +32,80 @@ class Totals:
         self._n_training_rows = n_training_rows
         self._rng = np.random.default_rng(0)
         self.sizes = np.zeros(0, np.int64)
-        self.levels = pd.Index([], object)
+        self.levels: dict[tuple[Any, ...], int] = {}
+        """Each total's number, in the order that their rows first appear."""
 
-    def add(self, output: EnsembleOutput, levels: pd.Series) -> None:
-        """There is a total for each level, in the order that they first appear."""
-        codes, distinct = pd.factorize(levels, use_na_sentinel=False)
-        self.levels = self.levels.append(distinct.astype(object)).unique()
-        group = self.levels.get_indexer(distinct.astype(object))[codes]
-        self._make_room(output, len(self.levels))
-        means, variances = output.member_moments
-        order = np.lexsort((-variances.mean(1), group))
+    def add(self, output: EnsembleOutput, columns: list[pd.Series]) -> None:
+        """There is a total for each combination of these columns' levels."""
+        group = self._number(columns, output.raw.shape[-1])
+        order = np.lexsort((-output.body.member_moments[1].mean(1), group))
         rank = np.arange(len(group)) - np.searchsorted(group[order], group[order])
-        drawn = order[rank < _DRAWN_ROWS]
-        rest = order[rank >= _DRAWN_ROWS]
+        is_drawn = (rank < _WIDEST_ROWS) | (np.bincount(group)[group[order]] <= _SMALL_GROUP)
+        drawn = order[is_drawn]
+        rest = order[~is_drawn]
+        self._make_room(output, len(drawn))
+        n_draws = self._draws.shape[-1]
         for start in range(0, len(drawn), _ROWS_PER_BLOCK):
             rows = drawn[start : start + _ROWS_PER_BLOCK]
             present, first = np.unique(group[rows], return_index=True)
-            draws = np.moveaxis(output.members[rows].sample(self._draws.shape[-1], self._rng), 0, -1)
+            draws = np.moveaxis(output.members[rows].sample(n_draws, self._rng), 0, -1)
             self._draws[present] += np.add.reduceat(draws, first)
+        moments = output.member_moments[:, rest]
+        if len(rest) and (output.spread.tails or output.recipe.family.support == POSITIVE):
+            present, numbers = np.unique(group[rest], return_inverse=True)
+            moments, jumps = draw_jumps(output, rest, numbers, n_draws, self._rng)
+            self._draws[present] += jumps
         np.add.at(self.sizes, group, 1)
-        np.add.at(self._rest, group[rest], np.stack([means[rest], variances[rest]], 1))
-        np.add.at(self._whole, group, np.stack([means, variances], 1))
+        np.add.at(self._rest, group[rest], moments.swapaxes(0, 1))
+        np.add.at(self._means, group, output.member_moments[0].mean(1))
 
-    def _make_room(self, output: EnsembleOutput, n_groups: int) -> None:
-        if n_groups > MAX_TOTALS:
-            raise InputError(f"there may be {MAX_TOTALS:,} totals, but the column has more levels than that.")
-        n_members = output.n_members
-        more = n_groups - len(self.sizes)
-        n_draws = -(-int(np.clip(_DRAWS_IN_ALL // n_groups, _MIN_DRAWS, _MAX_DRAWS)) // n_members)
+    def _number(self, columns: list[pd.Series], n_rows: int) -> np.ndarray:
+        codes = np.zeros(n_rows, np.int64)
+        for column in columns:
+            codes = pd.factorize(codes * (n_rows + 1) + pd.factorize(column)[0] + 1)[0]
+        firsts = np.unique(codes, return_index=True)[1]
+        values = [[np.nan if pd.isna(x) else x for x in column.iloc[firsts].tolist()] for column in columns]
+        keys = zip(*values, strict=True) if columns else [()]
+        return np.array([self.levels.setdefault(key, len(self.levels)) for key in keys])[codes]
+
+    def _make_room(self, output: EnsembleOutput, n_drawn: int) -> None:
+        if len(self.levels) > MAX_TOTALS:
+            raise InputError(f"there may be {MAX_TOTALS:,} totals, but the columns have more levels than that.")
+        n_draws = np.clip(
+            _DRAWS_IN_ALL // n_drawn, _MIN_DRAWS if len(self.levels) < 20_000 else _MIN_DRAWS // 2, _MAX_DRAWS
+        )
+        n_draws = -(-int(n_draws) // output.n_members)
         if not len(self.sizes):
             self._target = output.target
             self._support = output.support
-            self._draws = np.zeros((0, n_members, n_draws))
-            self._rest, self._whole = np.zeros((2, 0, 2, n_members))
-        arrays = (self._draws[..., :n_draws], self._rest, self._whole)
-        self._draws, self._rest, self._whole = (np.pad(array, ((0, more), (0, 0), (0, 0))) for array in arrays)
-        self.sizes = np.pad(self.sizes, (0, more))
+            self._level_sd = output.spread.level_sd
+            self._draws = np.zeros((0, output.n_members, n_draws))
+            self._rest = np.zeros((0, 2, output.n_members))
+            self._means = np.zeros(0)
+        more = (0, len(self.levels) - len(self.sizes))
+        self._draws, self._rest = (np.pad(x, (more, (0, 0), (0, 0))) for x in (self._draws[..., :n_draws], self._rest))
+        self._means, self.sizes = (np.pad(x, more) for x in (self._means, self.sizes))
 
     def distribution(self) -> Distribution:
         sums = self._draws.copy()
-        sizes = self.sizes[:, None]
         large = self._rest[:, 1].any(1)
-        # Members learn from nearly the same rows, so they share the sampling error of the training rows' level.
-        # Their disagreement cannot show it, and over a large group it outgrows the noise.
-        variance = self._rest[:, 1] + sizes * self._whole[:, 1] / self._n_training_rows
-        rest = _matching(self._target, self._rest[large, 0], variance[large], sums.shape[-1], self._rng)
+        rest = _matching(self._target, self._rest[large, 0], self._rest[large, 1], sums.shape[-1], self._rng)
         sums[large] += np.moveaxis(rest, 0, -1)
         sums[~large] += self._rest[~large, 0, :, None]
-        low, high = self._support
-        return _Total(sums.reshape(len(sizes), -1).clip(low * sizes, high * sizes), self._whole[:, 0].mean(1))
+        sums = self._with_level_error(sums).reshape(len(sums), -1)
+        low, high = (end * self.sizes[:, None] for end in self._support)
+        return _Total((sums.round() if self._target.kind == "count" else sums).clip(low, high), self._means)
+
+    def _with_level_error(self, sums: np.ndarray) -> np.ndarray:
+        """Members learn from nearly the same rows, so their disagreement cannot show the error of those rows' level."""
+        z = self._rng.normal(size=sums.shape[1:])
+        sizes = self.sizes[:, None, None]
+        if self._level_sd is None:  # then the training rows' noise is taken to be like these rows'
+            within = np.subtract(*np.quantile(sums, [0.9, 0.1], axis=2, keepdims=True)) / 2.56
+            return sums + z * within * np.sqrt(sizes / self._n_training_rows) * (sizes > _SMALL_GROUP)
+        if self._target.positive is None:
+            return sums + z * self._level_sd * sizes
+        return sums * np.exp(self._level_sd * z - self._level_sd**2 / 2)
 
 
 class _Total(Empirical):

@@ -41,13 +41,19 @@ def _offsets_in_format_1(method: str, target: Node) -> list[float]:
 
 
 def _from_format_1(node: Node) -> None:
-    """Format 1 left these to the code that opened it."""
+    """Format 1 left these to the code that opened it, or lacked them."""
     if node["@"] == "model":
         node["architecture"] = {"@": "architecture", "width": node.pop("width"), "depth": 3}
         node["architecture"]["offsets"] = _offsets_in_format_1(node["method"], node["target"])
         node["architecture"]["spread_lr_scale"] = 0.1 if "uvote(" in node["method"] else 1.0
     elif node["@"] == "table_encoder":
         node["sizes"] = {"@": "embedding_sizes", "n_bins": 40, "few_levels": 32, "d_number": 4, "d_level": 8}
+    elif node["@"] == "target":
+        node.update(spikes=[], spike_shares=[])
+    elif node["@"] == "spread":
+        node.update(tails=[], level=1.0, level_sd=None)
+    elif node["@"] == "held_out":
+        node["balance"] = None
     elif node["@"] == "novelty":
         node.update(handicaps=[0.0, 0.0, 0.0, 2.5], max_axes=32)
     elif node["@"] == "conformal":

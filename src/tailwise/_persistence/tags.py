@@ -6,7 +6,7 @@ from tailwise._encoders import ridge
 from tailwise._encoders.media import custom, encoder, framing, hub, points, projection, text, vision
 from tailwise._encoders.table import embedding, forest, scales
 from tailwise._encoders.table.encoder import TableEncoder
-from tailwise._methods.families.base import SpreadCalibration
+from tailwise._methods.families.calibration import ParetoTail, SpreadCalibration, WaringTail
 from tailwise._model import conformal, fitted, held_out, history, network, novelty
 
 CLASSES: dict[str, type] = {
@@ -18,6 +18,8 @@ CLASSES: dict[str, type] = {
     "standardiser": stats.Standardiser,
     "histogram": histogram.Histogram,
     "spread": SpreadCalibration,
+    "pareto_tail": ParetoTail,
+    "waring_tail": WaringTail,
     "held_out": held_out.HeldOut,
     "history": history.History,
     "novelty": novelty.Novelty,

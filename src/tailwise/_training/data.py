@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from tailwise._data.columns.schema import Rows, Schema
@@ -41,6 +42,12 @@ class FitData:
     @property
     def n_all_rows(self) -> int:
         return self.n_train if self.spool is None else self.spool.n_rows
+
+    @property
+    def mean_label(self) -> float:
+        """Over every training row."""
+        train = self.observations[: self.n_train]
+        return float(np.average(train.y, weights=train.weight)) if self.spool is None else self.spool.mean_label
 
     @cached_property
     def _exposure_is_constant(self) -> bool:

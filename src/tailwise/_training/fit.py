@@ -10,12 +10,12 @@ import torch
 from tailwise._data.columns.schema import Rows
 from tailwise._data.observations import Observations
 from tailwise._data.splitters import Split, draw_holdout
+from tailwise._data.target.stats import Standardiser, TargetStats
 from tailwise._encoders.base import Encoder, EncoderContext, Inputs
 from tailwise._encoders.media.backbone import FinetuneSchedule
 from tailwise._encoders.registry import ENCODERS
-from tailwise._methods import names
 from tailwise._methods.part import Part, Recipe
-from tailwise._methods.recipe import assemble, name_of
+from tailwise._methods.recipe import assemble, is_auto, log_scale_auto, name_of, parts_of, replace_auto
 from tailwise._model.fitted import Model
 from tailwise._model.history import History
 from tailwise._model.network import Architecture, Head, Network
@@ -25,10 +25,13 @@ from tailwise._training.data import FitData
 from tailwise._training.loader import Batch, DataLoader, MemoryLoader
 from tailwise._training.objective import Objective
 from tailwise._training.schedule import EFFORT_PRESETS, TrainingSchedule
+from tailwise._training.selection import prefers_log_scale
 from tailwise._training.streaming.loader import SpoolLoader
 from tailwise._training.trainer import Trainer
 from tailwise._utils import ProgressCallback
 from tailwise._utils.devices import seeded
+
+_LONG_TAIL = 0.9  # the deviation of the positive labels' logs
 
 
 def fit_model(data: FitData, on_progress: ProgressCallback) -> Model:
@@ -38,9 +41,8 @@ def fit_model(data: FitData, on_progress: ProgressCallback) -> Model:
     if tuned and not holdout.any():
         holdout = draw_holdout(data.observations, rng)
     split = Split.draw(data.observations, holdout, data.config.n_members, rng)
-    candidates = [list(parts) for parts in itertools.product(*(part.variants() for part in data.parts))]
-    recipe = assemble(candidates[0])
-    encoders, rows, inputs = data.processes.run_on_rank_zero(lambda: _encode(data, split, recipe, rng, on_progress))
+    encoders, rows, inputs, chosen = data.processes.run_on_rank_zero(lambda: _encode(data, split, rng, on_progress))
+    candidates = [list(parts) for parts in itertools.product(*(part.variants() for part in chosen))]
     data = replace(data, rows=rows)
     finetune = max(tuned, key=lambda schedule: schedule.epochs, default=None)
     trainer = CandidateTrainer(data, encoders, inputs, split, finetune, on_progress)
@@ -50,15 +52,25 @@ def fit_model(data: FitData, on_progress: ProgressCallback) -> Model:
     return data.processes.run_on_rank_zero(lambda: calibrate(best, data, inputs, split, rng))
 
 
+def _for_encoders(observed: Observations, target: TargetStats) -> Observations:
+    """With the labels standardised, and a long tail evened out."""
+    y = observed.y
+    relative = 1.0 if observed.exposure is None else observed.exposure / target.exposure_unit
+    weight = observed.weight * relative  # a rate's mean is right only with long exposures counting for more
+    if observed.exposure is None and target.warped.floor is not None:
+        return replace(observed, y=target.warped(y))
+    if target.kind == "count" or target.positive is None or target.positive.scale < _LONG_TAIL:
+        return replace(observed, y=target.plain(y / relative), weight=weight)
+    rate = np.log1p(y.clip(0) / np.exp(target.positive.centre)) / relative
+    return replace(observed, y=Standardiser.fit(rate, weight)(rate), weight=weight)
+
+
 def _encode(
-    data: FitData, split: Split, recipe: Recipe, rng: np.random.Generator, on_progress: ProgressCallback
-) -> tuple[list[Encoder], Rows, Inputs]:
-    observed = data.for_training(data.observations)
-    if observed.exposure is None:
-        observed = replace(observed, y=data.target.warped(observed.y))
-    else:  # a rate's mean is right only on the plain scale, with long exposures counting for more
-        relative = observed.exposure / data.target.exposure_unit
-        observed = replace(observed, y=data.target.plain(observed.y / relative), weight=observed.weight * relative)
+    data: FitData, split: Split, rng: np.random.Generator, on_progress: ProgressCallback
+) -> tuple[list[Encoder], Rows, Inputs, list[Part]]:
+    """The encoders, what they make of the rows, and the method's parts now that `auto` can choose its scale."""
+    observed = _for_encoders(data.for_training(data.observations), data.target)
+    recipe = assemble(data.parts)
     patience = EFFORT_PRESETS[data.config.effort].trees
     context = EncoderContext(observed, split, recipe, patience, rng, data.device, on_progress, data.choices)
     encoders = list[Encoder]()
@@ -71,7 +83,11 @@ def _encode(
                 encoder, rows, more = kind.fit(columns, rows, context)
                 encoders.append(encoder)
                 inputs |= more
-    return encoders, rows, inputs
+    y = data.observations.y
+    if is_auto(data.config.method) and prefers_log_scale(y, inputs, data.target, context):
+        method = replace_auto(data.config.method, log_scale_auto(has_zeros=not y.all()))
+        return encoders, rows, inputs, parts_of(method, data.target)
+    return encoders, rows, inputs, data.parts
 
 
 @dataclass(frozen=True)
@@ -115,7 +131,7 @@ class CandidateTrainer:
             target_name=data.target_name,
             target=data.target,
             method=name_of(parts, in_full=True),
-            point="mean" if "auto" in names.split(data.config.method, "+") else recipe.point,
+            point="mean" if is_auto(data.config.method) else recipe.point,
             n_rows=data.n_all_rows // data.unit,
             n_members=n_members,
             architecture=architecture,

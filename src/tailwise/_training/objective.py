@@ -1,6 +1,7 @@
 """A recipe's whole loss: its family, weights, heads and regularisers."""
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -48,6 +49,8 @@ class Objective:
             arrays["log_exposure"] = np.log(observations.exposure / target.exposure_unit).astype(arrays["y"].dtype)
         if target.bounds != [None, None]:
             arrays["at_bound"] = (y == target.bounds[1]).astype(np.float32) - (y == target.bounds[0])
+        if target.spikes:
+            arrays["spike"] = pd.Index(target.spikes).get_indexer(y)
         if self._regularisers:
             arrays["bin"] = target.histogram.bin(y)
         return {name: torch.from_numpy(array) for name, array in arrays.items()}
@@ -85,4 +88,4 @@ class Objective:
 
 
 def as_labels(targets: BatchTargets, train_mask: Tensor | None = None) -> Labels:
-    return Labels(targets["y"], targets.get("log_exposure"), targets.get("at_bound"), train_mask)
+    return Labels(targets["y"], targets.get("log_exposure"), targets.get("at_bound"), train_mask, targets.get("spike"))

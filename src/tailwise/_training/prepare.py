@@ -10,7 +10,7 @@ from tailwise._data.adapters import read_labelled
 from tailwise._data.columns.frame import as_frame, has_names
 from tailwise._data.columns.roles import as_one_column, media_columns, named
 from tailwise._data.columns.schema import Rows, Schema
-from tailwise._data.diagnostics import warn_of_suspects
+from tailwise._data.diagnostics import screen_strays, warn_of_suspects
 from tailwise._data.io.reading import Source
 from tailwise._data.media.files import find_root
 from tailwise._data.observations import LabelledTable, Observations
@@ -19,7 +19,7 @@ from tailwise._data.target.stats import TargetStats
 from tailwise._data.validation import aligned, check_labels, warn_of_missing
 from tailwise._encoders.media.backbone import BackboneRequest
 from tailwise._encoders.media.choice import BackboneChoice, for_column
-from tailwise._methods.recipe import assemble, parts_of
+from tailwise._methods.recipe import assemble, is_auto, parts_of
 from tailwise._model.config import FitConfig, draw_seed
 from tailwise._training.data import FitData
 from tailwise._training.streaming.spool import Spool
@@ -47,10 +47,13 @@ def prepare(
     device = find_device(config.device)
     root = find_root(config.files)
     name = table.target_name
-    used = table.where(table.observations.weight > 0)  # the others must leave no trace, in scales and levels either
     check = partial(check_labels, name=name, kind=config.kind, bounds=config.limits)
+    used = table.where(table.observations.weight > 0)  # the others must leave no trace, in scales and levels either
     with numbered(used.observations.row_ids):
         config.adapter.check_early(used, check)
+        is_used = screen_strays(used, leave_out=is_auto(config.method))
+    used = used.where(is_used(used.observations))
+    with numbered(used.observations.row_ids):
         schema, rows = _infer_schema(used, config, root)
         unit = config.adapter.rows_per_unit(rows.n)
         rows, observations = config.adapter.labelled_rows(rows, used, schema, root, check, unit)
@@ -86,7 +89,7 @@ def prepare(
     )
     if isinstance(table, StreamSample) and len(table) < table.n_rows:
         checks = [check, partial(recipe.family.check, target=target)]
-        data = replace(data, spool=Spool(table, schema, checks, config.bucket_rows, processes, on_progress))
+        data = replace(data, spool=Spool(table, schema, checks, is_used, config.bucket_rows, processes, on_progress))
     if config.checkpoint is None:
         return data
     prefix = processes.run_on_rank_zero(partial(_checkpoint_prefix, data, Path(config.checkpoint)))

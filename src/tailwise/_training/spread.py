@@ -15,7 +15,8 @@ from scipy.special import ndtri
 
 from tailwise._data.observations import Observations
 from tailwise._math.gaussian_mixture import fit_gaussian_mixture
-from tailwise._methods.families.base import Labels, SpreadCalibration
+from tailwise._methods.families.base import Labels
+from tailwise._methods.families.calibration import SpreadCalibration
 from tailwise._methods.rebalancing.heads import expert_weights
 from tailwise._model.output import EnsembleOutput
 from tailwise.metrics._pit import pit_bounds, pit_coverage

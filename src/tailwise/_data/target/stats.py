@@ -7,6 +7,7 @@ import numpy as np
 
 from tailwise._data.observations import Observations
 from tailwise._data.target.histogram import Histogram, common_step, fences
+from tailwise._data.target.irregular import find_spikes
 
 Kind = Literal["count", "continuous"]
 Bounds = tuple[float | None, float | None]
@@ -61,6 +62,9 @@ class TargetStats:
     histogram: Histogram
     quantiles: np.ndarray
     """The labels' 199 quantiles: the forecast of a model that ignores the features."""
+    spikes: list[float]
+    """The values that have far more probability than their neighbours. Bounds and exposed counts have none."""
+    spike_shares: list[float]
 
     @classmethod
     def fit(cls, observations: Observations, kind: Kind, bounds: Bounds = (None, None)) -> Self:
@@ -79,6 +83,8 @@ class TargetStats:
         above = rate > 0
         gap = gaps[(len(gaps) - 1) // 2] if len(gaps) else _token_scale(y[0])
         coarse = step and np.ptp(y) / step <= min(_COARSE_STEPS, len(y) / 20)
+        may_spike = exposure is None if kind == "count" else not coarse
+        spikes = [float(x) for x in find_spikes(y, kind == "count") if may_spike and x not in bounds]
         return cls(
             kind=kind,
             bounds=list(bounds),
@@ -93,6 +99,8 @@ class TargetStats:
             grid=[float(y.min()), step] if coarse else None,
             histogram=Histogram.fit(y, weight),
             quantiles=np.quantile(y, np.arange(1, 200) / 200, weights=weight, method="inverted_cdf"),
+            spikes=spikes,
+            spike_shares=[float(np.average(y == x, weights=weight)) for x in spikes],
         )
 
 

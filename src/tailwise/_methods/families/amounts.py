@@ -10,7 +10,8 @@ from torch import Tensor
 from tailwise import distributions
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import Standardiser, TargetStats
-from tailwise._methods.families.base import POSITIVE, Labels, Likelihood, SpreadCalibration, relative, soft_clip
+from tailwise._methods.families.base import POSITIVE, Labels, Likelihood, relative, soft_clip
+from tailwise._methods.families.calibration import SpreadCalibration
 from tailwise.distributions._core import Core
 
 

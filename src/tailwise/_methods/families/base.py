@@ -7,7 +7,6 @@ Raw outputs have the family's parameters on the first axis and rows on the last.
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from torch.nn.functional import softplus
 
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
-from tailwise._math.gaussian_mixture import stretch
+from tailwise._methods.families.calibration import SpreadCalibration
 from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._utils import InputError, offenders
 from tailwise.distributions._core import Core, Grid
@@ -49,20 +48,8 @@ class Labels(NamedTuple):
     """−1 on the lower bound, 1 on the upper, and 0 between."""
     train_mask: Tensor | None = None
     """(members, 1, rows): whether the member trains on the row."""
-
-
-@dataclass(frozen=True)
-class SpreadCalibration:
-    """What calibration does to a family's distribution."""
-
-    factor: float = 1.0
-    """Multiplies the standard deviation."""
-    shape: np.ndarray | None = None
-    """Weights, means and deviations, (3, parts), of a Gaussian mixture that stands in for the standard shape."""
-
-    @cached_property
-    def stretched(self) -> np.ndarray | None:
-        return None if self.shape is None else stretch(self.shape, self.factor)
+    spike: Tensor | None = None
+    """The label's position among the target's spikes, or −1."""
 
 
 @dataclass(frozen=True)

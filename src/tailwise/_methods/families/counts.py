@@ -14,16 +14,8 @@ from tailwise import distributions
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._math import counts, normaliser
-from tailwise._methods.families.base import (
-    COUNTS,
-    Family,
-    Labels,
-    Likelihood,
-    Point,
-    SpreadCalibration,
-    relative,
-    soft_clip,
-)
+from tailwise._methods.families.base import COUNTS, Family, Labels, Likelihood, Point, relative, soft_clip
+from tailwise._methods.families.calibration import SpreadCalibration
 from tailwise.distributions._core import Core
 
 _MAX_CENSORED = 64

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
-from tailwise._methods.families.base import Family, Labels, Likelihood, Point, SpreadCalibration, soft_clip
+from tailwise._methods.families.base import Family, Labels, Likelihood, Point, soft_clip
+from tailwise._methods.families.calibration import SpreadCalibration
 from tailwise.distributions import Mixture, Normal
 from tailwise.distributions._core import Core
 from tailwise.distributions._location_scale import LocationScale

@@ -6,7 +6,8 @@ import numpy as np
 from torch import Tensor
 
 from tailwise._data.target.stats import TargetStats
-from tailwise._methods.families.base import Labels, SpreadCalibration
+from tailwise._methods.families.base import Labels
+from tailwise._methods.families.calibration import SpreadCalibration
 from tailwise._methods.families.wrapper import Wrapper, as_likelihood
 from tailwise._methods.part import Part, Priority, Recipe
 from tailwise.distributions import Mixture

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from torch import Tensor
 
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
@@ -23,6 +24,12 @@ class Wrapper(Likelihood):
 
     def grid(self, target: TargetStats) -> Grid | None:
         return self.inner.grid(target)
+
+    def inner_arguments(
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats
+    ) -> tuple[Tensor, Tensor | None]:
+        """The outputs and the exposure that the inner family sees."""
+        return raw, log_exposure
 
     @property
     def support(self) -> Support:  # type: ignore[override]

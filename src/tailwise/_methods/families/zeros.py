@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from tailwise._data.target.stats import TargetStats
-from tailwise._methods.families.base import Labels, SpreadCalibration, soft_clip
+from tailwise._methods.families.base import Labels, soft_clip
+from tailwise._methods.families.calibration import SpreadCalibration
 from tailwise._methods.families.wrapper import Wrapper, as_likelihood
 from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._utils import InputError, offenders
@@ -40,6 +41,11 @@ class Inflated(Wrapper):
         exposed = log_zero * log_exposure.exp()
         some = torch.log(-torch.expm1(exposed))
         return exposed, some, log_exposure + log_rest - some
+
+    def inner_arguments(
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats
+    ) -> tuple[Tensor, Tensor | None]:
+        return raw[:-1], self._shares(raw, log_exposure)[2]
 
     def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         log_zero, log_rest, log_exposure = self._shares(raw, labels.log_exposure)

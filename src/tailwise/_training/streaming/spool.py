@@ -5,7 +5,7 @@ The order of the files then makes no difference, even if they are sorted by the 
 
 import hashlib
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -40,22 +40,24 @@ class Spool:
         sample: StreamSample,
         schema: Schema,
         checks: Sequence[Check],
+        is_used: Callable[[Observations], np.ndarray],
         bucket_rows: int,
         processes: ProcessGroup,
         on_progress: ProgressCallback,
     ) -> None:
         self._temporary = tempfile.TemporaryDirectory(prefix="tailwise-")
         self.folder = Path(self._temporary.name)
-        self._sample = sample.observations[sample.observations.weight > 0]
+        self._sample = sample.observations[is_used(sample.observations)]
         n_buckets = -(-sample.n_rows // min(bucket_rows, _CELLS_PER_BUCKET // (len(schema.used) + 1)))
         self.sizes = np.zeros(-(-n_buckets // processes.size), np.int64)
         self.n_rows = 0
+        sums = np.zeros(2)
         hasher = hashlib.sha256()
         rng = np.random.default_rng(0)
         group_rows = pd.Series(range(len(self._sample)), _group_names(self._sample)).groupby(level=0).first()
         for chunk in sample.stream.chunks():
             on_progress("Shuffling it on disk", chunk.observations.row_ids[0] / sample.n_rows)
-            chunk = chunk.where(chunk.observations.weight > 0)
+            chunk = chunk.where(is_used(chunk.observations))
             if not len(chunk):
                 continue
             with numbered(chunk.observations.row_ids):
@@ -68,6 +70,8 @@ class Spool:
             hasher.update(records.tobytes())
             self._deal(records[(processes.rank - self.n_rows) % processes.size :: processes.size], rng)
             self.n_rows += len(records)
+            sums += [observations.weight @ observations.y, observations.weight.sum()]
+        self.mean_label = float(sums[0] / sums[1])
         self.digest = hasher.hexdigest()
 
     def _pack(self, observed: dict[str, np.ndarray], values: dict[str, np.ndarray]) -> np.ndarray:

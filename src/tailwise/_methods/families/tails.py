@@ -1,0 +1,90 @@
+"""Far tails and a level from held-out rows, in place of the network's own. Training is the inner family's.
+
+A network sees too few extreme labels to learn each row's tail, and a mean read from such a tail can be anything. So
+all rows share one tail shape, and the network gives only where each row's tail starts and how wide it is there.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tailwise._data.target.stats import TargetStats
+from tailwise._math.search import subdivide
+from tailwise._methods.families.base import POSITIVE, Labels, relative
+from tailwise._methods.families.calibration import SpreadCalibration, WaringTail
+from tailwise._methods.families.wrapper import Wrapper, as_likelihood
+from tailwise._methods.part import Part, Priority, Recipe
+from tailwise.distributions import GeneralizedPareto, Mixture
+from tailwise.distributions._core import Core
+from tailwise.distributions._reflected import Reflected
+from tailwise.distributions._truncated import Truncated
+from tailwise.distributions._waring import Waring
+
+
+@dataclass(frozen=True)
+class WithTails(Wrapper):
+    def intercept(self, target: TargetStats) -> list[float]:
+        return self.inner.intercept(target)
+
+    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
+        return self.inner.log_likelihood(raw, labels, target)
+
+    def penalty(self, raw: Tensor, target: TargetStats) -> Tensor | None:
+        return self.inner.penalty(raw, target)
+
+    def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        return self.inner.location(raw, log_exposure, target)
+
+    def log_unit(self, log_exposure: Tensor | None) -> Tensor:
+        """What a positive amount's whole distribution is multiplied by. Its tail must follow, for its mean to."""
+        return relative(log_exposure if self.support == POSITIVE else None).reshape(-1, 1)
+
+    def distribution(
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+    ) -> Core:
+        if spread.level != 1:
+            log_exposure = torch.zeros_like(raw[0]) + relative(log_exposure) + math.log(spread.level)
+        body = self.inner.distribution(raw, log_exposure, target, spread)
+        if not spread.tails:
+            return body
+        ones = torch.ones_like(body._column)
+        ends = {-1: -math.inf * ones, 1: math.inf * ones}
+        parts: list[Core] = []
+        weights = []
+        for tail in spread.tails:
+            if isinstance(tail, WaringTail):
+                parts.append(Waring._of(tail.ratio * body._moments()[0], tail.index * ones))
+                weights.append(tail.weight * ones)
+                continue
+            quantiles = row_quantiles(body, tail.quantile_levels(tail.sign, tail.level))
+            log_unit = self.log_unit(log_exposure)
+            weight, scale = tail.weight_and_scale(tail.log_widths(quantiles) - log_unit)
+            ends[tail.sign] = quantiles[:, 1:2]
+            pareto = GeneralizedPareto._of(tail.shape * ones, scale * log_unit.exp(), tail.sign * ends[tail.sign])
+            parts.append(pareto if tail.sign > 0 else Reflected._of(pareto))
+            weights.append(weight)
+        body = body if self.support.discrete else Truncated._of(body, ends[-1], ends[1])
+        return Mixture._of([body, *parts], torch.cat([ones - sum(weights), *weights], 1))
+
+
+def row_quantiles(body: Core, levels: list[float]) -> Tensor:
+    """(rows, levels). An exported graph cannot loop until a search is done, so it takes a fixed number of steps."""
+    q = torch.zeros_like(body._column) + torch.tensor(levels, dtype=torch.float64, device=body._device)
+    if not torch.compiler.is_compiling():
+        return body._ppf(q)
+    mean, variance = body._moments()
+    reach = (variance / torch.minimum(q, 1 - q)).sqrt()  # by Chebyshev's inequality
+    return subdivide(body._cdf, q, mean - reach, mean + reach)
+
+
+@dataclass(frozen=True)
+class Tails(Part):
+    priority = Priority.TAILS
+
+    def usual_family(self, target: TargetStats) -> str:
+        return "double_poisson" if target.kind == "count" else "logistic"
+
+    def apply(self, recipe: Recipe) -> None:
+        recipe.family = WithTails(as_likelihood(recipe.family, "a fitted tail"))

@@ -1,0 +1,38 @@
+"""Whether the means add up, making them do so, and how well their overall level is known."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tailwise._data.observations import Observations
+from tailwise._model.output import EnsembleOutput
+from tailwise._training.tails import FittedTails
+
+_CLOSE_ENOUGH = 0.002
+
+
+def balance(output: EnsembleOutput, weight: np.ndarray, mean_label: float) -> float:
+    return float(np.average(output.point("mean"), weights=weight) / mean_label)
+
+
+def fit_level(output: EnsembleOutput, weight: np.ndarray, mean_label: float) -> tuple[float, float]:
+    """The level, and the balance that it gives. The balance is linear in it, and proportional but for spikes."""
+    before = balance(output, weight, mean_label)
+    if abs(before - 1) < _CLOSE_ENOUGH:
+        return 1.0, before
+    slope = before
+    if output.target.spikes:
+        slope = balance(replace(output, spread=replace(output.spread, level=2.0)), weight, mean_label) - before
+    level = round(float(np.clip(1 + (1 - before) / max(slope, 1e-9), 0.5, 2)), 4)
+    return level, before + slope * (level - 1)
+
+
+def level_error(held: EnsembleOutput, observations: Observations, fitted: FittedTails, n_rows: int) -> float:
+    """The standard error of the mean label, given the features, from `n_rows` rows like these held-out ones."""
+    capped = np.minimum(observations.y, fitted.caps)
+    predicted = held.locations()[0, 0].cpu().numpy().clip(capped.min(), capped.max())
+    residuals = capped - predicted * (1 if np.isinf(fitted.caps).all() else capped.sum() / predicted.sum())
+    residuals -= np.average(residuals, weights=observations.weight)
+    by_group = np.bincount(observations.group_codes(), observations.weight * residuals)
+    variance = by_group @ by_group / observations.weight.sum() ** 2
+    return float(np.sqrt(variance * len(observations) / n_rows + fitted.tail_error**2))
