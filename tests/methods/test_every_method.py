@@ -23,13 +23,16 @@ COUNT_COMBINED = ["auto", "uvote+double_poisson", "uvote+ddpn", "zero_inflated+p
 CASES = [(Regressor, name) for name in [*PARTS, *SHORTHANDS, *COMBINED] if name not in FOR_COUNTS]
 CASES += [(CountRegressor, name) for name in FOR_COUNTS + COUNT_COMBINED]
 FAMILIES = [name for name, part in PARTS.items() if issubclass(part, Family)]
+BOUNDS = {"binomial": (0, 60), "beta_binomial": (0, 60)}
+"""For the methods that need them."""
 every = pytest.mark.parametrize(("kind", "method"), CASES)
 
 
 @functools.cache
 def fitted(kind, method):
     table = counts if kind is CountRegressor else amounts
-    return kind(method, effort="low", n_members=3, random_state=0).fit(*table(1200)), *table(1500, seed=1)
+    model = kind(method, bounds=BOUNDS.get(method), effort="low", n_members=3, random_state=0)
+    return model.fit(*table(1200)), *table(1500, seed=1)
 
 
 @every
@@ -81,7 +84,7 @@ def test_its_name_survives_spelling(name):
 def test_wild_outputs_give_a_finite_loss_and_gradient(method, exposure):
     y = np.array([0.0, 1.0])
     observations = Observations.of(y, exposure=exposure)
-    target = TargetStats.fit(observations, "count")
+    target = TargetStats.fit(observations, "count", BOUNDS.get(method, (None, None)))
     recipe = assemble(parts_of(method, target))
     labels = as_labels(Objective(recipe, target, observations).targets(observations))
     n_outputs = len(recipe.family.intercept(target))

@@ -1,5 +1,6 @@
 """Each loss and weighting against a value worked out from its formula, with plain loops and SciPy."""
 
+import mpmath
 import numpy as np
 import pytest
 import torch
@@ -9,9 +10,10 @@ from scipy import special, stats
 from tailwise import InputError, rarity_weights
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
+from tailwise._math.gamma_tail import log_gamma_tail
 from tailwise._methods import names
 from tailwise._methods.families.balanced_mse import _prior
-from tailwise._methods.families.base import Labels
+from tailwise._methods.families.base import Labels, SpreadCalibration
 from tailwise._methods.rebalancing.heads import expert_weights
 from tailwise._methods.rebalancing.ranksim import _BlackBoxRank
 from tailwise._methods.recipe import assemble, parts_of
@@ -76,6 +78,87 @@ def test_hurdle():
     positive = (1 - zero) * stats.lognorm.pdf(y, np.exp(SECOND - 2), scale=np.exp(FIRST))
     found = losses("log_normal+zero_inflated", target, y, FIRST, SECOND - 2, FIRST)[0]
     np.testing.assert_allclose(found, -np.log(np.where(y == 0, zero, positive)), rtol=2e-2)
+
+
+def amount(method, mean, shape):
+    if method == "gamma":
+        return stats.gamma(shape, scale=mean / shape)
+    return stats.weibull_min(shape, scale=mean / special.gamma(1 + 1 / shape))
+
+
+def capped(low=0.4, high=2.5):
+    """Its labels' logs have a centre of 0 and a scale of 1."""
+    return TargetStats.fit(Observations.of(np.array([1 / np.e, np.e])), "continuous", (low, high))
+
+
+@pytest.mark.parametrize("method", ["gamma", "weibull"])
+def test_amount_losses_are_censored_on_a_bound(method):
+    y = np.array([0.4, 1.3, 2.5])
+    exposure = np.array([0.5, 1, 3])
+    raw = torch.tensor(np.array([FIRST, SECOND + 2]), requires_grad=True)
+    labels = Labels(torch.tensor(y), torch.tensor(exposure).log(), torch.tensor([-1.0, 0, 1]))
+    family = names.parse(method)
+    truth = amount(method, np.exp(FIRST) * exposure, family._log_shape(raw).detach().exp().numpy())
+    expected = np.diag([truth.logcdf(y), truth.logpdf(y), truth.logsf(y)])
+    np.testing.assert_allclose(family.loss(raw, labels, capped()).detach(), -expected, rtol=1e-6)
+    assert torch.autograd.gradcheck(lambda raw: family.loss(raw, labels, capped()), raw)
+
+
+@pytest.mark.parametrize("method", ["gamma", "weibull"])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_censored_amount_is_drawn_back_from_wild_outputs(method, side):
+    steps = torch.tensor([-100.0, -20, -3, 0, 3, 20, 100])
+    raw = torch.stack(torch.meshgrid(steps, steps, indexing="ij"))[..., None].requires_grad_()
+    loss = names.parse(method).loss(raw, Labels(torch.ones(1), at_bound=torch.full((1,), side)), capped())
+    gradient = torch.autograd.grad(loss.sum(), raw)[0]
+    assert loss.isfinite().all() and (loss >= 0).all() and gradient.square().isfinite().all()
+    assert (side * gradient[0] <= 0).all() and (side * gradient[0, 3 - 2 * side] < 0).all()
+
+
+@pytest.mark.parametrize(("shape", "ratio"), [(0.02, 1e5), (3, 400), (3, 1e-120), (2000, 0.3), (2000, 2.5), (50, 1.1)])
+def test_a_gamma_tail_holds_where_it_underflows(shape, ratio):
+    def exact(log_shape, z):
+        x = mpmath.exp(log_shape + z)
+        ends = (x, mpmath.inf) if ratio > 1 else (0, x)
+        return mpmath.log(mpmath.gammainc(mpmath.exp(log_shape), *ends, regularized=True))
+
+    point = (np.log(shape), np.log(ratio))
+    inputs = torch.tensor(point, requires_grad=True)
+    tail = log_gamma_tail(*inputs[:, None], ratio > 1)
+    expected = [float(mpmath.diff(exact, point, order)) for order in ((0, 0), (1, 0), (0, 1))]
+    np.testing.assert_allclose([tail.item(), *torch.autograd.grad(tail.sum(), inputs)[0]], expected, rtol=1e-6)
+
+
+def out_of(n, low=0):
+    """Its labels' share of successes is a half, and they are so spread that the first output is the logit."""
+    return TargetStats.fit(Observations.of(np.array([0.0, n])), "count", (low, n))
+
+
+@pytest.mark.parametrize("method", ["binomial", "beta_binomial"])
+@pytest.mark.parametrize("low", [0, 2])
+def test_counts_out_of_n_are_censored_only_on_a_lower_bound_above_zero(method, low):
+    y = np.array([low, 4.0, 19])
+    p = special.expit(FIRST)
+    total = 19 * np.exp(-SECOND)
+    truth = stats.binom(19, p) if method == "binomial" else stats.betabinom(19, total * p, total * (1 - p))
+    labels = Labels(torch.tensor(y), at_bound=torch.tensor([-1.0, 0, 1]))
+    loss = names.parse(method).loss(torch.tensor(np.array([FIRST, SECOND])), labels, out_of(19, low))
+    np.testing.assert_allclose(loss, -np.where(y == low, truth.logcdf(y), truth.logpmf(y)), rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["gamma", "weibull", "binomial", "beta_binomial"])
+@pytest.mark.parametrize("factor", [0.05, 0.9, 1.5, 1000])
+def test_calibration_scales_the_deviation_and_leaves_the_mean(method, factor):
+    family = names.parse(method)
+    target = out_of(19) if family.support.discrete else capped()
+    raw = torch.tensor(np.array([FIRST, [-40, 0.5, 40]]))
+    before, after = (family.distribution(raw, None, target, SpreadCalibration(one))._moments() for one in (1, factor))
+    variance = factor**2 * before[1]
+    if family.support.discrete:  # from a binomial's variance to that of all or nothing
+        least = before[0] * (1 - before[0] / 19)
+        variance = variance.clamp(least, 19 * least)
+    np.testing.assert_allclose(after[0][:, 0], family.location(raw, None, target), rtol=1e-9)
+    np.testing.assert_allclose(after[1], variance, rtol=1e-3 if family.support.discrete else 1e-6)
 
 
 def test_what_is_detached_gets_no_gradient():

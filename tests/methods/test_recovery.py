@@ -7,7 +7,7 @@ from scipy import stats
 from tables import amounts
 
 from tailwise import CountRegressor, InputError, Regressor, evaluate, metrics
-from tailwise.distributions import DoublePoisson, NegativeBinomial, Poisson
+from tailwise.distributions import BetaBinomial, Binomial, DoublePoisson, Gamma, NegativeBinomial, Poisson, Weibull
 
 N = 4000
 SIDE = np.arange(N) % 2
@@ -100,6 +100,69 @@ def test_amounts_that_are_zero_or_positive():
     found = Regressor(random_state=0).fit(X, y).predict_dist(BOTH)
     np.testing.assert_allclose(found.cdf([[-1e-9], [0]]), [[0, 0], [0.8, 0.4]], atol=0.03)
     np.testing.assert_allclose(found.mean(), np.array([0.2, 0.6]) * np.exp(7.32), rtol=0.15)
+
+
+AMOUNTS = [("gamma", Gamma([0.7, 6], [100, 50])), ("weibull", Weibull([0.8, 3], [60, 330]))]
+
+
+@pytest.mark.parametrize(("method", "truth"), AMOUNTS)
+@pytest.mark.parametrize("bounds", [None, (20, 330)])
+def test_positive_amounts(method, truth, bounds):
+    low, high = bounds or (0, np.inf)
+    y = truth[SIDE].sample(random_state=0).clip(low, high)
+    predicted = fit(Regressor, method, y, bounds=bounds, effort="low").predict_dist(BOTH)
+    places = [[20], [100], [250], [329]]
+    np.testing.assert_allclose(predicted.cdf(places), truth.cdf(places), atol=0.03)
+    np.testing.assert_allclose(predicted.mean(), [y[side == SIDE].mean() for side in (0, 1)], rtol=0.05)
+
+
+@pytest.mark.parametrize(("method", "truth"), AMOUNTS)
+def test_positive_amounts_with_zeros_a_mixture_an_exposure_and_a_cap(method, truth):
+    random = rng()
+    years = random.uniform(0.5, 2, N)
+    some = 1 - 0.5**years
+    y = (truth[SIDE].sample(random_state=1) * years * 0.5 / some * (random.random(N) < some)).clip(max=600)
+    model = Regressor(
+        f"{method}+mixture(components=2)+zero_inflated", exposure="years", bounds=(0, 600), effort="low", random_state=0
+    ).fit(pd.DataFrame({"side": SIDE, "years": years}), y)
+    predicted = model.predict_dist(pd.DataFrame({"side": [0, 1], "years": 1}))
+    np.testing.assert_allclose(predicted.cdf(0), 0.5, atol=0.04)
+    np.testing.assert_allclose(predicted.mean(), truth.mean() / 2, rtol=0.12)
+
+
+@pytest.mark.parametrize(
+    ("method", "truth"),
+    [("binomial", Binomial(10, [0.08, 0.9])), ("beta_binomial", BetaBinomial(10, [0.6, 12], [1.2, 2]))],
+)
+def test_counts_out_of_n(method, truth):
+    y = truth[SIDE].sample(random_state=0)
+    predicted = fit(CountRegressor, method, y, bounds=(0, 10), effort="low").predict_dist(BOTH)
+    every_count = np.arange(11)[:, None]
+    np.testing.assert_allclose(predicted.pmf(every_count), truth.pmf(every_count), atol=0.03)
+    np.testing.assert_allclose(predicted.std(), truth.std(), rtol=0.08)
+
+
+def test_calibration_widens_a_binomial():
+    truth = BetaBinomial(20, [3, 6], [5, 2])
+    model = CountRegressor("binomial", bounds=(0, 20), effort="low", n_members=2, random_state=0)
+    predicted = model.fit(X, truth[SIDE].sample(random_state=0)).predict_dist(BOTH)
+    np.testing.assert_allclose(predicted.mean(), truth.mean(), rtol=0.04)
+    np.testing.assert_allclose(predicted.std(), truth.std(), rtol=0.08)
+
+
+@pytest.mark.parametrize("method", ["binomial", "beta_binomial", "binomial+mixture+zero_inflated"])
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({}, r"upper bound, but there is none.*bounds=\(0, n\)"),
+        ({"bounds": (0, None)}, "upper bound, but there is none"),
+        ({"bounds": (0, 99.5)}, r"99\.5. Make it a whole number"),
+        ({"bounds": (0, 99), "exposure": "years"}, "Leave out the exposure"),
+    ],
+)
+def test_counts_out_of_n_need_n_and_no_exposure(method, settings, reason):
+    with pytest.raises(InputError, match=reason):
+        CountRegressor(method, **settings).fit(*exposed(2))
 
 
 def test_a_mixture_finds_two_modes():
