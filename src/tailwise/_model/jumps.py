@@ -46,8 +46,8 @@ def draw_jumps(
     for sign in signs:
         beyond = chances(distance, sign) + 1e-300
         by_group = np.split(beyond, np.cumsum(sizes)[:-1])
-        picks = np.array([rng.choice(part.size, _POOL_SIZE, p=part.ravel() / part.sum()) for part in by_group])
-        picks = np.unravel_index(picks + (np.cumsum(sizes) - sizes)[:, None] * output.n_members, beyond.shape)
+        flat = np.array([rng.choice(part.size, _POOL_SIZE, p=part.ravel() / part.sum()) for part in by_group])
+        picks = np.unravel_index(flat + (np.cumsum(sizes) - sizes)[:, None] * output.n_members, beyond.shape)
         levels = (beyond[picks] * np.sqrt(edges[:-1] * edges[1:])).clip(1e-300)
         pools = (members[picks].isf if sign > 0 else members[picks].ppf)(levels) - moments[0][picks]
         for k, (pool, part) in enumerate(zip(pools, by_group, strict=True)):

@@ -31,7 +31,7 @@ class Totals:
     def __init__(self, n_training_rows: int) -> None:
         self._n_training_rows = n_training_rows
         self._rng = np.random.default_rng(0)
-        self.sizes = np.zeros(0, np.int64)
+        self.sizes: np.ndarray = np.zeros(0, np.int64)
         self.levels: dict[tuple[Any, ...], int] = {}
         """Each total's number, in the order that their rows first appear."""
 
@@ -79,9 +79,9 @@ class Totals:
             self._target = output.target
             self._support = output.support
             self._level_sd = output.spread.level_sd
-            self._draws = np.zeros((0, output.n_members, n_draws))
+            self._draws: np.ndarray = np.zeros((0, output.n_members, n_draws))
             self._rest = np.zeros((0, 2, output.n_members))
-            self._means = np.zeros(0)
+            self._means: np.ndarray = np.zeros(0)
         more = (0, len(self.levels) - len(self.sizes))
         self._draws, self._rest = (np.pad(x, (more, (0, 0), (0, 0))) for x in (self._draws[..., :n_draws], self._rest))
         self._means, self.sizes = (np.pad(x, more) for x in (self._means, self.sizes))
