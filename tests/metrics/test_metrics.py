@@ -4,7 +4,7 @@ from scipy import stats
 from sklearn import metrics as theirs
 
 from tailwise import InputError, metrics
-from tailwise.distributions import Laplace, Normal, Poisson
+from tailwise.distributions import GeneralizedPareto, Laplace, Normal, Poisson
 
 Y, POINT = np.random.default_rng(0).normal(size=(2, 200))
 
@@ -64,3 +64,53 @@ def test_bad_arrays_are_refused():
     for y, point, message in [([1, np.nan], [1, 2], "1 row is NaN"), ([1, 2], [1], "equally long"), ([], [], "shape")]:
         with pytest.raises(InputError, match=message):
             metrics.mae(y, point)
+
+
+@pytest.mark.parametrize("power", [-1, 0, 1, 1.5, 2, 3])
+def test_deviance_agrees_with_scikit_learn(power):
+    y = Y if power <= 0 else Y.clip(0) if power < 2 else np.exp(Y)
+    mean = POINT if power == 0 else np.exp(POINT)
+    assert metrics.deviance(y, mean, power) == pytest.approx(theirs.mean_tweedie_deviance(y, mean, power=power))
+
+
+def test_deviance_picks_its_power_or_says_what_is_wrong():
+    for y, power in [([0, 3], 1), ([1, 3], 1), ([0.5, 3], 2), ([0, 0.5], 1.5), ([-1, 3], 0)]:
+        assert metrics.deviance(y, [2, 5]) == pytest.approx(theirs.mean_tweedie_deviance(y, [2, 5], power=power))
+    for y, mean, power, message in [
+        ([0, 1], [1, 1], 2, "y must be positive"),
+        ([-1, 1], [1, 1], 1, "y must be zero or positive"),
+        ([1, 1], [0, 1], 1, "prediction must be positive"),
+        ([1, 1], [1, 1], 0.5, "at most 0 or at least 1"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            metrics.deviance(y, mean, power)
+
+
+def test_balance_and_pinball():
+    assert metrics.balance([1, 3], [1, 2]) == 0.75
+    assert np.isnan(metrics.balance([0, 0], [1, 2]))
+    for level in (0, 0.3, 0.99):
+        assert metrics.pinball(Y, POINT, level) == pytest.approx(theirs.mean_pinball_loss(Y, POINT, alpha=level))
+    with pytest.raises(InputError, match="between 0 and 1"):
+        metrics.pinball(Y, POINT, 99)
+
+
+def test_gini_is_that_of_the_lorenz_curve():
+    y = np.exp(Y)
+
+    def area(order):
+        return 0.5 - theirs.auc(np.linspace(0, 1, 201), np.append(0, y[np.argsort(order)].cumsum() / y.sum()))
+
+    assert metrics.gini(y, Y + POINT) == pytest.approx(area(Y + POINT) / area(y))
+    assert [metrics.gini(y, order) for order in (Y, -Y)] == pytest.approx([1, -1])
+    assert metrics.gini(np.sort(y), np.ones(200)) == 0
+    tied = (Y + POINT).round()
+    assert metrics.gini(Y > 0, tied) == pytest.approx(2 * theirs.roc_auc_score(Y > 0, tied) - 1)
+    assert np.isnan(metrics.gini([0.1] * 3, [1, 2, 3]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_infinite_variances_are_scored():
+    assert metrics.uce([1, 2], [1, 1], GeneralizedPareto([0.1, 0.7]), against="sd") == np.inf
+    assert metrics.auroc([1, np.inf], [2, np.inf]) == 0.625
+    assert metrics.fpr80([1, np.inf], [np.inf, np.inf]) == 0.5

@@ -2,15 +2,17 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import rankdata
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from tailwise.metrics._arrays import as_vectors
 
 
 def _pooled(ordinary: ArrayLike, strange: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows are strange, and the scores' ranks, which are finite even where a variance is not."""
     (usual,) = as_vectors(ordinary=ordinary)
     (unusual,) = as_vectors(strange=strange)
-    return np.repeat([0, 1], [len(usual), len(unusual)]), np.concatenate([usual, unusual])
+    return np.repeat([0, 1], [len(usual), len(unusual)]), rankdata(np.concatenate([usual, unusual]))
 
 
 def auroc(ordinary: ArrayLike, strange: ArrayLike) -> float:

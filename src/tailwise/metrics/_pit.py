@@ -5,6 +5,7 @@ import numpy as np
 from tailwise.distributions import Distribution
 
 LEVELS = np.array([0.5, 0.8, 0.9, 0.95])
+TAIL_LEVELS = (0.99, 0.999)
 
 
 def pit_bounds(y: np.ndarray, distribution: Distribution, resolution: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
@@ -20,6 +21,10 @@ def pit_bounds(y: np.ndarray, distribution: Distribution, resolution: float = 0.
 def pit_under(low: np.ndarray, high: np.ndarray, point: float) -> np.ndarray:
     """Each row's chance that its randomised PIT is at or under the point."""
     return ((point - low) / np.maximum(high - low, 1e-12)).clip(0, 1)
+
+
+def pit_over(low: np.ndarray, high: np.ndarray, point: float) -> np.ndarray:
+    return 1 - pit_under(low, high, point)
 
 
 def pit_within(low: np.ndarray, high: np.ndarray, level: float) -> np.ndarray:

@@ -1,11 +1,14 @@
 """Scores of one number for each row."""
 
+from numbers import Real
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tailwise._data.target.histogram import Histogram
+from tailwise._utils import InputError
 from tailwise.metrics._arrays import as_vectors, bin_means, binned
-from tailwise.metrics._terms import correlation, moment_terms, point_terms
+from tailwise.metrics._terms import correlation, moment_terms, pinball_terms, point_terms
 
 
 def mae(y: ArrayLike, prediction: ArrayLike) -> float:
@@ -48,6 +51,34 @@ def rmse(y: ArrayLike, prediction: ArrayLike) -> float:
         In the unit of y. Lower is better.
     """
     return float(np.sqrt(point_terms(*as_vectors(y=y, prediction=prediction))["mse"].mean()))
+
+
+def pinball(y: ArrayLike, prediction: ArrayLike, quantile: float) -> float:
+    """The mean pinball loss, which the true quantile minimises. At 0.5 it is half the MAE.
+
+    Parameters
+    ----------
+    y : array-like of shape (rows,)
+        The labels.
+    prediction : array-like of shape (rows,)
+        Each row's predicted quantile.
+    quantile : float
+        Its level, from 0 to 1.
+
+    Returns
+    -------
+    float
+        In the unit of y. Lower is better.
+
+    Examples
+    --------
+    >>> from tailwise import metrics
+    >>> metrics.pinball([0, 8], [4, 4], 0.75)
+    2.0
+    """
+    if not isinstance(quantile, Real) or not 0 <= float(quantile) <= 1:
+        raise InputError(f"quantile must be between 0 and 1, such as 0.99, but it is {quantile!r}.")
+    return float(pinball_terms(*as_vectors(y=y, prediction=prediction), quantile).mean())
 
 
 def pearson(y: ArrayLike, prediction: ArrayLike) -> float:

@@ -138,7 +138,7 @@ def uce(
     Returns
     -------
     float
-        In the unit of y. Lower is better.
+        In the unit of y. Lower is better. It is infinite if any expected error is.
     """
     if against not in ("deviation", "sd"):
         raise InputError(f"against cannot be {against!r}. {choices(against, ('deviation', 'sd'))}")
@@ -148,5 +148,7 @@ def uce(
 
 
 def binned_gap(error: np.ndarray, expected: np.ndarray) -> float:
+    if not np.isfinite(expected).all():
+        return np.inf
     bins = binned(expected, np.linspace(expected.min(), expected.max(), 11))
     return float(sum(size * abs(gap) for size, gap in bin_means(bins, error - expected)) / len(error))
