@@ -90,6 +90,13 @@ class PredictOptions:
     out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .csv.gz or .parquet file. Maps go beside it.")]
     coverage: Annotated[float, Option(help="The share that lower and upper should hold.")] = 0.9
     quantiles: Annotated[str | None, Option(metavar="Q,Q", help="More columns, such as 0.05,0.5,0.95.")] = None
+    exceed: Annotated[str | None, Option(metavar="X,X", help="Columns for the chance of more than each value.")] = None
+    layer: Annotated[
+        str | None, Option(metavar="LOW,HIGH", help="A column for the mean amount in a layer: 500,5000 or 500,.")
+    ] = None
+    shortfall: Annotated[
+        float | None, Option(metavar="Q", help="A column for the mean beyond a quantile, such as 0.995.")
+    ] = None
     point: Point = None
     rare_focus: RareFocus = None
     keep: Annotated[list[str] | None, Option(metavar="COL", help="A column to copy to the output.")] = None

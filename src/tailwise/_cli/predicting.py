@@ -1,5 +1,6 @@
 """`predict`, which streams its table."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -79,6 +80,10 @@ def _check(options: PredictOptions) -> None:
         check_rare_focus(options.rare_focus)
     if outside := [level for level in _quantiles(options) if not 0 < level < 1]:
         raise InputError(f"--quantiles must lie between 0 and 1, such as 0.05,0.95, but one is {outside[0]:g}.")
+    _thresholds(options)
+    _layer(options)
+    if options.shortfall is not None and not 0 < options.shortfall < 1:
+        raise InputError(f"--shortfall must lie between 0 and 1, such as 0.995, but it is {options.shortfall:g}.")
     if options.total_by and (options.keep or options.rare_focus is not None or options.point == "vote"):
         raise InputError("--total-by writes totals, and --keep, --rare-focus and --point vote are for single rows.")
 
@@ -87,9 +92,50 @@ def _quantiles(options: PredictOptions) -> list[float]:
     return [level for level in numbers(options.quantiles or "", "--quantiles", "0.05,0.95") if level is not None]
 
 
+def _thresholds(options: PredictOptions) -> list[float]:
+    if options.exceed is None:
+        return []
+    values = [value for value in numbers(options.exceed, "--exceed", "1000,5000") if value is not None]
+    if not values or not all(map(math.isfinite, values)):
+        raise InputError(f"--exceed must be finite numbers, such as 1000,5000, but it is {options.exceed!r}.")
+    return values
+
+
+def _layer(options: PredictOptions) -> tuple[float, float] | None:
+    if options.layer is None:
+        return None
+    match numbers(options.layer, "--layer", "500,5000"):
+        case [float(low), None] if math.isfinite(low):
+            return low, math.inf
+        case [float(low), float(high)] if -math.inf < low < high:
+            return low, high
+    raise InputError(
+        f"--layer must be a bottom and a higher top, such as 500,5000, but it is {options.layer!r}. "
+        "For no top, end with the comma."
+    )
+
+
+def _layer_mean(distribution: Distribution, low: float, high: float) -> np.ndarray:
+    if high == math.inf:
+        return distribution.expected_excess(low)
+    # Both differences are the same in theory. That of the smaller terms keeps its digits, and is finite.
+    over_low, over_high = distribution.expected_excess([[low], [high]])
+    under_low, under_high = distribution.limited_mean([[low], [high]])
+    is_far = over_low < np.abs(under_high)
+    larger, smaller = np.where(is_far, [over_low, over_high], [under_high, under_low])
+    return np.clip(larger - smaller, 0, high - low)
+
+
 def _asked_columns(distribution: Distribution, options: PredictOptions) -> dict[str, np.ndarray]:
     levels = _quantiles(options)
-    return dict(zip((f"q{level:.15g}" for level in levels), distribution.ppf(np.reshape(levels, (-1, 1))), strict=True))
+    quantiles = distribution.ppf(np.reshape(levels, (-1, 1)))
+    columns = dict(zip((f"q{level:.15g}" for level in levels), quantiles, strict=True))
+    columns |= {f"exceed{value:.15g}": distribution.sf(value) for value in _thresholds(options)}
+    if layer := _layer(options):
+        columns["layer"] = _layer_mean(distribution, *layer)
+    if options.shortfall is not None:
+        columns["shortfall"] = distribution.expected_shortfall(options.shortfall)
+    return columns
 
 
 def _rows(batch: PredictionBatch, options: PredictOptions, maps: Maps | None) -> pd.DataFrame:
