@@ -8,10 +8,13 @@ import pandas as pd
 
 from tailwise import metrics
 from tailwise._data.sampling import Reservoir
-from tailwise._data.target.histogram import REGIONS, Histogram
-from tailwise.metrics._pit import LEVELS
+from tailwise._data.target.histogram import REGIONS
+from tailwise._data.target.stats import TargetStats
+from tailwise._evaluation.chance import totals
+from tailwise._evaluation.deviance import deviance_power, is_signed
+from tailwise.metrics._pit import LEVELS, TAIL_LEVELS
 from tailwise.metrics._probabilistic import binned_gap
-from tailwise.metrics._terms import correlation
+from tailwise.metrics._terms import correlation, ratio
 
 SAMPLE_SIZE = 200_000
 _MEANS = ("mae", "median_mae", "bias", "crps", "log_score", "coverage", "width", "baseline_mae", "baseline_crps")
@@ -22,8 +25,9 @@ def frame_reservoir(size: int) -> Reservoir[pd.DataFrame]:
 
 
 class MetricAccumulator:
-    def __init__(self, histogram: Histogram) -> None:
-        self._regions = histogram.regions()
+    def __init__(self, target: TargetStats) -> None:
+        self._target = target
+        self._regions = target.histogram.regions()
         self._by_group = pd.DataFrame()
         self.by_bin = pd.DataFrame()
         self.predicted = frame_reservoir(SAMPLE_SIZE)
@@ -32,6 +36,7 @@ class MetricAccumulator:
         self.by_bin = pd.concat([self.by_bin, terms.groupby(predicted.bin).sum()]).groupby(level=0).sum()
         if groups is not None:
             self._by_group = pd.concat([self._by_group, terms.groupby(groups.to_numpy()).sum()]).groupby(level=0).sum()
+            predicted = predicted.assign(group=groups.to_numpy())
         self.predicted.add(predicted)
 
     def scores(self) -> dict[str, Any]:
@@ -41,9 +46,24 @@ class MetricAccumulator:
             sums = self.by_bin[np.isin(self._regions[self.by_bin.index], regions)].sum()
             return _from_sums(sums) | _from_sample(sample[np.isin(self._regions[sample.bin], regions)])
 
-        scores = within(*REGIONS) | {"regions": {name: within(name) for name in REGIONS}}
+        whole = self.by_bin.sum()
+        power = deviance_power(whole, self._target)
+        signed = is_signed(self._target) or bool(whole["negative"])
+        y, mean = sample[["y", "mean"]].to_numpy(float).T
+
+        def decisions(sums: pd.Series, rows: np.ndarray | slice) -> dict[str, Any]:
+            """Regions have none of these: rows that are picked by their labels are out of balance under any model."""
+            gini = metrics.gini(y[rows], mean[rows]) if len(y[rows]) else np.nan
+            return _decisions(sums, power, signed) | {"gini": gini}
+
+        scores = within(*REGIONS) | decisions(whole, slice(None)) | {"deviance_power": power}
+        scores["regions"] = {name: within(name) for name in REGIONS}
         if len(self._by_group):
-            scores["groups"] = {str(level): _from_sums(sums) for level, sums in self._by_group.iterrows()}
+            sampled = sample.groupby("group").indices
+            scores["groups"] = {
+                str(level): _from_sums(sums) | decisions(sums, sampled.get(level, slice(0)))
+                for level, sums in self._by_group.iterrows()
+            }
         return scores
 
 
@@ -55,6 +75,19 @@ def _from_sums(sums: pd.Series) -> dict[str, Any]:
         "rmse": float(np.sqrt(means["mse"])),
         "pearson": correlation(means),
         "pit_coverage": {f"{level:g}": float(means[f"{level:g}"]) for level in LEVELS},
+    }
+
+
+def _decisions(sums: pd.Series, power: float, signed: bool) -> dict[str, Any]:
+    n_rows = int(sums["rows"])
+    return {
+        "balance": np.nan if signed else ratio(sums["total_predicted"], sums["total_observed"]),
+        **totals(sums),
+        **{name: float(sums[f"{name} {power:g}"] / n_rows) for name in ("deviance", "baseline_deviance")},
+        "tail": {
+            f"{level:g}": {"observed": float(sums[f"over {level:g}"]), "expected": round(n_rows * (1 - level), 6)}
+            for level in TAIL_LEVELS
+        },
     }
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from tailwise._data.target.histogram import REGIONS
 from tailwise._evaluation.evaluation import without_nan
+from tailwise._evaluation.finding import Finding
 from tailwise._evaluation.rows import COVERAGE
-from tailwise._evaluation.summary import Finding
 from tailwise._utils import counted, figure, percent, plain_table
 
 COLUMNS = {"crps": "CRPS", "mae": "MAE"} | {f"mae_{region}": f"MAE {region}" for region in REGIONS}

@@ -1,7 +1,9 @@
 """A fitted model's scores on labelled rows."""
 
 import json
+import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,13 +12,17 @@ from numpy.typing import ArrayLike
 
 from tailwise._data.validation import aligned
 from tailwise._estimators.base import Estimator
+from tailwise._evaluation.finding import Scores
 from tailwise._evaluation.result import EvaluationResult, evaluate_chunks
 from tailwise._evaluation.rows import COVERAGE
 from tailwise._evaluation.summary import summarise
+from tailwise._evaluation.tail_findings import level_name, row_count
 from tailwise._methods.families.base import Point
 from tailwise._utils import InputError, counted, figure, percent, plain_table
 
 _MAX_SHOWN_GROUPS = 30
+_LINE_WIDTH = 120
+_NAME_WIDTHS = (12, 60)
 _HEADINGS = {
     "mae": "MAE",
     "rmse": "RMSE",
@@ -48,7 +54,8 @@ class Evaluation:
         -------
         dict
             The scores over all rows, such as "mae", "crps" and "coverage", and the same under "regions" and, with `by`,
-            under "groups". A figure that is undefined or infinite is None.
+            under "groups". "balance", "total", "capped_total", "deviance", "gini" and "tail" judge the means and the
+            far quantiles, over all rows and in each group. A figure that is undefined or infinite is None.
         """
         return dict(without_nan(self._result.scores))
 
@@ -74,12 +81,16 @@ class Evaluation:
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         scores = self._result.scores
-        tables = {"By how common the true value was in training": _cells({"all": scores, **scores["regions"]})}
+        tables = {"By how common the true value was in training": _cells({"all": scores, **scores["regions"]}, _errors)}
         held = {f"{float(level):.0%}": percent(share) for level, share in scores["pit_coverage"].items()}
         tables["Coverage by level, from the PIT"] = pd.DataFrame(held, ["held"])
+        heading = f"Means and tails (deviance of power {scores['deviance_power']:g})"
+        tables[heading] = _cells({"all": scores}, _decisions)
         if groups := sorted(scores.get("groups", {}).items(), key=lambda item: -item[1]["rows"]):
             more = f" (the {_MAX_SHOWN_GROUPS} largest of {len(groups):,})" if len(groups) > _MAX_SHOWN_GROUPS else ""
-            tables[f"By {scores['by']}{more}"] = _cells(dict(groups[:_MAX_SHOWN_GROUPS]))
+            largest = dict(groups[:_MAX_SHOWN_GROUPS])
+            tables[f"By {scores['by']}{more}"] = _cells(largest, _errors)
+            tables[f"Means and tails by {scores['by']}{more}"] = _cells(largest, _decisions)
         if "ood" in scores:
             cells = pd.DataFrame(scores["ood"]).T.map("{:.3f}".format).rename(columns=str.upper)
             tables[f"Telling {counted(scores['ood_rows'], 'strange row')} from these"] = cells
@@ -90,12 +101,28 @@ def without_nan(data: Any) -> Any:
     return json.loads(json.dumps(data), parse_constant=lambda _: None)
 
 
-def _cells(parts: dict[str, dict[str, Any]]) -> pd.DataFrame:
-    def cells(scores: dict[str, Any]) -> dict[str, str]:
-        shown = {_HEADINGS[n]: (percent if n == "coverage" else figure)(scores[n]) for n in _HEADINGS if n in scores}
-        return {"rows": f"{scores['rows']:,}"} | shown
+def _errors(scores: Scores) -> dict[str, str]:
+    return {_HEADINGS[n]: (percent if n == "coverage" else figure)(scores[n]) for n in _HEADINGS if n in scores}
 
-    return pd.DataFrame([cells(scores) for scores in parts.values()], [name[:60] or "(blank)" for name in parts])
+
+def _decisions(scores: Scores) -> dict[str, str]:
+    cells = {
+        "balance": figure(scores["balance"]),
+        "deviance": figure(scores["deviance"]),
+        "baseline": figure(scores["baseline_deviance"]),
+        "Gini": "-" if math.isnan(scores["gini"]) else f"{scores['gini']:.3f}",
+    }
+    for level, tail in scores["tail"].items():
+        cells[f"over {level_name(level)} (expected)"] = f"{row_count(tail['observed'])} ({row_count(tail['expected'])})"
+    return cells
+
+
+def _cells(parts: dict[str, Scores], shown: Callable[[Scores], dict[str, str]]) -> pd.DataFrame:
+    """A row for each part, whose name is cut to the room that the figures leave."""
+    cells = pd.DataFrame([{"rows": f"{scores['rows']:,}"} | shown(scores) for scores in parts.values()])
+    least, most = _NAME_WIDTHS
+    room = min(max(_LINE_WIDTH - len(plain_table(cells).splitlines()[0]), least), most)
+    return cells.set_axis([f"{name[: room - 1]}…" if len(name) > room else name or "(blank)" for name in parts])
 
 
 def evaluate(

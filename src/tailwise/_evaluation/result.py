@@ -13,7 +13,7 @@ from tailwise._data.columns.text import as_text
 from tailwise._data.observations import LabelledTable
 from tailwise._data.sampling import Reservoir
 from tailwise._evaluation.accumulator import SAMPLE_SIZE, MetricAccumulator, frame_reservoir
-from tailwise._evaluation.rows import score_rows
+from tailwise._evaluation.rows import decision_terms, score_rows
 from tailwise._methods.families.base import Point
 from tailwise._model.fitted import Model
 from tailwise._model.output import EnsembleOutput
@@ -56,7 +56,7 @@ def evaluate_chunks(
 ) -> EvaluationResult:
     model = predictor.model
     strange, n_strange = (None, 0) if ood is None else _strangeness(predictor, ood)
-    accumulator = MetricAccumulator(model.target.histogram)
+    accumulator = MetricAccumulator(model.target)
     features = Reservoir(_FEATURE_SAMPLE_SIZE, Rows.concat)
     feature_sample = frame_reservoir(_FEATURE_SAMPLE_SIZE)
     examples = Reservoir(3, LabelledTable.concat)
@@ -73,7 +73,7 @@ def evaluate_chunks(
         n_missing -= len(np.unique(batch.positions))
         groups = None if by is None else as_text(batch.levels(by, "to score by"))
         predicted, terms = score_rows(batch, point, rare_focus)
-        accumulator.add(predicted, terms, groups)
+        accumulator.add(predicted, terms.join(decision_terms(batch, predicted)), groups)
         features.add(batch.rows)
         feature_sample.add(predicted)
     sample = accumulator.predicted.sample()

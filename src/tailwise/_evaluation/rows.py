@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from tailwise._evaluation.chance import total_terms
+from tailwise._evaluation.deviance import deviance_columns
 from tailwise._methods.families.base import Point
 from tailwise._model.novelty import STRANGE
 from tailwise._model.predictor import PredictionBatch
 from tailwise.distributions import Empirical
-from tailwise.metrics._pit import LEVELS, pit_bounds, pit_within
+from tailwise.metrics._pit import LEVELS, TAIL_LEVELS, pit_bounds, pit_over, pit_within
 from tailwise.metrics._terms import is_covered, moment_terms, point_terms
 
 COVERAGE = 0.9
@@ -41,3 +43,13 @@ def score_rows(
     terms |= moment_terms(*((values - target.plain.centre) / target.plain.scale for values in (y, prediction)))
     terms |= {f"{level:g}": pit_within(pit_low, pit_high, level) for level in LEVELS}
     return pd.DataFrame(predicted | batch.output.uncertainty._asdict()), pd.DataFrame(terms)
+
+
+def decision_terms(batch: PredictionBatch, predicted: pd.DataFrame) -> pd.DataFrame:
+    """The terms for the means, their total and the far quantiles. `predicted` is what `score_rows` gave."""
+    target = batch.model.target
+    y, mean, variance, low, high = predicted[["y", "mean", "total", "pit_low", "pit_high"]].to_numpy(float).T
+    terms = total_terms(y, batch.output.distribution, mean, variance, target.zero_share)
+    terms |= deviance_columns(y, mean, batch.model.schema.exposure_of(batch.rows), target)
+    terms |= {f"over {level:g}": pit_over(low, high, level) for level in TAIL_LEVELS}
+    return pd.DataFrame(terms | {"negative": y < 0})

@@ -2,29 +2,27 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
 
 from scipy.special import ndtri
 
+from tailwise._evaluation.finding import MIN_ROWS, Finding, Scores
 from tailwise._evaluation.rows import COVERAGE
+from tailwise._evaluation.tail_findings import passed_too_often, tail_findings
+from tailwise._evaluation.total_findings import is_short, total_findings
 from tailwise._model.novelty import STRANGE, too_many_strange
 from tailwise._utils import counted, figure, percent
 
-Scores = dict[str, Any]
-_MIN_ROWS = 30
-
-
-class Finding(NamedTuple):
-    tone: Literal["good", "neutral", "bad"]
-    headline: str
-    detail: str
-
-    def __str__(self) -> str:
-        return f"{self.headline} {self.detail}".strip()
-
 
 def summarise(scores: Scores) -> list[Finding]:
-    return [_accuracy(scores), _intervals(scores), *_weak_regions(scores), *_weak_groups(scores), *_rows(scores)]
+    return [
+        _accuracy(scores),
+        *total_findings(scores),
+        *tail_findings(scores),
+        _intervals(scores),
+        *_weak_regions(scores),
+        *_weak_groups(scores),
+        *_rows(scores),
+    ]
 
 
 def _accuracy(scores: Scores) -> Finding:
@@ -48,7 +46,7 @@ def _excess(scores: Scores, level: float, n_errors: float) -> float:
 
 def _intervals(scores: Scores) -> Finding:
     detail = f"The {COVERAGE:.0%} intervals held {percent(scores['coverage'])} of the true values."
-    if scores["rows"] < _MIN_ROWS:
+    if scores["rows"] < MIN_ROWS:
         return Finding("neutral", "There are too few rows to judge the intervals.", detail)
     fair = scores["pit_coverage"][f"{COVERAGE:g}"]
     if scores["conformal"]:
@@ -64,6 +62,9 @@ def _intervals(scores: Scores) -> Finding:
         return Finding("good", "The intervals hold.", detail)
     if level != COVERAGE:
         detail += f" The {level:.0%} intervals held {percent(scores['pit_coverage'][f'{level:g}'])}."
+    if excess > 0 and (passed_too_often(scores) or is_short(scores)):
+        detail += " Do not narrow them: the model already expects too little of large values."
+        return Finding("neutral", "The distributions have the wrong shape.", detail)
     if excess > 0:
         return Finding("neutral", "The intervals are wider than they need be.", detail)
     remedy = "If rows are related, fit with groups. Or calibrate on fresh rows."
@@ -86,7 +87,7 @@ def _weak_regions(scores: Scores) -> Iterator[Finding]:
 
 
 def _weak_groups(scores: Scores) -> Iterator[Finding]:
-    groups = {level: group for level, group in scores.get("groups", {}).items() if group["rows"] >= _MIN_ROWS}
+    groups = {level: group for level, group in scores.get("groups", {}).items() if group["rows"] >= MIN_ROWS}
     if len(groups) < 2:
         return
     n_errors = -float(ndtri(0.01 / len(groups)))  # among many groups, some look bad by chance

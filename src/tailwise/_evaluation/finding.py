@@ -1,0 +1,16 @@
+"""One line of a verdict."""
+
+from typing import Any, Literal, NamedTuple
+
+Scores = dict[str, Any]
+MIN_ROWS = 30
+"""Fewer rows than this are not judged."""
+
+
+class Finding(NamedTuple):
+    tone: Literal["good", "neutral", "bad"]
+    headline: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.headline} {self.detail}".strip()
