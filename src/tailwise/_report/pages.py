@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import tomllib
 import warnings
 from importlib.metadata import version
@@ -41,6 +42,7 @@ def write_evaluation(evaluation: Evaluation, path: Path) -> None:
     model = evaluation._result.model
     layout = {
         "How accurate is it?": ["maps", "predictions", "target_histogram", "error_along_target", "rare_focus"],
+        "Do the means and the tail hold?": ["lift", "tail"],
         "Do the intervals hold?": ["coverage:level", "coverage:region", "coverage:group", "pit", "rootogram"],
         "How sure is it?": ["row_distributions", "dispersion", "uncertainty", "ood_scores"],
         "What did it learn?": ["importance", "training", "expert_errors", "expert_wins"],
@@ -58,11 +60,16 @@ def write_evaluation(evaluation: Evaluation, path: Path) -> None:
         ("CRPS", figure(scores["crps"]), f"{figure(scores['baseline_crps'])} ignoring the features"),
         (f"In the {COVERAGE:.0%} interval", percent(scores["coverage"]), width),
     ]
+    if not math.isnan(scores["balance"]):
+        totals = (
+            f"{figure(scores['total']['predicted'])} predicted in all, and {figure(scores['total']['observed'])} seen"
+        )
+        tiles.append(("Balance", figure(scores["balance"]), totals))
     scored = counted(scores["rows"], scores["unit"])
     about = f"A model trained on {counted(model.n_rows, 'row')}, and scored on {scored}."
     notes = f"The method is {scores['method']}, and the tables give the errors of its {scores['point']}."
     if len(evaluation._result.features) < scores["rows"]:
-        notes += " The figures count every row. UCE and most pictures use an even sample."
+        notes += " The figures count every row. UCE, Gini and most pictures use an even sample."
     content = {"findings": summarise(scores), "tiles": tiles, "sections": sections, "tables": evaluation._tables()}
     _write(path, title=f"Predicting {scores['target']}", about=about, notes=notes, **content)
 

@@ -6,6 +6,7 @@ A notebook shows the figure, and `figure.savefig(path)` keeps it. `comparison` t
 from tailwise.plots._accuracy import error_along_target, predictions, rare_focus, target_histogram
 from tailwise.plots._calibration import coverage, pit, rootogram
 from tailwise.plots._comparison import comparison
+from tailwise.plots._decisions import lift, tail
 from tailwise.plots._inside import expert_errors, expert_wins, importance, training
 from tailwise.plots._maps import maps
 from tailwise.plots._spread import dispersion, ood_scores, row_distributions, uncertainty
@@ -18,6 +19,7 @@ __all__ = [
     "expert_errors",
     "expert_wins",
     "importance",
+    "lift",
     "maps",
     "ood_scores",
     "pit",
@@ -25,6 +27,7 @@ __all__ = [
     "rare_focus",
     "rootogram",
     "row_distributions",
+    "tail",
     "target_histogram",
     "training",
     "uncertainty",

@@ -31,7 +31,9 @@ def maps(evaluation: Evaluation) -> Figure:
     truths = located(result.examples.observations.y, result.predictor.root)
     batches = list(result.predictor.batches([result.examples.frame]))
     low, high = result.sample.y.quantile([0.01, 0.99])
-    widest = np.quantile(np.concatenate([batch.output.uncertainty.total for batch in batches]) ** 0.5, 0.99)
+    deviations = np.concatenate([batch.output.uncertainty.total for batch in batches]) ** 0.5
+    finite = deviations[np.isfinite(deviations)]
+    widest = np.quantile(finite, 0.99) if len(finite) else 1.0
     figure = blank(1.0 + 1.2 * len(batches) * min(batches[0].shape[0] / batches[0].shape[1], 2))
     panels = figure.subplots(len(batches), 4, squeeze=False, subplot_kw={"xticks": [], "yticks": []})
     for row, source, truth, batch in zip(panels, sources, truths, batches, strict=True):
@@ -39,7 +41,8 @@ def maps(evaluation: Evaluation) -> Figure:
         row[0].imshow(images.pixels(source, height, width).transpose(1, 2, 0))
         row[1].imshow(images.target_map(truth, schema.invalid), vmin=low, vmax=high)
         value = row[2].imshow(batch.point().reshape(batch.shape), vmin=low, vmax=high)
-        sd = row[3].imshow(np.sqrt(batch.output.uncertainty.total).reshape(batch.shape), "magma", vmin=0, vmax=widest)
+        deviation = np.sqrt(batch.output.uncertainty.total).clip(max=widest)  # an infinite pixel would be blank
+        sd = row[3].imshow(deviation.reshape(batch.shape), "magma", vmin=0, vmax=widest)
     for axes, title in zip(panels[0], ("image", "true", "predicted", "deviation"), strict=True):
         axes.set_title(title, fontsize=10)
     figure.colorbar(value, ax=panels[:, 1:3], location="bottom", aspect=24)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -19,6 +20,18 @@ _DOT: dict[str, Any] = {"color": BLUE, "alpha": 0.3, "markersize": 3, "markeredg
 
 def _dots(result: EvaluationResult) -> pd.DataFrame:
     return result.sample.sample(min(len(result.sample), _MAX_DOTS), random_state=0)
+
+
+def _mark_infinite(axes: Axes, side: str, places: pd.Series) -> None:
+    """Rows whose value on this side is infinite go on that far edge, at their places along the other side."""
+    if not len(places):
+        return
+    edge = np.ones(len(places))
+    style: dict[str, Any] = {"color": GREY, "markersize": 4, "alpha": 0.5, "clip_on": False, "label": "infinite"}
+    if side == "x":
+        axes.plot(edge, places, ">", transform=axes.get_yaxis_transform(), **style)
+    else:
+        axes.plot(places, edge, "^", transform=axes.get_xaxis_transform(), **style)
 
 
 def dispersion(evaluation: Evaluation) -> Figure:
@@ -48,9 +61,10 @@ def dispersion(evaluation: Evaluation) -> Figure:
     axes.plot(seen["mean"], real, "D-", color=AMBER, markersize=4, label="seen")
     if counts:
         axes.axhline(1, color=INK, linestyle="--", linewidth=1, label="a Poisson")
+    _mark_infinite(axes, "y", dots["mean"][np.isinf(dots.total)])
     log_if_wide(axes, "x", dots["mean"])
     log_if_wide(axes, "y", np.append(predicted, real))
-    legend(axes)
+    legend(axes, ncols=4)
     return figure
 
 
@@ -75,6 +89,7 @@ def uncertainty(evaluation: Evaluation) -> Figure:
     strange = dots.ood_score > STRANGE
     axes.plot(aleatoric[~strange], epistemic[~strange], "o", label="ordinary rows", **_DOT)
     axes.plot(aleatoric[strange], epistemic[strange], "x", color=RED, markersize=4, label="strange rows")
+    _mark_infinite(axes, "x", epistemic[np.isinf(aleatoric)])
     log_if_wide(axes, "x", aleatoric)
     log_if_wide(axes, "y", epistemic)
     legend(axes)

@@ -77,12 +77,17 @@ def legend(axes: Axes, **options: Any) -> None:
 
 
 def log_if_wide(axes: Axes, side: str, values: Any) -> None:
-    if np.min(values) > 0 and np.max(values) > 30 * np.min(values):
-        axes.set(**{f"{side}scale": "log"})
-        axis = getattr(axes, f"{side}axis")
-        axis.set_major_locator(LogLocator(numticks=6))
-        axis.set_major_formatter(FuncFormatter(_tick))
-        axis.set_minor_formatter(NullFormatter())
+    drawn = np.asarray(values)[np.isfinite(values)]
+    if len(drawn) and drawn.min() > 0 and drawn.max() > 30 * drawn.min():
+        log_scale(axes, side)
+
+
+def log_scale(axes: Axes, side: str) -> None:
+    axes.set(**{f"{side}scale": "log"})
+    axis = getattr(axes, f"{side}axis")
+    axis.set_major_locator(LogLocator(numticks=6))
+    axis.set_major_formatter(FuncFormatter(_tick))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def name_rows(axes: Axes, names: list[str]) -> None:
