@@ -1,5 +1,7 @@
 """The pictures of means and tails, and a report on infinite variances."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,9 +74,10 @@ def test_infinite_variances_are_ordinary(model, share, monkeypatch, tmp_path):
 
 
 def test_an_infinite_deviation_takes_the_top_colour_of_a_map(monkeypatch):
-    images = np.random.default_rng(0).integers(1, 255, (12, 16, 16, 3), np.uint8)
+    images = np.random.default_rng(0).integers(1, 255, (3, 16, 16, 3), np.uint8)
     depths = images[..., 0] / 100
-    model = tailwise.Regressor("laplace+media(size=16)" + BRIEF, image=0, dense=True, **QUICK).fit(images, depths)
+    saved = Path(__file__).parents[1] / "models"
+    model = tailwise.load(saved / "1-dense.tailwise", encoder=str(saved / "encoders" / "vit"))
     evaluation = tailwise.evaluate(model, images, depths)
     variances = np.resize([1, 4, np.inf, np.inf], 256)
     monkeypatch.setattr(EnsembleOutput, "uncertainty", Uncertainty(variances, np.zeros(256), variances))
