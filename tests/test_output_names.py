@@ -9,7 +9,7 @@ from tables import BRIEF, QUICK, amounts
 
 import tailwise
 from tailwise import distributions, nn
-from tailwise._export.mixture import Flat
+from tailwise._export.mixture import flat_outputs
 from tailwise._model.config import FitConfig
 from tailwise._persistence.codec import saved_fields
 from tailwise._persistence.migrations import FORMAT
@@ -52,8 +52,9 @@ def onnx_names():
     families = [distributions.Normal([0]), distributions.Laplace([0]), distributions.Logistic([0])]
     families += [distributions.LogNormal([0]), distributions.Poisson([1])]
     families += [distributions.NegativeBinomial([1], 1), distributions.DoublePoisson([1], 1)]
+    families += [distributions.Gamma([1], 1), distributions.Weibull([1], 1)]
     for family in families:
-        for position, name in enumerate(Flat.from_distribution(family).outputs(None)):
+        for position, name in enumerate(flat_outputs(family, None)[0]):
             yield f"onnx {type(family).__name__} {position} {name}"
 
 

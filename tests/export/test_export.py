@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import special, stats
 from tables import counts, signal
 
 from tailwise import CountRegressor, Regressor, distributions
@@ -35,27 +35,62 @@ def table(n, seed):
 
 def summed_cdf(log_mu, log_gamma, at):
     """The Double Poisson's cdf by a direct sum, in logs, because mu itself can underflow."""
-    k = np.arange(20_000.0)[:, None, None]
+    k = np.arange(4000.0)[:, None, None]
     k_log_k = special.xlogy(k, k)
     log_kernel = k_log_k - k - special.gammaln(k + 1) + np.exp(log_gamma) * (k + k * log_mu - k_log_k)
     return (special.softmax(log_kernel, axis=0) * (k <= at)).sum(0)
 
 
+def rebuilt_cdf(found, family, at):
+    """From the outputs, by name, as docs/scale.md describes them."""
+    if family == "DoublePoisson":
+        below = summed_cdf(found["log_mu"], found["log_gamma"], at)
+    else:
+        names = ["loc", "scale"]
+        cdf = getattr(distributions, family)(*(found[name] for name in names)).cdf
+        low, high = (cdf(found[name]) if name in found else end for name, end in (("low", 0), ("high", 1)))
+        below = ((cdf(at) - low) / np.maximum(high - low, 1e-300)).clip(0, 1)
+    total = found["zero"] * (at[:, 0] >= 0) + (found["weights"] * below).sum(1)
+    if "spike_values" in found:
+        total += (found["spike_weights"] * (found["spike_values"] <= at)).sum(1)
+    if "tail_index" in found:
+        a = found["tail_index"]
+        total += (found["tail_weights"] * stats.betanbinom.cdf(at // 1, 1, a, found["tail_mean"] * (a - 1))).sum(1)
+    for side, sign, share in (("tail", 1, stats.genpareto.cdf), ("left_tail", -1, stats.genpareto.sf)):
+        if f"{side}_xi" in found:
+            parameters = (found[f"{side}_{name}"] for name in ("xi", "loc", "scale"))
+            total += (found[f"{side}_weights"] * share(sign * at, *parameters)).sum(1)
+    return total
+
+
+EXTRA_OUTPUTS = {"cost": ["high", "tail_xi", "spike_values"], "signed": ["low", "left_tail_xi"]}
+EXTRA_OUTPUTS["heaped"] = ["spike_values", "tail_index"]
 LABELS = {
     "amount": lambda mean, rng: 1e5 * mean * rng.lognormal(0, 0.3, len(mean)),
     "rating": lambda mean, rng: rng.normal(mean, 0.5).round() / 2,
-    "cost": lambda mean, rng: mean * rng.lognormal(size=len(mean)) * (rng.random(len(mean)) < 0.5),
-    "count": lambda mean, rng: rng.poisson(3 * mean**2),
+    "cost": lambda mean, rng: rng.choice(
+        [0, 2.5, *rng.lognormal(size=999)], len(mean), p=[0.4, 0.1] + [0.5 / 999] * 999
+    ),
+    "signed": lambda mean, rng: mean + rng.standard_t(2.5, len(mean)) / 4,
+    "heaped": lambda mean, rng: np.where(
+        rng.random(len(mean)) < 0.2, 10, rng.poisson(9 * mean * rng.pareto(2, len(mean)))
+    ),
 }
 
 
 @pytest.mark.parametrize(
     ("method", "label", "exposure"),
-    [("auto", "rating", None), ("uvote", "amount", None), ("auto", "cost", "years"), ("auto", "count", "years")],
+    [
+        ("auto", "rating", None),
+        ("uvote", "amount", None),
+        ("auto", "cost", "years"),
+        ("logistic+tails", "signed", None),
+        ("auto", "heaped", None),
+    ],
 )
 def test_the_graph_gives_what_python_does(run, tmp_path, method, label, exposure):
     X, fresh = table(700, 0), table(300, 1)
-    kind = CountRegressor if label == "count" else Regressor
+    kind = CountRegressor if label == "heaped" else Regressor
     model = kind(method, exposure=exposure, effort="low", n_members=2, random_state=0)
     model.fit(X, LABELS[label](np.exp(signal(X)), np.random.default_rng(0))).save("m")
     assert run("export", "m", "--out", "m.onnx")[0] == 0
@@ -69,16 +104,9 @@ def test_the_graph_gives_what_python_does(run, tmp_path, method, label, exposure
     found, expected = np.load("found.npz"), model.predict_dist(fresh)
     np.testing.assert_allclose(found["mean"], expected.mean(), rtol=1e-4)
     np.testing.assert_allclose(found["variance"], expected.var(), rtol=1e-4)
-    if label != "rating":
-        names = ("log_mu", "log_gamma") if family == "DoublePoisson" else ("loc", "scale")
-        parameters = [found[name] for name in names]
-        at = expected.ppf(0.7)
-        if family == "DoublePoisson":
-            below = summed_cdf(*parameters, at[:, None])
-        else:
-            below = getattr(distributions, family)(*parameters).cdf(at[:, None])
-        rebuilt = found["zero"] + (found["weights"] * below).sum(1)
-        np.testing.assert_allclose(rebuilt, expected.cdf(at), atol=1e-4)
+    assert set(found.files) >= set(EXTRA_OUTPUTS.get(label, ()))
+    for at in expected.ppf([[0.002], [0.7], [0.998]]) + 1e-7 if label != "rating" else ():
+        np.testing.assert_allclose(rebuilt_cdf(found, family, at[:, None]), expected.cdf(at), atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,9 @@ class TracedOps(ArrayOps):
         return constant(values)
 
     def stack(self, columns: list[Tensor]) -> Tensor:
-        return torch.column_stack([column.double() for column in columns]) if columns else torch.zeros(0)
+        return (
+            torch.cat([(x[:, None] if x.ndim == 1 else x).double() for x in columns], 1) if columns else torch.zeros(0)
+        )
 
     def tensor(self, columns: list[Tensor], dtype: torch.dtype) -> Tensor:
         rounded = self.stack(columns).to(dtype)

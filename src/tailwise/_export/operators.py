@@ -41,6 +41,8 @@ _STAND_INS: dict[str, Callable[..., Tensor]] = {
     "logaddexp": lambda a, b: torch.maximum(a, b) + _log1p((-(a - b).abs()).exp()),
     "atanh": lambda x: (_log1p(x) - _log1p(-x)) / 2,
     "exp2": lambda x: (x * constant(math.log(2))).exp(),
+    "erfc": lambda x: 1 - x.float().erf().double(),
+    "digamma": lambda x: (_lgamma(x * 1.001) - _lgamma(x * 0.999)) / (x * 0.002),
     "special_ndtr": lambda x: (1 + (x.float() * 0.5**0.5).erf().double()) / 2,
     "take_along_dim": lambda x, index, dim: x.gather(dim, index.expand(*x.shape[:dim], -1, *x.shape[dim + 1 :])),
 }

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from tailwise._encoders.table.encoder import TableEncoder
 from tailwise._export import features
-from tailwise._export.mixture import Flat
+from tailwise._export.mixture import flat_outputs
 from tailwise._export.operators import InFloat64
 from tailwise._export.trees import tree_attributes
 from tailwise._model.fitted import Model
@@ -43,9 +43,8 @@ class _Graph(torch.nn.Module):
             exposure = values.get(model.schema.exposure or "")
             log_exposure = None if exposure is None else (exposure / (model.target.exposure_unit or 1.0)).log()
             output = EnsembleOutput(raw, log_exposure, model.recipe, model.target, model.spread)
-            flat = Flat.from_distribution(output.unlimited)
-            outputs = flat.outputs(model.recipe.family.grid(model.target))
-        self._note(family=type(flat.parts).__name__, outputs=list(outputs))
+            outputs, family = flat_outputs(output.unlimited, model.recipe.family.grid(model.target))
+        self._note(family=family, outputs=list(outputs))
         return list(outputs.values())
 
 
@@ -58,6 +57,10 @@ def _refuse_what_cannot_go(model: Model) -> None:
         raise InputError("a model with bounds cannot be exported. Fit it without them, and clip what it predicts.")
     if model.target.kind == "count" and not model.recipe.family.support.discrete:
         raise InputError(f"method {model.short_method!r}, a continuous family on a count, cannot be exported.")
+    if model.spread.tails and model.method.startswith(("gamma", "weibull")):
+        raise InputError(
+            f"method {model.short_method!r} cannot be exported with its tails. Use log_normal, or leave them out."
+        )
 
 
 def write_onnx(model: Model, path: Path, on_progress: ProgressCallback) -> str:

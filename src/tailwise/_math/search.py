@@ -83,11 +83,11 @@ def climb(log_prob: Curve, candidates: Tensor, whole: bool) -> Tensor:
 
 
 def subdivide(cdf: Curve, q: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """Where `cdf` meets q in [low, high], to 1e-16 of that range, by steps that do not depend on the values."""
-    eighths = torch.arange(1, 8, dtype=q.dtype, device=q.device)
+    """Where `cdf` meets q in [low, high], to 4e-15 of that range, by steps that do not depend on the values."""
+    multiples = torch.arange(1, 16, dtype=q.dtype, device=q.device)
     step = high - low
-    for _ in range(18):
-        step = step / 8
-        points = low[..., None] + step[..., None] * eighths
+    for _ in range(12):
+        step = step / 16
+        points = low[..., None] + step[..., None] * multiples
         low = low + step * (cdf(points.flatten(1)).view_as(points) < q[..., None]).to(q.dtype).sum(-1)
     return low

@@ -62,7 +62,8 @@ def fit_tails(held: EnsembleOutput, observations: Observations) -> FittedTails:
     assert isinstance(body, Distribution)
     used = observations[rows]
     if family.support.discrete:
-        return FittedTails([] if target.bounds[1] is not None else _fit_waring(body, used), caps)
+        means = family.location(raw, log_exposure, target)[:, None].cpu()
+        return FittedTails([] if target.bounds[1] is not None else _fit_waring(body, means, used), caps)
     tails: list[ParetoTail | WaringTail] = []
     error = 0.0
     for sign, bound in zip((-1, 1), target.bounds, strict=True):
@@ -72,7 +73,7 @@ def fit_tails(held: EnsembleOutput, observations: Observations) -> FittedTails:
         if len(exceedances.excess) < 3:
             continue
         tail = exceedances.fit()
-        if family.support == POSITIVE or exceedances.gain(tail) > _EVIDENCE:
+        if family.support == POSITIVE or exceedances.gain(tail) > _worthwhile(len(used)):
             tails.append(tail)
             exceedances.warn_if_no_mean(tail)
             if sign > 0:
@@ -163,6 +164,11 @@ class _Exceedances:
                 _warn_of_no_mean(1 / shape)
 
 
+def _worthwhile(n_rows: int) -> float:
+    """One member's tail can be a little short where the ensemble's is not, which many rows would detect."""
+    return _EVIDENCE + n_rows / 500
+
+
 def _effective(weight: np.ndarray) -> np.ndarray:
     """Rescaled to add up to the number of equal rows that they are worth."""
     return weight * weight.sum() / (weight @ weight)
@@ -175,11 +181,10 @@ def _warn_of_no_mean(index: float) -> None:
     )
 
 
-def _fit_waring(body: Distribution, observations: Observations) -> list[ParetoTail | WaringTail]:
+def _fit_waring(body: Distribution, means: torch.Tensor, observations: Observations) -> list[ParetoTail | WaringTail]:
     y = observations.y.round()
     weight = _effective(observations.weight)
     log_mass = body.logpmf(y).clip(-700)
-    means = torch.from_numpy(body.mean())[:, None]
 
     def tail(parameters: np.ndarray) -> WaringTail:
         return WaringTail(float(expit(parameters[0])), math.exp(parameters[1]), float(1 / parameters[2]))
@@ -195,7 +200,7 @@ def _fit_waring(body: Distribution, observations: Observations) -> list[ParetoTa
     if loss(start) > -1:
         return []
     best = minimize(loss, start, method="L-BFGS-B", bounds=[(-12, -1), (-1, 6), (0.1, _MAX_SHAPE)], tol=1e-4)
-    if -best.fun <= _EVIDENCE:
+    if -best.fun <= _worthwhile(len(y)):
         return []
     if best.x[2] > 0.9:
         _warn_of_no_mean(1 / best.x[2])

@@ -55,7 +55,9 @@ class WithTails(Wrapper):
         weights = []
         for tail in spread.tails:
             if isinstance(tail, WaringTail):
-                parts.append(Waring._of(tail.ratio * body._moments()[0], tail.index * ones))
+                parts.append(
+                    Waring._of(tail.ratio * self.location(raw, log_exposure, target)[:, None], tail.index * ones)
+                )
                 weights.append(tail.weight * ones)
                 continue
             quantiles = row_quantiles(body, tail.quantile_levels(tail.sign, tail.level))
