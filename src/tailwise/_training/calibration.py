@@ -14,7 +14,7 @@ from tailwise._model.novelty import Novelty
 from tailwise._training.data import FitData
 from tailwise._training.level import balance, fit_level, level_error
 from tailwise._training.loader import take
-from tailwise._training.spread import Flattery, ScoredOutput, calibrate_spread
+from tailwise._training.spread import Flattery, ScoredOutput, calibrate_spread, limit_narrowing
 from tailwise._training.tails import fit_tails, tails_of
 
 _MAX_HELD_OUT = 8000
@@ -38,7 +38,8 @@ def calibrate(model: Model, data: FitData, inputs: Inputs, split: Split, rng: np
     if model.recipe.calibrate or model.recipe.family.needs_calibration:
         flattery = _on_training_rows(model, data, split, rng) if split.members_hold_folds else None
         some = ScoredOutput(held[:_MAX_HELD_OUT], observations[:_MAX_HELD_OUT])
-        model = replace(model, spread=calibrate_spread(some, flattery))
+        spread = calibrate_spread(some, flattery)
+        model = replace(model, spread=limit_narrowing(some, spread) if has_tails else spread)
     if has_tails:
         alone = replace(held.by(rng.integers(held.n_members, size=len(checked))), spread=model.spread)
         fitted = fit_tails(alone, observations)

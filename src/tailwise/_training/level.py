@@ -9,6 +9,8 @@ from tailwise._model.output import EnsembleOutput
 from tailwise._training.tails import FittedTails
 
 _CLOSE_ENOUGH = 0.002
+_TOLERATED = 0.015
+_ROWS_FOR_WIDTH = 200
 
 
 def balance(output: EnsembleOutput, weight: np.ndarray, mean_label: float) -> float:
@@ -20,10 +22,15 @@ def fit_level(output: EnsembleOutput, weight: np.ndarray, mean_label: float) -> 
     before = balance(output, weight, mean_label)
     if abs(before - 1) < _CLOSE_ENOUGH:
         return 1.0, before
+    # Sharp predictions that moved far would miss their labels, so they move only as far as the balance requires.
+    low, middle, high = output[:_ROWS_FOR_WIDTH].distribution.ppf([[0.25], [0.5], [0.75]])
+    width = float(np.median((high - low) / middle.clip(1e-30)))
+    furthest = max(0.2 * width if width else np.inf, abs(before - 1) - _TOLERATED)
+    gap = float(np.clip(1 - before, -furthest, furthest))
     slope = before
     if output.target.spikes:
         slope = balance(replace(output, spread=replace(output.spread, level=2.0)), weight, mean_label) - before
-    level = round(float(np.clip(1 + (1 - before) / max(slope, 1e-9), 0.5, 2)), 4)
+    level = round(float(np.clip(1 + gap / max(slope, 1e-9), 0.5, 2)), 4)
     return level, before + slope * (level - 1)
 
 

@@ -24,6 +24,8 @@ from tailwise.metrics._pit import pit_bounds, pit_coverage
 _LEVELS = np.linspace(0.4, 0.95, 12)
 _USUAL_LOG_FACTOR = 0.4  # with few rows, the factor is drawn towards 1 as by a prior this wide
 _LOG_FACTORS = (-3.0, 7.0)
+_SAFE_FACTOR = 0.7
+_NARROWING_COST = 0.2  # nats a row: about what the safe factor costs a Gaussian that needed none
 
 
 class ScoredOutput(NamedTuple):
@@ -77,6 +79,27 @@ def calibrate_spread(held_out: ScoredOutput, flattery: Flattery | None) -> Sprea
         now = excess(at)
         slope = float(np.clip((now - before) / step, 0.02, 1.5))
     return SpreadCalibration(round(math.exp(at), 3), shape)
+
+
+def limit_narrowing(held_out: ScoredOutput, spread: SpreadCalibration) -> SpreadCalibration:
+    """Central intervals set the factor, but it narrows a mixture's rare components too, and a tail starts in those."""
+    output, observations = held_out
+    if (
+        spread.factor > _SAFE_FACTOR
+        or output.recipe.family.support.discrete
+        or output.recipe.family.grid(output.target)
+    ):
+        return spread
+
+    def log_score(factor: float) -> float:
+        distribution = replace(output, spread=replace(spread, factor=factor)).distribution
+        return float(np.average(distribution.logpdf(observations.y).clip(-100, 100), weights=observations.weight))
+
+    least = log_score(1.0) - _NARROWING_COST
+    factor = spread.factor
+    while factor < _SAFE_FACTOR and log_score(factor) < least:
+        factor = round(factor * 1.4, 3)
+    return replace(spread, factor=factor)
 
 
 def _shape(held_out: ScoredOutput) -> np.ndarray | None:

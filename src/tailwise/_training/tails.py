@@ -28,6 +28,7 @@ _LIMITS = [(0, _MAX_SHAPE), (-0.3, 1.3), (-0.3, 1.3)]
 _WEIGHT_SLOPE_SD = 0.3
 _EVIDENCE = 7.0  # the nats that a tail must gain where the family has a fair one already
 _ENOUGH_EXCEEDANCES = 200
+_FEWEST_EXCEEDANCES = 10
 
 
 class FittedTails(NamedTuple):
@@ -69,10 +70,10 @@ def fit_tails(held: EnsembleOutput, observations: Observations) -> FittedTails:
     for sign, bound in zip((-1, 1), target.bounds, strict=True):
         if bound is not None or (sign < 0 and target.positive is not None):
             continue
-        exceedances = _Exceedances(body, used, sign, family.log_unit(log_exposure))
-        if len(exceedances.excess) < 3:
+        found = _nearest_tail(body, used, sign, family.log_unit(log_exposure))
+        if found is None:
             continue
-        tail = exceedances.fit()
+        exceedances, tail = found
         if family.support == POSITIVE or exceedances.gain(tail) > _worthwhile(len(used)):
             tails.append(tail)
             exceedances.warn_if_no_mean(tail)
@@ -85,8 +86,9 @@ def fit_tails(held: EnsembleOutput, observations: Observations) -> FittedTails:
 class _Exceedances:
     """The labels that lie beyond one quantile of their own rows' distributions."""
 
-    def __init__(self, body: Distribution, observations: Observations, sign: int, log_unit: torch.Tensor) -> None:
-        level = float(np.clip(_ENOUGH_EXCEEDANCES / len(observations), 0.04, 0.15))
+    def __init__(
+        self, body: Distribution, observations: Observations, sign: int, level: float, log_unit: torch.Tensor
+    ) -> None:
         quantiles = row_quantiles(body, ParetoTail.quantile_levels(sign, level))
         self.thresholds = quantiles[:, 1].cpu().numpy()
         self._beyond = sign * (observations.y - self.thresholds) > 0
@@ -162,6 +164,25 @@ class _Exceedances:
             shape = genpareto.fit(top, tail.shape, floc=0)[0]
             if shape + (1 + shape) / math.sqrt(len(top)) > 1:
                 _warn_of_no_mean(1 / shape)
+
+
+def _nearest_tail(
+    body: Distribution, observations: Observations, sign: int, log_unit: torch.Tensor
+) -> tuple[_Exceedances, ParetoTail] | None:
+    """The threshold moves outwards while the network describes what lies beyond it clearly better.
+
+    A second mode or a shoulder does that. A Pareto tail that started before it would be far too heavy.
+    """
+    level = float(np.clip(_ENOUGH_EXCEEDANCES / len(observations), 0.04, 0.15))
+    found = None
+    while True:
+        exceedances = _Exceedances(body, observations, sign, level, log_unit)
+        if len(exceedances.excess) < (3 if found is None else _FEWEST_EXCEEDANCES):
+            return found
+        found = exceedances, exceedances.fit()
+        if exceedances.gain(found[1]) > -_EVIDENCE:
+            return found
+        level /= 3
 
 
 def _worthwhile(n_rows: int) -> float:
