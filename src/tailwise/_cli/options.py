@@ -60,7 +60,9 @@ class Learning:
     kind: Annotated[Literal["count", "continuous"] | None, _model("By default, inferred from the target.")] = None
     members: Annotated[int, _model("The size of the ensemble.", "N")] = 5
     effort: Annotated[Literal["low", "medium", "high"], _model("Trades time for quality.")] = "medium"
-    bounds: Annotated[str | None, _model("Such as 1,5 or 0,. Labels on a bound are censored.", "LOW,HIGH")] = None
+    bounds: Annotated[
+        str | None, _model("Such as 1,5 or 0,. Labels on a bound are censored, except a binomial's.", "LOW,HIGH")
+    ] = None
     valid: Annotated[Path | None, _model("Rows to stop and calibrate on. All of TABLE then trains.", "TABLE")] = None
     seed: Annotated[int, _model("One seed gives one fit on a CPU.", "N")] = 0
     exposure: Annotated[str | None, _columns("What the mean is proportional to, such as years insured.", "COL")] = None
