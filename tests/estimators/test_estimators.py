@@ -132,7 +132,7 @@ def test_a_model_holds_no_training_rows(tmp_path):
     few, _ = numbers_in_the_file(6000)
     many, is_kept = numbers_in_the_file(30_000)
     assert len(many) < len(few) + 10_000
-    assert all(0 < kept.sum() < 400 for kept in is_kept)  # the quantiles are some rows' values
+    assert all(0 < kept.sum() < 1500 for kept in is_kept)  # quantiles, and up to 255 thresholds in each of five folds
     assert not np.all(is_kept, axis=0).any()
 
 

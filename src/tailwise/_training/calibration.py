@@ -14,7 +14,7 @@ from tailwise._model.novelty import Novelty
 from tailwise._training.data import FitData
 from tailwise._training.level import balance, fit_level, level_error
 from tailwise._training.loader import take
-from tailwise._training.spread import Flattery, ScoredOutput, calibrate_spread, limit_narrowing
+from tailwise._training.spread import Flattery, ScoredOutput, calibrate_spread, spreads_for_tails
 from tailwise._training.tails import fit_tails, tails_of
 
 _MAX_HELD_OUT = 8000
@@ -38,14 +38,14 @@ def calibrate(model: Model, data: FitData, inputs: Inputs, split: Split, rng: np
     if model.recipe.calibrate or model.recipe.family.needs_calibration:
         flattery = _on_training_rows(model, data, split, rng) if split.members_hold_folds else None
         some = ScoredOutput(held[:_MAX_HELD_OUT], observations[:_MAX_HELD_OUT])
-        spread = calibrate_spread(some, flattery)
-        model = replace(model, spread=limit_narrowing(some, spread) if has_tails else spread)
+        model = replace(model, spread=calibrate_spread(some, flattery))
     if has_tails:
-        alone = replace(held.by(rng.integers(held.n_members, size=len(checked))), spread=model.spread)
+        spread, of_member = spreads_for_tails(some, model.spread)
+        alone = replace(held.by(rng.integers(held.n_members, size=len(checked))), spread=of_member)
         fitted = fit_tails(alone, observations)
         error = level_error(alone, observations, fitted, data.n_all_rows)
         error /= 1 if data.target.positive is None else data.mean_label
-        model = replace(model, spread=replace(model.spread, tails=fitted.tails, level_sd=error))
+        model = replace(model, spread=replace(spread, tails=fitted.tails, level_sd=error))
     model, ratio = _balanced(model, data, has_tails, _MAX_HELD_OUT if tuned else _MAX_FOR_TAILS, rng)
     distribution = replace(held[:_MAX_SCORED], spread=model.spread).distribution
     held_out = replace(HeldOut.fit(distribution, observations[:_MAX_SCORED], data.target), balance=ratio)

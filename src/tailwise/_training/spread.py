@@ -25,6 +25,7 @@ _LEVELS = np.linspace(0.4, 0.95, 12)
 _USUAL_LOG_FACTOR = 0.4  # with few rows, the factor is drawn towards 1 as by a prior this wide
 _LOG_FACTORS = (-3.0, 7.0)
 _SAFE_FACTOR = 0.7
+_ALIKE = 1.15
 _NARROWING_COST = 0.2  # nats a row: about what the safe factor costs a Gaussian that needed none
 
 
@@ -81,25 +82,29 @@ def calibrate_spread(held_out: ScoredOutput, flattery: Flattery | None) -> Sprea
     return SpreadCalibration(round(math.exp(at), 3), shape)
 
 
-def limit_narrowing(held_out: ScoredOutput, spread: SpreadCalibration) -> SpreadCalibration:
-    """Central intervals set the factor, but it narrows a mixture's rare components too, and a tail starts in those."""
+def spreads_for_tails(held_out: ScoredOutput, spread: SpreadCalibration) -> tuple[SpreadCalibration, SpreadCalibration]:
+    """The spread to ship, and the spread of one held-out member, to which its tails are fitted.
+
+    They differ if the members' errors average away. And central intervals set the factor, which narrows a mixture's
+    rare components too. A tail starts in those, so the narrowing stops where the log score falls away.
+    """
     output, observations = held_out
-    if (
-        spread.factor > _SAFE_FACTOR
-        or output.recipe.family.support.discrete
-        or output.recipe.family.grid(output.target)
-    ):
-        return spread
+    family = output.recipe.family
+    if family.support.discrete or family.grid(output.target):
+        return spread, spread
 
     def log_score(factor: float) -> float:
         distribution = replace(output, spread=replace(spread, factor=factor)).distribution
         return float(np.average(distribution.logpdf(observations.y).clip(-100, 100), weights=observations.weight))
 
+    factor = calibrate_spread(held_out, None).factor
+    if spread.factor > _SAFE_FACTOR and factor < _ALIKE * spread.factor:
+        return spread, spread
     least = log_score(1.0) - _NARROWING_COST
-    factor = spread.factor
-    while factor < _SAFE_FACTOR and log_score(factor) < least:
-        factor = round(factor * 1.4, 3)
-    return replace(spread, factor=factor)
+    widening = 1.0
+    while factor * widening < _SAFE_FACTOR and log_score(factor * widening) < least:
+        widening *= 1.4
+    return replace(spread, factor=round(spread.factor * widening, 3)), replace(spread, factor=factor * widening)
 
 
 def _shape(held_out: ScoredOutput) -> np.ndarray | None:

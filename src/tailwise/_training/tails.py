@@ -74,7 +74,7 @@ def fit_tails(held: EnsembleOutput, observations: Observations) -> FittedTails:
         if found is None:
             continue
         exceedances, tail = found
-        if family.support == POSITIVE or exceedances.gain(tail) > _worthwhile(len(used)):
+        if family.support == POSITIVE or exceedances.gain(tail) > _worthwhile(used):
             tails.append(tail)
             exceedances.warn_if_no_mean(tail)
             if sign > 0:
@@ -185,9 +185,13 @@ def _nearest_tail(
         level /= 3
 
 
-def _worthwhile(n_rows: int) -> float:
-    """One member's tail can be a little short where the ensemble's is not, which many rows would detect."""
-    return _EVIDENCE + n_rows / 500
+def _worthwhile(observations: Observations) -> float:
+    """One member's tail can be a little short where the ensemble's is not, which many rows would detect.
+
+    Related rows repeat each other's evidence.
+    """
+    per_group = len(observations) / len(np.unique(observations.group_codes()))
+    return _EVIDENCE * min(per_group, 10) + len(observations) / 500
 
 
 def _effective(weight: np.ndarray) -> np.ndarray:
@@ -221,7 +225,7 @@ def _fit_waring(body: Distribution, means: torch.Tensor, observations: Observati
     if loss(start) > -1:
         return []
     best = minimize(loss, start, method="L-BFGS-B", bounds=[(-12, -1), (-1, 6), (0.1, _MAX_SHAPE)], tol=1e-4)
-    if -best.fun <= _worthwhile(len(y)):
+    if -best.fun <= _worthwhile(observations):
         return []
     if best.x[2] > 0.9:
         _warn_of_no_mean(1 / best.x[2])
