@@ -29,21 +29,21 @@ def scores(data: DataSet, answer: np.ndarray) -> dict[str, float]:
     )
     order = sizes.argsort(kind="stable")
     rare = np.isin(place, order[sizes[order].cumsum() <= 0.05 * sizes.sum()])
-    found = {"mae": error.mean(), "rare_mae": error[rare].mean() if rare.any() else np.nan}
+    results = {"mae": error.mean(), "rare_mae": error[rare].mean() if rare.any() else np.nan}
     if answer.ndim == 2:
-        found["crps"] = pinball_crps(data.y_test, answer)
-    return found
+        results["crps"] = pinball_crps(data.y_test, answer)
+    return results
 
 
 def peers(data: DataSet, arguments: argparse.Namespace) -> pd.DataFrame:
     path, (X, X_test) = arguments.data / data.name / "peers.jsonl", typed(data)
-    found = {row["peer"]: row for row in map(json.loads, path.read_text().splitlines())} if path.exists() else {}
+    results = {row["peer"]: row for row in map(json.loads, path.read_text().splitlines())} if path.exists() else {}
     y = data.y.astype(int) if data.kind == "count" else data.y
     for name, rival in RIVALS.items():
-        if name not in [*found, *arguments.without] or name == "catboost":
+        if name not in [*results, *arguments.without] or name == "catboost":
             seconds, answer = timed(partial(rival, X, y, X_test, arguments.threads))
-            found[name] = found.get(name, scores(data, answer)) | {"seconds": seconds}
-    return pd.DataFrame(found).T[["crps", "mae", "rare_mae", "seconds"]].astype(float)
+            results[name] = results.get(name, scores(data, answer)) | {"seconds": seconds}
+    return pd.DataFrame(results).T[["crps", "mae", "rare_mae", "seconds"]].astype(float)
 
 
 def measure(data: DataSet, arguments: argparse.Namespace) -> tuple[dict[str, object], list[dict[str, object]]]:
@@ -82,7 +82,10 @@ def draw(table: pd.DataFrame, path: Path) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if real := data_sets(arguments.data, arguments.only):
         rows, efforts = zip(*(measure(data, arguments) for data in real), strict=True)
-        table, by_effort = pd.DataFrame(rows).set_index("set"), pd.DataFrame([row for own in efforts for row in own])
+        table, by_effort = (
+            pd.DataFrame(rows).set_index("set"),
+            pd.DataFrame([row for of_set in efforts for row in of_set]),
+        )
         draw(table, arguments.pictures / "peers.png")
         table.loc["geometric mean"] = table.select_dtypes("number").apply(geometric_mean)
         show("Real tables", table)
