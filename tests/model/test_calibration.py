@@ -124,3 +124,13 @@ def test_a_total_keeps_the_members_doubt():
     total, one = model.predict_total(far.loc[[0] * 2000]), model.predict_uncertainty(far)
     assert total.mean() == pytest.approx(2000 * model.predict(far, point="mean")[0])
     assert total.var() > 0.9 * 2000**2 * one.epistemic[0]
+
+
+def test_totals_of_large_counts_agree_with_their_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 1))
+    model = CountRegressor("negative_binomial", effort="low", n_members=1, random_state=0)
+    model.fit(X, rng.poisson(1e5 * np.exp(X[:, 0] / 2) * rng.gamma(10, 0.1, 600)))
+    levels = [0.01, 0.5, 0.99]
+    of_rows = np.quantile(model.predict_dist(X[:3]).sample(20_000, 0).sum(1), levels)
+    assert model.predict_total(X[:3]).ppf(levels) == pytest.approx(of_rows, rel=0.03)

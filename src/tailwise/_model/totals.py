@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import ndtr
 
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import POSITIVE
@@ -25,6 +26,8 @@ _DRAWS_IN_ALL = 4_000_000  # of single rows, in a chunk
 _SMALL_GROUP = 100
 _WIDEST_ROWS = 30
 _ROWS_PER_BLOCK = 1000
+_WIDE_COUNT = 200
+_NORMAL_SCORES = np.linspace(-4.2, 4.2, 22)
 
 
 class Totals:
@@ -48,7 +51,7 @@ class Totals:
         for start in range(0, len(drawn), _ROWS_PER_BLOCK):
             rows = drawn[start : start + _ROWS_PER_BLOCK]
             present, first = np.unique(group[rows], return_index=True)
-            draws = np.moveaxis(output.members[rows].sample(n_draws, self._rng), 0, -1)
+            draws = np.moveaxis(_sample(output.members[rows], output.target.kind == "count", n_draws, self._rng), 0, -1)
             self._draws[present] += np.add.reduceat(draws, first)
         moments = output.member_moments[:, rest]
         if len(rest) and (output.spread.tails or output.recipe.family.support == POSITIVE):
@@ -119,6 +122,17 @@ class _Total(Empirical):
 
     def _moments(self) -> tuple[torch.Tensor, torch.Tensor]:
         return self._mean, super()._moments()[1]
+
+
+def _sample(members: Distribution, is_count: bool, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Large counts are slow to draw. Their logs are smooth in the normal score, so a few quantiles give the rest."""
+    if not is_count or np.median(members.std()) < _WIDE_COUNT or members.cdf(_WIDE_COUNT).max() > 0.002:
+        return members.sample(n_draws, rng)
+    logs = np.log1p(members.ppf(ndtr(_NORMAL_SCORES)[:, None, None]))
+    place = np.interp(rng.normal(size=(n_draws, *members.shape)), _NORMAL_SCORES, np.arange(len(logs)))
+    under = place.astype(int).clip(max=len(logs) - 2)
+    low, high = (np.take_along_axis(logs, index, 0) for index in (under, under + 1))
+    return np.expm1(low + (high - low) * (place - under))
 
 
 def _matching(
