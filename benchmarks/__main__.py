@@ -11,14 +11,14 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import hardware
 from tailwise import TailwiseWarning
 
-NAMES = ("peers", "speed", "papers", "trust", "tails", "media", "scale", "gpu")
+NAMES = ("peers", "speed", "papers", "trust", "coverage", "linear", "tails", "media", "scale", "gpu")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Measure the figures in the docs.")
 parser.add_argument("name", choices=NAMES)
 parser.add_argument("data", nargs="?", type=Path, help="a folder of data sets, laid out as docs/benchmarks.md says")
 parser.add_argument("--only", nargs="+", metavar="PART", help="run only these data sets or parts")
 parser.add_argument("--without", nargs="+", default=[], metavar="PEER", help="peers not to run")
-parser.add_argument("--seeds", type=int, default=10, help="the fits of each simulated tail")
+parser.add_argument("--seeds", type=int, default=10, help="the fits of each simulated table")
 parser.add_argument("--threads", type=int, default=1)
 parser.add_argument("--pictures", type=Path, default=Path("docs/pictures"), metavar="FOLDER")
 arguments = parser.parse_args()

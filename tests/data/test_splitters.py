@@ -15,7 +15,7 @@ RNG = np.random.default_rng(0)
 
 def test_folds_keep_groups_together_and_use_every_row():
     groups = RNG.integers(40, size=500)
-    split = Split.draw(Observations.of(RNG.normal(size=500), groups=groups), np.zeros(500, bool), 5, RNG)
+    split = Split.by_folds(500, list(k_fold(Observations.of(RNG.normal(size=500), groups=groups), RNG)), 5)
     assert (pd.Series(split.val_mask.argmax(0)).groupby(groups).nunique() == 1).all()
     assert (split.val_mask.sum(0) == 1).all() and (split.train_mask.sum(0) == 4).all()
     assert np.ptp(split.val_mask.sum(1)) < 20
@@ -32,7 +32,7 @@ def test_every_fold_gets_its_share_of_the_largest_labels(n):
 
 
 def test_held_out_rows_judge_every_member_and_teach_no_encoder():
-    split = Split.draw(Observations.of(np.arange(30.0)), np.arange(30) >= 20, 3, RNG)
+    split = Split.by_holdout(Observations.of(np.arange(30.0)), Fold(np.arange(20), np.arange(20, 30)), 3, RNG)
     assert split.train_mask[:, :20].all() and split.val_mask[:, 20:].all()
     assert not (split.train_mask & split.val_mask).any() and list(split.in_folds) == [True] * 20 + [False] * 10
 

@@ -15,7 +15,7 @@ from tailwise import CountRegressor, InputError, Regressor, TailwiseWarning
 def test_one_huge_count_among_ten(huge, method):
     X = np.arange(10.0)[:, None]
     model = CountRegressor(method, **QUICK).fit(X, [huge, 1, 1, 1, 0, 0, 0, 0, 0, 0])
-    assert np.isfinite(model._model.histories[0].losses).all()
+    assert all(np.isfinite(history.losses).all() for history in model._model.histories)
     assert np.isfinite([model.predict(X), *model.predict_interval(X).T, model.predict_uncertainty(X).total]).all()
 
 

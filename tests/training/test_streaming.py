@@ -48,6 +48,27 @@ def test_rows_outside_the_sample_train_and_groups_stay_whole(tmp_path):
     assert (first_epoch.first().sum(axis=1) == 4).all()
 
 
+@pytest.mark.parametrize("time", [None, "week"])
+def test_later_rows_and_copies_outside_the_sample_are_held_out_too(time, tmp_path):
+    X, y = amounts(4500)
+    table = X.assign(y=y, week=np.arange(4500) // 45, row=1 + np.arange(4500)).iloc[np.arange(9000) % 4500]
+    seen = []
+
+    def spy(batch):
+        seen.append(pd.DataFrame(batch.train_mask.numpy()).assign(row=batch.targets["log_exposure"].numpy()))
+        return nullcontext()
+
+    model = Regressor("l1+training(epochs=1.2)", exposure="row", time=time, random_state=0)
+    configured(model, around_step=spy, **SMALL).fit(folder_of(table, tmp_path / "parts"), "y")
+    first_epoch = pd.concat(seen)[:9000].groupby("row")
+    assert (first_epoch.nunique() == 1).all(axis=None)
+    trains = first_epoch.first().to_numpy()
+    if time:
+        assert trains[:3800].all() and not trains[4000:].any() and seen[-1].iloc[:, :5].all(axis=None)
+    else:
+        assert trains.mean() < 0.9
+
+
 def test_a_fault_outside_the_sample_is_named_with_its_row(tmp_path):
     X, y = counts(9000)
     folder = folder_of(X.assign(y=y, years=np.where(np.arange(9000) == 7776, 0, 1)), tmp_path / "parts")

@@ -20,6 +20,7 @@ _ENDINGS = {
     "overfitting": "it began to overfit",
     "budget": "its budget ran out",
     "diverged": "it diverged",
+    "time_limit": "the time limit",
 }
 _MAX_LISTED = 60
 
@@ -50,9 +51,12 @@ def _encoder(encoder: MediaEncoder | BackboneChoice) -> str:
 def outcome(model: Model) -> str:
     n_steps = sum(history.steps[-1] for history in model.histories if history.steps)
     held = model.held_out
-    ending = _ENDINGS[model.histories[-1].ended]
+    training = f"Fitted a linear model ({model.short_method})"
+    if model.histories:
+        ending = _ENDINGS[model.histories[-1].ended]
+        training = f"Trained {counted(model.n_members, 'member')} for {n_steps:,} steps, until {ending}"
     return (
-        f"Trained {counted(model.n_members, 'member')} for {n_steps:,} steps, until {ending}.\n"
+        f"{training}.\n"
         f"On {counted(held.rows, 'held-out row')}: MAE {figure(held.mae)} and CRPS {figure(held.crps)}. "
         f"Ignoring the features gives {figure(held.baseline_mae)} and {figure(held.baseline_crps)}."
         + (

@@ -1,5 +1,6 @@
 """`fit` and `compare`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,11 +28,16 @@ class _Task(NamedTuple):
     settings: dict[str, Any]
 
 
-def _labelled(path: Path | None, target: str, reading: Reading) -> tuple[pd.DataFrame, pd.Series] | None:
+def _labelled(path: Path | None, learning: Learning, reading: Reading) -> tuple[Any, ...] | None:
+    """Its features and labels, and its weights if it has their column."""
     if path is None:
         return None
     frame = as_frame(source(path, reading).read())
-    return frame, column(frame, target, f"the target, in {path.name}")
+    y = column(frame, learning.target, f"the target, in {path.name}")
+    try:
+        return frame, y, column(frame, learning.weight, "the weight") if learning.weight else None
+    except InputError:
+        return frame, y
 
 
 def _read_task(path: Path, learning: Learning, reading: Reading, machine: Machine, max_rows: int | None) -> _Task:
@@ -40,6 +46,8 @@ def _read_task(path: Path, learning: Learning, reading: Reading, machine: Machin
         "effort": learning.effort,
         "bounds": None if learning.bounds is None else tuple(numbers(learning.bounds, "--bounds", "1,5 or 0,")),
         "exposure": learning.exposure,
+        "time": learning.time,
+        "time_limit": learning.time_limit,
         "dense": learning.dense,
         "invalid": "auto" if learning.invalid == "auto" else numbers(learning.invalid, "--invalid", "0")[0],
         "files": root(path, reading),
@@ -50,7 +58,7 @@ def _read_task(path: Path, learning: Learning, reading: Reading, machine: Machin
     media = {"text": learning.text, "image": learning.image, "points": learning.points}
     media["text_pair"] = [learning.text_pair] if learning.text_pair else None
     media_names = [name for names in media.values() for name in names or ()]
-    spared = media_names + ([learning.exposure] if learning.exposure else [])
+    spared = media_names + [name for name in (learning.exposure, learning.time) if name]
     roles = (learning.target, learning.weight, learning.group, learning.drop or (), spared)
     stream = Stream(source(path, reading), adapter_for(learning.dense), *roles)
     with progress_bar(not machine.quiet) as on_progress:
@@ -73,11 +81,12 @@ def fit(path: Path, learning: Learning, options: FitOptions, reading: Reading, m
         if prefix := data.checkpoint_prefix:
             data.processes.run_on_rank_zero(lambda: _take_up_checkpoints(prefix, options.resume))
         if is_rank_zero():
-            print(f"Target {data.target_name!r}, in {counted(data.n_all_rows // data.unit, 'row')}: {kind}{why_kind}.")
+            print(f"Target {data.target_name!r}, in {counted(data.n_table_rows, 'row')}: {kind}{why_kind}.")
             print(describing.columns(data.schema, data.choices), flush=True)
 
     estimator = ESTIMATORS[kind](options.method, checkpoint=options.checkpoint, **settings)
-    estimator._fit(table, estimator._config(), _labelled(learning.valid, learning.target, reading), on_read)
+    config = replace(estimator._config(), started=machine.started)
+    estimator._fit(table, config, _labelled(learning.valid, learning, reading), on_read)
     if is_rank_zero():
         estimator.save(options.out)
         print(describing.outcome(estimator._model), f"Saved {options.out}.", sep="\n")
@@ -104,7 +113,7 @@ def compare(path: Path, learning: Learning, options: CompareOptions, reading: Re
         note(f"Target {table.target_name!r}: {kind}{why_kind}.")
     settings |= {"n_seeds": options.seeds, "rare_focus": options.rare_focus, "checkpoint": options.checkpoint}
     settings |= {"sample_weight": table.observations.weight, "groups": table.observations.groups}
-    settings["validation_data"] = _labelled(learning.valid, learning.target, reading)
-    settings["test"] = _labelled(options.test, learning.target, reading)
+    settings["validation_data"] = _labelled(learning.valid, learning, reading)
+    settings["test"] = _labelled(options.test, learning, reading)
     y = pd.Series(table.observations.y, name=table.target_name)
     show(compare_methods(table.frame, y, options.methods, kind=kind, **settings), options.json, options.report)

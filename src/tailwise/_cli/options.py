@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +50,13 @@ class Machine:
     device: Annotated[str, _machine("auto, cpu, cuda, cuda:1 and so on.", "NAME")] = "auto"
     quiet: Annotated[bool, _machine("Show no progress.", None, "--quiet")] = False
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_started", time.monotonic())  # before PyTorch is imported
+
+    @property
+    def started(self) -> float:
+        return vars(self)["_started"]
+
     @property
     def settings(self) -> dict[str, Any]:
         return {"n_threads": self.threads, "device": self.device, "verbose": not self.quiet}
@@ -64,10 +72,12 @@ class Learning:
         str | None, _model("Such as 1,5 or 0,. Labels on a bound are censored, except a binomial's.", "LOW,HIGH")
     ] = None
     valid: Annotated[Path | None, _model("Rows to stop and calibrate on. All of TABLE then trains.", "TABLE")] = None
+    time_limit: Annotated[float | None, _model("Give the best model that fits in this time.", "SECONDS")] = None
     seed: Annotated[int, _model("One seed gives one fit on a CPU.", "N")] = 0
     exposure: Annotated[str | None, _columns("What the mean is proportional to, such as years insured.", "COL")] = None
     weight: Annotated[str | None, _columns("How much each row counts.", "COL")] = None
     group: Annotated[str | None, _columns("Marks related rows, which are held out together.", "COL")] = None
+    time: Annotated[str | None, _columns("Dates or periods, if new rows will come later than these.", "COL")] = None
     drop: Annotated[list[str] | None, _columns("A column to ignore. Repeat it for more.", "COL")] = None
     category: Annotated[list[str] | None, _columns("A column of codes that look like numbers.", "COL")] = None
     text: Annotated[list[str] | None, _media("A column of texts.", "COL")] = None

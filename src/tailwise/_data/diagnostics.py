@@ -19,6 +19,7 @@ _SENTINEL = r"-9{2,}|9{3,}|-[1-9]00+"
 
 
 def warn_of_suspects(schema: Schema, rows: Rows, observations: Observations, has_validation: bool) -> None:
+    """`has_validation` is whether the user has said which rows to hold out."""
     y = observations.y
     if rows.n < _MIN_ROWS or not np.ptp(y):
         return
@@ -28,7 +29,9 @@ def warn_of_suspects(schema: Schema, rows: Rows, observations: Observations, has
         if column.sources:
             continue
         values = rows.values[column.name]
-        if column.kind == "number" and _is_row_id(column.name, values):
+        if observations.time is values:
+            continue
+        if column.kind == "number" and is_row_id(column.name, values):
             warn(f"column {column.name!r} looks like a row id, which says nothing of new rows. If it is one, drop it.")
         elif _gives_away(column, values[some], ranks):
             warn(f"column {column.name!r} gives the target away. If it is not known when you predict, drop it.")
@@ -41,8 +44,9 @@ def warn_of_suspects(schema: Schema, rows: Rows, observations: Observations, has
             break
     if observations.groups is None and not has_validation and _come_in_runs(y, observations.row_ids):
         warn(
-            "neighbouring rows have nearly the same label, as readings in a series do. If new rows will come from new "
-            "series, mark each series with --group (groups= in Python), or the intervals will be too narrow for them."
+            "neighbouring rows have nearly the same label, as readings in a series do, so the intervals may be too "
+            "narrow. If new rows will come later, name the column of times with --time (time= in Python). Only if they "
+            "will come from other series, mark each series with --group (groups=)."
         )
 
 
@@ -58,7 +62,7 @@ def screen_strays(table: LabelledTable, leave_out: bool) -> Callable[[Observatio
     return lambda observed: (observed.weight > 0) & ~(leave_out & ((observed.y < low) | (observed.y > high)))
 
 
-def _is_row_id(name: str, values: np.ndarray) -> bool:
+def is_row_id(name: str, values: np.ndarray) -> bool:
     if (values != np.round(values)).any() or len(np.unique(values)) < len(values):
         return False
     is_named = re.search(r"(?i:(?:^|[\W_])(?:id|key|index)$|^unnamed)|[a-z]I[dD]$", name)

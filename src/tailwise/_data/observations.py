@@ -20,6 +20,8 @@ class Observations:
     exposure: np.ndarray | None = None
     groups: np.ndarray | None = None
     """Names of any type. A row with none is a group of its own."""
+    time: np.ndarray | None = None
+    """A number by which rows are held out in order, if they are to be."""
 
     @classmethod
     def of(cls, y: np.ndarray, **fields: Any) -> Self:
@@ -40,6 +42,11 @@ class Observations:
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         return type(self)(**{name: array[rows] for name, array in self.arrays().items()})
+
+    @property
+    def effective_weight(self) -> np.ndarray:
+        """Rescaled to add up to the number of equal rows that the weights are worth (Kish, 1965)."""
+        return self.weight * self.weight.sum() / (self.weight @ self.weight)
 
     def group_codes(self) -> np.ndarray:
         """A number for each row's group."""

@@ -6,15 +6,16 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, StratifiedKFold
+from sklearn.model_selection import GroupKFold, PredefinedSplit, StratifiedKFold
 
 from tailwise._data.observations import Observations
 from tailwise._utils import InputError
 
 N_FOLDS = 5
-_MIN_ROWS = 10
+MIN_ROWS = 10
 _MAX_STRATA = 1000
 _ENOUGH_HELD_OUT = 400
+_LATEST_SHARES = (0.1, 0.25)
 
 
 class Fold(NamedTuple):
@@ -25,34 +26,49 @@ class Fold(NamedTuple):
 
 
 def k_fold(observations: Observations, rng: np.random.Generator) -> Iterator[Fold]:
-    """Groups stay whole. Without groups, every fold gets its share of the rare labels."""
-    n = len(observations)
-    if observations.groups is not None:
-        _, groups = np.unique(observations.group_codes(), return_inverse=True)
-        if not groups.any():
-            raise InputError(
-                "groups must mark at least two groups, so that one can be held out, but all rows share one."
-            )
-        shuffled = rng.permutation(groups.max() + 1)[groups]  # GroupKFold breaks ties by a group's number
-        pairs = GroupKFold(min(N_FOLDS, groups.max() + 1)).split(groups, groups=shuffled)
-    elif n > 1:
-        y = observations.y if observations.y.dtype == float else np.zeros(n)
-        ranks = np.lexsort((rng.random(n), -y)).argsort()
-        size = N_FOLDS * -(-n // (N_FOLDS * _MAX_STRATA))
-        strata = np.minimum(ranks // size, max(n // size - 1, 0))
-        pairs = StratifiedKFold(min(N_FOLDS, n), shuffle=True, random_state=rng.integers(2**31)).split(y, strata)
+    """Groups stay whole. Unless they mix labels, every fold gets its share of the rare ones."""
+    _, first, groups = np.unique(observations.group_codes(), return_index=True, return_inverse=True)
+    if observations.groups is not None and len(first) == 1:
+        raise InputError("groups must mark at least two groups, so that one can be held out, but all rows share one.")
+    if len(first) == 1:
+        return iter([Fold(np.arange(1), np.arange(1))])
+    y = observations.y
+    n_folds = min(N_FOLDS, len(first))
+    if (y == y[first][groups]).all():
+        fold_of = _stratified(y[first], n_folds, rng)[groups]
+        pairs = PredefinedSplit(fold_of).split()
     else:
-        pairs = [(np.arange(1), np.arange(1))]
+        shuffled = rng.permutation(len(first))[groups]  # GroupKFold breaks ties by a group's number
+        pairs = GroupKFold(n_folds).split(groups, groups=shuffled)
     return (Fold(*pair) for pair in pairs)
 
 
-def draw_holdout(observations: Observations, rng: np.random.Generator) -> np.ndarray:
-    """A mask of whole groups, for members that share a backbone, which must not learn from rows that judge any."""
-    if len(observations) < _MIN_ROWS:
-        return np.zeros(len(observations), bool)
+def _stratified(y: np.ndarray, n_folds: int, rng: np.random.Generator) -> np.ndarray:
+    n = len(y)
+    ranks = np.lexsort((rng.random(n), -y)).argsort()
+    size = n_folds * -(-n // (n_folds * _MAX_STRATA))
+    strata = np.minimum(ranks // size, max(n // size - 1, 0))
+    fold_of = np.empty(n, int)
+    splitter = StratifiedKFold(n_folds, shuffle=True, random_state=rng.integers(2**31))
+    for number, (_, validation) in enumerate(splitter.split(y, strata)):
+        fold_of[validation] = number
+    return fold_of
+
+
+def latest(time: np.ndarray) -> Fold:
+    """The latest rows validate, and the earlier ones train. Rows of one time stay together, and there must be two."""
+    wanted = len(time) * np.clip(_ENOUGH_HELD_OUT / len(time), *_LATEST_SHARES)
+    times, counts = np.unique(time, return_counts=True)
+    start = times[1:][np.abs(len(time) - counts.cumsum()[:-1] - wanted).argmin()]
+    return Fold(np.flatnonzero(time < start), np.flatnonzero(time >= start))
+
+
+def draw_holdout(observations: Observations, rng: np.random.Generator) -> Fold:
+    """Whole groups, for members that share a backbone, which must not learn from rows that judge any."""
     codes = observations.group_codes()
     spare = rng.permutation(np.unique(codes[next(k_fold(observations, rng)).validation]))
-    return np.isin(codes, spare[: max(len(spare) // 2, _ENOUGH_HELD_OUT)])
+    held = np.isin(codes, spare[: max(len(spare) // 2, _ENOUGH_HELD_OUT)])
+    return Fold(np.flatnonzero(~held), np.flatnonzero(held))
 
 
 @dataclass(frozen=True)
@@ -62,17 +78,20 @@ class Split:
     """For the trees, the ridge and the level means, whose predictions must be out of fold."""
     members: list[Fold]
     """For each member of the ensemble."""
+    refit: bool = False
+    """Whether the model is to be trained once more, on every row, when the held-out ones have done their job."""
 
     @classmethod
-    def draw(cls, observations: Observations, holdout: np.ndarray, n_members: int, rng: np.random.Generator) -> Self:
-        """Rows in the mask `holdout` judge every member. With none, each member holds out a fold."""
-        rest = np.flatnonzero(~holdout)
+    def by_folds(cls, n_rows: int, folds: list[Fold], n_members: int) -> Self:
+        """Each member holds out a fold."""
+        return cls(n_rows, folds, [folds[member % len(folds)] for member in range(n_members)])
+
+    @classmethod
+    def by_holdout(cls, observations: Observations, holdout: Fold, n_members: int, rng: np.random.Generator) -> Self:
+        """The same rows judge every member, and encoders cross-fit among the rows that train."""
+        rest = holdout.train
         folds = [Fold(rest[train], rest[validation]) for train, validation in k_fold(observations[rest], rng)]
-        if holdout.any():
-            return cls(len(holdout), folds, [Fold(rest, np.flatnonzero(holdout))] * n_members)
-        if len(rest) < _MIN_ROWS:  # there are none to spare, so the rows judge themselves
-            return cls(len(holdout), folds, [Fold(rest, rest)] * n_members)
-        return cls(len(holdout), folds, [folds[member % len(folds)] for member in range(n_members)])
+        return cls(len(observations), folds, [holdout] * n_members)
 
     def take(self, rows: np.ndarray) -> Self:
         """The same split of these rows alone. A fold that is left with no validation row is dropped."""

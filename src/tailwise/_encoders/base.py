@@ -1,7 +1,7 @@
 """What every encoder supplies."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from tailwise._data.observations import Observations
 from tailwise._data.splitters import Split
 from tailwise._methods.part import Recipe
 from tailwise._utils import ProgressCallback
+from tailwise._utils.deadline import Deadline
 
 Inputs = dict[str, Any]
 """Tensors with one entry for each row on the first axis or, for a backbone that trains, arrays of unread items."""
@@ -34,6 +35,7 @@ class EncoderContext:
     on_progress: ProgressCallback
     choices: dict[str, Any]
     """For each column of media, the backbone that the user asked for."""
+    deadline: Deadline = field(default_factory=Deadline)
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, observations=self.observations[rows], split=self.split.take(rows))

@@ -46,6 +46,14 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
         on a bound as censored: it stands for everything beyond too. The binomials take the top as their trials.
     exposure : str or int, default=None
         The column to which the mean is proportional, such as years insured.
+    time : str or int, default=None
+        The column of dates or numbered periods, if new rows will come later than these. Members stop, and are
+        calibrated and scored, on the latest rows, and are then trained again on all. The column is a feature too.
+    cv : scikit-learn splitter or list of (train, validation) positions, default=None
+        Which rows to hold out. If the splits validate each row once, each member holds out one. Otherwise the last
+        split is used as `time` uses its own.
+    time_limit : float, default=None
+        The seconds that `fit` may take. It then gives the best model so far, calibrated.
     category : str, int or list of them, default=None
         Columns to read as categories although they hold numbers.
     text : str, int or list of them, default=None
@@ -106,7 +114,10 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
-        validation_data: tuple[Any, ArrayLike] | None = None,
+        validation_data: tuple[Any, ArrayLike] | tuple[Any, ArrayLike, ArrayLike] | None = None,
+        X_val: Any = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
     ) -> Self:
         """Train, stop early and calibrate.
 
@@ -120,9 +131,15 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
         sample_weight : array-like of shape (rows,) or str, default=None
             How much each row counts. None gives every row 1.
         groups : array-like of shape (rows,) or str, default=None
-            Marks related rows, which are held out together.
-        validation_data : tuple (X, y), default=None
+            Marks related rows, which are held out together. Exact copies need no mark.
+        validation_data : tuple (X, y) or (X, y, sample_weight), default=None
             Rows for early stopping and calibration. Every row of `X` then trains.
+        X_val : table or array, default=None
+            The same rows as an argument of their own, which a `Pipeline` can prepare with `transform_input`.
+        y_val : array-like, default=None
+            Their labels.
+        sample_weight_val : array-like, default=None
+            Their weights.
 
         Returns
         -------
@@ -132,6 +149,10 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
         from tailwise._training.prepare import read_table  # prediction needs no part of training
 
         config = self._config()
+        if any(given is not None for given in (X_val, y_val, sample_weight_val)):
+            if X_val is None or y_val is None or validation_data is not None:
+                raise InputError("X_val and y_val go together, in place of validation_data.")
+            validation_data = (X_val, y_val) if sample_weight_val is None else (X_val, y_val, sample_weight_val)
         with self._working() as on_progress:
             table = read_table(X, y, config, weight=sample_weight, groups=groups, on_progress=on_progress)
         return self._fit(table, config, validation_data)

@@ -8,6 +8,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
@@ -24,7 +25,6 @@ from tailwise._model.rare_focus import check_rare_focus
 from tailwise._training.prepare import read_table
 from tailwise._utils import InputError, cache_folder
 
-PLAIN = "plain"
 _MIN_ROWS = 20
 USUAL_METHODS: dict[Kind, list[str]] = {
     "count": ["auto", "ddpn", "negative_binomial", "poisson"],
@@ -38,12 +38,12 @@ def compare(
     methods: str | Sequence[str] | None = None,
     *,
     kind: Kind | None = None,
-    test: tuple[Any, ArrayLike] | None = None,
+    test: tuple[Any, ...] | None = None,
     n_seeds: int = 3,
     rare_focus: float | None = None,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
-    validation_data: tuple[Any, ArrayLike] | None = None,
+    validation_data: tuple[Any, ...] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     random_state: int = 0,
     **settings: Any,
@@ -60,17 +60,18 @@ def compare(
         Such as ["uvote", "sqinv+lds"]. None is a few that suit the kind of target.
     kind : {"count", "continuous"}, default=None
         None infers it from the labels.
-    test : tuple (X, y), default=None
-        The rows to score on. With None, each seed holds out another fifth of the rows.
+    test : tuple (X, y) or (X, y, sample_weight), default=None
+        The rows to score on. With None, each seed holds out another fifth of the rows or, given `time` or `cv`, another
+        span of time or split, from the last.
     n_seeds : int, default=3
         How many times to fit each method.
     rare_focus : float, default=None
         Scores each chosen method once more, with this focus.
     sample_weight : array-like of shape (rows,), default=None
-        As in `fit`.
+        As in `fit`. Scores are weighted too.
     groups : array-like of shape (rows,), default=None
         As in `fit`. A group is also tested whole.
-    validation_data : tuple (X, y), default=None
+    validation_data : tuple (X, y) or (X, y, sample_weight), default=None
         As in `fit`.
     checkpoint : str or path, default=None
         The folder that keeps finished fits' scores, which the same call reuses. None is the user's cache.
@@ -101,6 +102,8 @@ def compare(
         raise InputError(f"compare has no setting {unknown[0]!r}.")
     if isinstance(X, str | os.PathLike):
         raise InputError("compare takes a table in memory. Read the file first, or use `tailwise compare`.")
+    if np.iterable(settings.get("cv")):
+        settings["cv"] = list(settings["cv"])  # a generator would serve one fit
     table = read_table(X, y, Regressor(**settings)._config(), weight=sample_weight, groups=groups)
     used = table.observations[table.observations.weight > 0]
     if test is None and len(used) < _MIN_ROWS:
@@ -109,16 +112,16 @@ def compare(
     check_kind(kind)
     experiment = Experiment(ESTIMATORS[kind](**settings | {"verbose": False}), table, validation_data, test, rare_focus)
     methods = names.split(methods, ",") if isinstance(methods, str) else methods
-    chosen, fingerprint = experiment.distinct([*(USUAL_METHODS[kind] if methods is None else methods), PLAIN])
+    chosen, fingerprint = experiment.distinct(USUAL_METHODS[kind] if methods is None else methods)
     first_seed = int(random_state) if isinstance(random_state, Integral) else draw_seed(random_state)
     folder = cache_folder("compare") if checkpoint is None else Path(checkpoint)
     results = []
     n_reused = 0
     for repeat, seed in enumerate(range(first_seed, first_seed + n_seeds)):
-        held = experiment.held_out(first_seed, repeat)
+        shares = experiment.shares(first_seed, repeat)
         for number, method in enumerate(chosen, 1 + repeat * len(chosen)):
-            path = folder / f"{digest(fingerprint, method, first_seed, repeat)}.safetensors"
-            arrays, reused = cached(path, partial(experiment.score, method, seed, held))
+            path = folder / f"{digest(fingerprint, method, first_seed, repeat, shares)}.safetensors"
+            arrays, reused = cached(path, partial(experiment.score, method, seed, *shares))
             n_reused += reused
             if settings.get("verbose"):
                 took = "reused" if reused else f"{arrays['seconds'][0]:.1f} s"

@@ -50,6 +50,9 @@ class Comparison:
         """`results` has a row for each method, seed and test row."""
         for position, region in enumerate(REGIONS):
             results[f"mae_{region}"] = results["mae"].where(results["region"] == position)
+        for name in (*COLUMNS, "coverage", "pit_coverage"):  # so that each fit's plain mean is its weighted one
+            weight = results["weight"].where(results[name].notna())
+            results[name] *= weight / weight.groupby([results["method"], results["seed"]]).transform("mean")
         by_fit = results.groupby(["method", "seed"], sort=False)[[*COLUMNS, "coverage", "pit_coverage", "seconds"]]
         by_seed = by_fit.mean().groupby("method", sort=False)
         means = by_seed.mean().astype(float).sort_values(["crps", "mae"], kind="stable")

@@ -1,23 +1,31 @@
 """The rows that every method is fitted and scored on."""
 
 import time
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tailwise._data.observations import LabelledTable
-from tailwise._data.splitters import N_FOLDS, k_fold
+from tailwise._data.given_folds import read_cv
+from tailwise._data.observations import LabelledTable, Observations
+from tailwise._data.splitters import N_FOLDS, Fold, k_fold, latest
 from tailwise._data.target.histogram import REGIONS
+from tailwise._data.validation import read_weights
 from tailwise._estimators.base import Estimator
 from tailwise._evaluation.rows import COVERAGE, score_rows
 from tailwise._evaluation.store import Arrays
 from tailwise._methods.recipe import assemble, name_of, parts_of
 from tailwise._model.predictor import PredictionBatch
-from tailwise._training.prepare import prepare, read_pair
+from tailwise._training.data import FitData
+from tailwise._training.prepare import prepare
+from tailwise._training.validation_rows import read_given
 from tailwise.metrics._terms import point_terms
+
+PLAIN = "plain"
 
 
 @dataclass(frozen=True)
@@ -25,48 +33,83 @@ class Experiment:
     estimator: Estimator
     """Unfitted, with every setting but the method and the seed."""
     table: LabelledTable
-    validation: tuple[Any, Any] | None
-    test: tuple[Any, Any] | None
+    validation: tuple[Any, ...] | None
+    test: tuple[Any, ...] | None
     rare_focus: float | None
 
+    @cached_property
+    def _data(self) -> FitData:
+        return prepare(self.table, replace(self.estimator._config(), method=PLAIN), self.validation)
+
     def distinct(self, methods: Sequence[str]) -> tuple[list[str], str]:
-        """Each method once, checked, with the last one last; and a digest of the experiment."""
-        config = replace(self.estimator._config(), method=methods[-1])
-        data = prepare(self.table, config, self.validation)
+        """Each method once, checked, with the plain model last; and a digest of the experiment."""
+        data = self._data
         spelled: dict[str, str] = {}
-        for method in methods:
+        for method in [*methods, PLAIN]:
             parts = parts_of(method, data.target)
             assemble(parts).family.check(data.observations.y, data.target)
             spelled.setdefault(name_of(parts), method)
         last = spelled.pop(name_of(data.parts))
-        test = self.test and read_pair(self.test, "test", data.schema, config, f"{data.target_name} (test)", 1)
-        return [*spelled.values(), last], data.digest(test, self.rare_focus)
+        test = self.test and read_given(self.test, "test", data.schema, data.config, f"{data.target_name} (test)", 1)
+        return [*spelled.values(), last], data.digest(test, self.rare_focus, data.config.time_limit)
 
-    def held_out(self, first_seed: int, repeat: int) -> np.ndarray:
-        """The mask of the test rows. Five repeats in a row test five different fifths."""
-        held = np.zeros(len(self.table), bool)
-        if self.test is None:
-            used = self.table.observations[self.table.observations.weight > 0]
-            folds = list(k_fold(used, np.random.default_rng([first_seed, repeat // N_FOLDS])))
-            held[np.isin(self.table.observations.row_ids, used.row_ids[folds[repeat % len(folds)].validation])] = True
-        return held
+    def shares(self, first_seed: int, repeat: int) -> tuple[np.ndarray, np.ndarray]:
+        """How much of each of the table's rows trains, and how much is tested."""
+        if self.test is not None:
+            return np.ones(len(self.table)), np.zeros(len(self.table))
+        observed = self._data.observations[: self._data.n_train]
+        position = pd.Index(self.table.observations.row_ids).get_indexer(observed.row_ids)
+        fold = self._fold(observed, first_seed, repeat)
+        whole, train, test = (np.bincount(position[rows], minlength=len(self.table)) for rows in (slice(None), *fold))
+        return train / whole.clip(1), test / whole.clip(1)
 
-    def score(self, method: str, seed: int, held: np.ndarray) -> Arrays:
-        estimator = type(self.estimator)(**self.estimator.get_params() | {"method": method, "random_state": seed})
+    def _fold(self, observed: Observations, first_seed: int, repeat: int) -> Fold:
+        """Repeats take turns over the five folds, the user's splits from the last, or the latest spans of time."""
+        if self.estimator.cv is not None:
+            folds = list(deque(read_cv(self.estimator.cv, self.table, observed.row_ids), maxlen=repeat + 1))[::-1]
+        elif observed.time is not None:
+            folds = [latest(observed.time)]
+            while len(folds) < N_FOLDS and 2 * len(earlier := folds[-1].train) > len(observed):
+                if len(np.unique(observed.time[earlier])) < 3:
+                    break
+                folds.append(Fold(*(earlier[side] for side in latest(observed.time[earlier]))))
+        else:
+            folds = list(k_fold(observed, np.random.default_rng([first_seed, repeat // N_FOLDS])))
+        return folds[repeat % len(folds)]
+
+    def score(self, method: str, seed: int, train: np.ndarray, test: np.ndarray) -> Arrays:
+        """`train` and `test` are what `shares` gives."""
+        settings = {"method": method, "random_state": seed, "cv": self._inner_cv(train > 0)}
+        estimator = type(self.estimator)(**self.estimator.get_params(deep=False) | settings)
         observed = self.table.observations
         frame = self.table.frame
         X = frame if self.table.named else frame.set_axis(range(frame.shape[1]), axis=1)
         y = pd.Series(observed.y, name=self.table.target_name)
         start = time.perf_counter()
-        estimator.fit(X, y, observed.weight * ~held, groups=observed.groups, validation_data=self.validation)
+        estimator.fit(X, y, observed.weight * train, groups=observed.groups, validation_data=self.validation)
         seconds = time.perf_counter() - start
-        X, y = self.test or (X[held], y[held])
+        held = test > 0
+        X, y, weight = (*self.test, None)[:3] if self.test else (X[held], y[held], (observed.weight * test)[held])
         with estimator._predicting(X) as (predictor, frame):
-            clusters = np.arange(len(frame)) if self.test else observed.group_codes()[held]
+            clusters = np.arange(len(frame)) if self.test else self._clusters()[held]
+            of_rows = {"cluster": clusters, "weight": read_weights(weight, len(frame))}
             batches = predictor.labelled_batches(predictor.label([(frame, y)]))
-            parts = [self._scores(batch) | {"cluster": clusters[batch.positions]} for batch in batches]
+            parts = [self._scores(b) | {name: x[b.positions] for name, x in of_rows.items()} for b in batches]
         arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return arrays | {"seconds": np.full(len(arrays["crps"]), seconds, np.float32)}
+
+    def _inner_cv(self, trains: np.ndarray) -> Any:
+        """A list of positions loses the split that is being tested, and may have none left."""
+        cv = self.estimator.cv
+        if not isinstance(cv, list):
+            return cv
+        return [pair for pair in cv if all(len(side) and trains[np.asarray(side)].any() for side in pair)] or None
+
+    def _clusters(self) -> np.ndarray:
+        """For each of the table's rows, a number that its group or its copies share."""
+        observed = self._data.observations[: self._data.n_train]
+        codes = pd.Series(observed.group_codes(), observed.row_ids).groupby(level=0).first()
+        return codes.reindex(self.table.observations.row_ids, fill_value=-1).to_numpy()
 
     def _scores(self, batch: PredictionBatch) -> Arrays:
         # MAE asks for a median, and would be unfair to a method whose own point is the mean.

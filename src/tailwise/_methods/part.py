@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tailwise._methods.families.base import Family, Point
     from tailwise._methods.rebalancing.base import Regulariser, Weighting
     from tailwise._methods.rebalancing.heads import HeadPlan
-    from tailwise._methods.settings import Media, Training
+    from tailwise._methods.settings import Linear, Media, Training
 
 
 class Priority(IntEnum):
@@ -29,6 +29,7 @@ class Priority(IntEnum):
     SMOOTHING = 6
     OTHER = 7
     HEADS = 8
+    LINEAR = 9
 
 
 @dataclass
@@ -42,6 +43,7 @@ class Recipe:
     retrain_head: bool = False
     trees: bool = False
     calibrate: bool = True
+    linear: Linear | None = None
 
     @property
     def point(self) -> Point:

@@ -23,6 +23,20 @@ def log_scale_auto(has_zeros: bool) -> str:
     return "log_normal+mixture" + _AUTO_EXTRAS + ("+zero_inflated" if has_zeros else "")
 
 
+def linear_auto(target: TargetStats, has_zero_mass: bool, is_positive: bool) -> list[str]:
+    """The linear models that `auto` tries, the plainest first. Each has mass at the values where the network has."""
+    if target.kind == "count":
+        families = ["double_poisson+tails+linear", "negative_binomial+tails+linear"]
+        return [*families, "double_poisson+tails+linear(link=identity)"]
+    if target.grid is not None:
+        return ["logistic+linear"]
+    if any(target.spikes) or (has_zero_mass and target.positive is None):
+        return []
+    if has_zero_mass:
+        return ["log_normal+tails+zero_inflated+linear"]
+    return [f"{family}+tails+linear" for family in ("gaussian", "log_normal", "gamma")[: 3 if is_positive else 1]]
+
+
 def head_auto(target: TargetStats) -> str:
     """For a head with no held-out rows. A saved `state_dict` depends on it, so it never changes."""
     if target.kind == "count":

@@ -53,6 +53,7 @@ PARTS: dict[str, type[Part]] = {
     "heads": heads.Heads,
     "uvote": uvote.UVOTE,
     "trees": settings.Trees,
+    "linear": settings.Linear,
     "uncalibrated": settings.Uncalibrated,
     "training": settings.Training,
     "media": settings.Media,

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tailwise._methods.part import Part, Recipe
+from tailwise._data.target.stats import TargetStats
+from tailwise._methods.part import Part, Priority, Recipe
+from tailwise._utils import InputError
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,24 @@ class Trees(Part):
 
     def apply(self, recipe: Recipe) -> None:
         recipe.trees = True
+
+
+@dataclass(frozen=True)
+class Linear(Part):
+    """A regularised linear model in the network's place."""
+
+    priority = Priority.LINEAR
+    link: Literal["usual", "identity"] = "usual"
+    """The usual link of a count or a positive amount is the log."""
+
+    def usual_family(self, target: TargetStats) -> str:
+        return "double_poisson" if target.kind == "count" else "gaussian"
+
+    def apply(self, recipe: Recipe) -> None:
+        for_network = (recipe.trees, recipe.weighting, recipe.regularisers, recipe.retrain_head)
+        if any(for_network) or recipe.heads.n_heads > 1 or recipe.training != Training():
+            raise InputError("a linear model has no trees, rebalancing, heads or training settings.")
+        recipe.linear = self
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral, Real
+from time import monotonic
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -18,6 +19,7 @@ from tailwise._data.stream import SAMPLE_ROWS
 from tailwise._data.target.stats import Bounds, Kind
 from tailwise._data.validation import read_bounds
 from tailwise._utils import InputError, choices
+from tailwise._utils.deadline import Deadline
 
 Effort = Literal["low", "medium", "high"]
 Columns = str | int | Sequence[str | int] | None
@@ -38,6 +40,9 @@ class Parameters:
     effort: Effort = "medium"
     bounds: Bounds | None = None
     exposure: str | int | None = None
+    time: str | int | None = None
+    cv: Any = field(default=None, metadata=_UNSAVED)
+    time_limit: float | None = None
     category: Columns = None
     text: Columns = None
     text_pair: Sequence[str | int] | None = None
@@ -63,6 +68,8 @@ class FitConfig(Parameters):
     bucket_rows: int = field(default=100_000, metadata=_UNSAVED)
     around_step: Callable[[Any], AbstractContextManager] = field(default=nullcontext, metadata=_UNSAVED)
     """Takes each batch, and is entered for its training step."""
+    started: float = field(default_factory=monotonic, metadata=_UNSAVED)
+    """When `time_limit` began to run."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.n_members, Integral) or not 1 <= self.n_members <= _MAX_MEMBERS:
@@ -73,7 +80,17 @@ class FitConfig(Parameters):
             raise InputError(f"there is no effort {self.effort!r}. {choices(self.effort, get_args(Effort))}")
         if not isinstance(self.invalid, Real | None) and self.invalid != "auto":
             raise InputError(f"invalid must be a number, None or 'auto', but it is {self.invalid!r}.")
+        if self.time is not None and self.cv is not None:
+            raise InputError("time and cv each say which rows to hold out. Give one of them.")
+        if self.time_limit is not None and not (isinstance(self.time_limit, Real) and 0 < self.time_limit < np.inf):
+            raise InputError(f"time_limit must be a positive number of seconds, but it is {self.time_limit!r}.")
+        if self.time_limit is not None and self.checkpoint is not None:
+            raise InputError("a fit with a time_limit cannot be resumed exactly, so it takes no checkpoint. Give one.")
         read_bounds(self.bounds)
+
+    @property
+    def deadline(self) -> Deadline:
+        return Deadline() if self.time_limit is None else Deadline(self.started + float(self.time_limit))
 
     @property
     def limits(self) -> Bounds:

@@ -45,6 +45,8 @@ class Model:
     held_out: HeldOut = field(default_factory=HeldOut)
     novelty: Novelty | None = None
     conformal: Conformal | None = None
+    usual_values: dict[str, float] = field(default_factory=dict)
+    """What `ood_score` reads in place of these columns. To come later than the training rows is not strange."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {one.name: getattr(self, one.name) for one in fields(self)}  # without what is cached
@@ -113,6 +115,7 @@ class Model:
         return EnsembleOutput(raw, log_exposure, self.recipe, self.target, self.spread)
 
     def ood_features(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        rows = Rows(rows.n, rows.values | {name: np.full(rows.n, x) for name, x in self.usual_values.items()})
         positions, range_excess = zip(*(encoder.ood_features(rows) for encoder in self.encoders), strict=True)
         return np.hstack([np.zeros((rows.n, 1)), *positions]), np.max(range_excess, axis=0)
 

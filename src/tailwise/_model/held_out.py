@@ -23,8 +23,10 @@ class HeldOut:
     """The whole model's total over the labels' total, on the training rows. None if labels can be negative."""
 
     @classmethod
-    def fit(cls, distribution: Distribution, observations: Observations, target: TargetStats) -> Self:
+    def fit(cls, distribution: Distribution, observations: Observations, target: TargetStats, optimism: float) -> Self:
+        """The model's errors are raised by the `optimism` of having been chosen on these rows."""
         y = observations.y
         both = (distribution, Empirical(target.quantiles))
         errors = [error for one in both for error in (np.abs(y - one.median()), one.crps(y))]
-        return cls(len(y), *(float(np.average(error, weights=observations.weight)) for error in errors))
+        means = np.average(errors, 1, observations.weight) * [optimism, optimism, 1, 1]
+        return cls(len(y), *means.tolist())

@@ -6,6 +6,7 @@ from typing import Literal
 
 from tailwise._methods.families.location_scale import log_error
 
+N_PARTS = 5
 _PATIENCE = 3
 
 
@@ -20,7 +21,9 @@ class History:
     errors: list[float] = field(default_factory=list)
     """The MAE there, in standard deviations of the target."""
     best: int = 0
-    ended: Literal["converged", "overfitting", "budget", "diverged"] = "budget"
+    ended: Literal["converged", "overfitting", "budget", "diverged", "time_limit"] = "budget"
+    by_part: list[list[list[float]]] = field(default_factory=list, metadata={"saved": False})
+    """For each check that could be kept, the sums of the scores and of the errors in each part of the held-out rows."""
 
     @property
     def best_score(self) -> float:

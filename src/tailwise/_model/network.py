@@ -17,6 +17,7 @@ from tailwise._utils.devices import seeded
 
 EVERY = slice(None)
 _DEPTH = 3
+_LEVEL_LR_SCALE = 0.15  # a rare level's few rows would otherwise be learned by heart before the rest is learned
 
 
 class TrainedParameter(NamedTuple):
@@ -46,6 +47,16 @@ class Architecture:
 
 def _uniform(reach: float, shape: tuple[int, ...], generator: torch.Generator | None) -> Parameter:
     return Parameter(torch.empty(shape).uniform_(-reach, reach, generator=generator))
+
+
+def blend(runs: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """The weights of an ensemble whose members come from each of these in turn."""
+    blended = {name: array.copy() for name, array in runs[0].items()}
+    for name, array in blended.items():
+        axis = -2 if name.endswith("table") else 0
+        for number, weights in enumerate(runs):
+            array.swapaxes(0, axis)[number :: len(runs)] = weights[name].swapaxes(0, axis)[number :: len(runs)]
+    return blended
 
 
 class Layer(Module):
@@ -112,7 +123,8 @@ class Network(Module):
             if p.requires_grad and id(p) in rates:
                 yield TrainedParameter(p, rates[id(p)] / rate if rate else 1.0, p.ndim > 1)
             elif p.requires_grad:
-                yield TrainedParameter(p, 1.0, name.endswith(("matrix", "table")), name.endswith("matrix"))
+                lr_scale = _LEVEL_LR_SCALE if name.endswith("level_table") else 1.0
+                yield TrainedParameter(p, lr_scale, name.endswith(("matrix", "table")), name.endswith("matrix"))
 
     def running_statistics(self) -> dict[str, Tensor]:
         return {name: buffer for name, buffer in self.named_buffers() if name.endswith(("running_mean", "running_var"))}
@@ -122,19 +134,20 @@ class Network(Module):
         return {name: x.cpu().numpy().copy() for name, x in self.state_dict().items() if ".backbone." not in name}
 
     @contextmanager
-    def learning(self, seed: int) -> Iterator[None]:
-        """Dropout and augmentation are on in backbones that train. They draw from this seed alone."""
+    def learning(self, seed: int, has_dropout: bool) -> Iterator[None]:
+        """Dropout and augmentation are on in backbones that train. All randomness comes from this seed alone."""
         active = [embedding for embedding in self._backbones if any(p.requires_grad for p in embedding.parameters())]
-        with seeded(seed, self.head.weight.device) if active else nullcontext():
+        with seeded(seed, self.head.weight.device) if active or has_dropout else nullcontext():
             for embedding in active:
                 embedding.train()
             yield
 
-    def features(self, inputs: Inputs, members: slice = EVERY) -> Tensor:
+    def features(self, inputs: Inputs, members: slice = EVERY, dropout: float = 0.0) -> Tensor:
         parts = [embedding(inputs, members) for embedding in self.embeddings]
         x = parts[0] if len(parts) == 1 else torch.cat(parts, -1)
         for layer in self.layers:
             x = layer(x, members)
+            x = x * (torch.rand_like(x[:1]) > dropout).div(1 - dropout) if dropout else x
         return x
 
     def forward(self, inputs: Inputs, members: slice = EVERY) -> Tensor:

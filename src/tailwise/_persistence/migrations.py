@@ -43,10 +43,14 @@ def _offsets_in_format_1(method: str, target: Node) -> list[float]:
 def _from_format_1(node: Node) -> None:
     """Format 1 left these to the code that opened it, or lacked them."""
     if node["@"] == "model":
+        node["usual_values"] = {"@": "map", "items": []}
         node["architecture"] = {"@": "architecture", "width": node.pop("width"), "depth": 3}
         node["architecture"]["offsets"] = _offsets_in_format_1(node["method"], node["target"])
         node["architecture"]["spread_lr_scale"] = 0.1 if "uvote(" in node["method"] else 1.0
+    elif node["@"] == "map" and any(key == "random_state" for key, _ in node["items"]):  # the settings
+        node["items"] += [["time", None], ["time_limit", None]]
     elif node["@"] == "table_encoder":
+        node.update(turned=[], deep_forest=None)
         node["sizes"] = {"@": "embedding_sizes", "n_bins": 40, "few_levels": 32, "d_number": 4, "d_level": 8}
     elif node["@"] == "target":
         node.update(spikes=[], spike_shares=[])

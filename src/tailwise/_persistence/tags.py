@@ -4,7 +4,7 @@ from tailwise._data.columns import column, schema
 from tailwise._data.target import histogram, stats
 from tailwise._encoders import ridge
 from tailwise._encoders.media import custom, encoder, framing, hub, points, projection, text, vision
-from tailwise._encoders.table import embedding, forest, scales
+from tailwise._encoders.table import deep_forest, embedding, forest, linear, scales
 from tailwise._encoders.table.encoder import TableEncoder
 from tailwise._methods.families.calibration import ParetoTail, SpreadCalibration, WaringTail
 from tailwise._model import conformal, fitted, held_out, history, network, novelty
@@ -27,6 +27,10 @@ CLASSES: dict[str, type] = {
     "conformal": conformal.Conformal,
     "anchors": conformal.Anchors,
     "table_encoder": TableEncoder,
+    "linear_encoder": linear.LinearEncoder,
+    "design": linear.Design,
+    "linear_model": linear.LinearModel,
+    "deep_forest": deep_forest.DeepForest,
     "embedding_sizes": embedding.EmbeddingSizes,
     "scale": scales.NumericScaler,
     "forest": forest.Forest,

@@ -1,93 +1,146 @@
 """What a trained model learns from its held-out rows: its spread, its scores and its scale of strangeness."""
 
-from dataclasses import replace
+import copy
+import math
+import time
+from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
-from tailwise._data.columns.schema import Rows
+from tailwise._data.observations import Observations
 from tailwise._data.splitters import Split
-from tailwise._encoders.base import Inputs
+from tailwise._methods.families.calibration import SpreadCalibration
 from tailwise._model.fitted import Model
 from tailwise._model.held_out import HeldOut
 from tailwise._model.novelty import Novelty
-from tailwise._training.data import FitData
-from tailwise._training.level import balance, fit_level, level_error
-from tailwise._training.loader import take
+from tailwise._model.output import EnsembleOutput
+from tailwise._training.candidate import Candidate, HeldRows
+from tailwise._training.level import balance, drift, fit_level, level_error
 from tailwise._training.spread import Flattery, ScoredOutput, calibrate_spread, spreads_for_tails
 from tailwise._training.tails import fit_tails, tails_of
+from tailwise._utils.deadline import Deadline
 
 _MAX_HELD_OUT = 8000
 _MAX_FOR_TAILS = 60_000
 _MAX_TRAINED = 2500
 _MAX_SCORED = 1000
 _MAX_KNOWN = 10_000
+_PILOT_ROWS = 600
 
 
-def calibrate(model: Model, data: FitData, inputs: Inputs, split: Split, rng: np.random.Generator) -> Model:
-    has_tails = model.recipe.calibrate and tails_of(model.recipe.family) is not None
-    checked = rng.permutation(np.flatnonzero(split.val_mask.any(0)))[: _MAX_FOR_TAILS if has_tails else _MAX_HELD_OUT]
-    rows = _read(model, data, checked)
-    out_of_fold = take(inputs, torch.from_numpy(checked))
-    if tuned := [name for name, x in out_of_fold.items() if not isinstance(x, torch.Tensor)]:
-        out_of_fold |= {name: x for name, x in model.inputs(rows).items() if name in tuned}
-    raw = model.raw(out_of_fold, data.device)
-    whole = model.output_of(raw, rows)
-    held = whole if split.shared else whole.by(split.val_mask[:, checked].argmax(0))
-    observations = data.observations[checked]
-    if model.recipe.calibrate or model.recipe.family.needs_calibration:
-        flattery = _on_training_rows(model, data, split, rng) if split.members_hold_folds else None
+def calibrate(
+    judged: Candidate, shipped: Candidate, split: Split, rng: np.random.Generator, deadline: Deadline
+) -> Model:
+    """`shipped` is `judged` itself, or the same model trained again on every row.
+
+    Before a deadline it calibrates on a few rows, and then on as many more as that shows there to be time for.
+    """
+    n_rows = min(split.n_rows, _MAX_FOR_TAILS)
+    if not deadline.is_set or n_rows <= _PILOT_ROWS:
+        return _Calibration(judged, shipped, split, rng, _MAX_FOR_TAILS).run()
+    start = time.monotonic()
+    model = _Calibration(judged, shipped, split, copy.deepcopy(rng), _PILOT_ROWS).run()
+    affordable = int(_PILOT_ROWS * deadline.left / (time.monotonic() - start))
+    if affordable < 1.5 * _PILOT_ROWS:
+        return model
+    return _Calibration(judged, shipped, split, rng, affordable if affordable < n_rows else _MAX_FOR_TAILS).run()
+
+
+@dataclass(frozen=True)
+class _Calibration:
+    judged: Candidate
+    shipped: Candidate
+    split: Split
+    rng: np.random.Generator
+    max_rows: int
+
+    def _some(self, rows: np.ndarray | int, most: int) -> np.ndarray:
+        return self.rng.permutation(rows)[: min(most, self.max_rows)]
+
+    @property
+    def _has_tails(self) -> bool:
+        recipe = self.judged.model.recipe
+        return recipe.calibrate and tails_of(recipe.family) is not None
+
+    @property
+    def _is_tuned(self) -> bool:
+        """Then every row that is read costs a pass through a backbone."""
+        return any(isinstance(x, np.ndarray) for x in self.judged.inputs.values())
+
+    def run(self) -> Model:
+        judged = self.judged
+        held_out = np.flatnonzero(self.split.val_mask.any(0))
+        checked = self._some(held_out, _MAX_FOR_TAILS if self._has_tails else _MAX_HELD_OUT)
+        predicted = judged.predict_held(self.split, checked)
+        observations = judged.data.observations[checked]
+        model, ratio = self._balanced(replace(self.shipped.model, spread=self._spread(predicted.held, observations)))
+        scored = slice(min(_MAX_SCORED, max(self.max_rows // 2, _PILOT_ROWS)))
+        distribution = replace(predicted.held[scored], spread=model.spread).distribution
+        scores = HeldOut.fit(distribution, observations[scored], model.target, judged.optimism)
+        return replace(model, held_out=replace(scores, balance=ratio), novelty=self._novelty(model, predicted, checked))
+
+    def _spread(self, held: EnsembleOutput, observations: Observations) -> SpreadCalibration:
+        if not (held.recipe.calibrate or held.recipe.family.needs_calibration):
+            return SpreadCalibration()
         some = ScoredOutput(held[:_MAX_HELD_OUT], observations[:_MAX_HELD_OUT])
-        model = replace(model, spread=calibrate_spread(some, flattery))
-    if has_tails:
-        spread, of_member = spreads_for_tails(some, model.spread)
-        alone = replace(held.by(rng.integers(held.n_members, size=len(checked))), spread=of_member)
+        spread = calibrate_spread(some, None if self.judged.holds_out_whole else self._flattery())
+        if not self._has_tails:
+            return spread
+        spread, of_member = spreads_for_tails(some, spread)
+        data = self.judged.data
+        strayed = 0.0
+        if self.shipped is not self.judged:
+            # The held-out rows' news has been learned since. A tail that was fitted to it would shift every mean.
+            strayed = drift(held, observations)
+            picked = self._some(data.rows.n, _MAX_HELD_OUT if self._is_tuned else _MAX_FOR_TAILS)
+            held = self.shipped.predict_held(self.split, picked).whole
+            observations = data.observations[picked]
+            of_member = calibrate_spread(ScoredOutput(held[:_MAX_TRAINED], observations[:_MAX_TRAINED]), None)
+        alone = replace(held.by(self.rng.integers(held.n_members, size=len(observations))), spread=of_member)
         fitted = fit_tails(alone, observations)
-        error = level_error(alone, observations, fitted, data.n_all_rows)
-        error /= 1 if data.target.positive is None else data.mean_label
-        model = replace(model, spread=replace(spread, tails=fitted.tails, level_sd=error))
-    model, ratio = _balanced(model, data, has_tails, _MAX_HELD_OUT if tuned else _MAX_FOR_TAILS, rng)
-    distribution = replace(held[:_MAX_SCORED], spread=model.spread).distribution
-    held_out = replace(HeldOut.fit(distribution, observations[:_MAX_SCORED], data.target), balance=ratio)
+        error = math.hypot(level_error(alone, observations, fitted, data.n_all_rows), strayed)
+        return replace(
+            spread, tails=fitted.tails, level_sd=error / (1 if data.target.positive is None else data.mean_label)
+        )
 
-    # The scale of ood_score comes from the first member's validation rows, and the clusters from its training rows.
-    aside = np.flatnonzero(split.val_mask[0, checked[:_MAX_HELD_OUT]])
-    known = _read(model, data, rng.permutation(split.members[0].train)[: _MAX_KNOWN // (5 if tuned else 1)])
-    evidence = model.evidence(rows[aside], model.output_of(raw[..., aside], rows[aside]))
-    return replace(model, held_out=held_out, novelty=Novelty.fit(model.ood_features(known)[0], evidence, rng))
+    def _flattery(self) -> Flattery:
+        model = self.judged.model
+        data = self.judged.data
+        picked = self._some(np.flatnonzero(self.split.train_mask.any(0)), _MAX_TRAINED)
+        rows = data.rows[picked]
+        train_mask = self.split.train_mask[:, picked]
+        member = (train_mask * self.rng.uniform(1, 2, train_mask.shape)).argmax(0)
+        raw = model.raw(model.inputs(rows, without=member % len(self.split.folds)), data.device)
+        outputs = (model.output_of(raw, rows).by(member), model.output(rows, data.device))
+        alone, together = (ScoredOutput(output, data.observations[picked]) for output in outputs)
+        return Flattery(alone, together, float(train_mask.mean()))
 
+    def _balanced(self, model: Model) -> tuple[Model, float | None]:
+        """The model, with its level set if that is to be and can be done, and its balance on the training rows."""
+        data = self.shipped.data
+        if data.target.positive is None:
+            return model, None
+        adjust = self._has_tails and model.recipe.family.support.low == 0
+        adjust &= data.target.bounds in ([None, None], [0, None])
+        adjust &= model.recipe.weighting is None  # which leans towards rare labels on purpose
+        most = _MAX_TRAINED if not adjust else _MAX_HELD_OUT if self._is_tuned else _MAX_FOR_TAILS
+        picked = self._some(data.n_train, most)
+        output = model.output(self.shipped.read(picked), data.device)
+        observations = data.observations[picked]
+        if not adjust or len(picked) < min(data.n_train, most):  # a sample cut short by time could set a wrong level
+            mean_label = float(np.average(observations.y, weights=observations.weight))
+            return model, balance(output, observations.weight, mean_label) if mean_label > 0 else None
+        level, ratio = fit_level(output, observations.weight, data.mean_label)
+        return replace(model, spread=replace(model.spread, level=level)), ratio
 
-def _balanced(
-    model: Model, data: FitData, adjust: bool, size: int, rng: np.random.Generator
-) -> tuple[Model, float | None]:
-    """The model, with its level set if that is to be and can be done, and its balance on the training rows."""
-    if data.target.positive is None:
-        return model, None
-    on_purpose = model.recipe.weighting is not None  # it leans towards rare labels
-    adjust &= (
-        model.recipe.family.support.low == 0 and data.target.bounds in ([None, None], [0, None]) and not on_purpose
-    )
-    picked = rng.permutation(data.n_train)[: size if adjust else _MAX_TRAINED]
-    output = model.output(_read(model, data, picked), data.device)
-    observations = data.observations[picked]
-    if not adjust:
-        mean_label = float(np.average(observations.y, weights=observations.weight))
-        return model, balance(output, observations.weight, mean_label) if mean_label > 0 else None
-    level, ratio = fit_level(output, observations.weight, data.mean_label)
-    return replace(model, spread=replace(model.spread, level=level)), ratio
-
-
-def _read(model: Model, data: FitData, picked: np.ndarray) -> Rows:
-    """In the table's order, which keeps an image's pixels together for its backbone."""
-    return model.read(data.rows[np.sort(picked)], data.device)[picked.argsort().argsort()]
-
-
-def _on_training_rows(model: Model, data: FitData, split: Split, rng: np.random.Generator) -> Flattery:
-    picked = rng.permutation(np.flatnonzero(split.train_mask.any(0)))[:_MAX_TRAINED]
-    rows = data.rows[picked]
-    train_mask = split.train_mask[:, picked]
-    member = (train_mask * rng.uniform(1, 2, train_mask.shape)).argmax(0)
-    raw = model.raw(model.inputs(rows, without=member % len(split.folds)), data.device)
-    outputs = (model.output_of(raw, rows).by(member), model.output(rows, data.device))
-    alone, together = (ScoredOutput(output, data.observations[picked]) for output in outputs)
-    return Flattery(alone, together, float(train_mask.mean()))
+    def _novelty(self, model: Model, predicted: HeldRows, checked: np.ndarray) -> Novelty:
+        """Its scale comes from the first member's validation rows, and its clusters from that one's training rows."""
+        aside = np.flatnonzero(self.split.val_mask[0, checked[:_MAX_HELD_OUT]])
+        aside = aside if len(aside) else np.arange(1)
+        rows = predicted.rows[aside]
+        judged = replace(self.judged.model, spread=model.spread)
+        positions, *others = judged.evidence(rows, judged.output_of(predicted.whole.raw[..., aside], rows))
+        if self.shipped is not self.judged:  # its encoders place rows in a space of their own
+            positions = model.ood_features(self.shipped.read(checked[aside]))[0]
+        known = self.shipped.read(self._some(self.split.members[0].train, _MAX_KNOWN // (5 if self._is_tuned else 1)))
+        return Novelty.fit(model.ood_features(known)[0], (positions, *others), self.rng)

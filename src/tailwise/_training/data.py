@@ -10,7 +10,9 @@ import torch
 from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.hashing import digest
 from tailwise._data.observations import Observations
+from tailwise._data.splitters import Fold
 from tailwise._data.target.stats import TargetStats
+from tailwise._encoders.media.backbone import FinetuneSchedule
 from tailwise._encoders.media.choice import BackboneChoice
 from tailwise._methods.part import Part
 from tailwise._model.config import FitConfig
@@ -38,10 +40,25 @@ class FitData:
     spool: Spool | None = None
     """Every row of a table too large for memory. `rows` is then an even sample of it."""
     checkpoint_prefix: Path | None = None
+    time: str | None = None
+    """The name of the column of times."""
+    given_folds: list[Fold] | None = None
+    """From `cv`."""
 
     @property
     def n_all_rows(self) -> int:
         return self.n_train if self.spool is None else self.spool.n_rows
+
+    @property
+    def n_table_rows(self) -> int:
+        """The user's rows that are in use, whole, as pixels or in pieces."""
+        return len(np.unique(self.observations.row_ids[: self.n_train])) if self.spool is None else self.spool.n_rows
+
+    @property
+    def finetune(self) -> FinetuneSchedule | None:
+        """The longest schedule among the backbones that train."""
+        tuned = [choice.finetune_schedule for choice in self.choices.values() if choice.finetune_schedule is not None]
+        return max(tuned, key=lambda schedule: schedule.epochs, default=None)
 
     @property
     def mean_label(self) -> float:
@@ -60,5 +77,5 @@ class FitData:
     def digest(self, *more: object) -> str:
         """Of the rows and of every setting but the method and the seed."""
         values = {name: x[:: self.unit] if x.dtype == object else x for name, x in self.rows.values.items()}
-        rows = (values, self.observations.arrays(), self.n_train, self.spool and self.spool.digest)
+        rows = (values, self.observations.arrays(), self.n_train, self.given_folds, self.spool and self.spool.digest)
         return digest(rows, self.schema, self.target, self.choices, self.config.n_members, self.config.effort, *more)

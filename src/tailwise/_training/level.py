@@ -43,3 +43,11 @@ def level_error(held: EnsembleOutput, observations: Observations, fitted: Fitted
     by_group = np.bincount(observations.group_codes(), observations.weight * residuals)
     variance = by_group @ by_group / observations.weight.sum() ** 2
     return float(np.sqrt(variance * len(observations) / n_rows + fitted.tail_error**2))
+
+
+def drift(held: EnsembleOutput, observations: Observations) -> float:
+    """How far the mean of these labels lies from that of their predictions, beyond what chance explains."""
+    residuals = observations.y - held.locations().mean((0, 1)).cpu().numpy()
+    share = observations.weight / observations.weight.sum()
+    bias = share @ residuals
+    return float(np.sqrt(max(bias**2 - np.square(share * (residuals - bias)).sum(), 0)))

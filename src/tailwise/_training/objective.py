@@ -71,7 +71,7 @@ class Objective:
         return total + (first * by_head[:, 0].sum() + other * by_head[:, 1:].sum())
 
     def score(self, raw: Tensor, targets: BatchTargets) -> Tensor:
-        """The weighted sums of the rows' scores, of their errors and of 1, each a mean over the members."""
+        """(3, rows): the weighted scores and errors, each a mean over the members, and the weights."""
         family = self._recipe.family
         target = self._target
         heads = self._recipe.heads
@@ -81,7 +81,7 @@ class Objective:
         scores = errors = (vote - targets["standard"]).abs().float().mean(0)
         if not heads.experts_differ:
             scores = family.score(raw.to(targets["y"].dtype), as_labels(targets), target).mean((0, 1))
-        return torch.stack([(terms * targets["judge"]).sum().double() for terms in (scores, errors, 1)])
+        return torch.stack([(terms * targets["judge"]).double() for terms in (scores, errors, 1)])
 
     def in_nats(self, mean_score: float) -> float:
         return (log_error if self._recipe.heads.experts_differ else self._recipe.family.in_nats)(mean_score)

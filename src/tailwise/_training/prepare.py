@@ -6,23 +6,33 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tailwise._data.adapters import read_labelled
+import numpy as np
+import pandas as pd
+
+from tailwise._data.adapters import Check
 from tailwise._data.columns.frame import as_frame, has_names
 from tailwise._data.columns.roles import as_one_column, media_columns, named
 from tailwise._data.columns.schema import Rows, Schema
+from tailwise._data.copies import features, find_copies
 from tailwise._data.diagnostics import screen_strays, warn_of_suspects
+from tailwise._data.frequencies import count_pieces
+from tailwise._data.given_folds import read_cv, usable_folds
 from tailwise._data.io.reading import Source
 from tailwise._data.media.files import find_root
 from tailwise._data.observations import LabelledTable, Observations
 from tailwise._data.stream import Stream, StreamSample
 from tailwise._data.target.stats import TargetStats
-from tailwise._data.validation import aligned, check_labels, warn_of_missing
+from tailwise._data.times import read_times, with_times
+from tailwise._data.validation import check_labels
 from tailwise._encoders.media.backbone import BackboneRequest
 from tailwise._encoders.media.choice import BackboneChoice, for_column
+from tailwise._methods.part import Recipe
 from tailwise._methods.recipe import assemble, is_auto, parts_of
 from tailwise._model.config import FitConfig, draw_seed
 from tailwise._training.data import FitData
+from tailwise._training.streaming.relatives import Relatives
 from tailwise._training.streaming.spool import Spool
+from tailwise._training.validation_rows import read_given, warn_of_other_scale, weighted_like
 from tailwise._utils import InputError, ProgressCallback, find_process_group, numbered, silent, warn
 from tailwise._utils.devices import find_device
 
@@ -36,7 +46,7 @@ def read_table(
         return replace(config.adapter.label(as_frame(X), y, weight, groups), named=has_names(X))
     if not isinstance(y, str) or not all(isinstance(name, str | None) for name in (weight, groups)):
         raise InputError("when X is a path, y, sample_weight and groups are the names of its columns.")
-    spared = [config.exposure] if isinstance(config.exposure, str) else []
+    spared = [name for name in (config.exposure, config.time) if isinstance(name, str)]
     stream = Stream(Source(Path(X), warn), config.adapter, y, weight, groups, spared=spared)
     return stream.sample(None if config.has_media else config.sample_rows, on_progress)
 
@@ -45,41 +55,35 @@ def prepare(
     table: LabelledTable, config: FitConfig, validation: Any, on_progress: ProgressCallback = silent
 ) -> FitData:
     device = find_device(config.device)
-    root = find_root(config.files)
     name = table.target_name
+    is_streamed = isinstance(table, StreamSample) and len(table) < table.n_rows
+    if config.cv is not None and (validation is not None or is_streamed):
+        other = "a file that is too large for memory. Use time or groups" if is_streamed else "validation rows"
+        raise InputError(f"cv says which rows to hold out, so it cannot go with {other}.")
     check = partial(check_labels, name=name, kind=config.kind, bounds=config.limits)
     used = table.where(table.observations.weight > 0)  # the others must leave no trace, in scales and levels either
     with numbered(used.observations.row_ids):
         config.adapter.check_early(used, check)
         is_used = screen_strays(used, leave_out=is_auto(config.method))
     used = used.where(is_used(used.observations))
-    with numbered(used.observations.row_ids):
-        schema, rows = _infer_schema(used, config, root)
-        unit = config.adapter.rows_per_unit(rows.n)
-        rows, observations = config.adapter.labelled_rows(rows, used, schema, root, check, unit)
-    if not rows.n:
-        raise InputError(f"no map in {name!r} has a valid pixel. Say which value marks an invalid one with --invalid.")
+    schema, rows, observations, unit = _read_rows(used, config, check)
+    is_told = any(given is not None for given in (validation, config.cv, config.time))
+    if unit == 1:
+        rows, observations = _related(schema, rows, observations, is_told, is_streamed)
     observations = replace(observations, weight=observations.weight / observations.weight.mean())
     target = TargetStats.fit(observations, config.kind, config.limits)
     parts = parts_of(config.method, target)
     recipe = assemble(parts)
-    media = [column for column in schema.used if column.sources]
-    choices = {}
     with numbered(observations.row_ids):
         recipe.family.check(observations.y, target)
-        for column in media:
-            encoder, finetune = (for_column(setting, column, media) for setting in (config.encoder, config.finetune))
-            request = BackboneRequest(column.name, column.kind, encoder, recipe.media, config.kind, schema.dense)
-            choices[column.name] = BackboneChoice.choose(request, rows.values[column.name], finetune)
-    if unit == 1:
-        warn_of_suspects(schema, rows, observations, has_validation=validation is not None)
+        choices = _choose_backbones(schema, rows, config, recipe)
     n_train = rows.n
     if validation is not None:
-        more_rows, more = read_pair(validation, "validation_data", schema, config, f"{name} (validation)", unit)
-        check_labels(more.y, f"{name} (validation)", "continuous", config.limits)
+        more_rows, more = _read_validation(validation, schema, config, name, unit, observations)
         recipe.family.check(more.y, target)
+        warn_of_other_scale(schema, rows, more_rows)
         rows = Rows.concat([rows, more_rows])
-        observations = Observations.concat([observations, replace(more, groups=None)])
+        observations = Observations.concat([replace(observations, time=None), replace(more, groups=None)])
     processes = find_process_group(device)
     seed = 0 if config.random_state is None and config.checkpoint else config.random_state
     seed = processes.run_on_rank_zero(partial(draw_seed, seed))
@@ -87,44 +91,93 @@ def prepare(
     data = FitData(
         config, schema, rows, observations, n_train, name, target, parts, choices, device, processes, seed, unit
     )
-    if isinstance(table, StreamSample) and len(table) < table.n_rows:
+    data = replace(data, time=one_column(table.frame, config.time, "the time"))
+    if config.cv is not None:
+        folds = read_cv(config.cv, table, observations.row_ids)
+        usable = partial(usable_folds, folds, rows.n)
+        data = replace(data, given_folds=processes.run_on_rank_zero(usable))
+    if isinstance(table, StreamSample) and is_streamed:
         checks = [check, partial(recipe.family.check, target=target)]
-        data = replace(data, spool=Spool(table, schema, checks, is_used, config.bucket_rows, processes, on_progress))
+        relative = Relatives(data.rows[:n_train], observations[:n_train], used, schema, data.time)
+        spool = Spool(table, schema, checks, is_used, relative, config.bucket_rows, processes, on_progress)
+        data = replace(data, spool=spool)
     if config.checkpoint is None:
         return data
     prefix = processes.run_on_rank_zero(partial(_checkpoint_prefix, data, Path(config.checkpoint)))
     return replace(data, checkpoint_prefix=prefix)
 
 
+def _read_rows(table: LabelledTable, config: FitConfig, check: Check) -> tuple[Schema, Rows, Observations, int]:
+    """The model's rows, and how many of them come from each of the table's."""
+    root = find_root(config.files)
+    with numbered(table.observations.row_ids):
+        schema, rows = _infer_schema(table, config, root)
+        if (time := one_column(table.frame, config.time, "the time")) is not None:
+            table = replace(table, observations=with_times(table.observations, read_times(time, schema, rows)))
+        unit = config.adapter.rows_per_unit(rows.n)
+        rows, observations = config.adapter.labelled_rows(rows, table, schema, root, check, unit)
+    if not rows.n:
+        raise InputError(
+            f"no map in {table.target_name!r} has a valid pixel. Say which value marks an invalid one with --invalid."
+        )
+    return schema, rows, observations, unit
+
+
+def _related(
+    schema: Schema, rows: Rows, observations: Observations, is_told: bool, is_streamed: bool
+) -> tuple[Rows, Observations]:
+    """With a row that stands for many cases in pieces, or with copies as groups."""
+    columns = list(features(schema, rows).values())
+    pieces = np.ones(rows.n, int) if is_streamed else count_pieces(columns, observations)
+    warn_of_suspects(schema, rows, observations, has_validation=is_told or pieces.max() > 1)
+    if pieces.max() > 1:
+        source = np.repeat(np.arange(rows.n), pieces)
+        return rows[source], replace(observations, weight=observations.weight / pieces)[source]
+    if observations.groups is None:
+        return rows, replace(observations, groups=find_copies(columns, observations.y))
+    return rows, observations
+
+
+def _choose_backbones(schema: Schema, rows: Rows, config: FitConfig, recipe: Recipe) -> dict[str, BackboneChoice]:
+    media = [column for column in schema.used if column.sources]
+    choices = {}
+    for column in media:
+        encoder, finetune = (for_column(setting, column, media) for setting in (config.encoder, config.finetune))
+        request = BackboneRequest(column.name, column.kind, encoder, recipe.media, config.kind, schema.dense)
+        choices[column.name] = BackboneChoice.choose(request, rows.values[column.name], finetune)
+    return choices
+
+
+def _read_validation(
+    given: Any, schema: Schema, config: FitConfig, name: str, unit: int, train: Observations
+) -> tuple[Rows, Observations]:
+    rows, observations = read_given(given, "validation_data", schema, config, f"{name} (validation)", unit)
+    check_labels(observations.y, f"{name} (validation)", "continuous", config.limits)
+    has_weights = len(given) == 3 and given[2] is not None
+    return rows, observations if has_weights else weighted_like(observations, train)
+
+
+def one_column(frame: pd.DataFrame, given: Any, role: str) -> str | None:
+    names = named(frame, given, role)
+    if len(names) > 1:
+        raise InputError(f"{role.removeprefix('the ')} must name one column, but it names {len(names)}.")
+    return next(iter(names), None)
+
+
 def _infer_schema(table: LabelledTable, config: FitConfig, root: Path) -> tuple[Schema, Rows]:
-    exposure = named(table.frame, config.exposure, "the exposure")
+    exposure = one_column(table.frame, config.exposure, "the exposure")
     categories = named(table.frame, config.category, "a category")
-    media = media_columns(table.frame, config.roles, config.encoder, exposure + categories)
+    media = media_columns(table.frame, config.roles, config.encoder, [exposure or "", *categories])
     if config.dense and [column.kind for column in media] != ["image"]:
         raise InputError(
             "dense regression needs one image column, and no other text, image or cloud. Name it with --image."
         )
-    if len(exposure) > 1:
-        raise InputError(f"exposure must name one column, but it names {len(exposure)}.")
-    if any(name in column.sources for column in media for name in exposure):
-        raise InputError(f"column {exposure[0]!r} is the exposure, so it can have no other role.")
+    if any(exposure in column.sources for column in media):
+        raise InputError(f"column {exposure!r} is the exposure, so it can have no other role.")
     if not media and (given := [key for key in ("encoder", "finetune") if getattr(config, key) is not None]):
         raise InputError(f"{given[0]} is for a column of text, images or points, and none is named.")
-    schema, rows = Schema.infer(table.frame, table.named, next(iter(exposure), None), categories, media, root)
+    schema, rows = Schema.infer(table.frame, table.named, exposure, categories, media, root)
     return replace(schema, dense=bool(config.dense), invalid=config.invalid), rows
-
-
-def read_pair(
-    pair: Any, role: str, schema: Schema, config: FitConfig, name: str, size: int
-) -> tuple[Rows, Observations]:
-    """The labelled rows of a pair (X, y) that has the training table's columns."""
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
-        raise InputError(f"{role} must be a pair (X, y).")
-    frame = aligned(pair[0], schema, "fit")
-    table = replace(config.adapter.label(frame, pair[1], hints=schema.hints(frame)), target_name=name)
-    rows, observations = read_labelled(table, schema, config.kind, find_root(config.files), size)
-    warn_of_missing(len(table) - len(set(observations.row_ids)), len(table), name)
-    return rows, observations
 
 
 def _checkpoint_prefix(data: FitData, folder: Path) -> Path:

@@ -2,12 +2,22 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from tailwise._encoders.media.backbone import FinetuneSchedule
 from tailwise._methods.settings import Training
 from tailwise._model.config import Effort
+from tailwise._model.history import History
+
+
+class Regime(NamedTuple):
+    """One way to train. Tables differ in which suits them."""
+
+    steps: float = 1.0
+    dropout: float = 0.0
+    decay: float = 0.0
+    """Added to the usual weight decay."""
 
 
 class EffortPreset(NamedTuple):
@@ -17,12 +27,21 @@ class EffortPreset(NamedTuple):
     n_rounds: int
     worthwhile: float
     """The gain, in nats, for which a round earns another of twice the length."""
+    regimes: tuple[Regime, ...] = ()
+    """Each is tried in place of the one usual training, and the best share the members."""
 
 
 EFFORT_PRESETS: dict[Effort, EffortPreset] = {
     "low": EffortPreset(width=48, steps=0.35, trees=0.2, n_rounds=2, worthwhile=0.2),
     "medium": EffortPreset(width=64, steps=1.0, trees=1.0, n_rounds=4, worthwhile=0.04),
-    "high": EffortPreset(width=112, steps=1.6, trees=1.5, n_rounds=5, worthwhile=0.035),
+    "high": EffortPreset(
+        width=64,
+        steps=1.6,
+        trees=3.0,
+        n_rounds=5,
+        worthwhile=0.035,
+        regimes=(Regime(steps=0.625), Regime(steps=1.5, dropout=0.1), Regime(steps=1.25, decay=0.4)),
+    ),
 }
 
 
@@ -48,6 +67,15 @@ class TrainingSchedule:
     worthwhile: float
     precondition: bool
     seed: int
+    dropout: float = 0.0
+    min_progress: float = 0.0
+    """The share of a round before which no weights are kept."""
+    replay: History | None = None
+    """An earlier training, whose scores stand in for those of held-out rows."""
+
+    def under(self, regime: Regime) -> Self:
+        n_steps = math.ceil(self.n_steps * regime.steps)
+        return replace(self, n_steps=n_steps, dropout=regime.dropout, decay=self.decay + regime.decay)
 
     @classmethod
     def choose(

@@ -23,6 +23,7 @@ from tailwise.metrics._pit import pit_bounds, pit_coverage
 
 _LEVELS = np.linspace(0.4, 0.95, 12)
 _USUAL_LOG_FACTOR = 0.4  # with few rows, the factor is drawn towards 1 as by a prior this wide
+_LINEAR_LOG_FACTOR = 0.04  # a linear model's noise was fitted to these rows already
 _LOG_FACTORS = (-3.0, 7.0)
 _SAFE_FACTOR = 0.7
 _ALIKE = 1.15
@@ -54,8 +55,10 @@ class Flattery(NamedTuple):
 
 def calibrate_spread(held_out: ScoredOutput, flattery: Flattery | None) -> SpreadCalibration:
     """`flattery` is None if the held-out predictions are the mixture's already."""
-    shape = _shape(held_out)
+    return _fit_factor(held_out, flattery, residual_shape(held_out))
 
+
+def _fit_factor(held_out: ScoredOutput, flattery: Flattery | None, shape: np.ndarray | None) -> SpreadCalibration:
     def excess(log_factor: float) -> float:
         spread = SpreadCalibration(math.exp(log_factor), shape)
         out_of_fold = held_out.excess(spread)
@@ -64,8 +67,8 @@ def calibrate_spread(held_out: ScoredOutput, flattery: Flattery | None) -> Sprea
         return flattery.mixture.excess(spread) - flattery.trained_share * (flattery.member.excess(spread) - out_of_fold)
 
     # Secant steps on the excess, with the prior's pull. Counts near zero hardly answer to the factor, and keep 1.
-    weight = held_out.observations.weight
-    pull = 0.8 * (weight @ weight) / weight.sum() ** 2 / _USUAL_LOG_FACTOR**2
+    usual = _LINEAR_LOG_FACTOR if held_out.output.recipe.linear else _USUAL_LOG_FACTOR
+    pull = 0.8 / held_out.observations.effective_weight.sum() / usual**2
     at = 0.0
     now = excess(0.0)
     slope = 0.8
@@ -97,7 +100,7 @@ def spreads_for_tails(held_out: ScoredOutput, spread: SpreadCalibration) -> tupl
         distribution = replace(output, spread=replace(spread, factor=factor)).distribution
         return float(np.average(distribution.logpdf(observations.y).clip(-100, 100), weights=observations.weight))
 
-    factor = calibrate_spread(held_out, None).factor
+    factor = _fit_factor(held_out, None, spread.shape).factor
     if spread.factor > _SAFE_FACTOR and factor < _ALIKE * spread.factor:
         return spread, spread
     least = log_score(1.0) - _NARROWING_COST
@@ -107,14 +110,16 @@ def spreads_for_tails(held_out: ScoredOutput, spread: SpreadCalibration) -> tupl
     return replace(spread, factor=round(spread.factor * widening, 3)), replace(spread, factor=factor * widening)
 
 
-def _shape(held_out: ScoredOutput) -> np.ndarray | None:
+def residual_shape(held_out: ScoredOutput) -> np.ndarray | None:
     """No one factor makes a Laplace or a Gaussian hold at every level, so the residuals' own shape replaces it."""
     held, observations = held_out
     family = held.recipe.family
     target = held.target
     raw = held.raw
     labels = Labels(torch.from_numpy(family.encode(observations, target)).to(raw), held.log_exposure)
-    if not np.ptp(observations.y) or (residuals := family.residuals(raw, labels, target)) is None:
+    if not np.ptp(observations.y) or (held.recipe.linear and family.grid(target)):
+        return None
+    if (residuals := family.residuals(raw, labels, target)) is None:
         return None
     rule = held.recipe.heads.rule
     shares = expert_weights("uncertainty" if rule == "oracle" else rule, raw[0], family.log_scale(raw))
@@ -122,4 +127,13 @@ def _shape(held_out: ScoredOutput) -> np.ndarray | None:
     narrowest = max(0.03 * float(np.median(np.abs(z - np.median(z)))), 1e-3 * float(np.abs(z).mean()), 1e-6)
     counts = [count for count in (1, 2, 4) if count <= max(1, len(z) / 30)]
     fits = [fit_gaussian_mixture(z, count, narrowest, observations.weight) for count in counts]
-    return max(fits, key=lambda fit: 2 * len(z) * fit[1] - 3 * fit[0].shape[1] * math.log(len(z)))[0]  # by BIC
+    shape = max(fits, key=lambda fit: 2 * len(z) * fit[1] - 3 * fit[0].shape[1] * math.log(len(z)))[0]  # by BIC
+    return _standardised(shape) if held.recipe.linear else shape
+
+
+def _standardised(shape: np.ndarray) -> np.ndarray | None:
+    """A linear model has its mean and its variance already."""
+    weights, means, deviations = shape
+    means = means - weights @ means
+    deviation = np.sqrt(weights @ (means**2 + deviations**2))
+    return np.stack([weights, means / deviation, deviations / deviation]) if len(weights) > 1 else None

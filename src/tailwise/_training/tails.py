@@ -27,6 +27,7 @@ _PRIOR_SDS = np.array([0.35, 0.3, 0.3])
 _LIMITS = [(0, _MAX_SHAPE), (-0.3, 1.3), (-0.3, 1.3)]
 _WEIGHT_SLOPE_SD = 0.3
 _EVIDENCE = 7.0  # the nats that a tail must gain where the family has a fair one already
+_LINEAR_EVIDENCE = 3.0
 _ENOUGH_EXCEEDANCES = 200
 _FEWEST_EXCEEDANCES = 10
 
@@ -74,7 +75,8 @@ def fit_tails(held: EnsembleOutput, observations: Observations) -> FittedTails:
         if found is None:
             continue
         exceedances, tail = found
-        if family.support == POSITIVE or exceedances.gain(tail) > _worthwhile(used):
+        of_amounts = _LINEAR_EVIDENCE if held.recipe.linear else -np.inf  # a network's own tail is never trusted there
+        if exceedances.gain(tail) > (of_amounts if family.support == POSITIVE else _worthwhile(used)):
             tails.append(tail)
             exceedances.warn_if_no_mean(tail)
             if sign > 0:
@@ -93,7 +95,7 @@ class _Exceedances:
         self.thresholds = quantiles[:, 1].cpu().numpy()
         self._beyond = sign * (observations.y - self.thresholds) > 0
         self.excess = sign * (observations.y - self.thresholds)[self._beyond]
-        self._weight = _effective(observations.weight)
+        self._weight = observations.effective_weight
         self._unit = log_unit[:, 0].exp().cpu().numpy()
         log_widths = (ParetoTail.log_widths(quantiles) - log_unit).cpu().numpy()
         self._start = ParetoTail(sign, level, 0.0, np.median(log_widths, 0).tolist(), [])
@@ -194,11 +196,6 @@ def _worthwhile(observations: Observations) -> float:
     return _EVIDENCE * min(per_group, 10) + len(observations) / 500
 
 
-def _effective(weight: np.ndarray) -> np.ndarray:
-    """Rescaled to add up to the number of equal rows that they are worth."""
-    return weight * weight.sum() / (weight @ weight)
-
-
 def _warn_of_no_mean(index: float) -> None:
     warn(
         f"the target's tail is so heavy (Pareto index about {index:.1f}) that its mean may not exist. Means and totals "
@@ -208,7 +205,7 @@ def _warn_of_no_mean(index: float) -> None:
 
 def _fit_waring(body: Distribution, means: torch.Tensor, observations: Observations) -> list[ParetoTail | WaringTail]:
     y = observations.y.round()
-    weight = _effective(observations.weight)
+    weight = observations.effective_weight
     log_mass = body.logpmf(y).clip(-700)
 
     def tail(parameters: np.ndarray) -> WaringTail:

@@ -12,16 +12,19 @@ from dataclasses import asdict, dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
-from tailwise._model.history import History
+from tailwise._model.history import N_PARTS, History
 from tailwise._model.network import Network
 from tailwise._training.checkpoint import Checkpoint, Snapshot
 from tailwise._training.data import FitData
 from tailwise._training.loader import Batch, DataLoader
 from tailwise._training.objective import Objective
 from tailwise._training.optimiser import Optimiser
+from tailwise._training.pace import Pace
 from tailwise._training.schedule import LR_CURVES, TrainingSchedule
 from tailwise._utils import ProgressCallback, warn
+from tailwise._utils.deadline import Deadline
 
 _N_CHECKS = 10
 _GENTLE_DECAY = 1.0
@@ -39,6 +42,8 @@ class TrainerState:
     round_start: int = 0
     """The round's first check."""
     gentle: bool = False
+    hurried: bool = False
+    """Whether the time limit has shortened a round."""
     n_batches: int = 0
     best_score: float = math.inf
     untrained_score: float | None = None
@@ -56,6 +61,7 @@ class Trainer:
         schedule: TrainingSchedule,
         data: FitData,
         checkpoint: Checkpoint | None,
+        deadline: Deadline,
     ) -> None:
         self._network = network
         self._objective = objective
@@ -64,6 +70,7 @@ class Trainer:
         self._processes = data.processes
         self._around_step = data.config.around_step
         self._checkpoint = checkpoint
+        self._pace = Pace(deadline, data.processes)
         parameters = network.trained_parameters(None if schedule.one_rate else schedule.rate)
         self._optimiser = Optimiser(list(parameters), schedule.precondition, data.processes)
         self._statistics = network.running_statistics()
@@ -83,15 +90,19 @@ class Trainer:
         state = self._state
         history = self._history
         if state.untrained_score is None:
-            state.untrained_score = self._score()[0]
+            state.untrained_score = math.inf if self._schedule.replay else self._score()[0]
         batches = self._loader.batches(self._schedule.batch_size, state.n_batches)
         while not state.finished:
             label = "Overfitted early: trying gently" if state.gentle else f"Still gaining: round {state.round + 1}"
-            on_progress(label if state.round else "Training", state.step / state.n_steps)
+            label = "Training again on every row" if self._schedule.replay else label if state.round else "Training"
+            on_progress(label, state.step / state.n_steps)
             self._advance(batches)
             if self._checkpoint is not None and self._processes.rank == 0:
                 self._checkpoint.offer(self._snapshot, urgent=state.finished)
-        if history.ended == "diverged" or state.best_score > state.untrained_score + 3:
+        # Rows that bring news can score far worse than before training, with nothing amiss.
+        if history.ended == "diverged" or (
+            state.best_score > state.untrained_score + 3 and not self._schedule.min_progress
+        ):
             history.ended = "diverged"
             warn("training diverged, and the best finite weights were kept. Lower the rate, or check the labels.")
         self._optimiser.weights.copy_(self._kept["best"])
@@ -111,12 +122,17 @@ class Trainer:
         self._kept["average"].lerp_(self._optimiser.weights, 1 / (1 + 0.05 * state.step))
         state.step = state.step + 1
         state.n_batches = state.n_batches + 1
+        if (last := state.step + self._pace.steps_left()) < state.n_steps:  # the rate then anneals sooner
+            state.n_steps = int(last)
+            state.hurried = True
         if state.step * _N_CHECKS % state.n_steps >= _N_CHECKS:
             return
-        min_progress = self._objective.min_progress
+        min_progress = max(self._objective.min_progress, schedule.min_progress)
         may_stop = schedule.stops_early and state.step > min_progress * state.n_steps
         if not self._check(state.step >= min_progress * state.n_steps):
             self._history.ended = "diverged"
+            state.finished = True
+        elif schedule.replay and len(self._history.scores) > schedule.replay.best:
             state.finished = True
         elif may_stop and self._history.is_overfitting(state.round_start):
             self._end_round(overfitted=True)
@@ -124,10 +140,10 @@ class Trainer:
             self._end_round(overfitted=False)
 
     def _step(self, batch: Batch, share: float, progress: float, rate: float) -> None:
-        with self._network.learning(
-            self._schedule.seed + self._state.n_batches * self._processes.size + self._processes.rank
-        ):
-            features = self._network.features(batch.inputs)
+        dropout = self._schedule.dropout
+        seed = self._schedule.seed + self._state.n_batches * self._processes.size + self._processes.rank
+        with self._network.learning(seed, dropout > 0):
+            features = self._network.features(batch.inputs, dropout=dropout)
         loss = share * self._objective.loss(features, self._network.head, batch.targets, batch.train_mask.T, progress)
         self._optimiser.step(loss, rate, _GENTLE_DECAY if self._state.gentle else self._schedule.decay)
         self._kept["loss"][0] += loss.detach().nan_to_num() / batch.train_mask.shape[1]
@@ -143,13 +159,15 @@ class Trainer:
             buffer.copy_(self._processes.sum(buffer) / self._processes.size)
         live = weights.clone()
         weights.copy_(kept["average"])
-        score, error = self._score() if bool(weights.isfinite().all()) else (math.nan, math.nan)
+        score, error, by_part = self._score() if bool(weights.isfinite().all()) else (math.nan, math.nan, [])
         weights.copy_(live)
         if not math.isfinite(score):
             return False
         total, count = self._processes.sum(kept["loss"]).tolist()
         kept["loss"].zero_()
         history.add(state.n_batches, total / count, score, error)
+        if may_keep and by_part:
+            history.by_part.append(by_part)
         if may_keep and score < state.best_score:
             state.best_score = score
             history.best = len(history.scores) - 1
@@ -163,12 +181,18 @@ class Trainer:
         history = self._history
         schedule = self._schedule
         best_step = history.steps[history.best]
-        if overfitted and not state.round and schedule.n_rounds > 2 and best_step <= 0.45 * state.n_steps:
+        has_time = self._pace.steps_left(stepped=False) >= state.n_steps / 2
+        if overfitted and not state.round and schedule.n_rounds > 2 and best_step <= 0.45 * state.n_steps and has_time:
             state.gentle = True
             state.n_steps = min(state.n_steps, max(2 * best_step, 100))
             self._optimiser.restart(self._kept["first"])
         elif overfitted or state.gentle or not history.is_gaining(state.round_start, schedule.worthwhile):
-            history.ended = "overfitting" if overfitted or state.gentle else "converged"
+            history.ended = (
+                "overfitting" if overfitted or state.gentle else "time_limit" if state.hurried else "converged"
+            )
+            state.finished = True
+        elif not has_time:
+            history.ended = "time_limit"
             state.finished = True
         else:
             state.n_steps = 2 * state.n_steps
@@ -178,13 +202,19 @@ class Trainer:
         state.round_start = len(history.scores)
 
     @torch.no_grad()
-    def _score(self) -> tuple[float, float]:
+    def _score(self) -> tuple[float, float, list[list[float]]]:
+        """The mean score, the mean error, and the sums of both in each part of the held-out rows."""
+        if replay := self._schedule.replay:
+            check = min(len(self._history.scores), len(replay.scores) - 1)
+            return (replay.scores[check], replay.errors[check], []) if replay.scores else (math.nan, math.nan, [])
         self._network.eval()
-        sums = self._kept["loss"].new_zeros(3, dtype=torch.float64)
+        sums = self._kept["loss"].new_zeros(3, N_PARTS, dtype=torch.float64)
         for members, batch in self._loader.val_batches(self._network.rows_per_pass):
-            sums += self._objective.score(self._network(batch.inputs, members), batch.targets)
-        total, error, weight = self._processes.sum(sums).tolist()
-        return self._objective.in_nats(total / weight), error / weight
+            terms = self._objective.score(self._network(batch.inputs, members), batch.targets)
+            sums += terms @ one_hot(batch.targets["part"], N_PARTS).double()
+        sums = self._processes.sum(sums)
+        total, error, weight = sums.sum(1).tolist()
+        return self._objective.in_nats(total / weight), error / weight, sums[:2].tolist()
 
     def _tensors(self) -> dict[str, dict[str, Tensor]]:
         states = {"optimiser": self._optimiser.state, "objective": self._objective.state}

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from tailwise._encoders.table.forest import Forest
 from tailwise._encoders.table.scales import NumericScaler
 
 
@@ -39,6 +38,7 @@ class ArrayOps:
     def position(self, scale: NumericScaler, values: Any) -> Any:
         return scale.position(values)
 
-    def trees(self, number: int, forest: Forest, x: Any) -> Any:
+    def trees(self, number: int, forest: Any, x: Any) -> Any:
+        """Of a `Forest` or a `DeepForest`."""
         by_fold = forest.predict(x)
         return by_fold.mean(1) if self.without is None else by_fold[np.arange(self.n_rows), self.without]

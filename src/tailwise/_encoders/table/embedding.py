@@ -12,7 +12,7 @@ from tailwise._encoders.base import Embedding, Inputs
 from tailwise._encoders.table.scales import N_BINS
 
 _D_NUMBER = 4
-_D_LEVEL = 8
+_D_LEVEL = 4
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from tailwise._data.columns.column import Column
 from tailwise._data.columns.schema import Rows
 from tailwise._encoders.base import Embedding, Encoder, EncoderContext, Inputs
 from tailwise._encoders.ridge import Ridge
-from tailwise._encoders.table import boosting, screening
+from tailwise._encoders.table import screening, trees
 from tailwise._encoders.table.arrays import ArrayOps
+from tailwise._encoders.table.deep_forest import DeepForest
 from tailwise._encoders.table.embedding import EmbeddingSizes, TableEmbedding
 from tailwise._encoders.table.forest import Forest
 from tailwise._encoders.table.level_means import level_means
@@ -36,6 +37,9 @@ class TableEncoder(Encoder):
     """The features that vary and, in a wide table, matter."""
     ridge: Ridge | None = None
     forests: list[Forest] = field(default_factory=list)
+    turned: list[int] = field(default_factory=list)
+    """The positions among the kept features of those whose sums and differences the last forest reads too."""
+    deep_forest: DeepForest | None = None
     helper_scales: list[NumericScaler] = field(default_factory=list)
 
     @classmethod
@@ -53,24 +57,31 @@ class TableEncoder(Encoder):
         is_train = context.split.in_folds
         scales = [NumericScaler.fit(values[is_train]) for values in x]
         kept = [k for k, scale in enumerate(scales) if len(scale.knots) > 1 or scale.has_gaps]
-        ridge = None
-        helpers, forests = [], []
-        if context.recipe.trees and kept and is_train.sum() >= _MIN_ROWS_FOR_TREES:
-            if len(kept) > screening.WIDE:
-                context.on_progress("Screening columns", 0)
-                scaled = ops.transform(scales, x)
-                ridge, out_of_fold = Ridge.cross_fit(scaled, context)
-                kept = [kept[k] for k in screening.useful_columns(ops.stack(x)[:, kept], scaled[:, kept], context)]
-                helpers.append(out_of_fold)
-            tree_x = ops.stack([x[k] for k in kept] + helpers)
-            for done, settings in enumerate((boosting.SHALLOW, boosting.DEEP)):
-                context.on_progress("Growing trees", done / 2)
-                forest, out_of_fold = boosting.cross_fit(tree_x, context, settings)
-                forests.append(forest)
-                helpers.append(out_of_fold)
-        helper_scales = [NumericScaler.fit(values[is_train]) for values in helpers]
-        self = replace(self, scales=scales, kept=kept, ridge=ridge, forests=forests, helper_scales=helper_scales)
+        self = replace(self, scales=scales, kept=kept)
+        helpers = list[np.ndarray]()
+        if context.recipe.trees and context.deadline.left and kept and is_train.sum() >= _MIN_ROWS_FOR_TREES:
+            self, helpers = self._with_helpers(x, ops, context)
+        self = replace(self, helper_scales=[NumericScaler.fit(values[is_train]) for values in helpers])
         return self, rows, self._inputs(rows.values, x, helpers, ops)
+
+    def _with_helpers(self, x: list[Any], ops: ArrayOps, context: EncoderContext) -> tuple[Self, list[np.ndarray]]:
+        """With its trees and, in a wide table, its ridge regression; and their out-of-fold predictions."""
+        helpers = []
+        if len(self.kept) > screening.WIDE:
+            context.on_progress("Screening columns", 0)
+            scaled = ops.transform(self.scales, x)
+            ridge, out_of_fold = Ridge.cross_fit(scaled, context)
+            useful = screening.useful_columns(ops.stack(x)[:, self.kept], scaled[:, self.kept], context)
+            self = replace(self, ridge=ridge, kept=[self.kept[k] for k in useful])
+            helpers.append(out_of_fold)
+        if not self.kept:
+            return self, helpers
+        grown = trees.grow_all(ops.stack([x[k] for k in self.kept] + helpers), self._scaled(x, ops), context)
+        self = replace(self, forests=grown.forests, turned=grown.turned, deep_forest=grown.deep_forest)
+        return self, helpers + grown.out_of_fold
+
+    def _scaled(self, x: list[Any], ops: ArrayOps) -> Any:
+        return ops.transform([self.scales[k] for k in self.kept], [x[k] for k in self.kept])
 
     def prepare(self, rows: Rows, without: np.ndarray | None = None) -> Inputs:
         return self.compute(rows.values, ArrayOps(rows.n, without))
@@ -78,8 +89,11 @@ class TableEncoder(Encoder):
     def compute(self, values: dict[str, Any], ops: ArrayOps) -> Inputs:
         x = self._features(values, ops)
         helpers = [] if self.ridge is None else [ops.transform(self.scales, x) @ ops.constant(self.ridge.coefficients)]
-        tree_x = ops.stack([x[k] for k in self.kept] + helpers)
+        scaled = self._scaled(x, ops) if self.turned or self.deep_forest else None
+        tree_x = trees.with_diagonals(ops.stack([x[k] for k in self.kept] + helpers), scaled, self.turned, ops)
         helpers += [ops.trees(number, forest, tree_x) for number, forest in enumerate(self.forests)]
+        if self.deep_forest is not None:
+            helpers.append(ops.trees(len(self.forests), self.deep_forest, scaled))
         return self._inputs(values, x, helpers, ops)
 
     def embedding(self, n_members: int, training: bool) -> Embedding:

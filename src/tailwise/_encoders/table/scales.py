@@ -33,6 +33,16 @@ class NumericScaler:
         scaled = np.arcsinh((known - median) / width)
         return cls(knots, shares, median, width, scaled.mean(), scaled.std() or 1.0, bool(np.isnan(values).any()))
 
+    @classmethod
+    def linear(cls, values: np.ndarray) -> Self:
+        """One whose transform is a plain standardisation, to a thousand times the values' range."""
+        known = values[~np.isnan(values)]
+        known = known if len(known) else np.zeros(1)
+        ends = np.array([known.min(), known.max()])
+        width = 1e4 * (np.ptp(ends) or 1.0)
+        deviation = known.std() / width if np.ptp(ends) else 1e100  # a constant has no say
+        return cls(ends, np.array([0.0, 1.0]), known.mean(), width, 0.0, deviation, len(known) < len(values))
+
     def _filled(self, values: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(values), self.median, values)
 

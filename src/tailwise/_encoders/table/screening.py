@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
+from tailwise._data.splitters import Fold
 from tailwise._encoders.base import EncoderContext
 from tailwise._encoders.table.boosting import DEEP, grow
 
@@ -14,23 +15,32 @@ _MAX_ROWS = 20_000
 
 
 def useful_columns(x: np.ndarray, scaled: np.ndarray, context: EncoderContext) -> np.ndarray:
-    """The columns that beat shuffled ones in trees, or go with the label or its spread by more than chance would."""
+    """The columns that beat shuffled ones in trees, or go with the label or its spread by more than chance would.
+
+    The rows that choose a column will judge the model too, and a column that was lucky on them would pass for skill.
+    So a column must beat the shuffled ones in each of two halves, and the bar for going with the label is high.
+    """
     rows = np.sort(context.rng.permutation(np.flatnonzero(context.split.in_folds))[:_MAX_ROWS])
     x = x[rows]
     scaled = scaled[rows]
-    probe = replace(context.take(rows), patience=0.6)
+    probe = replace(context.take(rows), patience=0.6, deadline=context.deadline.share(0.3))
     y = probe.observations.y
-    fold = next(fold for fold in probe.split.folds if fold.validation[0] == 0)
+    is_first = np.isin(np.arange(len(rows)), np.concatenate([fold.validation for fold in probe.split.folds[::2]]))
+    halves = np.flatnonzero(is_first), np.flatnonzero(~is_first)
+    if not len(halves[1]):
+        return np.arange(x.shape[1])
     seed = int(context.rng.integers(2**31))
     shadows = context.rng.permuted(x[:, context.rng.permutation(x.shape[1])[:_N_SHADOWS]], axis=0)
-    full = grow(np.hstack([x, shadows]), probe, fold, DEEP, seed)
-    kept = full.gain[:-_N_SHADOWS] > 1.5 * full.gain[-_N_SHADOWS:].max()
+    folds = [Fold(*halves), Fold(*halves[::-1])]
+    grown = [grow(np.hstack([x, shadows]), probe, fold, DEEP, seed) for fold in folds]
+    kept = np.all([trees.gain[:-_N_SHADOWS] > 1.2 * trees.gain[-_N_SHADOWS:].max() for trees in grown], axis=0)
 
-    held = fold.validation
-    for values, signal in ((scaled, y), (scaled[held], np.abs(y[held] - full.held_out))):
+    errors = np.abs(y - np.concatenate([trees.held_out for trees in grown])[np.concatenate(halves[::-1]).argsort()])
+    for signal in (y, errors):
         centred = signal - signal.mean()
-        evidence = np.abs(centred @ values) / np.sqrt((centred**2) @ values**2 + 1e-12)
-        kept |= evidence > -ndtri(0.1 / x.shape[1])
-    if not kept.any() or kept.mean() > 0.7 or grow(x[:, kept], probe, fold, DEEP, seed).loss > 1.02 * full.loss:
+        evidence = np.abs(centred @ scaled) / np.sqrt((centred**2) @ scaled**2 + 1e-12)
+        kept |= evidence > -ndtri(0.01 / x.shape[1])
+    loss = grow(x[:, kept], probe, folds[0], DEEP, seed).loss if kept.any() else y[halves[1]].var() / 2
+    if kept.mean() > 0.7 or loss > (1.02 + 1 / np.sqrt(len(rows))) * grown[0].loss:
         return np.arange(x.shape[1])
     return np.flatnonzero(kept)

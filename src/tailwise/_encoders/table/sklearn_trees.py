@@ -6,6 +6,16 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from tailwise._encoders.table.forest import Forest
 from tailwise._utils import InputError
+from tailwise._utils.deadline import Deadline
+
+
+class Booster(HistGradientBoostingRegressor):
+    """One that stops early at a deadline too."""
+
+    deadline = Deadline()
+
+    def _should_stop(self, scores: list[float]) -> bool:
+        return not self.deadline.left or bool(super()._should_stop(scores))
 
 
 def as_forest(booster: HistGradientBoostingRegressor, x: np.ndarray, n_leaves: int) -> tuple[Forest, np.ndarray]:

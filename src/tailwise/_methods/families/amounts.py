@@ -10,7 +10,7 @@ from torch import Tensor
 from tailwise import distributions
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import Standardiser, TargetStats
-from tailwise._methods.families.base import POSITIVE, Labels, Likelihood, relative, soft_clip
+from tailwise._methods.families.base import POSITIVE, Labels, Likelihood, Link, relative, soft_clip
 from tailwise._methods.families.calibration import SpreadCalibration
 from tailwise.distributions._core import Core
 
@@ -57,6 +57,9 @@ class LogNormal(Likelihood):
         after = torch.log1p(spread.factor**2 * before.expm1())  # the same mean, with the deviation rescaled
         mu = fitted._loc + _logs(target).centre + (before - after) / 2
         return distributions.LogNormal._of(mu[:, None], after.sqrt()[:, None])
+
+    def link(self, target: TargetStats) -> Link:
+        return Link("mean_log", 0, _logs(target).centre, _logs(target).scale)
 
     def log_scale(self, raw: Tensor) -> Tensor:
         return raw[1]

@@ -37,6 +37,19 @@ POSITIVE = Support(0, discrete=False)
 COUNTS = Support(0, discrete=True)
 
 
+class Link(NamedTuple):
+    """How a linear model sets a family's first output: (f(mean) − centre) / scale."""
+
+    of: Literal["mean", "log_mean", "mean_log"]
+    """What is linear: the mean, its log, or the mean of the labels' logs."""
+    power: float
+    """The variance goes as this power of the mean."""
+    centre: float
+    scale: float
+    exact: bool = True
+    """If not, other outputs move the mean too, and the first is fitted with them."""
+
+
 class Labels(NamedTuple):
     """What a loss knows about a batch. Rows are on the last axis."""
 
@@ -111,6 +124,10 @@ class Family(Part):
     @abstractmethod
     def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         """The head's own point for each row, in the target's unit. It is at or near the mean, and is quick."""
+
+    def link(self, target: TargetStats) -> Link | None:
+        """None if the family cannot go with `linear`."""
+        return None
 
     def log_scale(self, raw: Tensor) -> Tensor | None:
         """The log spread by which experts vote, if this family has one."""

@@ -14,7 +14,7 @@ from tailwise import distributions
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._math import counts, normaliser
-from tailwise._methods.families.base import COUNTS, Family, Labels, Likelihood, Point, relative, soft_clip
+from tailwise._methods.families.base import COUNTS, Family, Labels, Likelihood, Link, Point, relative, soft_clip
 from tailwise._methods.families.calibration import SpreadCalibration
 from tailwise.distributions._core import Core
 
@@ -24,6 +24,11 @@ _MAX_CENSORED = 64
 def _moments(target: TargetStats) -> tuple[float, float]:
     mean = max(target.plain.centre, 1e-6)
     return mean, max(target.plain.scale**2, 1e-3 * mean)
+
+
+def _unit(target: TargetStats) -> float:
+    """The log mean's step for each 1 of the first output. Counts near 1e6 may differ by only 0.1%."""
+    return min(max(target.warped.scale, (_moments(target)[0] + 1) ** -0.5), 1.0)
 
 
 def paper_loss(y: Tensor, log_mu: Tensor, log_gamma: Tensor, beta: float) -> Tensor:
@@ -54,9 +59,7 @@ class CountFamily(Family):
         return observations.y.astype(np.float32 if target.histogram.edges[-1] < 1e5 else np.float64)
 
     def _log_mean(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
-        mean = _moments(target)[0]
-        unit = min(max(target.warped.scale, (mean + 1) ** -0.5), 1.0)  # counts near 1e6 may differ by only 0.1%
-        return soft_clip(raw[0] * unit + math.log(mean), -25, 32) + relative(log_exposure)
+        return soft_clip(raw[0] * _unit(target) + math.log(_moments(target)[0]), -25, 32) + relative(log_exposure)
 
     def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         return self._log_mean(raw, log_exposure, target).exp()
@@ -66,6 +69,9 @@ class CountFamily(Family):
 class CountLikelihood(CountFamily, Likelihood):
     @abstractmethod
     def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor: ...
+
+    def link(self, target: TargetStats) -> Link | None:
+        return Link("log_mean", 1, math.log(_moments(target)[0]), _unit(target))
 
     def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         low, high = target.bounds

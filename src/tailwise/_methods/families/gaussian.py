@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from tailwise._data.target.stats import TargetStats
-from tailwise._methods.families.base import Labels, soft_clip
+from tailwise._methods.families.base import Labels, Link, soft_clip
 from tailwise._methods.families.location_scale import LocationScaleFamily, LocationScaleLikelihood
 
 
@@ -23,7 +23,8 @@ class _GaussianHead(LocationScaleFamily):
 
 @dataclass(frozen=True)
 class Gaussian(_GaussianHead, LocationScaleLikelihood):
-    pass
+    def link(self, target: TargetStats) -> Link:
+        return Link("mean", 0, target.plain.centre, target.plain.scale)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from torch.nn.functional import logsigmoid
 
 from tailwise import distributions
 from tailwise._data.target.stats import TargetStats
-from tailwise._methods.families.base import soft_clip
+from tailwise._methods.families.base import Link, soft_clip
 from tailwise._methods.families.location_scale import LocationScaleLikelihood, resolution
 from tailwise.distributions._core import Grid
 from tailwise.distributions._location_scale import LocationScale
@@ -33,6 +33,9 @@ class Logistic(LocationScaleLikelihood):
         highest = round((warped.high - warped.centre) / warped.scale, 3)
         log_height = soft_clip(raw[0], -20, highest + 4) * stretch + offset
         return floor + log_height.exp(), soft_clip(raw[1], -10, 4) + log_height + math.log(stretch)
+
+    def link(self, target: TargetStats) -> Link | None:
+        return Link("mean", 0, target.plain.centre, target.plain.scale) if target.warped.floor is None else None
 
     def _log_density(self, fitted: LocationScale, y: Tensor, target: TargetStats) -> Tensor:
         # The mass of the label's own cell. A density would be unbounded on tied labels.

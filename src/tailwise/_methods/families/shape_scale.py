@@ -14,7 +14,7 @@ from tailwise._data.observations import Observations
 from tailwise._data.target.stats import Standardiser, TargetStats
 from tailwise._math.counts import log_base
 from tailwise._math.gamma_tail import log_gamma_tail
-from tailwise._methods.families.base import POSITIVE, Labels, Likelihood, SpreadCalibration, relative, soft_clip
+from tailwise._methods.families.base import POSITIVE, Labels, Likelihood, Link, SpreadCalibration, relative, soft_clip
 from tailwise.distributions._core import Core
 
 _STEEPEST = 12.0
@@ -67,6 +67,9 @@ class _ShapeScale(Likelihood):
     def intercept(self, target: TargetStats) -> list[float]:
         shape, gap = self._start(min(max(_logs(target).scale, 1e-3), 10.0))
         return [round(gap / max(_unit(target), 1e-3), 4), round(math.log(shape), 4)]
+
+    def link(self, target: TargetStats) -> Link:
+        return Link("log_mean", 2, _logs(target).centre, _unit(target))
 
     def _log_mean(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         """Of the encoded label."""

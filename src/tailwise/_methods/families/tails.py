@@ -12,7 +12,7 @@ from torch import Tensor
 
 from tailwise._data.target.stats import TargetStats
 from tailwise._math.search import subdivide
-from tailwise._methods.families.base import POSITIVE, Labels, relative
+from tailwise._methods.families.base import POSITIVE, Labels, Link, relative
 from tailwise._methods.families.calibration import SpreadCalibration, WaringTail
 from tailwise._methods.families.wrapper import Wrapper, as_likelihood
 from tailwise._methods.part import Part, Priority, Recipe
@@ -36,6 +36,12 @@ class WithTails(Wrapper):
 
     def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         return self.inner.location(raw, log_exposure, target)
+
+    def link(self, target: TargetStats) -> Link | None:
+        return self.inner.link(target)
+
+    def residuals(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor | None:
+        return self.inner.residuals(raw, labels, target)
 
     def log_unit(self, log_exposure: Tensor | None) -> Tensor:
         """What a positive amount's whole distribution is multiplied by. Its tail must follow, for its mean to."""

@@ -67,6 +67,9 @@ class _Trials(CountLikelihood):
     def encode(self, observations: Observations, target: TargetStats) -> np.ndarray:
         return observations.y.astype(np.float32 if _trials(target) <= _MAX_SINGLE_TRIALS else np.float64)
 
+    def link(self, target: TargetStats) -> None:
+        return None
+
     def _logit(self, raw: Tensor, target: TargetStats) -> Tensor:
         centre, variance = _usual(target)
         unit = min(max(target.plain.scale / variance, variance**-0.5), 1.0)  # with many trials, chances differ little

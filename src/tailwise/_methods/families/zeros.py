@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from tailwise._data.target.stats import TargetStats
-from tailwise._methods.families.base import Labels, soft_clip
+from tailwise._methods.families.base import Labels, Link, soft_clip
 from tailwise._methods.families.calibration import SpreadCalibration
 from tailwise._methods.families.wrapper import Wrapper, as_likelihood
 from tailwise._methods.part import Part, Priority, Recipe
@@ -51,6 +51,11 @@ class Inflated(Wrapper):
         log_zero, log_rest, log_exposure = self._shares(raw, labels.log_exposure)
         rest = log_rest + self.inner.log_likelihood(raw[:-1], labels._replace(log_exposure=log_exposure), target)
         return torch.where(labels.y == 0, torch.logaddexp(log_zero, rest), rest)
+
+    def link(self, target: TargetStats) -> Link | None:
+        inner = self.inner.link(target)
+        power = 1 if self.support.discrete else 1.5
+        return inner and Link("log_mean", power, math.log(max(target.plain.centre, 1e-300)), inner.scale, exact=False)
 
     def penalty(self, raw: Tensor, target: TargetStats) -> Tensor | None:
         return self.inner.penalty(raw[:-1], target)

@@ -15,9 +15,9 @@ import pandas as pd
 
 from tailwise._data.adapters import Check
 from tailwise._data.columns.schema import Rows, Schema
-from tailwise._data.columns.text import as_text
 from tailwise._data.observations import Observations
 from tailwise._data.stream import StreamSample
+from tailwise._training.streaming.relatives import Relatives
 from tailwise._utils import ProcessGroup, ProgressCallback, numbered
 
 _CELLS_PER_BUCKET = 5_000_000
@@ -29,7 +29,7 @@ class Bucket(NamedTuple):
     sample_row: np.ndarray
     """Each row's position in the sample, or −1."""
     group_row: np.ndarray
-    """The position in the sample of a row of the same group, or −1."""
+    """The position in the sample of a row that it is held out with, or −1."""
 
 
 class Spool:
@@ -41,6 +41,7 @@ class Spool:
         schema: Schema,
         checks: Sequence[Check],
         is_used: Callable[[Observations], np.ndarray],
+        relatives: Relatives,
         bucket_rows: int,
         processes: ProcessGroup,
         on_progress: ProgressCallback,
@@ -54,7 +55,6 @@ class Spool:
         sums = np.zeros(2)
         hasher = hashlib.sha256()
         rng = np.random.default_rng(0)
-        group_rows = pd.Series(range(len(self._sample)), _group_names(self._sample)).groupby(level=0).first()
         for chunk in sample.stream.chunks():
             on_progress("Shuffling it on disk", chunk.observations.row_ids[0] / sample.n_rows)
             chunk = chunk.where(is_used(chunk.observations))
@@ -64,8 +64,8 @@ class Spool:
                 for check in checks:
                     check(chunk.observations.y)
                 rows = schema.read(chunk.frame)
-            group_row = group_rows.drop("", errors="ignore").reindex(_group_names(chunk.observations), fill_value=-1)
-            observations = replace(chunk.observations, exposure=schema.exposure_of(rows), groups=group_row.to_numpy())
+                group_row = relatives(rows, chunk.observations)
+            observations = replace(chunk.observations, exposure=schema.exposure_of(rows), groups=group_row)
             records = self._pack(observations.arrays(), rows.values)
             hasher.update(records.tobytes())
             self._deal(records[(processes.rank - self.n_rows) % processes.size :: processes.size], rng)
@@ -95,7 +95,3 @@ class Spool:
         observed["weight"] /= self._sample.weight.mean()
         sample_row = pd.Index(self._sample.row_ids).get_indexer(observed["row_ids"])
         return Bucket(Rows(len(records), values), Observations(**observed), sample_row, group_row)
-
-
-def _group_names(observations: Observations) -> pd.Series:
-    return as_text(pd.Series(observations.groups, range(len(observations)), object))

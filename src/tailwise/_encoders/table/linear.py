@@ -1,0 +1,84 @@
+"""A linear model in the network's place: its members' predictions go straight to the head."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tailwise._encoders.base import Embedding, Inputs
+from tailwise._encoders.table.arrays import ArrayOps
+from tailwise._encoders.table.encoder import TableEncoder
+from tailwise._encoders.table.scales import NumericScaler
+from tailwise._math.glm import positive
+
+
+@dataclass(frozen=True)
+class Design:
+    """The numbers as they are, a flag for each that can be missing, then a flag for each common level."""
+
+    numbers: list[str]
+    scales: list[NumericScaler]
+    n_flags: dict[str, int]
+
+    def matrix(self, values: dict[str, Any], ops: ArrayOps) -> Any:
+        numbers = [values[name] for name in self.numbers]
+        parts = [ops.transform(self.scales, numbers)] if numbers else []
+        flags = [x != x for scale, x in zip(self.scales, numbers, strict=True) if scale.has_gaps]  # is NaN
+        flags += [values[name][:, None] == ops.constant(np.arange(n)) for name, n in self.n_flags.items()]
+        return ops.stack(parts + ([2 * ops.stack(flags)] if flags else []))
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    """Two linear predictors: of the location, and of the log of the noise's relative variance."""
+
+    centre: np.ndarray
+    intercepts: list[float]
+    coefficients: np.ndarray
+    """(columns, 2)"""
+    limits: list[list[float]]
+    """The least and the greatest value of each."""
+    draws: np.ndarray
+    """(columns, draws), whose products add up to the covariance of the location's coefficients."""
+    directions: np.ndarray
+    """(draws, members), adding up to zero over the members."""
+
+    def members(self, x: Any, ops: ArrayOps) -> Inputs:
+        """The members lie about the location, with exactly the variance that the coefficients' doubt gives it."""
+        x = x - ops.constant(self.centre)
+        location, spread = (x @ ops.constant(self.coefficients) + ops.constant(np.array(self.intercepts))).T
+        draws = x @ ops.constant(self.draws)
+        steps = draws @ ops.constant(self.directions)
+        stretch = ((draws * draws).sum(1) / ((steps * steps).mean(1) + 1e-30)) ** 0.5
+        locations = location.clip(*self.limits[0])[:, None] + steps * stretch[:, None]
+        columns = {"locations": locations.clip(*self.limits[0]), "spread": spread.clip(*self.limits[1])}
+        return {name: ops.tensor([column], torch.float64) for name, column in columns.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearEncoder(TableEncoder):
+    design: Design
+    linear: LinearModel
+    takes_log: bool
+    """Whether the location is a mean, of which the head needs the log."""
+
+    def compute(self, values: dict[str, Any], ops: ArrayOps) -> Inputs:
+        return self.linear.members(self.design.matrix(values, ops), ops)
+
+    def embedding(self, n_members: int, training: bool) -> Embedding:
+        return _Members(self.takes_log)
+
+
+class _Members(Embedding):
+    d_out = 2
+
+    def __init__(self, takes_log: bool) -> None:
+        super().__init__()
+        self._takes_log = takes_log
+
+    def forward(self, inputs: Inputs, members: slice) -> Tensor:
+        locations = inputs["locations"].T[members]
+        locations = positive(locations).log() if self._takes_log else locations
+        return torch.stack([locations, inputs["spread"].T.expand_as(locations)], -1)

@@ -1,0 +1,67 @@
+"""A generalised linear model by reweighted shrinkage regression. Its variance is a power of its mean."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from tailwise._math.shrinkage import ShrinkageRegression
+
+InverseLink = Literal["identity", "exp", "positive"]
+"""The last is the identity, bent to stay above zero."""
+_MAX_STEPS = 40
+_SETTLED = 0.003
+_BEND = 1e-3
+
+
+class LinearFit(NamedTuple):
+    centre: np.ndarray
+    intercept: float
+    """At the centre."""
+    coefficients: np.ndarray
+    draws: np.ndarray
+    """(columns, draws), whose products add up to the coefficients' covariance."""
+
+
+def positive(eta: Any) -> Any:
+    """Written to keep its precision far below zero. It takes arrays or tensors."""
+    root = (eta * eta + _BEND) ** 0.5
+    return (eta + abs(eta)) / 2 + _BEND / 2 / (root + abs(eta))
+
+
+def mean_of(eta: np.ndarray, link: InverseLink) -> np.ndarray:
+    return eta if link == "identity" else np.exp(eta.clip(-30, 30)) if link == "exp" else positive(eta)
+
+
+def fit_glm(
+    x: np.ndarray, y: np.ndarray, weight: np.ndarray, link: InverseLink, power: float, go_on: Callable[[], bool]
+) -> LinearFit:
+    """The weights add up to the number of independent rows. Unless the link is the identity, y has a mean near 1."""
+    n_rows = float(weight.sum())
+    start = (y + max(np.average(y, weights=weight), 1e-6)) / 2
+    eta = np.log(start) if link == "exp" else start
+    working, precision = _linearised(eta, y, link, power)
+    regression = ShrinkageRegression(x.shape[1], max(float(np.sqrt(np.cov(working, aweights=weight, ddof=0))), 1e-6))
+    every = 1 if x.shape[1] < 100 else 3  # a new Gram matrix costs more than a step
+    for step in range(_MAX_STEPS):
+        if step == 0 or (link != "identity" and step % every == 0):
+            regression.observe(x, working, weight * precision, n_rows)
+        moved = regression.step()
+        if (moved < _SETTLED and step > 3 and step % every == 0) or (step > 0 and not go_on()):
+            break
+        if link != "identity":
+            fitted = regression.intercept + x @ regression.coefficients - regression.centre @ regression.coefficients
+            eta += (fitted - eta).clip(-1.5, 1.5) if link == "exp" else 0.7 * (fitted - eta)
+            working, precision = _linearised(eta, y, link, power)
+    draws = regression.draws(np.random.default_rng(0))
+    return LinearFit(regression.centre, regression.intercept, regression.coefficients, draws)
+
+
+def _linearised(eta: np.ndarray, y: np.ndarray, link: InverseLink, power: float) -> tuple[np.ndarray, np.ndarray]:
+    """The working labels, and their precisions."""
+    if link == "identity":
+        return y, np.ones(len(y))
+    mean = mean_of(eta, link)
+    if link == "exp":
+        return eta + (y - mean) / mean, mean ** (2 - power)
+    return y, (mean + 0.1) ** -power  # a mean near zero would otherwise take all the weight

@@ -1,0 +1,230 @@
+"""Fitting the networks: encode the rows, then train each variant of the method."""
+
+import itertools
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from tailwise._data.columns.schema import Rows
+from tailwise._data.observations import Observations
+from tailwise._data.splitters import Fold, Split
+from tailwise._data.target.stats import Standardiser, TargetStats
+from tailwise._encoders.base import Encoder, EncoderContext, Inputs
+from tailwise._encoders.media.backbone import FinetuneSchedule
+from tailwise._encoders.registry import ENCODERS
+from tailwise._methods.families.location_scale import log_error
+from tailwise._methods.part import Part, Recipe
+from tailwise._methods.recipe import assemble, is_auto, log_scale_auto, name_of, parts_of, replace_auto
+from tailwise._methods.settings import Training
+from tailwise._model.fitted import Model
+from tailwise._model.history import History
+from tailwise._model.network import Architecture, Head, Network, blend
+from tailwise._training.candidate import Candidate, assemble_model
+from tailwise._training.checkpoint import SUFFIX, Checkpoint
+from tailwise._training.choice import checkpoint_optimism, parts_of_rows
+from tailwise._training.data import FitData
+from tailwise._training.loader import Batch, DataLoader, MemoryLoader
+from tailwise._training.objective import Objective
+from tailwise._training.schedule import EFFORT_PRESETS, Regime, TrainingSchedule
+from tailwise._training.selection import prefers_log_scale
+from tailwise._training.streaming.loader import SpoolLoader
+from tailwise._training.trainer import Trainer
+from tailwise._utils import ProgressCallback
+from tailwise._utils.deadline import Deadline
+from tailwise._utils.devices import seeded
+
+_ENCODING_SHARE = 0.4  # of a time limit
+_MIN_PROGRESS_TO_REFIT = 0.7  # or news in the latest rows would stop training before it could ever learn them
+_AS_GOOD = 0.02  # nats
+_LONG_TAIL = 0.9  # the deviation of the positive labels' logs
+
+
+def train_networks(
+    data: FitData, split: Split, rng: np.random.Generator, deadline: Deadline, on_progress: ProgressCallback
+) -> Candidate:
+    """The best of the method's variants, from the best of the effort's regimes."""
+    trainer, chosen = _trainer(data, split, rng, deadline, on_progress, is_auto(data.config.method))
+    variants = [list(parts) for parts in itertools.product(*(part.variants() for part in chosen))]
+    searches = [
+        _search(trainer, parts, number, deadline.share(1 / (len(variants) - number)))
+        for number, parts in enumerate(variants)
+    ]
+    best = int(np.argmin([min(model.histories[-1].best_score for model in runs.values()) for runs in searches]))
+    ranked = sorted(searches[best].items(), key=lambda run: _merit(run[1]))
+    kept = {regime: model for regime, model in ranked if _merit(model) <= _merit(ranked[0][1]) + _AS_GOOD}
+    optimism = checkpoint_optimism([model.histories[-1] for runs in searches for model in runs.values()])
+    runs = {regime: model.histories for regime, model in kept.items()}
+    is_whole = not split.members_hold_folds or split.shared
+    return Candidate(
+        _blend(list(kept.values())), trainer.data, trainer.inputs, variants[best], is_whole, optimism, runs
+    )
+
+
+def _search(trainer: "_VariantTrainer", parts: list[Part], number: int, deadline: Deadline) -> dict[Regime, Model]:
+    """A model for each regime that there is time for. Settings that the user fixed leave nothing to search."""
+    data = trainer.data
+    is_free = data.finetune is None and assemble(parts).training == Training()
+    first, *others = (EFFORT_PRESETS[data.config.effort].regimes if is_free else ()) or [Regime()]
+    start = time.monotonic()
+    runs = {first: trainer.train(parts, first, str(number), deadline)}
+    seconds = time.monotonic() - start
+    for position, regime in enumerate(others):
+        if data.processes.run_on_rank_zero(lambda: deadline.left > seconds):
+            runs[regime] = trainer.train(parts, regime, f"{number}.{position}", deadline)
+    return runs
+
+
+def _merit(model: Model) -> float:
+    """Lower is better. A log score alone says little of the error that users see."""
+    history = model.histories[-1]
+    return history.best_score + log_error(history.errors[history.best]) if history.scores else np.inf
+
+
+def _blend(models: list[Model]) -> Model:
+    return replace(models[0], weights=blend([model.weights for model in models]))
+
+
+def retrain_networks(
+    judged: Candidate,
+    data: FitData,
+    split: Split,
+    rng: np.random.Generator,
+    deadline: Deadline,
+    on_progress: ProgressCallback,
+) -> Candidate:
+    """On every row, for just as long as the held-out rows had `judged` train."""
+    every_row = Fold(np.arange(split.n_rows), split.members[0].validation)
+    whole = Split.by_holdout(data.observations, every_row, len(split.members), rng)
+    whole = replace(whole, refit=True)
+    trainer, _ = _trainer(replace(data, parts=judged.parts), whole, rng, deadline, on_progress, choose_scale=False)
+    models = [
+        trainer.train(judged.parts, regime, f"all{number}", deadline.share(1 / (len(judged.runs) - number)), histories)
+        for number, (regime, histories) in enumerate(judged.runs.items())
+    ]
+    model = _blend(models)
+    return Candidate(replace(model, histories=judged.model.histories), trainer.data, trainer.inputs, judged.parts, True)
+
+
+def _trainer(
+    data: FitData,
+    split: Split,
+    rng: np.random.Generator,
+    deadline: Deadline,
+    on_progress: ProgressCallback,
+    choose_scale: bool,
+) -> tuple["_VariantTrainer", list[Part]]:
+    """With the method's parts, now that `auto` can choose its scale."""
+    observed = _for_encoders(data.for_training(data.observations), data.target)
+    patience = EFFORT_PRESETS[data.config.effort].trees
+    recipe = assemble(data.parts)
+    limit = deadline.share(_ENCODING_SHARE)
+    context = EncoderContext(observed, split, recipe, patience, rng, data.device, on_progress, data.choices, limit)
+    encoders, rows, inputs, parts = data.processes.run_on_rank_zero(lambda: _encode(data, context, choose_scale))
+    return _VariantTrainer(replace(data, rows=rows), encoders, inputs, split, data.finetune, on_progress), parts
+
+
+def _for_encoders(observed: Observations, target: TargetStats) -> Observations:
+    """With the labels standardised, and a long tail evened out."""
+    y = observed.y
+    relative = 1.0 if observed.exposure is None else observed.exposure / target.exposure_unit
+    weight = observed.weight * relative  # a rate's mean is right only with long exposures counting for more
+    if observed.exposure is None and target.warped.floor is not None:
+        return replace(observed, y=target.warped(y))
+    if target.kind == "count" or target.positive is None or target.positive.scale < _LONG_TAIL:
+        return replace(observed, y=target.plain(y / relative), weight=weight)
+    rate = np.log1p(y.clip(0) / np.exp(target.positive.centre)) / relative
+    return replace(observed, y=Standardiser.fit(rate, weight)(rate), weight=weight)
+
+
+def _encode(
+    data: FitData, context: EncoderContext, choose_scale: bool
+) -> tuple[list[Encoder], Rows, Inputs, list[Part]]:
+    encoders = list[Encoder]()
+    inputs = Inputs()
+    rows = data.rows
+    for kind in ENCODERS:
+        suited = [column for column in data.schema.used if column.kind in kind.kinds]
+        for columns in [[column] for column in suited] if kind.one_column_each else [suited]:
+            if columns or not (data.schema.used or encoders):
+                encoder, rows, more = kind.fit(columns, rows, context)
+                encoders.append(encoder)
+                inputs |= more
+    y = data.observations.y
+    if choose_scale and prefers_log_scale(y, inputs, data.target, context):
+        method = replace_auto(data.config.method, log_scale_auto(has_zeros=not y.all()))
+        return encoders, rows, inputs, parts_of(method, data.target)
+    return encoders, rows, inputs, data.parts
+
+
+@dataclass(frozen=True)
+class _VariantTrainer:
+    """Trains each variant of the method on the same inputs and the same split."""
+
+    data: FitData
+    encoders: list[Encoder]
+    inputs: Inputs
+    split: Split
+    finetune: FinetuneSchedule | None
+    on_progress: ProgressCallback
+
+    @property
+    def _unit(self) -> int:
+        """A backbone that trains takes an image's pixels together."""
+        return 1 if self.finetune is None else self.data.unit
+
+    def train(
+        self, parts: list[Part], regime: Regime, name: str, deadline: Deadline, replay: Sequence[History] = ()
+    ) -> Model:
+        """Given an earlier training's histories to `replay`, it makes that one's decisions, and scores no rows."""
+        data = self.data
+        n_members = int(data.config.n_members)
+        recipe = assemble(parts)
+        generator = torch.Generator().manual_seed(data.seed)
+        n_units = data.n_all_rows // self._unit
+        schedule = TrainingSchedule.choose(n_units, data.config.effort, recipe.training, self.finetune, data.seed)
+        schedule = replace(schedule.under(regime), min_progress=_MIN_PROGRESS_TO_REFIT if self.split.refit else 0.0)
+        with seeded(data.seed, torch.device("cpu")):
+            embeddings = [encoder.embedding(n_members, training=True) for encoder in self.encoders]
+        architecture = Architecture.choose(schedule.width, recipe, data.target)
+        head = Head(n_members, architecture, recipe, generator)
+        network = Network(embeddings, architecture, head, generator).to(data.device)
+        first = replace(recipe, weighting=None) if recipe.retrain_head else recipe
+        earlier = iter(replay)
+        limit = deadline.share(0.7) if recipe.retrain_head else deadline
+        histories = [self._stage(network, first, replace(schedule, replay=next(earlier, None)), f"{name}a", limit)]
+        encoders = [encoder.trained(embedding) for encoder, embedding in zip(self.encoders, embeddings, strict=True)]
+        if recipe.retrain_head:
+            network.requires_grad_(False)
+            network.head = Head(n_members, architecture, recipe, generator).to(data.device)
+            shorter = schedule if self.finetune is None else replace(schedule, n_steps=-(-schedule.n_steps // 3))
+            histories.append(
+                self._stage(network, recipe, replace(shorter, replay=next(earlier, None)), f"{name}b", deadline)
+            )
+        return assemble_model(
+            data, name_of(parts, in_full=True), architecture, encoders, network.trunk_weights(), histories
+        )
+
+    def _stage(
+        self, network: Network, recipe: Recipe, schedule: TrainingSchedule, name: str, deadline: Deadline
+    ) -> History:
+        data = self.data
+        objective = Objective(recipe, data.target, data.observations[: data.n_train], data.processes)
+        targets = objective.targets(data.for_training(data.observations))
+        part = torch.from_numpy(parts_of_rows(data.observations))
+        in_memory = Batch(self.inputs, targets | {"part": part}, torch.from_numpy(self.split.train_mask.T.copy()))
+
+        def encode(rows: Rows, observations: Observations, without: np.ndarray, train_mask: np.ndarray) -> Batch:
+            inputs = {name: x for encoder in self.encoders for name, x in encoder.prepare(rows, without).items()}
+            return Batch(inputs, objective.targets(data.for_training(observations)), torch.from_numpy(train_mask))
+
+        loader: DataLoader
+        if data.spool is None:
+            loader = MemoryLoader(in_memory, self.split, data, self._unit)
+        else:
+            loader = SpoolLoader(in_memory, self.split, data, data.spool, encode)
+        checkpoint = Checkpoint(Path(f"{data.checkpoint_prefix}-{name}{SUFFIX}")) if data.checkpoint_prefix else None
+        return Trainer(network, objective, loader, schedule, data, checkpoint, deadline).run(self.on_progress)
