@@ -17,6 +17,9 @@ import tailwise
 from benchmarks.simulated import SIMULATED
 from tailwise._data.io.reading import Source
 
+GROUPS = {"storms_wind": "year"}
+"""The column that keeps related rows together, in the sets that have such rows."""
+
 
 @dataclass(frozen=True)
 class DataSet:

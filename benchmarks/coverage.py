@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import tailwise
-from benchmarks.common import DataSet, data_sets, show
+from benchmarks.common import GROUPS, DataSet, data_sets, show
 from benchmarks.situations import SITUATIONS, Situation
 from tailwise import metrics
 from tailwise.distributions import Distribution
@@ -45,8 +45,8 @@ def over_seeds(name: str, n_seeds: int) -> dict[str, object]:
     return row | {"longest fit, s": f"{fits.seconds.max():.1f}"}
 
 
-def by_fifth(data: DataSet) -> dict[str, float]:
-    distribution = data.model().fit(data.X, data.y).predict_dist(data.X_test)
+def by_fifth(data: DataSet, groups: pd.Series | None = None) -> dict[str, float]:
+    distribution = data.model().fit(data.X, data.y, groups=groups).predict_dist(data.X_test)
     fifth = 5 * distribution.mean().argsort().argsort() // len(data.y_test)
     shares = 100 * pd.Series(inside(data.y_test, distribution)).groupby(fifth).mean()
     names = ("lowest", "second", "third", "fourth", "highest")
@@ -55,7 +55,11 @@ def by_fifth(data: DataSet) -> dict[str, float]:
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.data is not None:
-        rows = {data.name: by_fifth(data) for data in data_sets(arguments.data, arguments.only)}
+        rows = {}
+        for data in data_sets(arguments.data, arguments.only):
+            rows[data.name] = by_fifth(data)
+            if data.name in GROUPS:
+                rows[f"{data.name}, by {GROUPS[data.name]}"] = by_fifth(data, data.X.pop(GROUPS[data.name]))
         show("Inside the 90% interval, by fifth of the predicted mean", pd.DataFrame(rows).T.rename_axis("set"), 1)
         return
     table = {name: over_seeds(name, arguments.seeds) for name in arguments.only or SITUATIONS}

@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 import tailwise
-from benchmarks.common import DataSet, data_sets, show
+from benchmarks.common import GROUPS, DataSet, data_sets, show
 from tailwise import metrics
 from tailwise._methods.families.calibration import SpreadCalibration
 
 NEEDS_DATA = True
-_GROUPS = {"storms_wind": "year"}
 _STRANGE = ("abalone_rings", "california_housing", "cpu_act")
 
 
@@ -49,8 +48,8 @@ def run(arguments: argparse.Namespace) -> None:
         if data.name in _STRANGE:
             strange[data.name] = strangeness(data, model)
         name, groups = data.name, None
-        if data.name in _GROUPS:
-            name, groups = f"{name}, by {_GROUPS[name]}", data.X.pop(_GROUPS[name])
+        if data.name in GROUPS:
+            name, groups = f"{name}, by {GROUPS[name]}", data.X.pop(GROUPS[name])
             held[name] = coverage(data, data.model().fit(data.X, data.y, groups=groups))
         if data.kind == "continuous":
             held[f"{name}, uvote"] = coverage(data, data.model("uvote").fit(data.X, data.y, groups=groups))

@@ -62,6 +62,13 @@ def test_at_high_effort_trees_cut_across_the_axes():
     assert {0, 1} <= set(grown.turned) and errors[2] < 0.6 * min(errors[:2])
 
 
+def test_readings_in_a_series_get_no_trees_that_would_learn_them_from_their_neighbours():
+    walks = np.random.default_rng(0).normal(size=(2000, 4)).cumsum(0) / 20
+    shuffled = np.random.default_rng(0).permutation(walks)
+    grown = [grow_all(rows[:, :3], rows[:, :3], context_of(rows[:, 3])) for rows in (walks, shuffled)]
+    assert [trees.deep_forest is None for trees in grown] == [True, False]
+
+
 def test_a_booster_stops_at_its_deadline():
     x = np.random.default_rng(0).normal(size=(2000, 3))
     context = context_of(x[:, 0])

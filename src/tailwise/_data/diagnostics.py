@@ -42,7 +42,7 @@ def warn_of_suspects(schema: Schema, rows: Rows, observations: Observations, has
                 f"{where} often holds {code}, far from its other values. If that means missing, pass --missing {code}."
             )
             break
-    if observations.groups is None and not has_validation and _come_in_runs(y, observations.row_ids):
+    if not has_validation and come_in_runs(observations):
         warn(
             "neighbouring rows have nearly the same label, as readings in a series do, so the intervals may be too "
             "narrow. If new rows will come later, name the column of times with --time (time= in Python). Only if they "
@@ -92,9 +92,12 @@ def _sentinel(values: np.ndarray) -> int | None:
     return None
 
 
-def _come_in_runs(y: np.ndarray, row_ids: np.ndarray) -> bool:
-    ranks = rankdata(y)
-    adjacent = np.diff(row_ids) == 1
+def come_in_runs(observations: Observations) -> bool:
+    """Whether neighbouring rows have nearly the same label, with no groups to keep them together."""
+    if observations.groups is not None:
+        return False
+    ranks = rankdata(observations.y)
+    adjacent = np.diff(observations.row_ids) == 1
     steps = np.diff(ranks)[adjacent]
     is_sorted = min((steps > 0).sum(), (steps < 0).sum()) < 5
     return bool(len(steps) > 200 and not is_sorted and np.mean(steps**2) < 0.2 * ranks.var())

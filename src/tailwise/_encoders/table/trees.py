@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tailwise._data.diagnostics import come_in_runs
 from tailwise._encoders.base import EncoderContext
 from tailwise._encoders.table import boosting
 from tailwise._encoders.table.arrays import ArrayOps
@@ -34,6 +35,9 @@ def grow_all(x: np.ndarray, scaled: np.ndarray, context: EncoderContext) -> Grow
             forests.append(boosted[0])
             out_of_fold.append(boosted[1])
     context.on_progress("Growing trees", 2 / 3)
+    if context.observations.time is not None or come_in_runs(context.observations):
+        # Finer trees would learn each row from its neighbours in other folds, which new rows will not have.
+        return GrownTrees(forests, [], None, out_of_fold)
     deep = DeepForest.cross_fit(scaled, out_of_fold, context)
     last = [] if deep is None else [deep[1]]
     if context.patience > 1 and len(forests) == 2:
