@@ -50,7 +50,20 @@ def test_an_out_of_fold_input_owes_nothing_to_rows_outside_the_fold(learner):
         x = np.eye(4)[codes]
         if learner == "trees":
             return boosting.cross_fit(x, context, boosting.SHALLOW)[1][200:400]
-        return (Ridge.cross_fit(x, context) if learner == "ridge" else level_means(codes, 4, context))[1][200:400]
+        return (Ridge.cross_fit(x, context) if learner == "ridge" else level_means([codes], [4], context)[0])[1][
+            200:400
+        ]
 
     y = codes - 1.5 + 0.1 * rng.normal(size=600)
     np.testing.assert_allclose(first_fold(y - (np.arange(600) >= 400) * (codes == 0)), first_fold(y), atol=0.05)
+
+
+def test_a_rare_levels_mean_is_freed_of_another_categorys_effects():
+    rng = np.random.default_rng(0)
+    shop, item = rng.integers(200, size=2000), rng.integers(50, size=2000)
+    of_shop = rng.normal(size=200)
+    observations = Observations.of(of_shop[shop] + 3 * rng.normal(size=50)[item] + 0.1 * rng.normal(size=2000))
+    split = Split.by_folds(2000, list(k_fold(observations, rng)), 5)
+    context = EncoderContext(observations, split, None, 1, rng, None, None, {})
+    alone, together = level_means([shop], [200], context)[0], level_means([shop, item], [200, 50], context)[0]
+    assert np.std(together[1] - of_shop[shop]) < 0.25 * np.std(alone[1] - of_shop[shop])

@@ -26,6 +26,7 @@ _MAX_TRAINED = 2500
 _MAX_SCORED = 1000
 _MAX_KNOWN = 10_000
 _PILOT_ROWS = 600
+_CHEAPER = 10  # a row's quick point, than its mean
 
 
 def calibrate(
@@ -124,13 +125,19 @@ class _Calibration:
         adjust &= data.target.bounds in ([None, None], [0, None])
         adjust &= model.recipe.weighting is None  # which leans towards rare labels on purpose
         most = _MAX_TRAINED if not adjust else _MAX_HELD_OUT if self._is_tuned else _MAX_FOR_TAILS
-        picked = self._some(data.n_train, most)
+        picked = self.rng.permutation(data.n_train)[: min(most, self.max_rows * (1 if self._is_tuned else _CHEAPER))]
         output = model.output(self.shipped.read(picked), data.device)
-        observations = data.observations[picked]
-        if not adjust or len(picked) < min(data.n_train, most):  # a sample cut short by time could set a wrong level
-            mean_label = float(np.average(observations.y, weights=observations.weight))
-            return model, balance(output, observations.weight, mean_label) if mean_label > 0 else None
-        level, ratio = fit_level(output, observations.weight, data.mean_label)
+        weight = data.observations.weight[picked]
+        mean_label = data.mean_label if adjust else float(np.average(data.observations.y[picked], weights=weight))
+        if len(picked) > self.max_rows:  # means are slow, so the quick points say how typical a few of the rows are
+            points = output.locations().mean((0, 1)).cpu().numpy()
+            few = slice(self.max_rows)
+            mean_label *= np.average(points[few], weights=weight[few]) / np.average(points, weights=weight)
+            output = output[few]
+            weight = weight[few]
+        if not adjust:
+            return model, balance(output, weight, mean_label) if mean_label > 0 else None
+        level, ratio = fit_level(output, weight, mean_label)
         return replace(model, spread=replace(model.spread, level=level)), ratio
 
     def _novelty(self, model: Model, predicted: HeldRows, checked: np.ndarray) -> Novelty:

@@ -22,15 +22,15 @@ _MAX_LINEAR_ROWS = 50_000
 _MAX_LINEAR_WORK = 3e9  # multiplications in one step
 _NEAR = 1.08  # a linear model with more than this times the network's error is not finished
 _CANNOT_LEARN = 1.15
-_CALIBRATION_SHARE = 0.25
-_CALIBRATION_SECONDS = (2.0, 30.0)
+_CALIBRATION_SHARE = 0.2
+_CALIBRATION_SECONDS = (1.3, 30.0)
 
 
 def fit_model(data: FitData, on_progress: ProgressCallback) -> Model:
     rng = np.random.default_rng(data.seed)
     on_rank_zero = data.processes.run_on_rank_zero
     deadline = data.config.deadline
-    reserve = min(float(np.clip(_CALIBRATION_SHARE * deadline.left, *_CALIBRATION_SECONDS)), 0.6 * deadline.left)
+    reserve = min(float(np.clip(_CALIBRATION_SHARE * deadline.left, *_CALIBRATION_SECONDS)), 0.45 * deadline.left)
     training = Deadline(deadline.at - reserve)
     split = draw_split(data, rng)
     judged, network = _candidates(data, split, rng, training.share(0.5) if split.refit else training, on_progress)
@@ -80,7 +80,7 @@ def _candidates(
     if data.config.method.strip() != "auto" or not _suits_linear(data):
         network = train_networks(data, split, rng, deadline, on_progress)
         return network, network
-    network = train_networks(data, split, rng, deadline.share(0.8), on_progress)
+    network = train_networks(data, split, rng, deadline.share(0.88), on_progress)
     on_progress("Trying linear models", 0)
     linear = LinearTrainer(data, split, deadline)
     has_zero_mass = 0 in data.target.spikes or "zero_inflated" in network.model.method

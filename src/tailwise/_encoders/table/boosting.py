@@ -10,7 +10,9 @@ from tailwise._encoders.base import EncoderContext
 from tailwise._encoders.table.forest import Forest
 from tailwise._encoders.table.sklearn_trees import Booster, as_forest
 
+_MIN_ROWS = 1000
 _MAX_ROWS = 100_000
+_CELLS_PER_SECOND = 1e6  # few enough that binning them leaves most of the time for trees
 _WORTHWHILE = 0.015  # of the squared error
 _EVIDENCE = 4.0  # standard errors
 
@@ -40,7 +42,8 @@ class FittedTrees(NamedTuple):
 def grow(x: np.ndarray, context: EncoderContext, fold: Fold, settings: TreeSettings, seed: int) -> FittedTrees:
     """Trees on the fold's training rows, stopped early on its validation rows."""
     rng = np.random.default_rng(seed)
-    train, check = (np.sort(rng.permutation(side)[:_MAX_ROWS]) for side in fold)
+    most = int(np.clip(context.deadline.left * _CELLS_PER_SECOND / x.shape[1], _MIN_ROWS, _MAX_ROWS))
+    train, check = (np.sort(rng.permutation(side)[:most]) for side in fold)
     y = context.observations.y
     weight = context.observations.weight
     even = (weight == weight[0]).all()

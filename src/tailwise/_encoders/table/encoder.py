@@ -47,7 +47,7 @@ class TableEncoder(Encoder):
         numbers = [column.name for column in columns if column.kind != "category"]
         dates = [column.name for column in columns if column.kind == "date"]
         n_levels = {column.name: len(column.levels) for column in columns if column.kind == "category"}
-        means = [level_means(rows.values[name], n, context) for name, n in n_levels.items()]
+        means = level_means([rows.values[name] for name in n_levels], list(n_levels.values()), context)
         self = cls(numbers, dates, list(n_levels), [table for table, _ in means], EmbeddingSizes.choose())
         ops = ArrayOps(rows.n)
         x = self._features(rows.values, ops)
