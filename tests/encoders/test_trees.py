@@ -64,6 +64,7 @@ def test_at_high_effort_trees_cut_across_the_axes():
 
 def test_readings_in_a_series_get_no_trees_that_would_learn_them_from_their_neighbours():
     walks = np.random.default_rng(0).normal(size=(2000, 4)).cumsum(0) / 20
+    walks[:, 3] = np.sin(8 * walks[:, 3])
     shuffled = np.random.default_rng(0).permutation(walks)
     grown = [grow_all(rows[:, :3], rows[:, :3], context_of(rows[:, 3])) for rows in (walks, shuffled)]
     assert [trees.deep_forest is None for trees in grown] == [True, False]

@@ -18,6 +18,7 @@ _N_TREES = 12  # in each fold, at the usual effort
 _MIN_ROWS = 1000
 _MAX_ROWS = 20_000
 _MAX_COLUMNS = 50
+_MIN_UNEXPLAINED = 0.2
 _CELLS_PER_CHUNK = 1 << 17
 
 
@@ -49,6 +50,9 @@ class DeepForest:
         folds = context.split.folds
         if context.patience < 1 or len(folds[0].train) < _MIN_ROWS or x.shape[1] > _MAX_COLUMNS:
             return None
+        y = context.observations.y
+        if any(np.var(y - other) < _MIN_UNEXPLAINED * np.var(y) for other in others):
+            return None  # with so little noise the network will do far better than trees, and a rough input slows it
         out_of_fold = np.full(len(x), np.nan)
         trees = []
         for number, fold in enumerate(folds):
