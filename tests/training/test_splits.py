@@ -91,10 +91,16 @@ def test_by_time_nothing_learns_from_the_rows_that_judge_or_from_later_ones():
 
 def test_by_time_short_groups_stay_whole_and_long_ones_draw_a_warning():
     X, y = dated()
-    groups = (X.date.dt.dayofyear + 3 * (np.arange(1000) % 7 == 0)) // 7
+    groups = (X.date.dt.day_of_year + 3 * (np.arange(1000) % 7 == 0)) // 7
     assert (pd.Series(prepared(X, y, groups=groups, time="date")[1].val_mask[0]).groupby(groups).nunique() == 1).all()
     with pytest.warns(TailwiseWarning, match="by time alone"):
         prepared(X, y, groups=np.arange(1000) % 7, time="date")
+
+
+def test_a_time_that_leaves_little_to_train_on_draws_a_warning():
+    X, y = table(100)
+    with pytest.warns(TailwiseWarning, match="only 5 rows came before"):
+        prepared(X.assign(year=2020 + (np.arange(100) >= 5)), y, time="year")
 
 
 @pytest.mark.parametrize("cv", [KFold(3), GroupKFold(4), RepeatedKFold(n_repeats=2, random_state=0)])

@@ -13,6 +13,8 @@ from tailwise._training.spread import ScoredOutput, residual_shape
 
 _MAX_ROWS = 5000
 _MAX_GAP = 4.0  # nats, so that no one row decides
+_MIN_GAIN = 2.0  # nats in all, since a few rows give no standard error to rely on
+_FAR_WORSE = 1.15
 _MAX_NEGATIVE = 3.0  # labels expected under zero, where none was seen
 
 
@@ -36,12 +38,20 @@ def judging_rows(split: Split) -> np.ndarray:
     return np.random.default_rng(0).permutation(np.flatnonzero(split.val_mask.any(0)))[:_MAX_ROWS]
 
 
-def held_out_error(candidate: Candidate, split: Split) -> float:
-    """The mean absolute error of its quick point."""
-    picked = judging_rows(split)
+def point_errors(candidate: Candidate, split: Split, picked: np.ndarray) -> np.ndarray:
+    """The absolute errors of its quick point, weighted so that their plain mean is the weighted one."""
     observed = candidate.data.observations[picked]
     points = candidate.predict_held(split, picked).held.locations().mean((0, 1)).cpu().numpy()
-    return float(np.average(np.abs(observed.y - points), weights=observed.weight))
+    return np.abs(observed.y - points) * observed.weight / observed.weight.mean()
+
+
+def fails_to_learn(linear: Candidate, network: Candidate, split: Split) -> bool:
+    """Whether the linear model alone fits the once held-out rows worse than the rest. Both have trained on all."""
+    later = judging_rows(split)
+    earlier = np.random.default_rng(0).permutation(split.members[0].train)[:_MAX_ROWS]
+    errors, usual = (point_errors(linear, split, rows) for rows in (later, earlier))
+    is_worse = errors.mean() > usual.mean() + 2.5 * usual.std() * np.sqrt(1 / len(later) + 1 / len(earlier))
+    return bool(is_worse and errors.mean() > _FAR_WORSE * point_errors(network, split, later).mean())
 
 
 def simplest_adequate(candidates: list[Candidate], split: Split) -> tuple[int, float]:
@@ -84,10 +94,13 @@ def _scores(candidate: Candidate, split: Split, picked: np.ndarray, observed: Ob
 
 def _leader(scores: np.ndarray, observed: Observations) -> int:
     leader = 0
-    weight = observed.weight
-    for challenger in range(1, len(scores) * bool(len(observed))):
+    if not len(observed):
+        return leader
+    weight = observed.effective_weight
+    for challenger in range(1, len(scores)):
         gains = (scores[challenger] - scores[leader]).clip(-_MAX_GAP, _MAX_GAP)
         gain = np.average(gains, weights=weight)
-        if gain * weight.sum() > np.linalg.norm(np.bincount(observed.group_codes(), weight * (gains - gain))):
+        error = np.linalg.norm(np.bincount(observed.group_codes(), weight * (gains - gain)))
+        if gain * weight.sum() > max(error, _MIN_GAIN):
             leader = challenger
     return leader

@@ -10,18 +10,17 @@ from tailwise._methods.recipe import assemble, linear_auto, parts_of
 from tailwise._model.fitted import Model
 from tailwise._training.calibration import calibrate
 from tailwise._training.candidate import Candidate
-from tailwise._training.choice import held_out_error, simplest_adequate
+from tailwise._training.choice import fails_to_learn, judging_rows, point_errors, simplest_adequate
 from tailwise._training.data import FitData
 from tailwise._training.drift import warn_of_drift
 from tailwise._training.linear import LinearTrainer, obstacle
 from tailwise._training.networks import retrain_networks, train_networks
-from tailwise._utils import InputError, ProgressCallback, warn
+from tailwise._utils import InputError, ProgressCallback, counted, warn
 from tailwise._utils.deadline import Deadline
 
 _MAX_LINEAR_ROWS = 50_000
 _MAX_LINEAR_WORK = 3e9  # multiplications in one step
-_NEAR = 1.08  # a linear model with more than this times the network's error is not finished
-_CANNOT_LEARN = 1.15
+_NEAR = 1.05  # a linear model with clearly more than this times the network's error is not finished
 _CALIBRATION_SHARE = 0.2
 _CALIBRATION_SECONDS = (1.3, 30.0)
 
@@ -61,6 +60,11 @@ def draw_split(data: FitData, rng: np.random.Generator) -> Split:
         holdout = Fold(rows, rows)
     elif observed.time is not None:
         holdout = latest(observed.time)
+        if len(holdout.train) < len(holdout.validation) / 2:
+            warn(
+                f"only {counted(len(holdout.train), 'row')} came before the latest time, which is held out whole, so "
+                "the scores and intervals will be too poor. Use a finer column of times, or none."
+            )
         refit = True
     elif data.finetune is not None:
         holdout = draw_holdout(observed, rng)
@@ -87,7 +91,8 @@ def _candidates(
     methods = linear_auto(data.target, has_zero_mass, bool(data.observations.y.min() > 0))
     variants = [parts_of(method, data.target) for method in methods]
     variants = [parts for parts in variants if not obstacle(assemble(parts), data)]
-    bar = _NEAR * held_out_error(network, split)
+    errors = point_errors(network, split, judging_rows(split))
+    bar = (_NEAR + 2 / np.sqrt(len(errors))) * errors.mean()
     on_rank_zero = data.processes.run_on_rank_zero
     variants = on_rank_zero(lambda: [parts for parts in variants if deadline.left and linear.error(parts) < bar])
     candidates = [*map(linear.train, variants), network]
@@ -114,8 +119,8 @@ def _refit(
     retrained = retrain_networks(network, data, split, np.random.default_rng([data.seed, 6]), deadline, on_progress)
     if linear is None:
         return judged, retrained
-    errors = data.processes.run_on_rank_zero(lambda: [held_out_error(one, split) for one in (linear, retrained)])
-    return (judged, linear) if errors[0] < _CANNOT_LEARN * errors[1] else (network, retrained)
+    fails = data.processes.run_on_rank_zero(lambda: fails_to_learn(linear, retrained, split))
+    return (network, retrained) if fails else (judged, linear)
 
 
 def _suits_linear(data: FitData) -> bool:
