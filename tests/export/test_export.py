@@ -3,12 +3,20 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
+import onnxruntime
 import pandas as pd
 import pytest
+import torch
 from scipy import special, stats
-from tables import counts, signal
+from tables import QUICK, counts, signal
 
 from tailwise import CountRegressor, Regressor, distributions
+from tailwise._data.columns.column import Column
+from tailwise._data.columns.hints import Hints
+from tailwise._export.levels import OPSET, level_nodes
+from tailwise._export.mixture import flat_outputs
+from tailwise._export.operators import InFloat64
 
 RUN_WITHOUT_TORCH = """
 import json, sys
@@ -78,35 +86,72 @@ LABELS = {
 }
 
 
+def fitted(method, label, X, **settings):
+    kind = CountRegressor if label == "heaped" else Regressor
+    model = kind(method, exposure="years" if label == "cost" else None, **QUICK | settings)
+    return model.fit(X, LABELS[label](np.exp(signal(table(len(X), 0))), np.random.default_rng(0)))
+
+
+def assert_is_the_distribution(found, family, expected, label):
+    np.testing.assert_allclose(found["mean"], expected.mean(), rtol=1e-4)
+    np.testing.assert_allclose(found["variance"], expected.var(), rtol=1e-4)
+    assert set(found) >= set(EXTRA_OUTPUTS.get(label, ()))
+    for at in expected.ppf([[0.002], [0.7], [0.998]]) + 1e-7 if label != "rating" else ():
+        np.testing.assert_allclose(rebuilt_cdf(found, family, at[:, None]), expected.cdf(at), atol=1e-4)
+
+
 @pytest.mark.parametrize(
-    ("method", "label", "exposure"),
+    ("method", "label"), [("uvote", "amount"), ("auto", "cost"), ("logistic+tails", "signed"), ("auto", "heaped")]
+)
+def test_what_is_traced_gives_what_python_does(method, label):
+    """Tracing is slow, so ensembles of mixtures run here untraced, and each kind of part is traced once below."""
+    estimator, fresh = fitted(method, label, table(700, 0)), table(300, 1)
+    model = estimator._model
+    output = model.output(model.schema.read(fresh), torch.device("cpu"))
+    with InFloat64():
+        outputs, family = flat_outputs(output.unlimited, model.recipe.family.grid(model.target))
+    found = {name: x.numpy() for name, x in outputs.items()}
+    assert_is_the_distribution(found, family, estimator.predict_dist(fresh), label)
+
+
+@pytest.mark.parametrize(
+    ("method", "label", "columns", "n_members"),
     [
-        ("auto", "rating", None),
-        ("uvote", "amount", None),
-        ("auto", "cost", "years"),
-        ("logistic+tails", "signed", None),
-        ("auto", "heaped", None),
+        ("auto", "rating", slice(None), 2),
+        ("laplace+uvote", "rating", ["a"], 1),
+        ("log_normal+tails+spikes+zero_inflated", "cost", ["a", "years"], 1),
+        ("double_poisson+tails+spikes", "heaped", ["a"], 1),
     ],
 )
-def test_the_graph_gives_what_python_does(run, tmp_path, method, label, exposure):
-    X, fresh = table(700, 0), table(300, 1)
-    kind = CountRegressor if label == "heaped" else Regressor
-    model = kind(method, exposure=exposure, effort="low", n_members=2, random_state=0)
-    model.fit(X, LABELS[label](np.exp(signal(X)), np.random.default_rng(0))).save("m")
+def test_the_graph_gives_what_python_does(run, tmp_path, method, label, columns, n_members):
+    model = fitted(method, label, table(700, 0).loc[:, columns], n_members=n_members)
+    model.save("m")
     assert run("export", "m", "--out", "m.onnx")[0] == 0
     assert b"site-packages" not in (tmp_path / "m.onnx").read_bytes()
 
-    raw = fresh.assign(day=(fresh["day"] - pd.Timestamp(0)) / pd.Timedelta(days=1)).rename(
-        columns={"mean": "input_mean"}
-    )
+    fresh = table(300, 1)
+    fresh.loc[::2, "kind"] = fresh["kind"].str.upper() + "  "
+    raw = fresh.assign(day=(fresh["day"] - pd.Timestamp(0)) / pd.Timedelta(days=1), input_mean=fresh["mean"])
     (tmp_path / "rows.json").write_text(json.dumps(raw.to_dict("list")))
     family = subprocess.check_output([sys.executable, "-c", RUN_WITHOUT_TORCH], text=True).strip()
-    found, expected = np.load("found.npz"), model.predict_dist(fresh)
-    np.testing.assert_allclose(found["mean"], expected.mean(), rtol=1e-4)
-    np.testing.assert_allclose(found["variance"], expected.var(), rtol=1e-4)
-    assert set(found.files) >= set(EXTRA_OUTPUTS.get(label, ()))
-    for at in expected.ppf([[0.002], [0.7], [0.998]]) + 1e-7 if label != "rating" else ():
-        np.testing.assert_allclose(rebuilt_cdf(found, family, at[:, None]), expected.cdf(at), atol=1e-4)
+    assert_is_the_distribution(np.load("found.npz"), family, model.predict_dist(fresh), label)
+
+
+def test_the_graph_reads_levels_as_python_does():
+    levels = ["NY", "New York", "York New", "", "007", "12", "Zürich", "mg", "Mg", "a b b a", "b a a b", "_"]
+    cells = [*levels, "NY  ", " ny", "nY", "new\u00a0 YORK\t", "NewYork", "New", "New York York", " ", "7", "12.0"]
+    cells += ["ZÜRICH", "Zu\u0308rich", "Mg ", "MG", "012", "温度", "a b a b", "x " * 30]
+    make = onnx.helper
+    ends = [
+        [make.make_tensor_value_info(name, kind, ["rows"])]
+        for name, kind in (("x", onnx.TensorProto.STRING), ("y", onnx.TensorProto.INT64))
+    ]
+    graph = make.make_graph(level_nodes(onnx, levels, "x", "y"), "levels", *ends)
+    opsets = [make.make_opsetid("", OPSET), make.make_opsetid("ai.onnx.ml", 3)]
+    session = onnxruntime.InferenceSession(make.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString())
+    for some in (cells, [""]):
+        expected = Column("x", "category", levels).read(pd.Series(some), Hints()) % (len(levels) + 1)
+        np.testing.assert_array_equal(session.run(None, {"x": np.array(some, object)})[0], expected)
 
 
 @pytest.mark.parametrize(

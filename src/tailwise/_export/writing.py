@@ -13,6 +13,7 @@ from torch import Tensor
 
 from tailwise._encoders.table.encoder import TableEncoder
 from tailwise._export import features
+from tailwise._export.levels import OPSET, level_nodes
 from tailwise._export.mixture import flat_outputs
 from tailwise._export.operators import InFloat64
 from tailwise._export.trees import tree_attributes
@@ -66,7 +67,9 @@ def _refuse_what_cannot_go(model: Model) -> None:
 def write_onnx(model: Model, path: Path, on_progress: ProgressCallback) -> str:
     """It gives a description of the graph's inputs and outputs."""
     _refuse_what_cannot_go(model)
-    onnx, _ = (require(name, "onnx", "export") for name in ("onnx", "onnxscript"))
+    if torch.__version__ < "2.8":
+        raise InputError(f"export needs PyTorch 2.8 or later, but this is {torch.__version__}. Upgrade it.")
+    onnx, optimizer = (require(name, "onnx", "export") for name in ("onnx", "onnxscript.optimizer"))
     (encoder,) = model.encoders
     columns = {column.name: column for column in model.schema.used}
     assert isinstance(encoder, TableEncoder)
@@ -80,10 +83,14 @@ def write_onnx(model: Model, path: Path, on_progress: ProgressCallback) -> str:
     try:
         with warnings.catch_warnings(action="ignore"):
             graph = _Graph(model, encoder, names, about.update).eval()
-            program = torch.onnx.export(graph, (examples,), dynamo=True, dynamic_shapes=(shapes,), verbose=False)
+            # The optimiser's rewriting rules are slow, and the runtime has its own.
+            options: dict[str, Any] = {"opset_version": OPSET, "optimize": False, "verbose": False}
+            program = torch.onnx.export(graph, (examples,), dynamo=True, dynamic_shapes=(shapes,), **options)
+            assert program is not None
+            optimizer.fold_constants(program.model, onnx_shape_inference=True)
+            optimizer.remove_unused_nodes(program.model)
     finally:
         logging.disable(before)
-    assert program is not None
     proto = program.model_proto
     levels = {name: columns[name].levels if name in encoder.categories else None for name in names}
     _finish(proto, onnx, encoder, levels, about["outputs"])
@@ -121,8 +128,7 @@ def _finish(
         if levels is None:
             nodes.append(helper.make_node("Identity", [public], [given.name]))
         else:
-            table = {"keys_strings": levels, "values_int64s": list(range(len(levels))), "default_int64": len(levels)}
-            nodes.append(helper.make_node("LabelEncoder", [public], [given.name], domain="ai.onnx.ml", **table))
+            nodes += level_nodes(onnx, levels, public, given.name)
         dtype = onnx.TensorProto.DOUBLE if levels is None else onnx.TensorProto.STRING
         given.CopyFrom(helper.make_tensor_value_info(public, dtype, ["rows"]))
     nodes += graph.node
