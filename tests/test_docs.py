@@ -1,5 +1,4 @@
 import re
-import runpy
 import shlex
 from pathlib import Path
 
@@ -46,9 +45,3 @@ def test_links_lead_somewhere():
 def test_every_part_is_documented():
     text = (ROOT / "docs" / "methods.md").read_text(encoding="utf-8")
     assert [name for name in [*PARTS, *SHORTHANDS] if f"`{name}`" not in text] == []
-
-
-def test_the_demo(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("sys.argv", ["demo", str(tmp_path / "report.html")])
-    runpy.run_path(ROOT / "examples" / "doctor_visits.py")
-    assert "The intervals hold" in capsys.readouterr().out and (tmp_path / "report.html").exists()

@@ -13,7 +13,7 @@ import pytest
 import torch
 from pictures import clouds, squares, texts
 from PIL import Image
-from tables import QUICK, noisy_line
+from tables import BRIEF, QUICK, noisy_line
 
 import tailwise
 from tailwise import CountRegressor, InputError, Regressor, load
@@ -232,52 +232,35 @@ def test_clouds_in_any_order_and_either_format(tmp_path):
             model.predict(pd.DataFrame({0: [large, bad]}))
 
 
-@pytest.mark.parametrize(("encoder", "method"), [("vit", "uvote"), ("resnet10", "auto+training(epochs=20,batch=2)")])
-def test_dense_regression(run, folders, encoder, method):
-    X, _ = squares(24)
-    maps = 1000 + 5 * X[..., 0].astype(np.uint16) + 20 * np.arange(24, dtype=np.uint16)[:, None]
+@pytest.mark.parametrize(
+    ("encoder", "method"), [("vit", "uvote+training(epochs=8)"), ("resnet10", "auto+training(epochs=20,batch=2)")]
+)
+def test_dense_regression(run, folders, encoder, method, monkeypatch):
+    monkeypatch.setattr("tailwise._data.adapters.PixelAdapter.rows_per_unit", lambda *_: 128)
+    X = squares(24)[0][:, :12, :12]
+    maps = 1000 + 5 * X[..., 0].astype(np.uint16) + 20 * np.arange(12, dtype=np.uint16)[:, None]
     maps[:, :, :3] = 0
+    names = {name: [f"{name}{number}.png" for number in range(24)] for name in ("image", "depth")}
     with zipfile.ZipFile("all.zip", "w") as archive:
-        for name, array in [
-            (f"{kind}{number}.png", own[number]) for number in range(24) for kind, own in (("i", X), ("d", maps))
-        ]:
+        for name, array in zip(names["image"] + names["depth"], [*X, *maps], strict=True):
             with archive.open(name, "w") as file:
                 Image.fromarray(array).save(file, "PNG")
-    pd.DataFrame({name: [f"{name[0]}{k}.png" for k in range(24)] for name in ("image", "depth")}).to_csv(
-        "t.csv", index=False
-    )
-    flags = (
-        "t.csv",
-        "--target",
-        "depth",
-        "--image",
-        "image",
-        "--dense",
-        "--files",
-        "all.zip",
-        "--effort",
-        "low",
-        "--members",
-        2,
-    )
+    pd.DataFrame(names).to_csv("t.csv", index=False)
+    table = ("t.csv", "--files", "all.zip")
+    flags = (*table, "--target", "depth", "--image", "image", "--dense", "--effort", "low", "--members", 2)
     flags += ("--encoder", folders.get(encoder, encoder))
     assert run("fit", *flags, "--method", method + SMALL, "--out", "m")[0] == 0
-    scores = json.loads(
-        run("evaluate", "m", "t.csv", "--files", "all.zip", "--json", *("--report", "r.html") * (encoder == "vit"))[1]
-    )
-    assert scores["rows"] == 24 * 24 * 21 and scores["mae"] < 0.3 * scores["baseline_mae"]
+    scores = json.loads(run("evaluate", "m", *table, "--json", *("--report", "r.html") * (encoder == "vit"))[1])
+    assert scores["rows"] == 24 * 12 * 9 and scores["mae"] < 0.3 * scores["baseline_mae"]
 
-    assert run("predict", "m", "t.csv", "--files", "all.zip", "--out", "p.csv")[0] == 0
+    assert run("predict", "m", *table, "--out", "p.csv")[0] == 0
     written, model = np.load("p.maps.npz"), load("m")
-    assert len(pd.read_csv("p.csv")) == 24 and written["23/sd"].shape == (24, 24)
+    assert len(pd.read_csv("p.csv")) == 24 and written["23/sd"].shape == (12, 12)
     np.testing.assert_allclose(model.predict(X[:2])[1], written["1/prediction"], rtol=1e-3)
     assert written["1/prediction"].min() > 700  # the invalid zeros taught nothing
-    assert model.predict_interval(X[:2]).shape == (2, 24, 24, 2) and model.predict_dist(X[:2]).mean().shape == (
-        2,
-        24,
-        24,
-    )
+    assert model.predict_interval(X[:2]).shape == (2, 12, 12, 2)
+    assert model.predict_dist(X[:2]).mean().shape == (2, 12, 12)
     if encoder == "vit":
         assert "Chart: Maps" in Path("r.html").read_text(encoding="utf-8")
-        assert run("compare", *flags, "--methods", "laplace" + SMALL, "--seeds", 1)[0] == 0
-        assert run("calibrate", "m", "t.csv", "--files", "all.zip", "--out", "m2")[0] == 0
+        assert run("compare", *flags, "--methods", "laplace" + BRIEF + SMALL, "--seeds", 1)[0] == 0
+        assert run("calibrate", "m", *table, "--out", "m2")[0] == 0

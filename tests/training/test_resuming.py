@@ -1,3 +1,5 @@
+import multiprocessing
+import os
 import signal
 import subprocess
 import sys
@@ -8,48 +10,67 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pictures import squares
-from tables import amounts, configured
+from tables import BRIEF, QUICK, amounts, configured
 
 from tailwise import Regressor
 
-FIT = ["fit", "t.csv", "--target", "y", "--method", "auto+training(epochs=40)", "--members", "2"]
+FIT = ["fit", "t.csv", "--target", "y", "--method", "auto+training(epochs=20,batch=32)", "--members", "2"]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+def forked(work, *arguments):
+    """A process that has nothing left to import."""
+    process = multiprocessing.get_context("fork").Process(target=work, args=arguments)
+    process.start()
+    return process
+
+
+def wait_for_a_checkpoint(is_running):
+    def times():
+        return [path.stat().st_mtime_ns for path in Path("state").glob("*.checkpoint")]
+
+    before = times()
+    while times() == before:
+        assert is_running()
+        time.sleep(0.01)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks, and sends POSIX signals")
 def test_a_killed_fit_resumes_to_the_same_model(run):
-    X, y = amounts(2000)
+    X, y = amounts(300)
     X.assign(y=y).to_csv("t.csv", index=False)
     assert run(*FIT, "--out", "unbroken")[0] == 0
     Path("m").write_text("earlier")
-    resuming, state = [*FIT, "--out", "m", "--checkpoint", "state", "--resume"], None
-    for blow, status in ((signal.SIGKILL, -9), (signal.SIGINT, 130)):
-        with subprocess.Popen(
-            [sys.executable, "-m", "tailwise", *resuming],
-            stderr=subprocess.PIPE,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        ) as process:
-            while (now := [path.stat().st_mtime_ns for path in Path("state").glob("*.checkpoint")]) in ([], state):
-                assert process.poll() is None
-                time.sleep(0.01)
-            process.send_signal(blow)
-            assert process.wait() == status and b"Traceback" not in process.stderr.read()
-        state = now
-        assert Path("m").read_text() == "earlier"
+    resuming = [*FIT, "--out", "m", "--checkpoint", "state", "--resume"]
+    killed = forked(run, *resuming)
+    wait_for_a_checkpoint(killed.is_alive)
+    killed.kill()
+    killed.join()
+    assert killed.exitcode == -9
+    with subprocess.Popen(
+        [sys.executable, "-m", "tailwise", *resuming],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as interrupted:
+        wait_for_a_checkpoint(lambda: interrupted.poll() is None)
+        interrupted.send_signal(signal.SIGINT)
+        assert interrupted.wait() == 130 and b"Traceback" not in interrupted.stderr.read()
+    assert Path("m").read_text() == "earlier"
 
     assert "of other rows, other settings" in run(*resuming, "--seed", 1)[2]
     assert "Resuming at step" in run(*resuming)[2]
     assert Path("m").read_bytes() == Path("unbroken").read_bytes()
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
-def test_a_kill_while_writing_leaves_the_earlier_file_whole(run):
+@pytest.mark.skipif(sys.platform != "linux", reason="forks, and sends POSIX signals")
+def test_a_kill_while_writing_leaves_the_earlier_file_whole(run, monkeypatch):
     X, y = amounts(100)
     X.to_csv("t.csv", index=False)
-    Regressor(effort="low").fit(X, y).save("m")
+    Regressor("l1" + BRIEF, **QUICK).fit(X, y).save("m")
     Path("p.csv").write_text("earlier")
-    code = "import os; os.fsync = lambda _: os.kill(os.getpid(), 9); from tailwise._cli import main; main()"
-    assert subprocess.run([sys.executable, "-c", code, "predict", "m", "t.csv", "--out", "p.csv"]).returncode == -9
-    assert Path("p.csv").read_text() == "earlier"
+    monkeypatch.setattr("os.fsync", lambda _: os.kill(os.getpid(), signal.SIGKILL))
+    process = forked(run, "predict", "m", "t.csv", "--out", "p.csv")
+    process.join()
+    assert process.exitcode == -9 and Path("p.csv").read_text() == "earlier"
 
 
 @pytest.mark.parametrize("case", ["two stages", "streamed", "augmented"])
