@@ -148,7 +148,9 @@ def test_the_graph_reads_levels_as_python_does():
     ]
     graph = make.make_graph(level_nodes(onnx, levels, "x", "y"), "levels", *ends)
     opsets = [make.make_opsetid("", OPSET), make.make_opsetid("ai.onnx.ml", 3)]
-    session = onnxruntime.InferenceSession(make.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString())
+    session = onnxruntime.InferenceSession(
+        make.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+    )
     for some in (cells, [""]):
         expected = Column("x", "category", levels).read(pd.Series(some), Hints()) % (len(levels) + 1)
         np.testing.assert_array_equal(session.run(None, {"x": np.array(some, object)})[0], expected)

@@ -1,5 +1,6 @@
 """The command line. Nothing heavy is imported until a command runs."""
 
+import io
 import os
 import signal
 import sys
@@ -17,6 +18,8 @@ def main() -> None:
             shown.add(str(message))
             print(f"warning: {message}", file=sys.stderr)
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it may lack the letters of a column's name
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that a half-written file is removed
     with warnings.catch_warnings():
         warnings.simplefilter("always", TailwiseWarning)

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ from tailwise._utils import InputError, check_writable, counted, percent, warn
 from tailwise.distributions import Distribution
 
 _SECONDS_PER_NOTE = 5
+_TOTAL_BY = "named by --total-by"
 
 
 def open_model(path: Path, table: Path, reading: Reading, machine: Machine) -> Estimator:
@@ -49,6 +51,9 @@ def predict(model: Path, table: Path, options: PredictOptions, reading: Reading,
     _check(options)
     check_writable(options.out, [model, table])
     estimator = open_model(model, table, reading, machine)
+    if by := options.total_by:
+        frames = map(as_frame, replace(source(table, reading), notify=lambda _: None).chunks())
+        Totals.check_levels([as_text(frame[name]) for name in listed(frame, by, _TOTAL_BY)] for frame in frames)
     tally = Counter[str]()
 
     def counting(batches: Iterable[PredictionBatch]) -> Iterator[PredictionBatch]:
@@ -161,8 +166,8 @@ def _totals(
 ) -> pd.DataFrame:
     totals = Totals(n_training_rows)
     for batch in batches:
-        by = listed(batch.frame, by, "named by --total-by")
-        totals.add(batch.output, [as_text(batch.levels(name, "named by --total-by")) for name in by])
+        by = listed(batch.frame, by, _TOTAL_BY)
+        totals.add(batch.output, [as_text(batch.levels(name, _TOTAL_BY)) for name in by])
     sums = totals.distribution()
     lower, upper = sums.interval(options.coverage)
     columns = {"rows": totals.sizes, "prediction": getattr(sums, options.point or "mean")()}

@@ -14,8 +14,9 @@ from tailwise._utils.limits import MAX_COUNT
 
 
 def read_bounds(bounds: Any) -> Bounds:
+    ends = (None, None) if bounds is None or (isinstance(bounds, tuple | list) and not bounds) else bounds
     try:
-        low, high = (None if end is None or np.isinf(end) else float(end) for end in bounds or (None, None))
+        low, high = (None if end is None or np.isinf(end) else float(end) for end in ends)
         if (-np.inf if low is None else low) < (np.inf if high is None else high):
             return low, high
     except (TypeError, ValueError):
@@ -84,6 +85,8 @@ def aligned(X: Any, schema: Schema, reader: str) -> pd.DataFrame:
     frame = as_frame(X)
     if schema.named and has_names(X):
         return frame
+    if schema.named and isinstance(X, pd.DataFrame) and set(schema.names) <= set(map(str, X.columns)):
+        return frame.set_axis(list(map(str, X.columns)), axis=1)
     if frame.shape[1] != len(schema.names):
         if has_names(X) and set(schema.names) <= set(frame.columns):
             return frame

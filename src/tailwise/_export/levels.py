@@ -70,7 +70,7 @@ class _Nodes:
 
         for space in _SPACES:
             text = self.add("Flatten", self.add("StringSplit", text, delimiter=space, n_outputs=2), axis=1)
-        found = self._look_up(text, 'keys_strings', numbers, unknown)
+        found = self._look_up(text, "keys_strings", numbers, unknown)
         positions = self.add("CumSum", self.add("Sign", found), self.constant(1))
         limited = self.add("Min", positions, self.constant(len(weights) - 1))
         terms = self.add("Mul", found, self.add("Gather", self.constant(weights), limited))

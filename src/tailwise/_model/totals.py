@@ -5,6 +5,7 @@ group's rows are drawn one by one. Of a large group only the widest are, and the
 variance, apart from a long tail's jumps. Each draw also takes its own value of the labels' overall level.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,13 @@ class Totals:
         self.levels: dict[tuple[Any, ...], int] = {}
         """Each total's number, in the order that their rows first appear."""
 
+    @classmethod
+    def check_levels(cls, chunks: Iterable[list[pd.Series]]) -> None:
+        """Refuse too many totals before a row is predicted. Each chunk is the columns to total by."""
+        counter = cls(0)
+        for columns in filter(None, chunks):
+            counter._number(columns, len(columns[0]))
+
     def add(self, output: EnsembleOutput, columns: list[pd.Series]) -> None:
         """There is a total for each combination of these columns' levels."""
         group = self._number(columns, output.raw.shape[-1])
@@ -69,11 +77,15 @@ class Totals:
         firsts = np.unique(codes, return_index=True)[1]
         values = [[np.nan if pd.isna(x) else x for x in column.iloc[firsts].tolist()] for column in columns]
         keys = zip(*values, strict=True) if columns else [()]
-        return np.array([self.levels.setdefault(key, len(self.levels)) for key in keys])[codes]
+        numbers = np.array([self.levels.setdefault(key, len(self.levels)) for key in keys])
+        if len(self.levels) > MAX_TOTALS:
+            raise InputError(
+                f"there may be {MAX_TOTALS:,} totals, but the columns have at least {len(self.levels):,} levels. "
+                "Total by coarser columns, or split the table."
+            )
+        return numbers[codes]
 
     def _make_room(self, output: EnsembleOutput, n_drawn: int) -> None:
-        if len(self.levels) > MAX_TOTALS:
-            raise InputError(f"there may be {MAX_TOTALS:,} totals, but the columns have more levels than that.")
         n_draws = np.clip(
             _DRAWS_IN_ALL // n_drawn, _MIN_DRAWS if len(self.levels) < 20_000 else _MIN_DRAWS // 2, _MAX_DRAWS
         )

@@ -63,8 +63,8 @@ def threads(n_threads: int | None) -> Iterator[None]:
     with _Limit.lock:
         if not _Limit.n_holders:
             _Limit.undo.callback(torch.set_num_threads, torch.get_num_threads())
-            _Limit.undo.enter_context(libraries.limit(limits=n_threads))
-            torch.set_num_threads(n_threads)
+            _Limit.undo.enter_context(libraries.limit(limits=int(n_threads)))
+            torch.set_num_threads(int(n_threads))
         _Limit.n_holders += 1
     try:
         yield

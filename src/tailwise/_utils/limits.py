@@ -1,6 +1,7 @@
 """Sizes well above real use, past which a refusal is better than running out of memory. docs/limits.md lists them."""
 
 MAX_COLUMNS = 20_000
+MAX_SPARSE_CELLS = 250_000_000
 MAX_CELL_LENGTH = 1_000_000
 MAX_LEVELS = 100_000
 MAX_COUNT = 1e12

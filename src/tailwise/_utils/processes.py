@@ -18,9 +18,15 @@ _T = TypeVar("_T")
 _MAX_WAIT = timedelta(hours=12)  # the others wait while rank zero grows trees or embeds files
 
 
+def _is_launched() -> bool:
+    """RANK alone proves nothing: schedulers set it for jobs that each run by themselves."""
+    size = os.environ.get("WORLD_SIZE", "")
+    return size.isdecimal() and int(size) > 1 and {"RANK", "LOCAL_RANK", "MASTER_ADDR"} <= set(os.environ)
+
+
 def is_rank_zero() -> bool:
     """Under torchrun, one process speaks and writes for all."""
-    return not int(os.environ.get("RANK", "0"))
+    return not (_is_launched() and int(os.environ["RANK"]))
 
 
 class ProcessGroup:
@@ -75,5 +81,4 @@ def _joined(on_cpu: bool) -> ProcessGroup:
 
 
 def find_process_group(device: torch.device) -> ProcessGroup:
-    launched = int(os.environ.get("WORLD_SIZE", "1")) > 1 and "LOCAL_RANK" in os.environ
-    return _joined(device.type == "cpu") if launched else ProcessGroup()
+    return _joined(device.type == "cpu") if _is_launched() else ProcessGroup()

@@ -77,7 +77,7 @@ def by_region(metric: Callable[..., float], region: ArrayLike, *arguments: Any, 
     {'all': 2.0, 'many': 0.0, 'medium': 1.0, 'few': 5.0}
     """
     names = np.asarray(region)
-    columns = [given if isinstance(given, Distribution) else np.asarray(given) for given in arguments]
+    columns = [given if isinstance(given, Distribution) else np.asanyarray(given) for given in arguments]
     if any(column.shape[:1] != names.shape for column in columns):
         raise InputError(f"every argument must have the {len(names):,} rows that the regions have.")
     picks = {"all": np.ones(len(names), bool)} | {name: names == name for name in REGIONS}

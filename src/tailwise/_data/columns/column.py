@@ -12,13 +12,14 @@ from pandas.api import types
 from tailwise._data.columns import dates, numbers
 from tailwise._data.columns.hints import DateOrder, Decimal, Hints
 from tailwise._data.columns.text import BOOLEANS, as_text, distinct_words, is_missing
-from tailwise._utils import InputError, offenders, warn
+from tailwise._utils import InputError, counted, offenders, warn
 from tailwise._utils.limits import MAX_LEVELS
 
 ColumnKind = Literal[
     "number", "boolean", "date", "time", "category", "text", "pair", "image", "points", "array", "unused"
 ]
 FEW_LEVELS = 32
+_SLIP_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -138,10 +139,28 @@ def _kind_of_text(text: pd.Series, hints: Hints) -> ColumnKind:
     return "date" if dates.looks_like(words).mean() > 0.8 else "category"
 
 
+def _without_slips(counts: pd.Series, name: str) -> pd.Series:
+    """A rare spelling that differs only in letter case joins the usual one. Common ones may differ, as mg and Mg do."""
+    counts = counts.sort_values(ascending=False, kind="stable")
+    folded = np.array([level.casefold() for level in counts.index], object)
+    usual = counts.index.to_series().groupby(folded).transform("first")
+    most = counts[usual].to_numpy()
+    is_slip = (usual != counts.index).to_numpy() & (
+        (counts.to_numpy() <= _SLIP_SHARE * most) | (counts == 1) & (most > 1)
+    )
+    if is_slip.any():
+        slip = counts.index[is_slip][0]
+        warn(
+            f"in column {name!r}, {counted(int(counts[is_slip].sum()), 'row')} in another letter case joined the "
+            f"usual spelling (first: {slip!r} as {usual[slip]!r}). If those differ in meaning, rename one."
+        )
+    return counts.groupby(np.where(is_slip, usual, counts.index)).sum()
+
+
 def _category(name: str, values: pd.Series) -> Column:
     codes, distinct = _distinct(values)
     counts = pd.Series(np.bincount(codes, minlength=len(distinct)), index=distinct).groupby(level=0).sum()
-    counts = counts[counts > 0]
+    counts = _without_slips(counts[counts > 0], name)
     if len(counts) > FEW_LEVELS:
         counts = counts[counts > 1]  # a level seen once teaches nothing, and may be somebody's name
         if counts.drop("", errors="ignore").sum() <= 0.02 * len(values):

@@ -1,5 +1,6 @@
 """Any table as a pandas frame, and its columns by name."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -9,15 +10,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy import sparse
 from sklearn.utils import check_array
 
+from tailwise._data.columns.arrow import from_arrow, series_from_arrow
 from tailwise._utils import InputError, abridged, choices
+from tailwise._utils.limits import MAX_SPARSE_CELLS
+
+_UNUSUAL = (pd.ArrowDtype, pd.SparseDtype)
+_NUMBERED = "tailwise numbered"
 
 
 def has_names(X: Any) -> bool:
+    """A label of any type is a name, but for the 0, 1, 2 and so on that pandas gives to columns that have none."""
     if isinstance(X, pd.DataFrame):
-        return any(isinstance(name, str) for name in X.columns)
-    return hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns")
+        return list(map(str, X.columns)) != list(map(str, range(X.shape[1]))) or _has_text_labels(X)
+    return hasattr(X, "__arrow_c_stream__") and (hasattr(X, "columns") or hasattr(X, "column_names"))
+
+
+def _has_text_labels(frame: pd.DataFrame) -> bool:
+    return any(isinstance(label, str) for label in frame.columns)
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -25,25 +37,73 @@ def as_frame(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         frame = X
     elif has_names(X):
-        frame = pa.table(X).to_pandas(integer_object_nulls=False)
+        frame = from_arrow(pa.table(X))
     else:
-        values = X if hasattr(X, "shape") or hasattr(X, "__array__") else np.array(X, dtype=object)
-        frame = pd.DataFrame(check_array(values, dtype=None, ensure_all_finite=False))
+        frame = pd.DataFrame(_as_array(X))
     if 0 in frame.shape:
         raise InputError(f"the table is empty: it has {frame.shape[0]} rows and {frame.shape[1]} columns.")
-    names = [str(name) if has_names(X) else f"x{position}" for position, name in enumerate(frame.columns)]
+    names = list(map(str, frame.columns)) if has_names(X) else [f"x{position}" for position in range(frame.shape[1])]
     if len(set(names)) < len(names):
         raise InputError(f"the table has two columns named {Counter(names).most_common(1)[0][0]!r}. Rename one.")
-    return frame if names == list(frame.columns) else frame.set_axis(names, axis=1)
+    if names != list(frame.columns):
+        is_numbered = not _has_text_labels(frame)
+        frame = frame.set_axis(names, axis=1)
+        frame.attrs[_NUMBERED] = is_numbered
+    if unusual := [name for name, dtype in zip(names, frame.dtypes, strict=True) if isinstance(dtype, _UNUSUAL)]:
+        frame = frame.copy(deep=False)
+        for name in unusual:
+            frame[name] = plain_series(frame[name])
+    return frame
+
+
+def plain_series(values: pd.Series) -> pd.Series:
+    """In a type that every operation of pandas takes."""
+    if isinstance(values.dtype, pd.ArrowDtype):
+        return series_from_arrow(pa.array(values)).set_axis(values.index).rename(values.name)
+    if isinstance(values.dtype, pd.SparseDtype):
+        return values.sparse.to_dense()
+    return values
+
+
+def unmasked(values: np.ma.MaskedArray) -> np.ndarray:
+    """With None where it was masked. What lies under a mask is a filler, such as −999."""
+    if values.dtype.kind in "mMf":
+        return values.filled(np.array(np.nan if values.dtype.kind == "f" else "NaT", values.dtype))
+    return np.where(values.mask, np.array(None), values.data) if np.ma.is_masked(values) else values.data
+
+
+def _as_array(X: Any) -> np.ndarray:
+    if sparse.issparse(X):
+        if math.prod(X.shape) > MAX_SPARSE_CELLS:
+            raise InputError(
+                f"a sparse matrix may have {MAX_SPARSE_CELLS:,} cells, zeros included, but its shape is {X.shape}. "
+                "Give categories and texts as they are, without encoding them, or reduce it with TruncatedSVD."
+            )
+        X = X.toarray()
+    elif isinstance(X, np.ma.MaskedArray):
+        X = unmasked(X)
+    elif not (hasattr(X, "shape") or hasattr(X, "__array__")):
+        rows = [unmasked(x) if isinstance(x, np.ma.MaskedArray) else x for x in X] if isinstance(X, list) else X
+        X = np.array(rows, dtype=object)
+    return check_array(X, dtype=None, ensure_all_finite=False)
 
 
 def _loosely(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+    spaced = re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+    return re.sub(r"^(\d+)\.0$", r"\1", spaced)
+
+
+def _spellings(frame: pd.DataFrame, name: str) -> list[str]:
+    if name in frame:
+        return [name]
+    if frame.attrs.get(_NUMBERED) and re.fullmatch(r"x\d+", name):  # as if its columns had no names
+        return list(frame.columns[int(name[1:]) :][:1])
+    return [own for own in frame if _loosely(own) == _loosely(name)]
 
 
 def find(frame: pd.DataFrame, names: Iterable[str], purpose: str) -> list[str]:
     """The table's own spelling of each name. Letter case and spacing may differ, if that leaves one match."""
-    matches = [(x, [x] if x in frame else [name for name in frame if _loosely(name) == _loosely(x)]) for x in names]
+    matches = [(name, _spellings(frame, name)) for name in map(str, names)]
     if absent := [name for name, spellings in matches if len(spellings) != 1]:
         listed = abridged(list(map(repr, absent)), 8)
         raise InputError(f"the table has no column {listed} ({purpose}). {choices(absent[0], frame.columns)}")

@@ -6,7 +6,7 @@ import pandas as pd
 from tailwise._data.columns.hints import Decimal, Hints
 from tailwise._utils import InputError
 
-_SIGNS = "$€£¥"
+_SIGNS = "$€£¥₹₩₽₺₪₴₦₱฿"
 _GAPS = " \u00a0\u202f'\u2019"
 _MARKS: dict[Decimal, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
 
@@ -17,10 +17,11 @@ def _pattern(decimal: str, thousands: str) -> str:
 
 
 def _bare(text: pd.Series) -> pd.Series:
-    """Without currency signs and percent signs, and with an ordinary minus."""
-    if not text.str.contains(f"[{_SIGNS}%−(]").any():
+    """Without currency signs and percent signs, and with an ordinary minus in front."""
+    if not text.str.contains(f"[{_SIGNS}%−–(]|-$").any():
         return text
-    bare = text.str.replace(f"[{_GAPS[:3]}]*[{_SIGNS}%][{_GAPS[:3]}]*", "", regex=True).str.replace("−", "-")
+    bare = text.str.replace(f"[{_GAPS[:3]}]*[{_SIGNS}%][{_GAPS[:3]}]*", "", regex=True)
+    bare = bare.str.replace("[−–]", "-", regex=True).str.replace(r"^([^-]+?) ?-$", r"-\1", regex=True)
     return bare.str.replace(r"^\((.+)\)$", r"-\1", regex=True)
 
 
@@ -60,5 +61,5 @@ def parse(text: pd.Series, usable: np.ndarray, mark: Decimal) -> np.ndarray:
     values = np.full(len(text), np.nan)
     digits = _bare(written).str.replace(f"^[+]|[{thousands}{_GAPS}]", "", regex=True).str.replace(decimal, ".")
     values[usable] = digits.astype("float64[pyarrow]").to_numpy(float)
-    values[usable] /= np.where(written.str.endswith("%").to_numpy(bool), 100, 1)
+    values[usable] /= np.where(written.str.contains("%", regex=False).to_numpy(bool), 100, 1)
     return values

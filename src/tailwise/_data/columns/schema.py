@@ -8,11 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.utils import column_or_1d
 
 from tailwise._data.columns import numbers
+from tailwise._data.columns.arrow import series_from_arrow
 from tailwise._data.columns.column import Column, infer
-from tailwise._data.columns.frame import find
+from tailwise._data.columns.frame import find, has_names, plain_series, unmasked
 from tailwise._data.columns.hints import Decimal, Hints, hints_of
 from tailwise._data.columns.text import as_text
 from tailwise._data.media.items import objects, read_items
@@ -149,8 +151,14 @@ def _finite(name: str, values: np.ndarray) -> np.ndarray:
 
 def as_series(values: Any, name: str, n_rows: int) -> pd.Series:
     """One value for each row, taken by position. A Series keeps its own name."""
-    if not isinstance(values, pd.Series):
-        array = np.asarray(values)
+    if isinstance(values, pd.Series):
+        values = plain_series(values)
+    elif hasattr(values, "to_arrow") and not has_names(values):  # Polars
+        values = series_from_arrow(values.to_arrow()).rename(values.name or None)
+    elif isinstance(values, pa.Array | pa.ChunkedArray):
+        values = series_from_arrow(values)
+    else:
+        array = unmasked(values) if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
         if array.ndim != 1 and array.shape[1:] != (1,):
             raise InputError(
                 f"{name} should be a 1d array, with one value for each row, but its shape is {array.shape}."

@@ -8,6 +8,7 @@ import pandas as pd
 from tailwise._utils import InputError
 from tailwise._utils.limits import MAX_CELL_LENGTH, MAX_COLUMNS
 
+CHUNK_SIZE = 100_000
 SEPARATORS = ",;\t|"
 Notify = Callable[[str], None]
 
@@ -32,7 +33,7 @@ def tidied(chunks: Iterable[pd.DataFrame], header: Sequence[str], notify: Notify
     left_out = Counter[str]()
     named = [bool(name.strip(SEPARATORS)) for name in names]
     for chunk in chunks:
-        text = pd.DataFrame({position: _text(chunk[position]) for position in chunk})
+        text = pd.DataFrame({position: as_cells(chunk[position]) for position in chunk})
         for name, position, kept in zip(names, text, named, strict=True):
             if len(text) and text[position].str.len().max() > MAX_CELL_LENGTH:
                 raise InputError(f"a cell may hold {MAX_CELL_LENGTH:,} characters, but one in {name[:60]!r} is longer.")
@@ -49,5 +50,5 @@ def tidied(chunks: Iterable[pd.DataFrame], header: Sequence[str], notify: Notify
             notify(f"left out {count:,} {what}.")
 
 
-def _text(column: pd.Series) -> pd.Series:
+def as_cells(column: pd.Series) -> pd.Series:
     return column.astype(pd.StringDtype("pyarrow")).fillna("").str.strip()

@@ -5,25 +5,24 @@ import csv
 import gzip
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, TextIO
 
-import charset_normalizer
+import chardet
 import pandas as pd
 import pyarrow as pa
-import pyarrow.dataset
 from python_calamine import CalamineError
 
 from tailwise._data.columns.hints import Hints
-from tailwise._data.io import delimited, workbook
-from tailwise._data.io.layout import Notify, check_width
+from tailwise._data.io import delimited, json_lines, parquet, workbook
+from tailwise._data.io.layout import Notify
+from tailwise._data.io.summaries import without_summaries
 from tailwise._data.media.files import ARCHIVE_ERRORS
 from tailwise._utils import InputError
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _SAMPLE_BYTES = 32 << 20
-CHUNK_SIZE = 100_000
 _ERRORS = (*ARCHIVE_ERRORS, csv.Error, CalamineError, pa.ArrowException)
 
 
@@ -63,20 +62,25 @@ class Source:
         if not n_rows:
             raise InputError(f"{self.path} has no rows.")
 
+    @property
+    def is_parquet(self) -> bool:
+        return self.path.is_dir() or self._start.startswith(b"PAR1") or self.path.suffix.lower() == ".parquet"
+
     def _notify(self, message: str) -> None:
         self.notify(f"{self.path.name}: {message}")
 
     def _open(self) -> tuple[Hints, Iterator[pd.DataFrame]]:
-        if self.path.is_dir() or self._start.startswith(b"PAR1") or self.path.suffix.lower() == ".parquet":
-            return self.hints, self._parquet()
+        if self.is_parquet:
+            return self.hints, parquet.chunks(self.path, self._notify)
         if self._start.startswith(b"PK\x03\x04"):
-            return self.hints, workbook.chunks(self.path, self.sheet, self._notify)
+            return self.hints, without_summaries(partial(workbook.chunks, self.path, self.sheet), self._notify)
         with self._text() as text:
             if text.read(4096).lstrip().startswith('{"') or {".jsonl", ".ndjson"} & set(self.path.suffixes):
-                return self.hints, self._json_lines()
+                return self.hints, json_lines.chunks(self._text)
         with self._text() as text:
             layout = delimited.Layout.detect(text)
-        return self.hints._replace(separator=layout.separator), delimited.chunks(self._text, layout, self._notify)
+        chunks = without_summaries(partial(delimited.chunks, self._text, layout), self._notify)
+        return self.hints._replace(separator=layout.separator), chunks
 
     @cached_property
     def _start(self) -> bytes:
@@ -95,43 +99,14 @@ class Source:
         with self._bytes() as file:
             sample = file.read(_SAMPLE_BYTES)
             sample += file.readline(_SAMPLE_BYTES // 32)
-        if (match := charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1.0).best()) is None:
+        found = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS, compat_names=False)
+        if found["encoding"] is None:
             raise UnicodeError("it is not UTF-8, UTF-16 or Windows-1252")
-        if match.encoding == "cp1252" and not sample.isascii():
+        if found["encoding"] == "cp1252":
             self._notify("read as Windows-1252 text. If it is in another encoding, pass --encoding.")
-        return match.encoding
+        return found["encoding"]
 
     def _text(self) -> TextIO:
         opener = gzip.open if self._start.startswith(b"\x1f\x8b") else open
-        codec = "utf-8-sig" if codecs.lookup(self._codec).name == "utf-8" else self._codec
+        codec = "utf-8-sig" if self._codec in ("ascii", "utf-8") else self._codec
         return opener(self.path, "rt", encoding=codec)  # type: ignore[return-value]
-
-    def _json_lines(self) -> Iterator[pd.DataFrame]:
-        options = {"dtype": False, "convert_dates": False, "convert_axes": False, "precise_float": True}
-        with self._text() as text:
-            for chunk in pd.read_json(text, lines=True, chunksize=CHUNK_SIZE, **options):
-                check_width(chunk.shape[1])
-                yield chunk.reset_index(drop=True)
-
-    def _parquet(self) -> Iterator[pd.DataFrame]:
-        for piece in parquet_pieces(self.path):
-            for batch in piece.to_batches(batch_size=CHUNK_SIZE, batch_readahead=0, use_threads=False):
-                yield parquet_frame(pa.Table.from_batches([batch]))
-
-
-def parquet_pieces(path: Path) -> list[pyarrow.dataset.Dataset]:
-    """One for each file, in the order of their names. Folders such as year=2020 become columns."""
-    files = [path] if path.is_file() else sorted(p for p in path.rglob("*.parquet") if p.name[0] not in "._")
-    if not files:
-        raise InputError("it is a folder with no .parquet files in it.")
-    options = {"partitioning": "hive", "partition_base_dir": str(path)} if path.is_dir() else {}
-    pieces = [pyarrow.dataset.dataset([str(file)], format="parquet", **options) for file in files]
-    check_width(len(pieces[0].schema))
-    return pieces
-
-
-def parquet_frame(table: pa.Table) -> pd.DataFrame:
-    """A named index is a column like any other."""
-    kept = [position for position, name in enumerate(table.column_names) if not name.startswith("__index_level_")]
-    text = dict.fromkeys((pa.string(), pa.large_string()), pd.StringDtype("pyarrow"))
-    return table.select(kept).to_pandas(ignore_metadata=True, date_as_object=False, types_mapper=text.get)

@@ -33,5 +33,11 @@ def chunks(path: Path, sheet: str | None, notify: Notify) -> Iterator[pd.DataFra
     position = header_position(top)
     if position:
         notify(f"left out {position} line(s) above the header.")
-    body = pd.DataFrame(rows[position + 1 :], columns=range(len(top[position])), dtype=object)
+    cells = [list(map(_as_shown, row)) for row in rows[position + 1 :]]
+    body = pd.DataFrame(cells, columns=range(len(top[position])), dtype=object)
     yield from tidied([body.mask(body == "", None)], top[position], notify)
+
+
+def _as_shown(cell: object) -> object:
+    """A workbook holds whole numbers as floats."""
+    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell

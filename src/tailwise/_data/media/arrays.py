@@ -22,7 +22,11 @@ def load_array(item: Any) -> np.ndarray:
             raise ValueError("it is cut short")
         data.seek(0)
         item = np.load(data, allow_pickle=False)
+    if isinstance(item, np.ma.MaskedArray):
+        item = item.astype(float).filled(np.nan)
     array = np.asarray(item)
+    if array.dtype == object and array.ndim == 1:  # Arrow's lists of lists
+        array = np.array([load_array(row) for row in array])
     if array.dtype.kind not in "biuf" or not array.size:
         raise ValueError("it is not an array of numbers")
     return array
