@@ -18,6 +18,7 @@ from tailwise._export.levels import OPSET, level_nodes
 from tailwise._export.mixture import flat_outputs
 from tailwise._export.operators import InFloat64
 
+pytestmark = pytest.mark.skipif(torch.__version__ < "2.8", reason="export needs PyTorch 2.8")
 RUN_WITHOUT_TORCH = """
 import json, sys
 sys.modules["torch"] = sys.modules["tailwise"] = None
@@ -129,6 +130,8 @@ def test_the_graph_gives_what_python_does(run, tmp_path, method, label, columns,
     assert run("export", "m", "--out", "m.onnx")[0] == 0
     assert b"site-packages" not in (tmp_path / "m.onnx").read_bytes()
 
+    assert "MatMul" not in {node.op_type for node in onnx.load("m.onnx").graph.node}  # older runtimes cannot open it
+
     fresh = table(300, 1)
     fresh.loc[::2, "kind"] = fresh["kind"].str.upper() + "  "
     raw = fresh.assign(day=(fresh["day"] - pd.Timestamp(0)) / pd.Timedelta(days=1), input_mean=fresh["mean"])
@@ -140,7 +143,7 @@ def test_the_graph_gives_what_python_does(run, tmp_path, method, label, columns,
 def test_the_graph_reads_levels_as_python_does():
     levels = ["NY", "New York", "York New", "", "007", "12", "Zürich", "mg", "Mg", "a b b a", "b a a b", "_"]
     cells = [*levels, "NY  ", " ny", "nY", "new\u00a0 YORK\t", "NewYork", "New", "New York York", " ", "7", "12.0"]
-    cells += ["ZÜRICH", "Zu\u0308rich", "Mg ", "MG", "012", "温度", "a b a b", "x " * 30]
+    cells += ["ZÜRICH", "Zu\u0308rich", "Mg ", "MG", "NY.", ".", "\uff2e\uff39", "012", "温度", "a b a b", "x " * 30]
     make = onnx.helper
     ends = [
         [make.make_tensor_value_info(name, kind, ["rows"])]

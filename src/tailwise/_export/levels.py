@@ -1,4 +1,4 @@
-"""A category's strings as the places of its levels, forgiving what `Column` does: spacing, letter case and zeros.
+"""A category's strings as the places of its levels, forgiving what `Column` does: spacing, spelling and zeros.
 
 ONNX can split a string but cannot join its words again. So each word is looked up as a random number, and a level is
 known by their sum, weighted by position.
@@ -12,6 +12,7 @@ import numpy as np
 
 OPSET = 20  # the first that has StringSplit
 _SPACES = "\t\n\r\u00a0\u202f\u3000 "
+_FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
 _UNKNOWN = -1
 
 
@@ -39,7 +40,8 @@ def _spellings(level: str) -> Iterator[str]:
         bare = digits.lstrip("0") or "0"
         yield from (bare.zfill(width) + end for width in range(1, len(digits) + 5) for end in ("", ".0"))
     for cased in (level, level.lower(), level.upper(), level.title(), level.capitalize(), level.casefold()):
-        yield from (cased, unicodedata.normalize("NFD", cased))
+        for form in (cased, unicodedata.normalize("NFD", cased), cased.translate(_FULL_WIDTH)):
+            yield from (form.removesuffix(".") + end for end in ("", ".")) if form.strip(".") else [form]
 
 
 class _Nodes:

@@ -30,6 +30,11 @@ def _lgamma(x: Tensor) -> Tensor:
     return stirling - sum((x + k).log() for k in range(8))
 
 
+def _repeated(x: Tensor, count: int, dim: int) -> Tensor:
+    dim %= x.ndim
+    return x.unsqueeze(dim + 1).expand(*x.shape[: dim + 1], count, *x.shape[dim + 1 :]).flatten(dim, dim + 1)
+
+
 _STAND_INS: dict[str, Callable[..., Tensor]] = {
     "log1p": _log1p,
     "expm1": _expm1,
@@ -44,6 +49,7 @@ _STAND_INS: dict[str, Callable[..., Tensor]] = {
     "erfc": lambda x: 1 - x.float().erf().double(),
     "digamma": lambda x: (_lgamma(x * 1.001) - _lgamma(x * 0.999)) / (x * 0.002),
     "special_ndtr": lambda x: (1 + (x.float() * 0.5**0.5).erf().double()) / 2,
+    "repeat_interleave": lambda x, count, dim=None: _repeated(x.flatten() if dim is None else x, count, dim or 0),
     "take_along_dim": lambda x, index, dim: x.gather(dim, index.expand(*x.shape[:dim], -1, *x.shape[dim + 1 :])),
 }
 _ARITHMETIC = {"add", "sub", "mul", "div", "rsub", "truediv", "radd", "rmul", "rdiv", "rtruediv"}

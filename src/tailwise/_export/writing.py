@@ -102,7 +102,8 @@ def write_onnx(model: Model, path: Path, on_progress: ProgressCallback) -> str:
 
     def described(name: str) -> str:
         kind = columns[name].kind if name in columns else "number"
-        return f"{name} ({_TYPES.get(kind, 'float64')})"
+        zone = f", on the clock of {columns[name].zone}" if kind == "date" and columns[name].zone else ""
+        return f"{name} ({_TYPES.get(kind, 'float64')}{zone})"
 
     lines = [
         f"Inputs: {', '.join(map(described, names))}",
@@ -111,12 +112,28 @@ def write_onnx(model: Model, path: Path, on_progress: ProgressCallback) -> str:
     return "\n".join(lines if model.conformal is None else [*lines, "The conformal intervals are not in the graph."])
 
 
+def _keep_products_apart(graph: Any, helper: Any) -> None:
+    """ONNX Runtime fuses a MatMul with its neighbours into an operator that, before 1.25, it lacks in float64."""
+    ranks = {value.name: len(value.type.tensor_type.shape.dim) for value in (*graph.input, *graph.value_info)}
+    ranks |= {tensor.name: len(tensor.dims) for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "MatMul" and all(map(ranks.get, node.input)):
+            left, right = (ranks[name] for name in node.input)
+            rows = "abcdi"[6 - left :]
+            columns = "abcd"[6 - right :] + "jk"[:right]
+            batch = max(rows[:-1], columns[:-2], key=len)
+            node.op_type = "Einsum"
+            equation = f"{rows}j,{columns}->{batch}{rows[-1:]}{'k' * (right > 1)}"
+            node.attribute.append(helper.make_attribute("equation", equation))
+
+
 def _finish(
     proto: Any, onnx: Any, encoder: TableEncoder, inputs: dict[str, list[str] | None], outputs: list[str]
 ) -> None:
     """Give the graph its trees, its users' names, and a way to read levels."""
     graph = onnx.compose.add_prefix_graph(proto.graph, "tailwise/", inplace=True)
     helper = onnx.helper
+    _keep_products_apart(graph, helper)
     for node in graph.node:
         del node.metadata_props[:]  # they hold paths of the machine that exported it
         if node.op_type == features.TREES.partition("::")[2]:
