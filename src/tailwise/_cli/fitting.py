@@ -18,7 +18,8 @@ from tailwise._estimators.regressors import ESTIMATORS
 from tailwise._evaluation.compare import compare as compare_methods
 from tailwise._training.checkpoint import SUFFIX
 from tailwise._training.data import FitData
-from tailwise._utils import InputError, check_writable, counted, is_rank_zero, progress_bar
+from tailwise._utils import InputError, check_writable, counted, find_process_group, is_rank_zero, progress_bar
+from tailwise._utils.devices import find_device
 
 
 class _Task(NamedTuple):
@@ -61,8 +62,9 @@ def _read_task(path: Path, learning: Learning, reading: Reading, machine: Machin
     spared = media_names + [name for name in (learning.exposure, learning.time) if name]
     roles = (learning.target, learning.weight, learning.group, learning.drop or (), spared)
     stream = Stream(source(path, reading), adapter_for(learning.dense), *roles)
+    processes = find_process_group(find_device(machine.device))
     with progress_bar(not machine.quiet) as on_progress:
-        table = stream.sample(None if media_names else max_rows, on_progress)
+        table = stream.sample(None if media_names else max_rows, on_progress, processes)
     for role, names in (media | {"category": learning.category}).items():
         settings[role] = listed(table.frame, names, f"named as {role}") or None
     inferred, why = infer_kind(table.observations.y[table.observations.weight > 0])

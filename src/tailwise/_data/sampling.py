@@ -5,6 +5,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from tailwise._utils import ProcessGroup
+
 T = TypeVar("T", bound=Any)
 
 
@@ -28,11 +30,20 @@ class Reservoir(Generic[T]):
         self._chunks.append(chunk)
         self._keys = np.append(self._keys, self._rng.random(len(chunk)) + last_resort)
         if len(self._keys) > self.size:
-            both = self.sample()
-            luckiest = np.argpartition(self._keys, int(self.size))[: int(self.size)]
-            kept = np.union1d(luckiest, self._always(both)).astype(int)
-            self._chunks = [both.take(kept)]
-            self._keys = self._keys[kept]
+            self._keep(np.argpartition(self._keys, int(self.size))[: int(self.size)])
+
+    def share_room(self, processes: ProcessGroup) -> None:
+        """Keep the rows that would stay if every process's rows had come to one reservoir."""
+        # Equal lengths draw equal keys, so each process would keep the same places of its shard. That is still even.
+        keys = np.concatenate(processes.gather(self._keys))
+        if len(keys) > self.size:
+            self._keep(np.flatnonzero(self._keys < np.partition(keys, int(self.size))[int(self.size)]))
+
+    def _keep(self, luckiest: np.ndarray) -> None:
+        rows = self.sample()
+        kept = np.union1d(luckiest, self._always(rows)).astype(int)
+        self._chunks = [rows.take(kept)]
+        self._keys = self._keys[kept]
 
     def sample(self) -> T:
         return self._concat(self._chunks)

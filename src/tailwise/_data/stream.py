@@ -12,8 +12,9 @@ from tailwise._data.columns.frame import as_frame, find, listed
 from tailwise._data.io.reading import Source
 from tailwise._data.observations import LabelledTable
 from tailwise._data.sampling import Reservoir
+from tailwise._data.shards import are_shards
 from tailwise._data.validation import read_weights
-from tailwise._utils import InputError, ProgressCallback, counted, numbered
+from tailwise._utils import InputError, ProcessGroup, ProgressCallback, counted, numbered
 
 SAMPLE_ROWS = 300_000
 _SAMPLE_CELLS = 15_000_000
@@ -29,10 +30,12 @@ class Stream:
     drop: Sequence[str] = ()
     spared: Sequence[str] = ()
     """Columns that stay among the features, though another role names them too."""
+    first_row: int = 0
+    """How many rows the shards before this one have."""
 
     def chunks(self) -> Iterator[LabelledTable]:
         """A row with no label has no weight."""
-        start = 0
+        start = self.first_row
         names: list[str] = []
         for frame in map(as_frame, self.source.chunks()):
             names = names or list(frame.columns)
@@ -58,8 +61,11 @@ class Stream:
         weight = read_weights(frame.get(roles.get("weight")), len(frame), all_may_be_zero=True) * pd.notna(labels.y)
         return LabelledTable(X, replace(labels, weight=weight, row_ids=row_ids), target)
 
-    def sample(self, max_rows: int | None, on_progress: ProgressCallback) -> "StreamSample":
-        """Every row or, of a table of over `max_rows`, an even sample with its least and greatest label."""
+    def sample(self, max_rows: int | None, on_progress: ProgressCallback, processes: ProcessGroup) -> "StreamSample":
+        """Every row or, of a table of over `max_rows`, an even sample with its least and greatest label.
+
+        If each of the `processes` has a shard, all get one sample, of all the shards.
+        """
         reservoir = Reservoir(math.inf, LabelledTable.concat, _extremes)
         n_rows = n_missing = 0
         for chunk in self.chunks():
@@ -71,6 +77,16 @@ class Stream:
                 on_progress("Sampling a large table", 0)
             reservoir.add(chunk, last_resort=chunk.observations.weight == 0)
         sample = reservoir.sample()
+        quiet = replace(self, source=replace(self.source, notify=lambda _: None))
+        n_own_rows = None
+        if are_shards(self.source, sample, n_rows, processes):
+            n_own_rows = n_rows
+            sizes = processes.gather(n_own_rows)
+            self.source.notify(f"each process has a shard of the table: {' + '.join(f'{n:,}' for n in sizes)} rows.")
+            quiet = replace(quiet, first_row=sum(sizes[: processes.rank]))
+            sample = _pooled(reservoir, quiet.first_row, processes)
+            n_rows = sum(sizes)
+            n_missing = sum(processes.gather(n_missing))
         if n_missing == n_rows:
             raise InputError(f"in {self.source.path}, no row has a value of {sample.target_name!r}.")
         if n_missing:
@@ -78,15 +94,23 @@ class Stream:
             self.source.notify(f"{self.source.path.name}: {left_out}.")
         if not sample.observations.weight.any():
             raise InputError("every weight is zero, which leaves no rows to learn from.")
-        quiet = replace(self, source=replace(self.source, notify=lambda _: None))
-        return StreamSample(**vars(sample), stream=quiet, n_rows=n_rows)
+        return StreamSample(**vars(sample), stream=quiet, n_rows=n_rows, n_own_rows=n_own_rows)
 
 
 @dataclass(frozen=True, kw_only=True)
 class StreamSample(LabelledTable):
     stream: Stream
-    """The whole table, which repeats none of the notes that reading it gave."""
+    """The whole table or this process's shard, which repeats none of the notes that reading it gave."""
     n_rows: int
+    n_own_rows: int | None = None
+    """Those of this process's shard, if the table is in shards."""
+
+
+def _pooled(reservoir: Reservoir[LabelledTable], first_row: int, processes: ProcessGroup) -> LabelledTable:
+    reservoir.share_room(processes)
+    own = reservoir.sample()
+    observations = replace(own.observations, row_ids=first_row + own.observations.row_ids)
+    return LabelledTable.concat(processes.gather(replace(own, observations=observations)))
 
 
 def _extremes(table: LabelledTable) -> list:

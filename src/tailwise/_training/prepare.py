@@ -17,9 +17,11 @@ from tailwise._data.copies import features, find_copies
 from tailwise._data.diagnostics import screen_strays, warn_of_suspects
 from tailwise._data.frequencies import count_pieces
 from tailwise._data.given_folds import read_cv, usable_folds
+from tailwise._data.hashing import digest
 from tailwise._data.io.reading import Source
 from tailwise._data.media.files import find_root
 from tailwise._data.observations import LabelledTable, Observations
+from tailwise._data.shards import check_same
 from tailwise._data.stream import Stream, StreamSample
 from tailwise._data.target.stats import TargetStats
 from tailwise._data.times import read_times, with_times
@@ -48,7 +50,8 @@ def read_table(
         raise InputError("when X is a path, y, sample_weight and groups are the names of its columns.")
     spared = [name for name in (config.exposure, config.time) if isinstance(name, str)]
     stream = Stream(Source(Path(X), warn), config.adapter, y, weight, groups, spared=spared)
-    return stream.sample(None if config.has_media else config.sample_rows, on_progress)
+    processes = find_process_group(find_device(config.device))
+    return stream.sample(None if config.has_media else config.sample_rows, on_progress, processes)
 
 
 def prepare(
@@ -92,6 +95,7 @@ def prepare(
         config, schema, rows, observations, n_train, name, target, parts, choices, device, processes, seed, unit
     )
     data = replace(data, time=one_column(table.frame, config.time, "the time"))
+    check_same(processes, partial(_problem, data, is_streamed))
     if config.cv is not None:
         folds = read_cv(config.cv, table, observations.row_ids)
         usable = partial(usable_folds, folds, rows.n)
@@ -105,6 +109,22 @@ def prepare(
         return data
     prefix = processes.run_on_rank_zero(partial(_checkpoint_prefix, data, Path(config.checkpoint)))
     return replace(data, checkpoint_prefix=prefix)
+
+
+def _problem(data: FitData, is_streamed: bool) -> dict[str, object]:
+    """What every process must agree on. The seed, the splits and the encoders' weights come from rank zero."""
+    config = data.config
+    observed = data.observations
+    values = {name: x[:: data.unit] if x.dtype == object else x for name, x in data.rows.values.items()}
+    settings = [config.kind, str(config.method), int(config.n_members), str(config.effort), config.limits, data.time]
+    settings += [config.cv is None, config.checkpoint is None, config.time_limit is None]
+    return {
+        "version of tailwise": digest(),
+        "settings": (settings, {name: choice.finetune for name, choice in data.choices.items()}),
+        "columns": [(column.name, column.sources) for column in data.schema.columns],
+        "rows": (data.n_train, is_streamed, digest(values, observed.y, observed.row_ids)),
+        "weights and groups": digest(observed.weight, observed.group_codes()),
+    }
 
 
 def _read_rows(table: LabelledTable, config: FitConfig, check: Check) -> tuple[Schema, Rows, Observations, int]:

@@ -46,6 +46,10 @@ class ProcessGroup:
         """The first process does the work, and all get its result or its refusal."""
         return work()
 
+    def gather(self, own: _T) -> list[_T]:
+        """What each process has, in the order of their ranks."""
+        return [own]
+
 
 class _Accelerated(ProcessGroup):
     def __init__(self, on_cpu: bool) -> None:
@@ -61,6 +65,9 @@ class _Accelerated(ProcessGroup):
 
     def sum(self, tensor: Tensor) -> Tensor:
         return self._accelerator.reduce(tensor, "sum")
+
+    def gather(self, own: _T) -> list[_T]:
+        return self._utils.gather_object([own])
 
     def run_on_rank_zero(self, work: Callable[[], _T]) -> _T:
         parcel: list[Any] = [None]

@@ -16,9 +16,10 @@ import pandas as pd
 from tailwise._data.adapters import Check
 from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.observations import Observations
+from tailwise._data.shards import check_same
 from tailwise._data.stream import StreamSample
 from tailwise._training.streaming.relatives import Relatives
-from tailwise._utils import ProcessGroup, ProgressCallback, numbered
+from tailwise._utils import InputError, ProcessGroup, ProgressCallback, numbered
 
 _CELLS_PER_BUCKET = 5_000_000
 
@@ -33,7 +34,7 @@ class Bucket(NamedTuple):
 
 
 class Spool:
-    """Each process keeps its own share of the rows. The files go when this object does."""
+    """Each process keeps its own share of the rows, or its own shard. The files go when this object does."""
 
     def __init__(
         self,
@@ -49,14 +50,16 @@ class Spool:
         self._temporary = tempfile.TemporaryDirectory(prefix="tailwise-")
         self.folder = Path(self._temporary.name)
         self._sample = sample.observations[is_used(sample.observations)]
-        n_buckets = -(-sample.n_rows // min(bucket_rows, _CELLS_PER_BUCKET // (len(schema.used) + 1)))
-        self.sizes = np.zeros(-(-n_buckets // processes.size), np.int64)
+        n_read = sample.n_own_rows or sample.n_rows
+        n_readers = 1 if sample.n_own_rows else processes.size  # of these same rows
+        n_buckets = -(-n_read // min(bucket_rows, _CELLS_PER_BUCKET // (len(schema.used) + 1)))
+        self.sizes = np.zeros(-(-n_buckets // n_readers), np.int64)
         self.n_rows = 0
         sums = np.zeros(2)
         hasher = hashlib.sha256()
         rng = np.random.default_rng(0)
         for chunk in sample.stream.chunks():
-            on_progress("Shuffling it on disk", chunk.observations.row_ids[0] / sample.n_rows)
+            on_progress("Shuffling it on disk", (chunk.observations.row_ids[0] - sample.stream.first_row) / n_read)
             chunk = chunk.where(is_used(chunk.observations))
             if not len(chunk):
                 continue
@@ -68,11 +71,19 @@ class Spool:
             observations = replace(chunk.observations, exposure=schema.exposure_of(rows), groups=group_row)
             records = self._pack(observations.arrays(), rows.values)
             hasher.update(records.tobytes())
-            self._deal(records[(processes.rank - self.n_rows) % processes.size :: processes.size], rng)
+            self._deal(records[(processes.rank - self.n_rows) % n_readers :: n_readers], rng)
             self.n_rows += len(records)
             sums += [observations.weight @ observations.y, observations.weight.sum()]
-        self.mean_label = float(sums[0] / sums[1])
         self.digest = hasher.hexdigest()
+        if sample.n_own_rows:
+            sizes, all_sums, digests = zip(*processes.gather((self.n_rows, sums, self.digest)), strict=True)
+            if not all(sizes):
+                raise InputError(f"the shard of rank {sizes.index(0)} has no row with a label and a weight above zero.")
+            self.n_rows = sum(sizes)
+            self.digest = "".join(digests)
+            sums = np.sum(all_sums, axis=0)
+        check_same(processes, lambda: {"rows": self.digest})
+        self.mean_label = float(sums[0] / sums[1])
 
     def _pack(self, observed: dict[str, np.ndarray], values: dict[str, np.ndarray]) -> np.ndarray:
         self._names = (list(observed), list(values))
