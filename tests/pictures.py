@@ -1,5 +1,7 @@
 """Tiny generated media, and tiny Transformers encoders saved in folders."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import torch
@@ -12,7 +14,8 @@ def text_encoder(folder):
     torch.manual_seed(0)
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
     transformers.BertModel(transformers.BertConfig(vocab_size=len(WORDS), **sizes)).save_pretrained(folder)
-    transformers.BertTokenizer(vocab={word: place for place, word in enumerate(WORDS)}).save_pretrained(folder)
+    (vocabulary := Path(folder) / "vocab.txt").write_text("\n".join(WORDS))
+    transformers.BertTokenizer(str(vocabulary)).save_pretrained(folder)
     return str(folder)
 
 
