@@ -15,7 +15,7 @@ import pytest
 from scipy import sparse
 from tables import BRIEF, QUICK, noisy_line
 
-from tailwise import InputError, Regressor, TailwiseWarning, metrics
+from tailwise import InputError, Regressor, TailwiseWarning, load, metrics
 from tailwise._data.adapters import RowAdapter
 from tailwise._data.columns.frame import as_frame, has_names
 from tailwise._data.columns.schema import Schema
@@ -124,9 +124,10 @@ def test_small_counts_do_not_add_up_by_chance(tmp_path):
     assert len(read(tmp_path / "t.csv")) == 7
 
 
-def test_a_rare_letter_case_joins_the_usual_one():
-    with pytest.warns(TailwiseWarning, match="'EAST' as 'east'"):
-        schema, rows = inferred(pd.DataFrame({"a": ["EAST", *["east"] * 9, *["mg", "Mg"] * 5]}))
+@pytest.mark.parametrize("slip", ["EAST", "east.", "\uff45ast"])
+def test_a_rare_spelling_joins_the_usual_one(slip):
+    with pytest.warns(TailwiseWarning, match=f"'{slip}' as 'east'"):
+        schema, rows = inferred(pd.DataFrame({"a": [slip, *["east"] * 9, *["mg", "Mg"] * 5]}))
     assert schema.columns[0].levels == ["east", "Mg", "mg"] and not rows.values["a"][:10].any()
 
 
@@ -257,3 +258,10 @@ def test_too_many_totals_are_refused_before_a_row_is_predicted(run, model, monke
     monkeypatch.setattr("tailwise._model.predictor.Predictor.batches", None)
     status, _, error = run("predict", model, "t.parquet", "--total-by", "key", "--out", "p.csv")
     assert status == 2 and "100,001 levels" in error
+    with pytest.raises(InputError, match="100,001 levels"):
+        load(model).predict_total(pd.read_parquet("t.parquet"), by="key")
+
+
+def test_numbered_columns_are_matched_by_number():
+    X = pd.DataFrame([[1.0, 5.0], [2.0, 7.0]])
+    np.testing.assert_array_equal(read_as(inferred(X)[0], X[[1, 0]])["x0"], [1, 2])

@@ -3,15 +3,17 @@
 import io
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tables import QUICK, counts
+from tables import BRIEF, QUICK, counts
 
 from tailwise import CountRegressor, InputError, load
+from tailwise._persistence.integrity import checksum
 from tailwise._persistence.migrations import FORMAT
 
 X, Y = counts(120)
@@ -29,9 +31,11 @@ def parts(path):
         return json.loads(archive.read("model.json")), safetensors.numpy.load(archive.read("arrays.safetensors"))
 
 
-def packed(document, arrays, extra=()):
+def packed(document, arrays, extra=(), sealed=True):
+    if sealed:
+        document = document | {"checksum": checksum(document.get("content"), arrays)}
     with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
-        archive.writestr("model.json", json.dumps(document))
+        archive.writestr("model.json", json.dumps(document, indent=1))
         archive.writestr("arrays.safetensors", safetensors.numpy.save(arrays))
         for name in extra:
             archive.writestr(name, "")
@@ -91,6 +95,40 @@ def test_a_rewritten_value_is_refused_or_still_answers(path, data):
 def test_the_file_holds_the_settings_of_the_fit(path):
     load(path).set_params(method="l1", effort="high").save(path.with_name("changed"))
     assert load(path.with_name("changed")).get_params() == load(path).get_params()
+
+
+def test_any_changed_number_is_refused(path):
+    document, arrays = parts(path)
+    np.testing.assert_array_equal(
+        opened(path, packed(document, arrays, sealed=False)).predict(X), load(path).predict(X)
+    )
+    numbers = [(node, key) for node, key in places(document["content"]) if type(node[key]) is float]
+    for node, key in numbers[::4] + [(arrays, key) for key in list(arrays)[::8] if arrays[key].size]:
+        before = node[key]
+        node[key] = np.asarray(before + 1) if isinstance(before, np.ndarray) else before + 1
+        with pytest.raises(InputError, match="does not match its checksum"):
+            opened(path, packed(document, arrays, sealed=False))
+        node[key] = before
+
+
+@pytest.mark.parametrize("name", ["scale", "deviation", "factor", "stride", "resolution"])
+def test_a_negative_scale_is_refused_in_format_1_too(name, tmp_path):
+    document, arrays = parts(Path(__file__).parents[1] / "models" / "1-continuous.tailwise")
+    next(node for node, key in places(document) if key == name)[name] *= -1
+    with pytest.raises(InputError, match=f"the {name} of its .* is negative"):
+        opened(tmp_path / "m", packed(document, arrays, sealed=False))
+
+
+@pytest.mark.parametrize("bounds", [np.array([0, 99]), (np.int8(0), np.inf)])
+def test_numpy_values_are_settings_and_the_json_is_strict(bounds, tmp_path):
+    whole = {name: np.int64(1) for name in ("n_members", "n_threads", "random_state")}
+    settings = whole | {"dense": np.False_, "invalid": np.float32("nan"), "category": np.array([2])}
+    model = CountRegressor(np.str_("poisson" + BRIEF), bounds=bounds, effort=np.str_("low"), **settings).fit(X, Y)
+    model.save(tmp_path / "m")
+    json.loads(zipfile.ZipFile(tmp_path / "m").read("model.json"), parse_constant=pytest.fail)
+    loaded = load(tmp_path / "m")
+    assert loaded.bounds == tuple(bounds) and loaded.category == [2]
+    np.testing.assert_array_equal(loaded.predict_interval(X, np.float32(0.5)), model.predict_interval(X, 0.5))
 
 
 def test_a_newer_format_asks_for_an_upgrade(path):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -45,6 +46,8 @@ def assert_answers_as_it_did(model, path):
 @pytest.mark.filterwarnings("ignore:.*not among the calibration rows")
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
 def test_it_answers_as_it_did(path):
+    if path.stem in ("1-dense", "1-tuned_images") and version("transformers").startswith("4."):
+        pytest.skip("saved under Transformers 5, whose ViT has other hidden states and other names for its weights")
     assert_answers_as_it_did(opened(path), path)
 
 
@@ -85,6 +88,6 @@ def test_the_models_cover_every_tag_and_every_released_family():
         model = opened(path)._model
         tags |= set(re.findall(r'"@": "(\w+)"', json.dumps(codec.encode(model, {}))))
         methods += f" {model.method}"
-    assert tags - {"array", "map"} == set(CLASSES) - UNRELEASED
+    assert tags - {"array", "map", "float"} == set(CLASSES) - UNRELEASED
     released = {name for name, part in PARTS.items() if issubclass(part, Family)} - UNRELEASED
     assert released | {"mixture", "zero_inflated", "heads", "uvote"} <= set(re.findall(r"\w+", methods))

@@ -23,12 +23,17 @@ def digest(*things: object) -> str:
     return joblib.hash((_source(), _content(things)), "sha1")[:24]
 
 
+def _bytes(tensor: torch.Tensor) -> np.ndarray:
+    """NumPy has no bfloat16."""
+    return tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
+
+
 def _content(thing: Any) -> Any:
     """Files and modules by what they hold, and dataclasses without what they have cached."""
     if isinstance(thing, File):
         return hashlib.sha256(thing.read()).hexdigest()
     if isinstance(thing, torch.nn.Module):
-        return repr(thing), [tensor.detach().cpu().numpy() for tensor in thing.state_dict().values()]
+        return repr(thing), [_bytes(tensor) for tensor in thing.state_dict().values()]
     if dataclasses.is_dataclass(thing):
         return type(thing).__name__, [_content(getattr(thing, field.name)) for field in dataclasses.fields(thing)]
     if isinstance(thing, dict | list | tuple) or (isinstance(thing, np.ndarray) and thing.dtype == object):

@@ -87,6 +87,9 @@ def aligned(X: Any, schema: Schema, reader: str) -> pd.DataFrame:
         return frame
     if schema.named and isinstance(X, pd.DataFrame) and set(schema.names) <= set(map(str, X.columns)):
         return frame.set_axis(list(map(str, X.columns)), axis=1)
+    labels = [str(position) for position in range(len(schema.names))]
+    if not schema.named and schema.numbered and frame.shape[1] == len(labels) and set(frame) == set(labels):
+        frame = frame[labels]
     if frame.shape[1] != len(schema.names):
         if has_names(X) and set(schema.names) <= set(frame.columns):
             return frame

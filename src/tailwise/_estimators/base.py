@@ -14,6 +14,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from tailwise._data.columns.frame import column
 from tailwise._data.media.files import find_root
 from tailwise._data.media.items import objects
 from tailwise._data.observations import LabelledTable
@@ -100,7 +101,7 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         tags.target_tags.positive_only = self._kind == "count"
         return tags
 
@@ -124,8 +125,9 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
         Parameters
         ----------
         X : table, array or path
-            A pandas, Polars or Arrow table, or an array, whose columns are named by number. It may be the path of a
-            file or of a folder of Parquet files, of any size. `y`, `sample_weight` and `groups` then name its columns.
+            A pandas, Polars or Arrow table, or an array, dense or sparse, whose columns are named by number. It may be
+            the path of a file or of a folder of Parquet files, of any size. `y`, `sample_weight` and `groups` then name
+            its columns.
         y : array-like of shape (rows,) or str
             The labels, taken by position.
         sample_weight : array-like of shape (rows,) or str, default=None
@@ -280,12 +282,14 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
             One distribution or, with `by`, a dict of them by level. For a list of columns, the keys are tuples.
         """
         with self._predicting(X) as (predictor, frame):
-            names = [] if by is None else [by] if isinstance(by, str) else by
+            is_one = isinstance(by, str) or not np.iterable(by)
+            names: list[Any] = [] if by is None else [by] if is_one else list(by)
+            Totals.check_levels([[column(frame, name, "to total by") for name in names]])
             totals = Totals(self._model.n_rows)
             for batch in predictor.batches([frame]):
                 totals.add(batch.output, [batch.levels(name, "to total by") for name in names])
             sums = totals.distribution()
-        by_level = {key[0] if isinstance(by, str) else key: sums[k] for key, k in totals.levels.items()}
+        by_level = {key[0] if is_one and key else key: sums[k] for key, k in totals.levels.items()}
         return sums[0] if by is None else by_level
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:

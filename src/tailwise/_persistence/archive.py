@@ -13,6 +13,7 @@ import safetensors.numpy
 
 from tailwise._data.media.files import READ_ERRORS
 from tailwise._persistence import codec
+from tailwise._persistence.integrity import checksum
 from tailwise._persistence.migrations import FORMAT, migrate
 from tailwise._utils import InputError, replacing
 
@@ -24,8 +25,10 @@ _DAMAGE = (*READ_ERRORS, ArithmeticError, AssertionError, AttributeError, Memory
 
 def write(path: Path, content: object) -> None:
     arrays: dict[str, np.ndarray] = {}
-    document = {"format": FORMAT, "written_by": version("tailwise"), "content": codec.encode(content, arrays)}
-    members = {_DOCUMENT: json.dumps(document).encode(), _ARRAYS: safetensors.numpy.save(arrays)}
+    encoded = codec.encode(content, arrays)
+    document = {"format": FORMAT, "written_by": version("tailwise"), "checksum": checksum(encoded, arrays)}
+    text = json.dumps(document | {"content": encoded}, allow_nan=False)
+    members = {_DOCUMENT: text.encode(), _ARRAYS: safetensors.numpy.save(arrays)}
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, data in members.items():  # a bare ZipInfo has a fixed date, so one model gives one file
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
@@ -41,8 +44,10 @@ def opened(path: Path) -> Iterator[tuple[Any, int]]:
         with zipfile.ZipFile(path) as archive:
             document = json.loads(_member(archive, _DOCUMENT))
             number = int(document["format"])
-            migrate(document.get("content"), number)
             arrays = safetensors.numpy.load(_member(archive, _ARRAYS))
+        if number > 1 and document["checksum"] != checksum(document["content"], arrays):
+            raise ValueError("it does not match its checksum")
+        migrate(document["content"], number)
         yield codec.decode(document["content"], arrays), number
     except _DAMAGE as error:
         if number > FORMAT:

@@ -2,11 +2,13 @@
 
 import dataclasses
 import functools
+import math
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from tailwise._persistence.integrity import check_ranges
 from tailwise._persistence.tags import CLASSES
 
 _TAGS = {cls: tag for tag, cls in CLASSES.items()}
@@ -27,10 +29,13 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         fields = {name: encode(getattr(value, name), arrays) for name in saved_fields(value)}
         return {"@": _TAGS[type(value)]} | fields
     if isinstance(value, dict):
-        return {"@": "map", "items": [[key, encode(item, arrays)] for key, item in value.items()]}
+        return {"@": "map", "items": [[encode(key, arrays), encode(item, arrays)] for key, item in value.items()]}
     if isinstance(value, list | tuple):
         return [encode(item, arrays) for item in value]
-    return value.item() if isinstance(value, np.generic) else value
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float) and not math.isfinite(value):  # JSON has no such numbers
+        return {"@": "float", "value": str(value)}
+    return value
 
 
 def decode(data: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -40,12 +45,15 @@ def decode(data: Any, arrays: dict[str, np.ndarray]) -> Any:
         return data
     if data["@"] == "array":
         return arrays[data["key"]]
+    if data["@"] == "float":
+        return float(data["value"])
     if data["@"] == "map":
         return {key: decode(item, arrays) for key, item in data["items"]}
     cls = CLASSES[data["@"]]
     values = {name: decode(data[name], arrays) for name in saved_fields(cls)}
     if wrong := [name for name, value in values.items() if not _is(value, _hints(cls)[name])]:
         raise TypeError(f"the {wrong[0]} of its {data['@']} is of the wrong type")
+    check_ranges(data["@"], values)
     return cls(**values)
 
 

@@ -52,6 +52,16 @@ def _from_format_1(node: Node) -> None:
     elif node["@"] == "table_encoder":
         node.update(turned=[], deep_forest=None)
         node["sizes"] = {"@": "embedding_sizes", "n_bins": 40, "few_levels": 32, "d_number": 4, "d_level": 8}
+    elif node["@"] == "schema":
+        node["numbered"] = False
+    elif node["@"] == "column":
+        node.update(zone=None, is_duration=None)
+    elif node["@"] == "framing":
+        node["white"] = None
+    elif node["@"] == "pretrained":
+        node["digest"] = None
+    elif node["@"] == "vision_backbone":
+        node["blue_first"] = False
     elif node["@"] == "target":
         node.update(spikes=[], spike_shares=[])
     elif node["@"] == "spread":

@@ -20,10 +20,12 @@ from tailwise._utils import InputError
 
 def _plain(value: Any) -> Any:
     """What JSON can hold of a setting. A module or a random generator is left out."""
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
     if isinstance(value, str | os.PathLike):
         return os.fspath(value)
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {_plain(key): _plain(item) for key, item in value.items()}
     if isinstance(value, torch.nn.Module) or not (np.isscalar(value) or np.iterable(value)):
         return None
     return list(map(_plain, value)) if np.iterable(value) else value

@@ -10,7 +10,7 @@ from tailwise.distributions import Distribution
 def as_vectors(**given: ArrayLike) -> list[np.ndarray]:
     vectors = []
     for name, values in given.items():
-        array = np.ma.asarray(values, dtype=float).filled(np.nan)
+        array: np.ndarray = np.ma.asarray(values, dtype=float).filled(np.nan)
         if array.ndim == 0 or array.shape[1:] not in ((), (1,)) or not len(array):
             raise InputError(f"{name} must hold one value for each row, but its shape is {array.shape}.")
         if (absent := np.isnan(array.ravel())).any():

@@ -9,15 +9,21 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from tailwise._data.columns import dates, numbers
+from tailwise._data.columns import dates, durations, numbers
 from tailwise._data.columns.hints import DateOrder, Decimal, Hints
 from tailwise._data.columns.text import BOOLEANS, as_text, distinct_words, is_missing
+from tailwise._data.columns.zones import Times
 from tailwise._utils import InputError, counted, offenders, warn
 from tailwise._utils.limits import MAX_LEVELS
 
 ColumnKind = Literal[
     "number", "boolean", "date", "time", "category", "text", "pair", "image", "points", "array", "unused"
 ]
+Held = Literal["number", "boolean", "date", "duration"]
+_BY_DTYPE: dict[str, Held] = {"i": "number", "u": "number", "f": "number", "b": "boolean", "M": "date", "m": "duration"}
+_BY_OBJECTS: dict[str, Held] = {"boolean": "boolean", "timedelta": "duration", "timedelta64": "duration"}
+_BY_OBJECTS |= dict.fromkeys(["date", "datetime", "datetime64"], "date")
+_BY_OBJECTS |= dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal", "empty"], "number")
 FEW_LEVELS = 32
 _SLIP_SHARE = 0.25
 
@@ -33,12 +39,17 @@ class Column:
     why_unused: str = ""
     sources: list[str] = field(default_factory=list)
     """For media: the columns of the table that it is read from."""
+    zone: str | None = None
+    """On whose wall clock a time that has a zone is read. With None, it is read on its own."""
+    is_duration: bool | None = False
+    """Whether it counts days. None if the model's file does not say."""
 
     @property
     def detail(self) -> str:
         if self.kind == "category":
             return f"{len(self.levels):,} levels"
-        return self.why_unused or self.dates or ("decimal comma" if self.decimal == "comma" else "")
+        facts = [self.dates, self.zone, self.is_duration and "in days", self.decimal == "comma" and "decimal comma"]
+        return self.why_unused or ", ".join(fact for fact in facts if isinstance(fact, str))
 
     def marked(self, decimal: Decimal | None) -> "Column":
         """For a table that shows a decimal mark of its own."""
@@ -48,34 +59,56 @@ class Column:
         """Floats with NaN for missing values or, for a category, each level's place, with −1 for a new one."""
         return self._read(values, hints)[0]
 
-    def _read(self, values: pd.Series, hints: Hints) -> tuple[np.ndarray, "Column"]:
+    def _read(self, values: pd.Series, hints: Hints, learning: bool = False) -> tuple[np.ndarray, "Column"]:
         """The values, and this column with what they showed about its spelling."""
         if self.kind == "category":
             return self._codes(values), self
-        typed = _typed(values)
-        if typed is not None and (typed[0] == "date") == (self.kind == "date"):
-            return _without(typed[1], hints.missing), self
+        held = _held(values)
+        if held is not None and (held == "date") == (self.kind == "date"):
+            parsed, learned = self._from_type(values, held, learning)
+            return _without(parsed, hints.missing), learned
         text = as_text(values).rename(self.name)
-        learned = self
         present = ~is_missing(text, hints.missing)
-        if self.kind == "date":
-            parsed, order = dates.parse(text, present & dates.looks_like(text), hints, self.dates)
-            learned = replace(self, dates=order)
-        elif self.kind == "time":
-            parsed = dates.as_hours(text)
-        elif self.kind == "boolean":
-            parsed = text.str.lower().map(BOOLEANS).to_numpy(float, na_value=np.nan)
-        else:
-            matches = numbers.fits(text)
-            mark = numbers.choose_mark(text, matches, hints, self.decimal)
-            parsed = numbers.parse(text, present & matches[mark or "point"], mark or "point")
-            learned = replace(self, decimal=mark)
+        parsed, learned = self._from_text(text, present, hints, learning)
         if (stray := present & np.isnan(parsed)).any():
             raise InputError(
                 f"column {self.name!r} holds {self.kind}s, but {offenders(stray, text, 'not')}. Mend the values, "
                 "pass --missing WORD for one that means missing or, in fit, name the column with --category."
             )
         return _without(parsed, hints.missing), learned
+
+    def _from_type(self, values: pd.Series, held: Held, learning: bool) -> tuple[np.ndarray, "Column"]:
+        if held == "date":
+            return self._in_zone(Times.of(values), learning)
+        if held != "duration":
+            return values.to_numpy(float, na_value=np.nan), self
+        days = (pd.to_timedelta(values) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
+        if self.kind == "time":
+            return 24 * days, self
+        if self.is_duration is False and not learning:
+            warn(f"column {self.name!r} held plain numbers in training. Its durations are now read as days.")
+        return days, replace(self, is_duration=True)
+
+    def _from_text(
+        self, text: pd.Series, present: np.ndarray, hints: Hints, learning: bool
+    ) -> tuple[np.ndarray, "Column"]:
+        if self.kind == "date":
+            times, order = dates.parse(text, present & dates.looks_like(text), hints, self.dates)
+            return replace(self, dates=order)._in_zone(times, learning)
+        if self.kind == "time":
+            hours = dates.as_hours(text)
+            return np.where(np.isnan(hours), 24 * durations.parse(text), hours), self
+        if self.kind == "boolean":
+            return text.str.lower().map(BOOLEANS).to_numpy(float, na_value=np.nan), self
+        if (learning or self.is_duration) and durations.looks_like(text).sum() > present.sum() / 2:
+            return np.where(present, durations.parse(text), np.nan), replace(self, is_duration=True)
+        matches = numbers.fits(text)
+        mark = numbers.choose_mark(text, matches, hints, self.decimal)
+        return numbers.parse(text, present & matches[mark or "point"], mark or "point"), replace(self, decimal=mark)
+
+    def _in_zone(self, times: Times, learning: bool) -> tuple[np.ndarray, "Column"]:
+        zone = times.find_zone(self.name) if learning else self.zone
+        return times.days(zone), replace(self, zone=zone)
 
     @cached_property
     def _lookups(self) -> tuple[dict[str, int], dict[str, int]]:
@@ -90,7 +123,14 @@ class Column:
 
 def _loosely(level: str) -> str:
     """What is left of a level after a spreadsheet or pandas has been at it."""
-    return level.removesuffix(".0").lstrip("0") or "0" if level.removesuffix(".0").isdigit() else level.casefold()
+    digits = level.removesuffix(".0")
+    return digits.lstrip("0") or "0" if digits.isdigit() else _folded(level)
+
+
+def _folded(level: str) -> str:
+    """Without letter case, full-width letters or a full stop at its end."""
+    folded = unicodedata.normalize("NFKC", level).casefold()
+    return folded.removesuffix(".") or folded
 
 
 def _distinct(values: pd.Series) -> tuple[np.ndarray, list[str]]:
@@ -104,21 +144,11 @@ def _without(values: np.ndarray, missing: tuple[str, ...]) -> np.ndarray:
     return np.where(np.isin(values, pd.to_numeric(list(missing), errors="coerce")), np.nan, values)
 
 
-def _typed(values: pd.Series) -> tuple[ColumnKind, np.ndarray] | None:
-    """The kind and the values of a column that is not text."""
+def _held(values: pd.Series) -> Held | None:
+    """What a column holds, if it is not text."""
     if types.is_complex_dtype(values):
         raise InputError(f"Complex data not supported: split column {values.name!r} into real numbers.")
-    if values.dtype.kind == "m":
-        return "number", (values / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
-    held = types.infer_dtype(values) if values.dtype == object else ""
-    if values.dtype.kind == "M" or held in ("date", "datetime"):
-        when = values if values.dtype.kind == "M" else values.map(lambda v: pd.Timestamp(v).tz_localize(None))
-        return "date", dates.as_days(pd.to_datetime(when))
-    if values.dtype.kind == "b" or held == "boolean":
-        return "boolean", values.to_numpy(float, na_value=np.nan)
-    if values.dtype.kind in "iuf" or held in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
-        return "number", values.to_numpy(float, na_value=np.nan)
-    return None
+    return _BY_OBJECTS.get(types.infer_dtype(values)) if values.dtype == object else _BY_DTYPE.get(values.dtype.kind)
 
 
 def _kind_of_text(text: pd.Series, hints: Hints) -> ColumnKind:
@@ -134,15 +164,17 @@ def _kind_of_text(text: pd.Series, hints: Hints) -> ColumnKind:
     # Mostly numbers is numbers with strays, which reading then names. "0, 1, 2, 3+" is a set of categories.
     if numeric.all() or (numeric.mean() > 0.5 and words[numeric].nunique() > 12) or numeric.mean() > 0.98:
         return "number"
+    if durations.looks_like(words).all() and np.isnan(dates.as_hours(words)).any():
+        return "number"
     if dates.look_like_times(words):
         return "time"
     return "date" if dates.looks_like(words).mean() > 0.8 else "category"
 
 
 def _without_slips(counts: pd.Series, name: str) -> pd.Series:
-    """A rare spelling that differs only in letter case joins the usual one. Common ones may differ, as mg and Mg do."""
+    """A rare spelling, such as EAST or "east.", joins the usual one. Common ones may differ, as mg and Mg do."""
     counts = counts.sort_values(ascending=False, kind="stable")
-    folded = np.array([level.casefold() for level in counts.index], object)
+    folded = np.array(list(map(_folded, counts.index)), object)
     usual = counts.index.to_series().groupby(folded).transform("first")
     most = counts[usual].to_numpy()
     is_slip = (usual != counts.index).to_numpy() & (
@@ -151,7 +183,7 @@ def _without_slips(counts: pd.Series, name: str) -> pd.Series:
     if is_slip.any():
         slip = counts.index[is_slip][0]
         warn(
-            f"in column {name!r}, {counted(int(counts[is_slip].sum()), 'row')} in another letter case joined the "
+            f"in column {name!r}, {counted(int(counts[is_slip].sum()), 'row')} with a slip joined the "
             f"usual spelling (first: {slip!r} as {usual[slip]!r}). If those differ in meaning, rename one."
         )
     return counts.groupby(np.where(is_slip, usual, counts.index)).sum()
@@ -183,13 +215,14 @@ def infer(
     """The column's description and its values."""
     if as_category or isinstance(values.dtype, pd.CategoricalDtype):
         kind: ColumnKind = "category"
+    elif (held := _held(values)) is None:
+        kind = _kind_of_text(as_text(values), hints)
     else:
-        typed = _typed(values)
-        kind = _kind_of_text(as_text(values), hints) if typed is None else typed[0]
+        kind = "number" if held == "duration" else held
     column = _category(name, values) if kind == "category" else Column(name, kind).marked(usual_mark)
     if column.kind == "unused":
         return column, np.empty(0)
-    read, column = column._read(values, hints)
+    read, column = column._read(values, hints, learning=True)
     if (read == read[0]).all() or np.isnan(read).all():
         return Column(name, "unused", why_unused="empty" if np.isnan(read[0]) else "constant"), read
     return column, read

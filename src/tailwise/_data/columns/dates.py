@@ -1,14 +1,15 @@
-"""Dates written as text, as days since 1970. Day and month are never told apart by a guess."""
+"""Dates written as text. Day and month are never told apart by a guess."""
 
 import numpy as np
 import pandas as pd
 
 from tailwise._data.columns.hints import DateOrder, Hints
+from tailwise._data.columns.zones import Times
 from tailwise._utils import InputError
 
 _CLOCK = r"(?:,?[ T]+\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|[+-]\d\d(?::?\d\d)?))?)?"
 _TIME = r"^([01]?\d|2[0-4])[:.]([0-5]\d)(?:[:.]([0-5]\d(?:\.\d+)?))? ?([ap]m)?$"
-_ZONE = r"(?i)(:\d\d(?:\.\d+)?|T\d{6}) ?(?:z|utc|[+-]\d\d(?::?\d\d)?)$"
+_ZONE = r"(?i)(:\d\d(?:\.\d+)?(?: ?[ap]m)?|T\d{6}) ?(z|utc|[+-]\d\d(?::?\d\d)?)$"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _YEAR_LAST = r"\d{1,2}[-/.]\d{1,2}[-/.](?:\d{4}|\d\d)" + _CLOCK
 _PLAIN = (
@@ -22,18 +23,17 @@ def looks_like(text: pd.Series) -> np.ndarray:
     return text.str.fullmatch(f"(?:{_YEAR_LAST}|{_PLAIN})", case=False).to_numpy(bool)
 
 
-def as_days(values: pd.Series) -> np.ndarray:
-    """A time with a zone counts as its own wall clock's, which is the one that people's habits follow."""
-    local = values.dt.tz_localize(None).astype("datetime64[us]").to_numpy()
-    return (local - np.datetime64(0, "us")) / np.timedelta64(1, "D")
-
-
-def parse(
-    text: pd.Series, usable: np.ndarray, hints: Hints, usual: DateOrder | None
-) -> tuple[np.ndarray, DateOrder | None]:
-    """NaN for what is no date, and the order of day and month where that mattered."""
+def parse(text: pd.Series, usable: np.ndarray, hints: Hints, usual: DateOrder | None) -> tuple[Times, DateOrder | None]:
+    """NaT for what is no date, and the order of day and month where that mattered."""
     codes, distinct = pd.factorize(text.where(usable))
-    local = pd.Series(distinct).str.replace(_ZONE, r"\1", regex=True)
+    written = pd.Series(distinct)
+    local = written.str.replace(_ZONE, r"\1", regex=True)
+    zoned = (local != written).to_numpy(bool)
+    offsets = np.full(len(written) + 1, "NaT", "m8[us]")
+    if zoned.any():
+        offsets[:-1][zoned] = (
+            written[zoned].str.extract(_ZONE)[1].astype(object).map(_minutes).to_numpy(int).astype("m8[m]")
+        )
     year_last = local.str.fullmatch(_YEAR_LAST, case=False).to_numpy(bool)
     order = None
     if year_last.any():
@@ -50,8 +50,14 @@ def parse(
         day, month = (first, second) if order == "day-first" else (second, first)
         # The parser would quietly swap an impossible month with the day.
         local[year_last] = (month.astype(str) + "/" + day.astype(str) + "/" + parts[2]).where(month <= 12, "")
-    days = as_days(pd.to_datetime(local.astype(object), format="mixed", errors="coerce"))
-    return np.append(days, np.nan)[codes], order
+    times = Times.of(pd.to_datetime(local.astype(object), format="mixed", errors="coerce"))
+    return Times(np.append(times.local, np.datetime64("NaT", "us"))[codes], offsets[codes]), order
+
+
+def _minutes(offset: str) -> int:
+    """Of z, utc, +01, +0130 or +01:30."""
+    digits = offset[1:].replace(":", "").ljust(4, "0")
+    return int(offset[0] + "1") * (60 * int(digits[:2]) + int(digits[2:])) if offset[0] in "+-" else 0
 
 
 def as_hours(text: pd.Series) -> np.ndarray:

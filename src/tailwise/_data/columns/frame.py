@@ -46,9 +46,9 @@ def as_frame(X: Any) -> pd.DataFrame:
     if len(set(names)) < len(names):
         raise InputError(f"the table has two columns named {Counter(names).most_common(1)[0][0]!r}. Rename one.")
     if names != list(frame.columns):
-        is_numbered = not _has_text_labels(frame)
+        is_numbered = has_names(X) and not _has_text_labels(frame)
         frame = frame.set_axis(names, axis=1)
-        frame.attrs[_NUMBERED] = is_numbered
+        frame.attrs |= {_NUMBERED: True} if is_numbered else {}
     if unusual := [name for name, dtype in zip(names, frame.dtypes, strict=True) if isinstance(dtype, _UNUSUAL)]:
         frame = frame.copy(deep=False)
         for name in unusual:
@@ -68,7 +68,7 @@ def plain_series(values: pd.Series) -> pd.Series:
 def unmasked(values: np.ma.MaskedArray) -> np.ndarray:
     """With None where it was masked. What lies under a mask is a filler, such as −999."""
     if values.dtype.kind in "mMf":
-        return values.filled(np.array(np.nan if values.dtype.kind == "f" else "NaT", values.dtype))
+        return np.where(values.mask, np.array(np.nan if values.dtype.kind == "f" else "NaT", values.dtype), values.data)
     return np.where(values.mask, np.array(None), values.data) if np.ma.is_masked(values) else values.data
 
 

@@ -58,6 +58,8 @@ class Schema:
     dense: bool = False
     """Whether the target is a map, with a value for each pixel of the image."""
     invalid: float | str | None = "auto"
+    numbered: bool = True
+    """Whether unnamed columns are known to have been 0, 1, 2 and so on. Format 1 kept no labels but strings."""
 
     @classmethod
     def infer(
@@ -113,7 +115,7 @@ class Schema:
         if self.exposure is None:
             return {}
         given = frame[find(frame, [self.exposure], EXPOSURE)[0]]
-        values = Column(self.exposure, "number", decimal=usual_mark(frame)).read(given, hints)
+        values = as_numbers(given, hints, usual_mark(frame))
         if (bad := ~((values > 0) & (values < np.inf))).any():
             raise InputError(
                 f"exposure column {self.exposure!r} must be positive, but {offenders(bad, values, 'not')}. "
@@ -170,4 +172,5 @@ def as_series(values: Any, name: str, n_rows: int) -> pd.Series:
 
 
 def as_numbers(values: pd.Series, hints: Hints | None = None, mark: Decimal | None = None) -> np.ndarray:
-    return Column(str(values.name), "number", decimal=mark).read(values, hints or hints_of(values))
+    """Durations count as days."""
+    return Column(str(values.name), "number", decimal=mark, is_duration=True).read(values, hints or hints_of(values))

@@ -33,7 +33,7 @@ class _Sums(NamedTuple):
     total: np.ndarray
     size: np.ndarray
     """The sum of absolute values."""
-    count: np.ndarray
+    filled: np.ndarray
     nonzero: np.ndarray
 
 
@@ -121,7 +121,7 @@ def _suspects(chunks: Iterator[pd.DataFrame]) -> tuple[list[_Suspect], np.ndarra
             is_suspect = np.isin(np.arange(len(chunk)), rows)
         values = _numbers(chunk)
         running = sums + (_terms(values) * ~is_suspect[:, None, None, None]).cumsum(0)
-        units = _units(chunk.iloc[rows]) if len(rows) else []
+        units = _units(chunk.iloc[rows]) if len(rows) else values[rows]
         found = zip((start + rows).tolist(), labels[rows], values[rows], units, running[rows], strict=True)
         suspects += [_Suspect(*suspect) for suspect in found]
         sums = running[-1].copy()
@@ -176,18 +176,18 @@ def _find(chunks: Iterator[pd.DataFrame], notify: Notify) -> list[int]:
 
 def _is_sum(suspect: _Suspect, sums: _Sums) -> np.ndarray:
     # Cells may be shown rounded, and their errors add up as a random walk.
-    slack = np.minimum(suspect.units * (0.5 + np.sqrt(sums.count)), 0.005 * sums.size)
+    slack = np.minimum(suspect.units * (0.5 + np.sqrt(sums.filled)), 0.005 * sums.size)
     return np.abs(suspect.values - sums.total) <= slack + 1e-9 * sums.size
 
 
 def _is_mean(suspect: _Suspect, sums: _Sums) -> np.ndarray:
-    mean, size = (x / sums.count.clip(1) for x in (sums.total, sums.size))
+    mean, size = (x / sums.filled.clip(1) for x in (sums.total, sums.size))
     return np.abs(suspect.values - mean) <= np.minimum(0.6 * suspect.units, 0.02 * size) + 1e-9 * size
 
 
 def _holds(suspect: _Suspect, sums: _Sums, strictly: bool) -> bool:
     """Whether it has the sums of these rows. Unless `strictly`, some cells may be averages, rates or the like."""
-    n_numbers = (~np.isnan(suspect.values) & (sums.count > 0)).sum(1)
+    n_numbers = (~np.isnan(suspect.values) & (sums.filled > 0)).sum(1)
     is_sum = _is_sum(suspect, sums)
     n_telling = (is_sum & (sums.nonzero >= (_MIN_ROWS_UNLABELLED if strictly else 2))).sum(1)
     if strictly:
@@ -199,11 +199,11 @@ def _holds(suspect: _Suspect, sums: _Sums, strictly: bool) -> bool:
 
 
 def _holds_means(suspect: _Suspect, sums: _Sums) -> bool:
-    is_number = ~np.isnan(suspect.values) & (sums.count >= _MIN_ROWS_UNLABELLED)
+    is_number = ~np.isnan(suspect.values) & (sums.filled >= _MIN_ROWS_UNLABELLED)
     return bool((is_number.any(1) & (_is_mean(suspect, sums) | ~is_number).all(1)).any())
 
 
 def _repeats(suspect: _Suspect, sums: _Sums) -> bool:
     """The subtotal of a group of one row."""
-    is_number = ~np.isnan(suspect.values) & (sums.count > 0)
+    is_number = ~np.isnan(suspect.values) & (sums.filled > 0)
     return bool((is_number.any(1) & (_is_sum(suspect, sums) | ~is_number).all(1)).any())

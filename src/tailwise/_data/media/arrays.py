@@ -23,7 +23,7 @@ def load_array(item: Any) -> np.ndarray:
         data.seek(0)
         item = np.load(data, allow_pickle=False)
     if isinstance(item, np.ma.MaskedArray):
-        item = item.astype(float).filled(np.nan)
+        item = np.ma.filled(item.astype(float), np.nan)
     array = np.asarray(item)
     if array.dtype == object and array.ndim == 1:  # Arrow's lists of lists
         array = np.array([load_array(row) for row in array])

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import unicodedata
 import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
@@ -13,17 +14,32 @@ from tailwise._utils.limits import MAX_FILE_BYTES
 ARCHIVE_ERRORS = (OSError, EOFError, ValueError, LookupError, zlib.error, zipfile.BadZipFile)
 READ_ERRORS = (*ARCHIVE_ERRORS, TypeError, RuntimeError, SyntaxError)
 """What reading and decoding a bad file can raise."""
+_UTF8_FLAG = 1 << 11
 
 
 @functools.lru_cache(maxsize=4)
-def _archive(path: Path, *_: int) -> tuple[zipfile.ZipFile, str]:
-    """With the one folder that holds everything, as when a folder was zipped whole."""
+def _archive(path: Path, *_: int) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
+    """With its members by each name that a table may give them."""
     archive = zipfile.ZipFile(path)
-    tops = {name.partition("/")[0] for name in archive.namelist()} - {"__MACOSX"}
-    return archive, f"{tops.pop()}/" if len(tops) == 1 else ""
+    members = {_composed(name): member for member in archive.infolist() for name in _names(member)}
+    if len({member.filename.partition("/")[0] for member in members.values()} - {"__MACOSX"}) == 1:
+        members = {name.partition("/")[2]: member for name, member in members.items()} | members  # zipped whole
+    return archive, members | archive.NameToInfo
 
 
-def _opened(path: Path) -> tuple[zipfile.ZipFile, str]:
+def _names(member: zipfile.ZipInfo) -> list[str]:
+    """Many zip tools write UTF-8 without saying so, and it is then read as the format's old code page."""
+    if member.flag_bits & _UTF8_FLAG:
+        return [member.filename]
+    return [member.filename, member.filename.encode("cp437").decode(errors="replace")]
+
+
+def _composed(name: str) -> str:
+    """macOS stores é as e and an accent."""
+    return unicodedata.normalize("NFC", name.replace("\\", "/"))
+
+
+def _opened(path: Path) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
     status = path.stat()
     return _archive(path, status.st_mtime_ns, status.st_size, os.getpid())
 
@@ -47,14 +63,14 @@ class File(NamedTuple):
     def read(self) -> bytes:
         name = self.name.replace("\\", "/")
         if self.root.is_dir():
-            path = self.root / name
-            if not path.is_file():
+            spellings = (name, _composed(name), unicodedata.normalize("NFD", name))
+            if (path := next(filter(Path.is_file, map(self.root.joinpath, spellings)), None)) is None:
                 raise FileNotFoundError(f"it is not in {self.root}. Name its folder or zip with --files, or files=")
             _check_size(path.stat().st_size)
             return path.read_bytes()
-        archive, top = _opened(self.root)
+        archive, members = _opened(self.root)
         name = str(PurePosixPath(name))
-        member = archive.NameToInfo.get(name) or archive.NameToInfo.get(top + name)
+        member = members.get(name) or members.get(_composed(name))
         if member is None:
             raise FileNotFoundError(f"it is not in {self.root}")
         _check_size(member.file_size)

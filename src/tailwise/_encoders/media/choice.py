@@ -28,6 +28,7 @@ def for_column(setting: Any, column: Column, media: list[Column]) -> Any:
     """A setting is one value for all, or a dict by column."""
     if not isinstance(setting, dict):
         return setting
+    setting = {str(name): value for name, value in setting.items()}
     known = [source for one in media for source in one.sources]
     if unknown := [name for name in setting if name not in known]:
         raise InputError(f"{unknown[0]!r} is not a column of text, images or points. {choices(unknown[0], known)}")

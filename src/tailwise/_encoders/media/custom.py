@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -42,7 +43,7 @@ class CustomBackbone(Backbone):
                 f"this model's encoder is a {self.class_name} of your own, and a model file holds no code. "
                 f"Open it in Python, with load(path, encoder={self.class_name}(...))."
             )
-        module = copy.deepcopy(module)
+        module = copy.deepcopy(module).float()
         return _CustomImageBody(module, self.framing, self.dense) if self.framing else _CustomBody(module, self.kind)
 
     @property
@@ -73,7 +74,9 @@ class _CustomBody(Body):
         return [child for child in self.model.children() if any(True for _ in child.parameters())] or [self.model]
 
     def forward(self, items: Sequence[Any]) -> Tensor:
-        return _checked(self.model(*self._arguments(items)), len(items)).flatten(1)
+        # Raw numbers need every digit: bfloat16 cannot tell the year 2001 from 2004.
+        with torch.autocast(self.device.type, enabled=False) if self._kind in ("array", "points") else nullcontext():
+            return _checked(self.model(*self._arguments(items)), len(items)).flatten(1)
 
     def _arguments(self, items: Sequence[Any]) -> list[Any]:
         if self._kind in ("text", "pair"):

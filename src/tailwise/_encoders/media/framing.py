@@ -11,6 +11,7 @@ from torch import Tensor
 
 from tailwise._data.media import images
 from tailwise._encoders.media.backbone import BackboneRequest
+from tailwise._utils import warn
 
 _MAX_SIDE = 224
 
@@ -23,21 +24,31 @@ class Framing:
     shift: bool
     keep_all: bool
     """Whether nothing may leave the frame, as it may be one of the things that are counted."""
+    white: int | None = None
+    """The value that is white in a 16-bit image. With None, such an image is cut to its top eight bits."""
 
     @classmethod
     def fit(cls, request: BackboneRequest, items: np.ndarray, multiple: int = 1, smallest_side: int = 0) -> Self:
         """The images' usual shape, with sides that are multiples of a patch."""
-        shapes = np.array([images.shape(item.image if request.dense else item) for item in items[:100]])
+        pictures = [item.image if request.dense else item for item in items]
+        if all(map(images.loses_depth, pictures[:20])):
+            warn(
+                f"column {request.column!r} holds 16-bit colour files that use 12 bits or fewer, and only their top "
+                "eight bits are read. Scale them to the whole range, or pass them as uint16 arrays."
+            )
+        shapes = np.array([images.shape(picture) for picture in pictures[:100]])
         side = math.sqrt(np.median(shapes.prod(1)))
         aspect = math.sqrt(np.clip(np.median(shapes[:, 0] / shapes[:, 1]), 0.25, 4))
         side = request.media.size or min(max(side, smallest_side), _MAX_SIDE)
         height, width = (max(1, round(length / multiple)) * multiple for length in (side * aspect, side / aspect))
         shift = request.media.shift and not request.dense
-        return cls(height, width, request.media.flip, shift, request.target_kind == "count")
+        return cls(
+            height, width, request.media.flip, shift, request.target_kind == "count", images.white_level(pictures)
+        )
 
     def batch(self, items: Sequence[Any], device: torch.device, augment: bool) -> tuple[Tensor, Tensor]:
         """(items, 3, height, width), from 0 to 1, and whether each was flipped, as (items, 1, 1, 1)."""
-        x = torch.from_numpy(np.stack([images.pixels(item, self.height, self.width) for item in items]))
+        x = torch.from_numpy(np.stack([images.pixels(item, self.height, self.width, self.white) for item in items]))
         x = x.to(device, non_blocking=True) / 255
         flipped = torch.zeros(len(items), 1, 1, 1, dtype=torch.bool, device=device)
         if augment and self.flip:

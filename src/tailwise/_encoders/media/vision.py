@@ -61,6 +61,8 @@ class VisionBackbone(PretrainedBackbone):
     framing: Framing
     dense: bool
     colours: Sequence[Sequence[float]]
+    """The means and the deviations that are divided out, in the order of the model's channels."""
+    blue_first: bool
 
     @classmethod
     def suits(cls, request: BackboneRequest) -> bool:
@@ -79,7 +81,7 @@ class VisionBackbone(PretrainedBackbone):
         # Small things are lost in a patch unless the image is enlarged, and counts and maps depend on them.
         fine = request.dense or request.target_kind == "count"
         framing = Framing.fit(request, items, int(np.ravel(patch)[0]), smallest_side=196 if fine else 98)
-        chosen = cls(source, framing, request.dense, source.image_statistics() or _USUAL_COLOURS)
+        chosen = cls(source, framing, request.dense, *source.colour_handling() or (_USUAL_COLOURS, False))
         try:
             with torch.no_grad():
                 chosen.build(None).eval()(items[:1])
@@ -104,12 +106,21 @@ class _PretrainedImageBody(ImageBody, PretrainedBody):
         super().__init__(backbone.framing, backbone.dense)
         model = backbone.source.model()
         self.model = getattr(model, "vision_model", model)
-        self._colours = backbone.colours
-        resizes = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
+        self._backbone = backbone
+        arguments = inspect.signature(self.model.forward).parameters
+        self._hides_patches = "noise" in arguments and hasattr(self.model.config, "mask_ratio")
+        if self._hides_patches:
+            self.model.config.mask_ratio = 0.0
+        resizes = "interpolate_pos_encoding" in arguments
         self._options = {"output_hidden_states": True} | ({"interpolate_pos_encoding": True} if resizes else {})
 
     def _features(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
-        output = self.model(pixel_values=_standard(x, self._colours), **self._options)
+        options: dict[str, Any] = dict(self._options)
+        if self._hides_patches:  # a masked autoencoder sorts its patches by this, which is otherwise random
+            n_patches = x.shape[2] * x.shape[3] // self.model.config.patch_size**2
+            options["noise"] = torch.arange(n_patches, device=x.device).float().expand(len(x), -1)
+        channels = x.flip(1) if self._backbone.blue_first else x
+        output = self.model(pixel_values=_standard(channels, self._backbone.colours), **options)
         states = getattr(output, "reshaped_hidden_states", None) or output.hidden_states
         maps = []
         for state in spaced(states, 4):
