@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -14,9 +15,13 @@ from tables import QUICK, counts, signal
 from tailwise import CountRegressor, Regressor, distributions
 from tailwise._data.columns.column import Column
 from tailwise._data.columns.hints import Hints
+from tailwise._encoders.table.deep_forest import DeepForest
 from tailwise._export.levels import OPSET, level_nodes
 from tailwise._export.mixture import flat_outputs
 from tailwise._export.operators import InFloat64
+from tailwise._export.trees import tree_attributes
+from tailwise._math.special import incomplete_gamma
+from tailwise._methods.families.calibration import ParetoTail
 
 pytestmark = pytest.mark.skipif(torch.__version__ < "2.8", reason="export needs PyTorch 2.8")
 RUN_WITHOUT_TORCH = """
@@ -55,7 +60,9 @@ def rebuilt_cdf(found, family, at):
     if family == "DoublePoisson":
         below = summed_cdf(found["log_mu"], found["log_gamma"], at)
     else:
-        names = ["loc", "scale"]
+        names = {"Gamma": ["concentration", "scale"], "NegativeBinomial": ["mu", "dispersion"]}.get(
+            family, ["loc", "scale"]
+        )
         cdf = getattr(distributions, family)(*(found[name] for name in names)).cdf
         low, high = (cdf(found[name]) if name in found else end for name, end in (("low", 0), ("high", 1)))
         below = ((cdf(at) - low) / np.maximum(high - low, 1e-300)).clip(0, 1)
@@ -73,13 +80,15 @@ def rebuilt_cdf(found, family, at):
 
 
 EXTRA_OUTPUTS = {"cost": ["high", "tail_xi", "spike_values"], "signed": ["low", "left_tail_xi"]}
-EXTRA_OUTPUTS["heaped"] = ["spike_values", "tail_index"]
+EXTRA_OUTPUTS |= {"heaped": ["spike_values", "tail_index"], "long": ["high", "tail_xi"]}
 LABELS = {
     "amount": lambda mean, rng: 1e5 * mean * rng.lognormal(0, 0.3, len(mean)),
     "rating": lambda mean, rng: rng.normal(mean, 0.5).round() / 2,
     "cost": lambda mean, rng: rng.choice(
         [0, 2.5, *rng.lognormal(size=999)], len(mean), p=[0.4, 0.1] + [0.5 / 999] * 999
     ),
+    "long": lambda mean, rng: mean * rng.pareto(2.5, len(mean)),
+    "many": lambda mean, rng: rng.poisson(3 * mean),
     "signed": lambda mean, rng: mean + rng.standard_t(2.5, len(mean)) / 4,
     "heaped": lambda mean, rng: np.where(
         rng.random(len(mean)) < 0.2, 10, rng.poisson(9 * mean * rng.pareto(2, len(mean)))
@@ -88,9 +97,13 @@ LABELS = {
 
 
 def fitted(method, label, X, **settings):
-    kind = CountRegressor if label == "heaped" else Regressor
+    kind = CountRegressor if label in ("heaped", "many") else Regressor
     model = kind(method, exposure="years" if label == "cost" else None, **QUICK | settings)
-    return model.fit(X, LABELS[label](np.exp(signal(table(len(X), 0))), np.random.default_rng(0)))
+    model.fit(X, LABELS[label](np.exp(signal(table(len(X), 0))), np.random.default_rng(0)))
+    if label == "signed":  # so few rows need not bear out a tail on each side
+        tails = [ParetoTail(sign, 0.05, 0.3, [0.0, 0.0], [[-2.0, 0.1, 0.1], [-1.0, 0.2, 0.2]]) for sign in (1, -1)]
+        model._model = replace(model._model, spread=replace(model._model.spread, tails=tails))
+    return model
 
 
 def assert_is_the_distribution(found, family, expected, label):
@@ -102,7 +115,17 @@ def assert_is_the_distribution(found, family, expected, label):
 
 
 @pytest.mark.parametrize(
-    ("method", "label"), [("uvote", "amount"), ("auto", "cost"), ("logistic+tails", "signed"), ("auto", "heaped")]
+    ("method", "label"),
+    [
+        ("uvote", "amount"),
+        ("log_normal+mixture+tails+spikes+zero_inflated+trees", "cost"),
+        ("logistic+tails", "signed"),
+        ("double_poisson+mixture+tails+spikes+trees", "heaped"),
+        ("gaussian+tails+linear", "signed"),
+        ("gamma+tails+linear", "long"),
+        ("negative_binomial+tails+linear", "many"),
+        ("double_poisson+tails+linear(link=identity)", "many"),
+    ],
 )
 def test_what_is_traced_gives_what_python_does(method, label):
     """Tracing is slow, so ensembles of mixtures run here untraced, and each kind of part is traced once below."""
@@ -118,8 +141,9 @@ def test_what_is_traced_gives_what_python_does(method, label):
 @pytest.mark.parametrize(
     ("method", "label", "columns", "n_members"),
     [
-        ("auto", "rating", slice(None), 2),
+        ("logistic+mixture+trees", "rating", slice(None), 2),
         ("laplace+uvote", "rating", ["a"], 1),
+        ("gaussian+linear", "amount", ["a", "b", "kind"], 2),
         ("log_normal+tails+spikes+zero_inflated", "cost", ["a", "years"], 1),
         ("double_poisson+tails+spikes", "heaped", ["a"], 1),
     ],
@@ -140,20 +164,45 @@ def test_the_graph_gives_what_python_does(run, tmp_path, method, label, columns,
     assert_is_the_distribution(np.load("found.npz"), family, model.predict_dist(fresh), label)
 
 
+def session_of(nodes, source, target):
+    make = onnx.helper
+    ends = ([make.make_tensor_value_info(name, kind, None)] for name, kind in (("x", source), ("y", target)))
+    opsets = [make.make_opsetid("", OPSET), make.make_opsetid("ai.onnx.ml", 3)]
+    model = make.make_model(make.make_graph(nodes, "part", *ends), opset_imports=opsets, ir_version=10)
+    return onnxruntime.InferenceSession(model.SerializeToString())
+
+
+def test_a_deep_forest_is_the_mean_of_its_trees():
+    forest = DeepForest(
+        feature=np.array([0, 0, 1, 0, 0, 1, 0, 0], np.uint8),
+        value=np.array([0.5, 1, -0.25, 2, 4, 0, 8, 16], np.float32),
+        skip=np.array([2, 0, 2, 0, 0, 2, 0, 0], np.uint16),
+        roots=np.array([[0], [5]]),
+    )
+    node = onnx.helper.make_node(
+        "TreeEnsembleRegressor", ["x"], ["y"], domain="ai.onnx.ml", **tree_attributes(forest, onnx)
+    )
+    x = np.array([[0.5, 0], [1, -0.25], [1, 0], [1, 1]])
+    (found,) = session_of([node], onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT).run(None, {"x": x})
+    assert found[:, 0].tolist() == forest.predict(x).mean(1).tolist() == [4.5, 5, 6, 10]
+
+
+def test_the_traced_gamma_cdf_agrees_with_scipy(monkeypatch):
+    shape = np.array([[0.02], [0.3], [1], [7], [1e3], [1e6]])
+    levels = np.array([0, 1e-3, 0.5, 0.9, 0.9999, 1])
+    x = special.gammaincinv(shape, levels)
+    monkeypatch.setattr("torch.compiler.is_compiling", lambda: True)
+    monkeypatch.setattr("tailwise._math.special.on_host", None)
+    with InFloat64():
+        found = incomplete_gamma(torch.tensor(shape), torch.tensor(x), upper=False)
+    np.testing.assert_allclose(found, np.broadcast_to(levels, x.shape), atol=2e-5)
+
+
 def test_the_graph_reads_levels_as_python_does():
     levels = ["NY", "New York", "York New", "", "007", "12", "Zürich", "mg", "Mg", "a b b a", "b a a b", "_"]
     cells = [*levels, "NY  ", " ny", "nY", "new\u00a0 YORK\t", "NewYork", "New", "New York York", " ", "7", "12.0"]
     cells += ["ZÜRICH", "Zu\u0308rich", "Mg ", "MG", "NY.", ".", "\uff2e\uff39", "012", "温度", "a b a b", "x " * 30]
-    make = onnx.helper
-    ends = [
-        [make.make_tensor_value_info(name, kind, ["rows"])]
-        for name, kind in (("x", onnx.TensorProto.STRING), ("y", onnx.TensorProto.INT64))
-    ]
-    graph = make.make_graph(level_nodes(onnx, levels, "x", "y"), "levels", *ends)
-    opsets = [make.make_opsetid("", OPSET), make.make_opsetid("ai.onnx.ml", 3)]
-    session = onnxruntime.InferenceSession(
-        make.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
-    )
+    session = session_of(level_nodes(onnx, levels, "x", "y"), onnx.TensorProto.STRING, onnx.TensorProto.INT64)
     for some in (cells, [""]):
         expected = Column("x", "category", levels).read(pd.Series(some), Hints()) % (len(levels) + 1)
         np.testing.assert_array_equal(session.run(None, {"x": np.array(some, object)})[0], expected)

@@ -1,11 +1,12 @@
 """The table encoder's operations in PyTorch, which can be traced. Tests hold the two to the same answers."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from tailwise._encoders.table.arrays import ArrayOps
-from tailwise._encoders.table.forest import Forest
 from tailwise._encoders.table.scales import NumericScaler
 
 TREES = "ai.onnx.ml::TreeEnsembleRegressor"
@@ -50,7 +51,7 @@ class TracedOps(ArrayOps):
         filled = torch.where(values.isnan(), constant([scale.median]), values)
         return ((filled[:, None] - constant(scale.knots[:-1])) / constant(np.diff(scale.knots))).clamp(0, 1).sum(1)
 
-    def trees(self, number: int, forest: Forest, x: Tensor) -> Tensor:
+    def trees(self, number: int, forest: Any, x: Tensor) -> Tensor:
         """The node carries the forest's number, until the graph is given its trees."""
         options = {"dtype": torch.float32, "shape": [x.shape[0], 1], "version": 3}
         return torch.onnx.ops.symbolic(TREES, [x], {"n_targets": number}, **options)[:, 0].double()  # type: ignore[arg-type]

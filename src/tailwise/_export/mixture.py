@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from tailwise import distributions
-from tailwise._export.features import constant
+from tailwise._export.quadrature import gamma_nodes, legendre
 from tailwise._math.normaliser import true_moments
 from tailwise._utils import InputError
 from tailwise.distributions._core import Core, Grid
@@ -93,27 +92,29 @@ def _parts(distribution: Core, grid: Grid | None) -> list[Parts]:
 
 
 def _truncated(kind: Parts, low: Tensor, high: Tensor) -> Parts:
-    """Each part given that it lies between the ends, by Gauss–Legendre on either side of its location."""
-    standard = getattr(kind.family, "_logs", kind.family)
-    on_logs = standard is not kind.family
-    assert isinstance(standard, LocationScale)
+    """Each part given that it lies between the ends."""
     ends = {"low": low, "high": high}
     ends = {name: (end + torch.zeros_like(kind.weights)).reshape(-1, 1) for name, end in ends.items()}
-    first, last = (
-        standard._z(x.clamp(min=0).log() if on_logs else x).clamp(-_FURTHEST, _FURTHEST) for x in ends.values()
-    )
-    middle = torch.minimum(first.clamp(min=0), last)
-    roots, masses = map(constant, np.polynomial.legendre.leggauss(48))
-    halves = [(start, (end - start) / 2) for start, end in ((first, middle), (middle, last))]
-    z = torch.cat([start + half * (roots + 1) for start, half in halves], 1)
-    mass = torch.cat([half * masses for _, half in halves], 1) * standard._standard_log_pdf(z).exp()
-    y = standard._loc + standard._scale * z
-    y = y.exp() if on_logs else y
+    y, mass = _nodes(kind, *ends.values())
     kept = mass.sum(1, keepdim=True) + 1e-30
     mean = (mass * y).sum(1, keepdim=True) / kept
     variance = (mass * (y - mean).square()).sum(1, keepdim=True) / kept
     weights = kind.weights * kept.reshape(-1, kind.weights.shape[1])
     return Parts("", weights / weights.sum(1, keepdim=True), mean, variance, kind.parameters | ends, kind.family)
+
+
+def _nodes(kind: Parts, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+    """Values between the ends, and the probability that each stands for."""
+    if isinstance(kind.family, distributions.Gamma):
+        ratios, mass = gamma_nodes(kind.family._concentration, low / kind.mean, high / kind.mean)
+        return kind.mean * ratios, mass
+    standard = getattr(kind.family, "_logs", kind.family)
+    on_logs = standard is not kind.family
+    assert isinstance(standard, LocationScale)
+    ends = (standard._z(x.clamp(min=0).log() if on_logs else x).clamp(-_FURTHEST, _FURTHEST) for x in (low, high))
+    z, weights = legendre(*ends)
+    y = standard._loc + standard._scale * z
+    return y.exp() if on_logs else y, weights * standard._standard_log_pdf(z).exp()
 
 
 def _moments(parts: Core, grid: Grid | None) -> tuple[Tensor, Tensor]:

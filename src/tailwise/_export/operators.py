@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from tailwise._export.features import constant
+from tailwise._export.quadrature import log_gamma, lower_gamma
 
 
 def _log1p(x: Tensor) -> Tensor:
@@ -24,12 +25,6 @@ def _softplus(x: Tensor, beta: float = 1.0) -> Tensor:
     return x.clamp(min=0) + _log1p((-beta * x.abs()).exp()) / beta
 
 
-def _lgamma(x: Tensor) -> Tensor:
-    y = x + 8
-    stirling = (y - 0.5) * y.log() - y + constant(math.log(2 * math.pi) / 2) + (1 - 1 / (30 * y * y)) / (12 * y)
-    return stirling - sum((x + k).log() for k in range(8))
-
-
 def _repeated(x: Tensor, count: int, dim: int) -> Tensor:
     dim %= x.ndim
     return x.unsqueeze(dim + 1).expand(*x.shape[: dim + 1], count, *x.shape[dim + 1 :]).flatten(dim, dim + 1)
@@ -39,7 +34,8 @@ _STAND_INS: dict[str, Callable[..., Tensor]] = {
     "log1p": _log1p,
     "expm1": _expm1,
     "softplus": _softplus,
-    "lgamma": _lgamma,
+    "lgamma": log_gamma,
+    "special_gammainc": lower_gamma,
     "log_sigmoid": lambda x: -_softplus(-x),
     "sigmoid": lambda x: 1 / (1 + (-x).exp()),
     "silu": lambda x, inplace=False: x / (1 + (-x).exp()),
@@ -47,7 +43,7 @@ _STAND_INS: dict[str, Callable[..., Tensor]] = {
     "atanh": lambda x: (_log1p(x) - _log1p(-x)) / 2,
     "exp2": lambda x: (x * constant(math.log(2))).exp(),
     "erfc": lambda x: 1 - x.float().erf().double(),
-    "digamma": lambda x: (_lgamma(x * 1.001) - _lgamma(x * 0.999)) / (x * 0.002),
+    "digamma": lambda x: (log_gamma(x * 1.001) - log_gamma(x * 0.999)) / (x * 0.002),
     "special_ndtr": lambda x: (1 + (x.float() * 0.5**0.5).erf().double()) / 2,
     "repeat_interleave": lambda x, count, dim=None: _repeated(x.flatten() if dim is None else x, count, dim or 0),
     "take_along_dim": lambda x, index, dim: x.gather(dim, index.expand(*x.shape[:dim], -1, *x.shape[dim + 1 :])),

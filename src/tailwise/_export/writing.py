@@ -58,9 +58,9 @@ def _refuse_what_cannot_go(model: Model) -> None:
         raise InputError("a model with bounds cannot be exported. Fit it without them, and clip what it predicts.")
     if model.target.kind == "count" and not model.recipe.family.support.discrete:
         raise InputError(f"method {model.short_method!r}, a continuous family on a count, cannot be exported.")
-    if model.spread.tails and model.method.startswith(("gamma", "weibull")):
+    if model.spread.tails and model.method.startswith("weibull"):
         raise InputError(
-            f"method {model.short_method!r} cannot be exported with its tails. Use log_normal, or leave them out."
+            f"method {model.short_method!r} cannot be exported with its tails. Use gamma, or leave them out."
         )
 
 
@@ -134,10 +134,11 @@ def _finish(
     graph = onnx.compose.add_prefix_graph(proto.graph, "tailwise/", inplace=True)
     helper = onnx.helper
     _keep_products_apart(graph, helper)
+    forests: list[Any] = [*encoder.forests, *filter(None, [encoder.deep_forest])]
     for node in graph.node:
         del node.metadata_props[:]  # they hold paths of the machine that exported it
         if node.op_type == features.TREES.partition("::")[2]:
-            forest = encoder.forests[node.attribute.pop().i]
+            forest = forests[node.attribute.pop().i]
             node.attribute.extend(helper.make_attribute(*item) for item in tree_attributes(forest, onnx).items())
     nodes = []
     for given, (name, levels) in zip(graph.input, inputs.items(), strict=True):

@@ -15,6 +15,8 @@ def on_host(function: Callable[..., np.ndarray], *arguments: Tensor) -> Tensor:
 
 def incomplete_gamma(a: Tensor, x: Tensor, upper: bool) -> Tensor:
     """The regularised integral up to x, or from x on."""
+    if torch.compiler.is_compiling() and not upper:  # an exported graph cannot call SciPy
+        return torch.special.gammainc(a, x)
     return on_host(special.gammaincc if upper else special.gammainc, a, x)
 
 
