@@ -215,16 +215,16 @@ for sys.argv[1:] in json.loads(sys.argv[1]):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
 def test_past_a_limit_the_refusal_is_clear_and_takes_little_memory(tmp_path):
-    def bomb(name, member):
+    def bomb(name, member, megabytes):
         with (
             zipfile.ZipFile(tmp_path / name, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
             archive.open(member, "w") as file,
         ):
-            for _ in range(1100):
+            for _ in range(megabytes):
                 file.write(b" " * (1 << 20))
 
-    bomb("book.xlsx", "xl/workbook.xml")
-    bomb("model", "model.json")
+    bomb("book.xlsx", "xl/workbook.xml", 1030)
+    bomb("model", "model.json", 260)
     tables = {
         "wide.csv": ("y," + ",".join(f"c{k}" for k in range(20_000)) + "\n" + "1," * 20_000 + "1\n", "20,000 columns"),
         "cell.csv": ("y,a\n1,b\n2," + "x" * 1_000_001 + "\n", "1,000,000 characters"),

@@ -148,7 +148,9 @@ def test_what_is_traced_gives_what_python_does(method, label):
         ("double_poisson+tails+spikes", "heaped", ["a"], 1),
     ],
 )
-def test_the_graph_gives_what_python_does(run, tmp_path, method, label, columns, n_members):
+def test_the_graph_gives_what_python_does(run, tmp_path, monkeypatch, method, label, columns, n_members):
+    # Newton's steps are all alike and slow to trace, so both sides take one.
+    monkeypatch.setattr(distributions.DoublePoisson._with_mean.__func__, "__defaults__", (1,))
     model = fitted(method, label, table(700, 0).loc[:, columns], n_members=n_members)
     model.save("m")
     assert run("export", "m", "--out", "m.onnx")[0] == 0

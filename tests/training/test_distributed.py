@@ -3,15 +3,14 @@
 import contextlib
 import json
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pictures
-import psutil
 import pytest
 from tables import QUICK, amounts
 
@@ -60,7 +59,11 @@ for method, *given in [
         tailwise.Regressor(method + BRIEF, **QUICK).fit(*given)
     except tailwise.InputError as error:
         refusals.append(str(error))
-open(f"refusals{rank}", "w").write(json.dumps(refusals))
+with open(f"refusals{rank}", "w") as file:
+    json.dump(refusals, file)
+def dying(batch):
+    return os.kill(os.getpid(), 9) if rank else contextlib.nullcontext()
+configured(tailwise.Regressor("l1"), around_step=dying).fit("t.csv", "y").save("unfinished")
 """
 
 
@@ -71,7 +74,7 @@ def launch(*arguments):
 
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
-    """One launch does all the fits, since starting the processes takes longer than any of them."""
+    """One launch does all the fits, since starting the processes takes longer than any of them. The last is killed."""
     folder = tmp_path_factory.mktemp("job")
     with contextlib.chdir(folder):
         (texts, n_good), (X, y) = pictures.texts(201), amounts(3001)
@@ -87,13 +90,13 @@ def job(tmp_path_factory):
         Path("script.py").write_text(SCRIPT)
         with launch("script.py", *FIT) as process:
             out, err = process.communicate(timeout=300)
-    assert process.returncode == 0, err
-    return folder, out
+    assert (folder / "refusals1").exists(), err
+    return SimpleNamespace(folder=folder, out=out, err=err, status=process.returncode)
 
 
 def test_two_processes_learn_what_one_does(job, run):
-    (folder, out), (fresh, truth) = job, amounts(2000, seed=1)
-    assert out.count("Saved two") == 1
+    folder, (fresh, truth) = job.folder, amounts(2000, seed=1)
+    assert job.out.count("Saved two") == 1
     run("fit", folder / "t.csv", *FIT[2:], "--out", "one")
     one, two = (tailwise.load(path) for path in ("one", folder / "two"))
     assert metrics.crps(truth, two.predict_dist(fresh)) == pytest.approx(
@@ -104,7 +107,7 @@ def test_two_processes_learn_what_one_does(job, run):
 
 @pytest.mark.parametrize("name", ["tuned", "streamed", "sharded"])
 def test_every_process_ends_with_the_same_good_model(job, name):
-    folder, _ = job
+    folder = job.folder
     truth = pictures.texts(201)[1] if name == "tuned" else np.sort(amounts(3001)[1])
     assert (folder / f"{name}0.tailwise").read_bytes() == (folder / f"{name}1.tailwise").read_bytes()
     assert metrics.pearson(truth, np.load(folder / f"{name}0.npy")) > 0.88
@@ -113,7 +116,7 @@ def test_every_process_ends_with_the_same_good_model(job, name):
 @pytest.mark.parametrize("name", ["streamed", "sharded"])
 def test_uneven_files_count_by_their_rows(job, name):
     """The first file has the lowest quarter of the labels, so equal shares would pull the means far down."""
-    folder, y = job[0], amounts(3001)[1]
+    folder, y = job.folder, amounts(3001)[1]
     model = tailwise.load(folder / f"{name}0.tailwise")._model
     assert model.n_rows == 3001 and 990 < model.target.histogram.counts.sum() < 1010
     assert model.target.plain.centre == pytest.approx(y.mean(), rel=0.06)
@@ -121,25 +124,17 @@ def test_uneven_files_count_by_their_rows(job, name):
 
 
 def test_small_shards_are_pooled_whole(job):
-    assert tailwise.load(job[0] / "pooled")._model.n_rows == 3001
+    assert tailwise.load(job.folder / "pooled")._model.n_rows == 3001
 
 
 def test_any_other_mismatch_is_refused_by_all(job):
-    first, second = (json.loads((job[0] / f"refusals{rank}").read_text()) for rank in range(2))
+    first, second = (json.loads((job.folder / f"refusals{rank}").read_text()) for rank in range(2))
     causes = ["same rows", "same rows", "same weights", "same settings", "same rows", "1.parquet", "100% of the rows"]
     assert first == second and [cause in found for cause, found in zip(causes, first, strict=True)] == [True] * 7
 
 
-def test_a_killed_worker_ends_the_job(run):
-    X, y = amounts(500)
-    X.assign(y=y).to_csv("t.csv", index=False)
-    with launch(
-        "-m", "tailwise", "fit", "t.csv", "--target", "y", "--method", "l1+training(epochs=20000)", "--out", "m"
-    ) as job:
-        assert any(line.startswith("Training") for line in job.stderr)
-        psutil.Process(job.pid).children()[-1].send_signal(signal.SIGKILL)
-        job.communicate(timeout=120)
-    assert job.returncode != 0 and not Path("m").exists()
+def test_a_killed_worker_ends_the_job(job):
+    assert job.status != 0 and "SIGKILL" in job.err and not (job.folder / "unfinished").exists()
 
 
 def test_the_dask_example_on_a_local_cluster(tmp_path):
