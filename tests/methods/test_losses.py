@@ -14,6 +14,7 @@ from tailwise._math.gamma_tail import log_gamma_tail
 from tailwise._methods import names
 from tailwise._methods.families.balanced_mse import _prior
 from tailwise._methods.families.base import Labels, SpreadCalibration
+from tailwise._methods.rebalancing.base import RegulariserSetting
 from tailwise._methods.rebalancing.heads import expert_weights
 from tailwise._methods.rebalancing.ranksim import _BlackBoxRank
 from tailwise._methods.recipe import assemble, parts_of
@@ -301,7 +302,9 @@ def test_vote_rules():
 def regularise(method, features, bins):
     bins, start = (
         torch.tensor(bins),
-        names.parse(method).start(TargetStats.fit(Observations.of(LABELS), "continuous"), {}, ProcessGroup()),
+        names.parse(method).start(
+            RegulariserSetting(TargetStats.fit(Observations.of(LABELS), "continuous"), {}, ProcessGroup())
+        ),
     )
     return start(features[None], bins.float(), bins, torch.ones(1, len(bins)).bool(), 0.5)
 

@@ -29,7 +29,28 @@ class Priority(IntEnum):
     SMOOTHING = 6
     OTHER = 7
     HEADS = 8
-    LINEAR = 9
+    PUBLISHED = 9
+    LINEAR = 10
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """The details of training in which tailwise departs from the papers, unless a method says `published`."""
+
+    beta2: float = 0.98
+    max_gradient_norm: float = 3.0
+    warm_up: float = 0.05
+    """The share of a round."""
+    averages_weights: bool = True
+    adapts_length: bool = True
+    """Whether training may stop early, or earn more rounds."""
+    weighs_checks: bool = True
+    """Whether rare held-out rows count for more, under a method that rebalances."""
+    layers_on_backbone: bool = True
+    """Whether hidden layers stand between a backbone that trains and the heads."""
+    head_rate: float = 1.0
+    """The share of the rate at which RRT trains a fresh head on such a backbone."""
+    fds_each_epoch: bool = False
 
 
 @dataclass
@@ -44,6 +65,7 @@ class Recipe:
     trees: bool = False
     calibrate: bool = True
     linear: Linear | None = None
+    conventions: Conventions = Conventions()
 
     @property
     def point(self) -> Point:

@@ -55,6 +55,7 @@ PARTS: dict[str, type[Part]] = {
     "trees": settings.Trees,
     "linear": settings.Linear,
     "uncalibrated": settings.Uncalibrated,
+    "published": settings.Published,
     "training": settings.Training,
     "media": settings.Media,
 }

@@ -1,10 +1,11 @@
 """Parts that change how a model is fitted, and not its loss."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from tailwise._data.target.stats import TargetStats
-from tailwise._methods.part import Part, Priority, Recipe
+from tailwise._methods.part import Conventions, Part, Priority, Recipe
 from tailwise._utils import InputError
 
 
@@ -40,6 +41,28 @@ class Uncalibrated(Part):
 
     def apply(self, recipe: Recipe) -> None:
         recipe.calibrate = False
+
+
+@dataclass(frozen=True)
+class Published(Part):
+    """Train as the papers do, with none of tailwise's refinements."""
+
+    priority = Priority.PUBLISHED
+
+    def apply(self, recipe: Recipe) -> None:
+        recipe.calibrate = False
+        recipe.training = replace(recipe.training, optimiser="adamw")
+        recipe.conventions = Conventions(
+            beta2=0.999,
+            max_gradient_norm=math.inf,
+            warm_up=0.0,
+            averages_weights=False,
+            adapts_length=False,
+            weighs_checks=False,
+            layers_on_backbone=False,
+            head_rate=0.1,
+            fds_each_epoch=True,
+        )
 
 
 @dataclass(frozen=True)

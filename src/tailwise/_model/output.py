@@ -121,7 +121,7 @@ class EnsembleOutput:
         raw = torch.cat([part.raw for part in parts], -1)
         return replace(parts[0], raw=raw, log_exposure=torch.cat(exposures) if exposures else None)
 
-    def __getitem__(self, rows: slice) -> "EnsembleOutput":
+    def __getitem__(self, rows: slice | np.ndarray) -> "EnsembleOutput":
         log_exposure = None if self.log_exposure is None else self.log_exposure[rows]
         return replace(self, raw=self.raw[..., rows], log_exposure=log_exposure)
 

@@ -4,9 +4,11 @@ import copy
 import math
 import time
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from tailwise._data.columns.schema import Rows
 from tailwise._data.observations import Observations
 from tailwise._data.splitters import Split
 from tailwise._methods.families.calibration import SpreadCalibration
@@ -16,7 +18,7 @@ from tailwise._model.novelty import Novelty
 from tailwise._model.output import EnsembleOutput
 from tailwise._training.candidate import Candidate, HeldRows
 from tailwise._training.level import balance, drift, fit_level, level_error
-from tailwise._training.spread import Flattery, ScoredOutput, calibrate_spread, spreads_for_tails
+from tailwise._training.spread import Flattery, ScoredOutput, calibrate_spread, spreads_for_tails, widened_for_latest
 from tailwise._training.tails import fit_tails, tails_of
 from tailwise._utils.deadline import Deadline
 
@@ -25,6 +27,7 @@ _MAX_FOR_TAILS = 60_000
 _MAX_TRAINED = 2500
 _MAX_SCORED = 1000
 _MAX_KNOWN = 10_000
+_MAX_TUNED = 2000
 _PILOT_ROWS = 600
 _CHEAPER = 10  # a row's quick point, than its mean
 
@@ -68,6 +71,13 @@ class _Calibration:
         """Then every row that is read costs a pass through a backbone."""
         return any(isinstance(x, np.ndarray) for x in self.judged.inputs.values())
 
+    @cached_property
+    def _known(self) -> tuple[np.ndarray, Rows]:
+        """Some of the first member's training rows: their positions, and the rows as read."""
+        most = min(_MAX_KNOWN, _MAX_TUNED * self.shipped.data.unit) if self._is_tuned else _MAX_KNOWN
+        picked = self._some(self.split.members[0].train, most)
+        return picked, self.shipped.read(picked)
+
     def run(self) -> Model:
         judged = self.judged
         held_out = np.flatnonzero(self.split.val_mask.any(0))
@@ -85,6 +95,8 @@ class _Calibration:
             return SpreadCalibration()
         some = ScoredOutput(held[:_MAX_HELD_OUT], observations[:_MAX_HELD_OUT])
         spread = calibrate_spread(some, None if self.judged.holds_out_whole else self._flattery())
+        if self.split.refit:
+            spread = widened_for_latest(some, spread)
         if not self._has_tails:
             return spread
         spread, of_member = spreads_for_tails(some, spread)
@@ -124,13 +136,21 @@ class _Calibration:
         adjust = self._has_tails and model.recipe.family.support.low == 0
         adjust &= data.target.bounds in ([None, None], [0, None])
         adjust &= model.recipe.weighting is None  # which leans towards rare labels on purpose
-        most = _MAX_TRAINED if not adjust else _MAX_HELD_OUT if self._is_tuned else _MAX_FOR_TAILS
-        picked = self.rng.permutation(data.n_train)[: min(most, self.max_rows * (1 if self._is_tuned else _CHEAPER))]
-        output = model.output(self.shipped.read(picked), data.device)
+        if self._is_tuned:
+            picked, rows = self._known
+        else:
+            most = _MAX_FOR_TAILS if adjust else _MAX_TRAINED
+            picked = self.rng.permutation(data.n_train)[: min(most, self.max_rows * _CHEAPER)]
+            rows = self.shipped.read(picked)
+        output = model.output(rows, data.device)
+        points = output.locations().mean((0, 1)).cpu().numpy()
+        y = data.observations.y[picked]
         weight = data.observations.weight[picked]
-        mean_label = data.mean_label if adjust else float(np.average(data.observations.y[picked], weights=weight))
+        mean_label = float(np.average(y, weights=weight))
+        if adjust:  # a sample's predictions stray from the whole table's only as far as they follow its labels
+            follows = np.cov(points, y)[0, 1] / y.var(ddof=1) if self._is_tuned and np.ptp(y) else 0.0
+            mean_label = data.mean_label + float(np.clip(follows, 0, 1)) * (mean_label - data.mean_label)
         if len(picked) > self.max_rows:  # means are slow, so the quick points say how typical a few of the rows are
-            points = output.locations().mean((0, 1)).cpu().numpy()
             few = slice(self.max_rows)
             mean_label *= np.average(points[few], weights=weight[few]) / np.average(points, weights=weight)
             output = output[few]
@@ -149,5 +169,4 @@ class _Calibration:
         positions, *others = judged.evidence(rows, judged.output_of(predicted.whole.raw[..., aside], rows))
         if self.shipped is not self.judged:  # its encoders place rows in a space of their own
             positions = model.ood_features(self.shipped.read(checked[aside]))[0]
-        known = self.shipped.read(self._some(self.split.members[0].train, _MAX_KNOWN // (5 if self._is_tuned else 1)))
-        return Novelty.fit(model.ood_features(known)[0], (positions, *others), self.rng)
+        return Novelty.fit(model.ood_features(self._known[1])[0], (positions, *others), self.rng)

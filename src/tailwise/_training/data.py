@@ -61,6 +61,13 @@ class FitData:
         return max(tuned, key=lambda schedule: schedule.epochs, default=None)
 
     @property
+    def frozen(self) -> "FitData | None":
+        """The same fit with no pretrained backbone fine-tuned, or None if it is this one."""
+        tuned = {name: one for name, one in self.choices.items() if one.finetune and one.backbone.pretrained}
+        choices = self.choices | {name: replace(one, finetune=0) for name, one in tuned.items()}
+        return replace(self, choices=choices, checkpoint_prefix=None) if tuned else None
+
+    @property
     def mean_label(self) -> float:
         """Over every training row."""
         train = self.observations[: self.n_train]

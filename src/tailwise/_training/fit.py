@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from tailwise._data.splitters import MIN_ROWS, Fold, Split, draw_holdout, k_fold, latest
+from tailwise._methods.part import Conventions, Part
 from tailwise._methods.recipe import assemble, linear_auto, parts_of
+from tailwise._methods.settings import Training
 from tailwise._model.fitted import Model
 from tailwise._training.calibration import calibrate
 from tailwise._training.candidate import Candidate
@@ -21,26 +23,62 @@ from tailwise._utils.deadline import Deadline
 _MAX_LINEAR_ROWS = 50_000
 _MAX_LINEAR_WORK = 3e9  # multiplications in one step
 _NEAR = 1.05  # a linear model with clearly more than this times the network's error is not finished
+_FROZEN_SHARE = 0.3
 _CALIBRATION_SHARE = 0.2
 _CALIBRATION_SECONDS = (1.3, 30.0)
 
 
 def fit_model(data: FitData, on_progress: ProgressCallback) -> Model:
     rng = np.random.default_rng(data.seed)
-    on_rank_zero = data.processes.run_on_rank_zero
     deadline = data.config.deadline
+    split = draw_split(data, rng)
+    recipe = assemble(data.parts)
+    if data.frozen is None or recipe.training != Training() or recipe.conventions != Conventions():
+        model, _ = _fit(data, split, rng, rng, deadline, on_progress)
+    else:
+        model = _tuned_or_frozen(data, data.frozen, split, on_progress)
+    _warn_if_late(data)
+    return model
+
+
+def _tuned_or_frozen(data: FitData, frozen: FitData, split: Split, on_progress: ProgressCallback) -> Model:
+    """Both are trained on the same rows and scored on the same others."""
+
+    def fit(data: FitData, deadline: Deadline) -> tuple[Model, list[Part]]:
+        rng, scoring_rng = (np.random.default_rng([data.seed, number]) for number in (7, 8))
+        return _fit(data, split, rng, scoring_rng, deadline, on_progress)
+
+    deadline = data.config.deadline
+    rival, parts = fit(frozen, deadline.share(_FROZEN_SHARE))
+    tuned, _ = fit(replace(data, parts=parts), deadline)
+    if tuned.held_out.crps < rival.held_out.crps:
+        return tuned
+    warn(
+        f"fine-tuning gave a CRPS of {tuned.held_out.crps:.4g} on held-out rows, and the frozen encoder "
+        f"{rival.held_out.crps:.4g}, so the encoder is left frozen. Leave finetune out to save the time."
+    )
+    return rival if deadline.is_set else fit_model(frozen, on_progress)  # in which every row trains
+
+
+def _fit(
+    data: FitData,
+    split: Split,
+    rng: np.random.Generator,
+    scoring_rng: np.random.Generator,
+    deadline: Deadline,
+    on_progress: ProgressCallback,
+) -> tuple[Model, list[Part]]:
+    """The model, and the parts that were chosen for it."""
+    on_rank_zero = data.processes.run_on_rank_zero
     reserve = min(float(np.clip(_CALIBRATION_SHARE * deadline.left, *_CALIBRATION_SECONDS)), 0.45 * deadline.left)
     training = Deadline(deadline.at - reserve)
-    split = draw_split(data, rng)
     judged, network = _candidates(data, split, rng, training.share(0.5) if split.refit else training, on_progress)
     on_rank_zero(lambda: warn_of_drift(judged, split))
     shipped = judged
     if split.refit:
         judged, shipped = _refit(judged, network, data, split, training, on_progress)
     on_progress("Calibrating", 0)
-    model = on_rank_zero(lambda: calibrate(judged, shipped, split, rng, deadline))
-    _warn_if_late(data)
-    return model
+    return on_rank_zero(lambda: calibrate(judged, shipped, split, scoring_rng, deadline)), judged.parts
 
 
 def draw_split(data: FitData, rng: np.random.Generator) -> Split:
@@ -81,7 +119,7 @@ def _candidates(
         if reason := obstacle(recipe, data):
             raise InputError(f"method {data.config.method!r} cannot be fitted: {reason}.")
         return LinearTrainer(data, split, deadline).train(data.parts), None
-    if data.config.method.strip() != "auto" or not _suits_linear(data):
+    if data.config.method.strip() != "auto" or data.choices or not _suits_linear(data):
         network = train_networks(data, split, rng, deadline, on_progress)
         return network, network
     network = train_networks(data, split, rng, deadline.share(0.88), on_progress)

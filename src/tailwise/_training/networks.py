@@ -185,11 +185,13 @@ class _VariantTrainer:
         recipe = assemble(parts)
         generator = torch.Generator().manual_seed(data.seed)
         n_units = data.n_all_rows // self._unit
-        schedule = TrainingSchedule.choose(n_units, data.config.effort, recipe.training, self.finetune, data.seed)
+        schedule = TrainingSchedule.choose(n_units, data.config.effort, recipe, self.finetune, data.seed)
         schedule = replace(schedule.under(regime), min_progress=_MIN_PROGRESS_TO_REFIT if self.split.refit else 0.0)
         with seeded(data.seed, torch.device("cpu")):
             embeddings = [encoder.embedding(n_members, training=True) for encoder in self.encoders]
         architecture = Architecture.choose(schedule.width, recipe, data.target)
+        if self.finetune is not None and not recipe.conventions.layers_on_backbone:
+            architecture = replace(architecture, width=sum(embedding.d_out for embedding in embeddings), depth=0)
         head = Head(n_members, architecture, recipe, generator)
         network = Network(embeddings, architecture, head, generator).to(data.device)
         first = replace(recipe, weighting=None) if recipe.retrain_head else recipe
@@ -200,7 +202,7 @@ class _VariantTrainer:
         if recipe.retrain_head:
             network.requires_grad_(False)
             network.head = Head(n_members, architecture, recipe, generator).to(data.device)
-            shorter = schedule if self.finetune is None else replace(schedule, n_steps=-(-schedule.n_steps // 3))
+            shorter = schedule if self.finetune is None else schedule.for_fresh_head()
             histories.append(
                 self._stage(network, recipe, replace(shorter, replay=next(earlier, None)), f"{name}b", deadline)
             )
@@ -212,7 +214,9 @@ class _VariantTrainer:
         self, network: Network, recipe: Recipe, schedule: TrainingSchedule, name: str, deadline: Deadline
     ) -> History:
         data = self.data
-        objective = Objective(recipe, data.target, data.observations[: data.n_train], data.processes)
+        n_trained = self.split.train_mask.any(0).sum() // self._unit if data.spool is None else data.n_all_rows
+        n_epochs = schedule.n_steps * schedule.batch_size / n_trained
+        objective = Objective(recipe, data.target, data.observations[: data.n_train], data.processes, n_epochs)
         targets = objective.targets(data.for_training(data.observations))
         part = torch.from_numpy(parts_of_rows(data.observations))
         in_memory = Batch(self.inputs, targets | {"part": part}, torch.from_numpy(self.split.train_mask.T.copy()))

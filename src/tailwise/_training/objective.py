@@ -10,6 +10,7 @@ from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import Labels
 from tailwise._methods.families.location_scale import log_error
 from tailwise._methods.part import Recipe
+from tailwise._methods.rebalancing.base import RegulariserSetting
 from tailwise._methods.rebalancing.heads import expert_weights
 from tailwise._methods.rebalancing.weights import SquareRootInverse
 from tailwise._model.network import Head
@@ -21,7 +22,12 @@ BatchTargets = dict[str, Tensor]
 
 class Objective:
     def __init__(
-        self, recipe: Recipe, target: TargetStats, train: Observations, processes: ProcessGroup | None = None
+        self,
+        recipe: Recipe,
+        target: TargetStats,
+        train: Observations,
+        processes: ProcessGroup | None = None,
+        n_epochs: float = 10,
     ) -> None:
         """The labels' frequencies come from the rows in `train`."""
         self._recipe = recipe
@@ -30,9 +36,12 @@ class Objective:
         self._tables = recipe.heads.tables(train) or tables
         # Experts are there for common and rare rows alike, so their vote is judged halfway between the two.
         self._judges = [SquareRootInverse().table(train)] if recipe.heads.experts_differ else tables
+        if not recipe.conventions.weighs_checks:
+            self._judges = []
         self.min_progress = recipe.heads.min_progress
         self.state = dict[str, Tensor]()
-        self._regularisers = [one.start(target, self.state, processes or ProcessGroup()) for one in recipe.regularisers]
+        setting = RegulariserSetting(target, self.state, processes or ProcessGroup(), recipe.conventions, n_epochs)
+        self._regularisers = [one.start(setting) for one in recipe.regularisers]
 
     def targets(self, observations: Observations) -> BatchTargets:
         """Everything that the loss needs of each row, with rows on the first axis."""

@@ -9,12 +9,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from tailwise._methods.part import Conventions
 from tailwise._model.network import TrainedParameter
 from tailwise._utils import ProcessGroup
 
 _MOMENTUM = 0.9
-_MEMORY = 0.98
-_MAX_NORM = 3.0
 _WIDEST = 512  # a side longer than this keeps the plain basis
 _REFRESH = 20
 
@@ -57,7 +56,10 @@ class _Basis:
 
 
 class Optimiser:
-    def __init__(self, trained: Sequence[TrainedParameter], precondition: bool, processes: ProcessGroup) -> None:
+    def __init__(
+        self, trained: Sequence[TrainedParameter], precondition: bool, conventions: Conventions, processes: ProcessGroup
+    ) -> None:
+        self._conventions = conventions
         self._parameters = [one.parameter for one in trained]
         self._processes = processes
         weights = torch.cat([parameter.detach().ravel() for parameter in self._parameters])
@@ -88,16 +90,17 @@ class Optimiser:
     def step(self, loss: Tensor, rate: float, decay: float) -> None:
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         self.n_steps += 1
+        beta2 = self._conventions.beta2
         with torch.no_grad():
             gradient = self._processes.sum(torch.cat([part.ravel() for part in gradients]).nan_to_num_(0, 0, 0))
-            gradient.mul_((_MAX_NORM / gradient.norm()).clamp(max=1))
+            gradient.mul_((self._conventions.max_gradient_norm / gradient.norm()).clamp(max=1))
             update = self._mean.lerp_(gradient, 1 - _MOMENTUM).clone()
             for basis in self._bases:
                 basis.learn(gradient, self._variance, self.n_steps)
                 basis.rotate(gradient)
                 basis.rotate(update)
-            self._variance.lerp_(gradient.square_(), 1 - _MEMORY)
-            update.mul_((self._variance / (1 - _MEMORY**self.n_steps)).add_(1e-16).rsqrt_())
+            self._variance.lerp_(gradient.square_(), 1 - beta2)
+            update.mul_((self._variance / (1 - beta2**self.n_steps)).add_(1e-16).rsqrt_())
             for basis in self._bases:
                 basis.rotate(update, back=True)
             self.weights.addcmul_(self.weights, self._decay, value=-rate * decay)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from tailwise._encoders.media.backbone import FinetuneSchedule
-from tailwise._methods.settings import Training
+from tailwise._methods.part import Conventions, Recipe
 from tailwise._model.config import Effort
 from tailwise._model.history import History
 
@@ -66,6 +66,7 @@ class TrainingSchedule:
     stops_early: bool
     worthwhile: float
     precondition: bool
+    conventions: Conventions
     seed: int
     dropout: float = 0.0
     min_progress: float = 0.0
@@ -73,15 +74,21 @@ class TrainingSchedule:
     replay: History | None = None
     """An earlier training, whose scores stand in for those of held-out rows."""
 
+    def for_fresh_head(self) -> Self:
+        """RRT's second stage, on a backbone that has trained."""
+        return replace(self, n_steps=-(-self.n_steps // 3), rate=self.rate * self.conventions.head_rate)
+
     def under(self, regime: Regime) -> Self:
         n_steps = math.ceil(self.n_steps * regime.steps)
         return replace(self, n_steps=n_steps, dropout=regime.dropout, decay=self.decay + regime.decay)
 
     @classmethod
     def choose(
-        cls, n_rows: int, effort: Effort, fixed: Training, finetune_schedule: FinetuneSchedule | None, seed: int
+        cls, n_rows: int, effort: Effort, recipe: Recipe, finetune_schedule: FinetuneSchedule | None, seed: int
     ) -> Self:
         preset = EFFORT_PRESETS[effort]
+        fixed = recipe.training
+        adapts = fixed.epochs is None and recipe.conventions.adapts_length
         size = math.sqrt(n_rows)
         rate = 0.02 if fixed.optimiser == "soap" else 0.008
         if finetune_schedule is None:
@@ -102,9 +109,10 @@ class TrainingSchedule:
             one_rate=fixed.rate is not None,
             decay=fixed.decay,
             lr_curve=fixed.schedule,
-            n_rounds=preset.n_rounds if fixed.epochs is None and finetune_schedule is None else 1,
-            stops_early=fixed.epochs is None,
+            n_rounds=preset.n_rounds if adapts and finetune_schedule is None else 1,
+            stops_early=adapts,
             worthwhile=preset.worthwhile,
             precondition=fixed.optimiser == "soap",
+            conventions=recipe.conventions,
             seed=seed,
         )

@@ -58,6 +58,15 @@ def calibrate_spread(held_out: ScoredOutput, flattery: Flattery | None) -> Sprea
     return _fit_factor(held_out, flattery, residual_shape(held_out))
 
 
+def widened_for_latest(held_out: ScoredOutput, spread: SpreadCalibration) -> SpreadCalibration:
+    """Errors grow with the time since training, so the intervals must hold in the later half of the span too."""
+    output, observations = held_out
+    time = observations.row_ids if observations.time is None else observations.time
+    later = np.flatnonzero(time >= np.median(time))
+    factor = _fit_factor(ScoredOutput(output[later], observations[later]), None, spread.shape).factor
+    return replace(spread, factor=max(factor, spread.factor))
+
+
 def _fit_factor(held_out: ScoredOutput, flattery: Flattery | None, shape: np.ndarray | None) -> SpreadCalibration:
     def excess(log_factor: float) -> float:
         spread = SpreadCalibration(math.exp(log_factor), shape)

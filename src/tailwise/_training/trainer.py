@@ -72,7 +72,7 @@ class Trainer:
         self._checkpoint = checkpoint
         self._pace = Pace(deadline, data.processes)
         parameters = network.trained_parameters(None if schedule.one_rate else schedule.rate)
-        self._optimiser = Optimiser(list(parameters), schedule.precondition, data.processes)
+        self._optimiser = Optimiser(list(parameters), schedule.precondition, schedule.conventions, data.processes)
         self._statistics = network.running_statistics()
         weights = self._optimiser.weights
         self._kept = {name: weights.clone() for name in ("first", "average", "best")} | {"loss": weights.new_zeros(2)}
@@ -115,11 +115,16 @@ class Trainer:
         state = self._state
         schedule = self._schedule
         progress = state.step / state.n_steps
-        lr_factor = min((state.step + 1) / (0.05 * state.n_steps), LR_CURVES[schedule.lr_curve](progress))
+        conventions = schedule.conventions
+        lr_factor = min(
+            (state.step + 1) / max(conventions.warm_up * state.n_steps, 1), LR_CURVES[schedule.lr_curve](progress)
+        )
         batch, share = next(batches)
         with self._around_step(batch):
             self._step(batch, share, progress, schedule.rate * lr_factor * (_GENTLE_RATE if state.gentle else 1))
-        self._kept["average"].lerp_(self._optimiser.weights, 1 / (1 + 0.05 * state.step))
+        self._kept["average"].lerp_(
+            self._optimiser.weights, 1 / (1 + 0.05 * state.step) if conventions.averages_weights else 1.0
+        )
         state.step = state.step + 1
         state.n_batches = state.n_batches + 1
         if (last := state.step + self._pace.steps_left()) < state.n_steps:  # the rate then anneals sooner

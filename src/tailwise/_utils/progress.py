@@ -12,6 +12,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from tailwise._utils.processes import is_rank_zero
 
 _SECONDS_PER_LINE = 15
+_SECONDS_TO_MEASURE = 5
 
 ProgressCallback = Callable[[str, float], None]
 """Takes the stage of the work, and the share of it that is done."""
@@ -19,6 +20,26 @@ ProgressCallback = Callable[[str, float], None]
 
 def silent(stage: str, done: float) -> None:
     """A report that goes nowhere."""
+
+
+class TimeLeft:
+    """Of the present stage, at its pace so far. It is empty until that is known."""
+
+    def __init__(self) -> None:
+        self._stage = ""
+        self._done = 0.0
+        self._start = (0.0, 0.0)
+
+    def __call__(self, stage: str, done: float, now: float) -> str:
+        if stage != self._stage or done < self._done:
+            self._start = (done, now)
+        self._stage = stage
+        self._done = done
+        done_then, then = self._start
+        if now - then < _SECONDS_TO_MEASURE or done == done_then:
+            return ""
+        seconds = (now - then) * (1 - done) / (done - done_then)
+        return f"about {seconds:.0f} s left" if seconds < 100 else f"about {seconds / 60:,.0f} min left"
 
 
 @contextmanager
@@ -30,15 +51,18 @@ def progress_bar(verbose: bool) -> Iterator[ProgressCallback]:
     console = Console(stderr=True)
     stages = dict[str, float]()
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-    task = bar.add_task("Starting", total=1)
+    bar = Progress(*columns, TextColumn("{task.fields[left]}"), console=console, transient=True, redirect_stdout=False)
+    task = bar.add_task("Starting", total=1, left="")
+    time_left = TimeLeft()
 
     def on_progress(stage: str, done: float) -> None:
+        left = time_left(stage, done, time.monotonic())
         if console.is_terminal or console.is_jupyter:
-            bar.update(task, description=stage, completed=min(done, 0.999))
+            bar.update(task, description=stage, completed=min(done, 0.999), left=left)
             bar.start()
         elif time.monotonic() > stages.get(stage, -math.inf) + _SECONDS_PER_LINE:
-            print(f"{stage}... {done:.0%}" if stage in stages and done else f"{stage}...", file=sys.stderr)
+            share = f" {done:.0%}" if stage in stages and done else ""
+            print(f"{stage}...{share}{left and ', '}{left}", file=sys.stderr)
             stages[stage] = time.monotonic()
 
     try:

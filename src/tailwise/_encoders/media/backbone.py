@@ -57,6 +57,11 @@ class Body(torch.nn.Module, ABC):
     def blocks(self) -> Sequence[torch.nn.Module]:
         """From first to last."""
 
+    def train_only_last(self, n_blocks: int) -> None:
+        self.requires_grad_(False)
+        for block in self.blocks()[-n_blocks:]:
+            block.requires_grad_(True)
+
     @property
     def device(self) -> torch.device:
         return next(self.parameters(), torch.zeros(())).device

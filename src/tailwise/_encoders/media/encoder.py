@@ -24,7 +24,6 @@ from tailwise._utils import InputError, ProgressCallback, silent
 from tailwise._utils.devices import seeded
 
 _MAX_SAMPLED = 10_000
-_MAX_SAMPLED_TO_TUNE = 2000
 _MAX_SAMPLED_PIXELS = 40_000
 _DIRECT_WEIGHT = 3.0
 _BUILDING = threading.Lock()
@@ -60,10 +59,9 @@ class MediaEncoder(Encoder):
         self = cls(name, choice.backbone, choice.finetune, 0, module=choice.module)
         if choice.finetune and not choice.backbone.pretrained:
             return replace(self, d=next(self._vectors(items[:2], context.device, silent)).shape[1]), rows, {name: items}
-        size = _MAX_SAMPLED_TO_TUNE if choice.finetune else _MAX_SAMPLED
         # The first member's validation rows set the scale of ood_score, so the projection must not have seen them.
         allowed = context.rng.permutation(context.split.members[0].train)
-        sampled = np.sort(allowed[: _MAX_SAMPLED_PIXELS if isinstance(items[0], Pixel) else size])
+        sampled = np.sort(allowed[: _MAX_SAMPLED_PIXELS if isinstance(items[0], Pixel) else _MAX_SAMPLED])
         sample = np.vstack(list(self._vectors(items[sampled], context.device, context.on_progress)))
         projection = Projection.fit(sample, choice.backbone.n_direct(sample.shape[1]))
         self = replace(self, d=sample.shape[1], projection=projection)
@@ -183,9 +181,8 @@ class _Tuned(_Shared):
         self.backbone_rate = encoder.backbone.finetune_schedule.rate
         self.rows_per_pass = 4096 if getattr(encoder.backbone, "dense", False) else encoder.backbone.items_per_pass
         if encoder.finetune != "all":
-            self.backbone.requires_grad_(False)
-            for block in self.backbone.blocks()[-encoder.finetune :]:
-                block.requires_grad_(True)
+            self.backbone.train_only_last(encoder.finetune)
+        self._is_pretrained = encoder.backbone.pretrained
         self.centre: Tensor | None
         self.matrix: Tensor | None
         centre = matrix = None
@@ -197,6 +194,7 @@ class _Tuned(_Shared):
         self.register_buffer("matrix", matrix, persistent=False)
 
     def _vectors(self, inputs: Inputs) -> Tensor:
-        with mixed_precision(self.backbone.device):
+        # A CPU scores and predicts in float32, so that an answer does not depend on the processor.
+        with mixed_precision(self.backbone.device, on_cpu=self.training and self._is_pretrained):
             x = self.backbone(inputs[self._name])
         return x.float() if self.matrix is None else (x.float() - self.centre) @ self.matrix

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 
 from tailwise._encoders.media.backbone import Backbone, Body
+from tailwise._encoders.media.frozen_blocks import FrozenBlocks
+from tailwise._encoders.media.store import Store
 from tailwise._utils import InputError, require
 from tailwise._utils.devices import seeded
 
@@ -147,6 +149,26 @@ class Pretrained:
 
 class PretrainedBody(Body):
     model: Any
+    n_layers_read: ClassVar[int]
+
+    def __init__(self, source: Pretrained) -> None:
+        super().__init__()
+        self._source = source
+        self._frozen: FrozenBlocks | None = None
+
+    def train_only_last(self, n_blocks: int) -> None:
+        super().train_only_last(n_blocks)
+        blocks = self.blocks()
+        if frozen := blocks[:-n_blocks]:
+            depths = spaced(range(len(blocks) + 1), self.n_layers_read)
+            store = Store((str(self._source), len(frozen), depths), active=True, folder="blocks")
+            self._frozen = FrozenBlocks(self.model, frozen, depths, store)
+
+    def _run(self, inputs: dict[str, torch.Tensor], recurs: bool = True, **options: Any) -> Any:
+        """The model's output, with every hidden state. `recurs` says whether these very inputs may come again."""
+        if self._frozen is not None and recurs and self.device.type == "cpu":
+            return self._frozen(inputs, output_hidden_states=True, **options)
+        return self.model(**inputs, output_hidden_states=True, **options)
 
     def blocks(self) -> list[torch.nn.Module]:
         """The list of modules that holds the most weights."""
@@ -160,7 +182,7 @@ class PretrainedBody(Body):
         return self
 
 
-def spaced(states: Any, count: int) -> list[torch.Tensor]:
+def spaced(states: Any, count: int) -> list[Any]:
     """Evenly deep layers, ending with the last. The middle ones often know what the last has thrown away."""
     last = len(states) - 1
     return [states[depth] for depth in sorted({round(last * step / count) for step in range(1, count + 1)})]

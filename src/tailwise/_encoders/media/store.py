@@ -4,7 +4,7 @@ import hashlib
 import sqlite3
 from typing import Any
 
-from tailwise._encoders.media.backbone import Backbone, fingerprint
+from tailwise._encoders.media.backbone import fingerprint
 from tailwise._utils import cache_folder, require, warn
 
 _MAX_BYTES = 4 << 30
@@ -12,13 +12,14 @@ _LAYOUT = 1  # raise it when a backbone's vector changes its meaning
 
 
 class Store:
-    def __init__(self, backbone: Backbone, active: bool) -> None:
-        self._prefix = hashlib.sha256(f"{_LAYOUT} {backbone!r}".encode()).digest()
+    def __init__(self, source: object, active: bool, folder: str = "embeddings") -> None:
+        """The `repr` of `source` says what made the outputs."""
+        self._prefix = hashlib.sha256(f"{_LAYOUT} {source!r}".encode()).digest()
         self._cache = None
         if active:
             try:
                 diskcache = require("diskcache", "media", "a pretrained encoder")
-                self._cache = diskcache.Cache(cache_folder("embeddings"), size_limit=_MAX_BYTES)
+                self._cache = diskcache.Cache(cache_folder(folder), size_limit=_MAX_BYTES)
             except (OSError, sqlite3.Error) as error:
                 self._give_up(error)
 

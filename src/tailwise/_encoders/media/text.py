@@ -16,12 +16,13 @@ from tailwise._utils import InputError
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
 _N_LAYERS = 3
+_TOKENS_PER_PASS = 768  # on a CPU, where padding costs as much as words do
 _LETTERS_PER_TOKEN = 20  # at most: a longer text is cut before the tokenizer sees it
 
 
 @dataclass(frozen=True)
 class TextBackbone(PretrainedBackbone):
-    finetune_schedule = FinetuneSchedule(batch=32, epochs=3, rate=6e-5)
+    finetune_schedule = FinetuneSchedule(batch=32, epochs=2, rate=8e-5)
     tokens: int
     pairs: bool
     n_scores: int
@@ -50,45 +51,71 @@ class TextBackbone(PretrainedBackbone):
 
 
 class _TextBody(PretrainedBody):
+    n_layers_read = _N_LAYERS
+
     def __init__(self, backbone: TextBackbone) -> None:
-        super().__init__()
+        super().__init__(backbone.source)
         model = backbone.source.model()
         self._tokenizer = backbone.source.tokenizer()
         self.model = model.get_encoder() if model.config.is_encoder_decoder else getattr(model, "text_model", model)
+        self._padding = self._tokenizer.pad_token_id or 0
         self._backbone = backbone
         self._lock = threading.Lock()
 
-    def _tokens(self, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
+    def _tokens(self, texts: Sequence[str]) -> list[list[int]]:
         """A long text keeps its beginning and its end, where people tend to give their verdict."""
         limit = self._backbone.tokens
-        padding = self._tokenizer.pad_token_id or 0
         half = limit * _LETTERS_PER_TOKEN
         cut = [text if len(text) <= 2 * half else f"{text[:half]} {text[-half:]}" for text in texts]
         with self._lock:
             rows = self._tokenizer([text.encode(errors="replace").decode() for text in cut], verbose=False).input_ids
-        rows = [x[: limit - limit // 3] + x[-(limit // 3) :] if len(x) > limit else x or [padding] for x in rows]
-        ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, padding)
-        mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
-        return ids.to(self.device, non_blocking=True), mask.to(self.device, non_blocking=True)
+        return [x[: limit - limit // 3] + x[-(limit // 3) :] if len(x) > limit else x or [self._padding] for x in rows]
 
-    def _states(self, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
+    def _states(self, rows: list[list[int]]) -> tuple[Tensor, Tensor]:
         """(layers, texts, tokens, d), the first layer being the words alone, and which tokens are real."""
-        ids, mask = self._tokens(texts)
-        states = self.model(input_ids=ids, attention_mask=mask.long(), output_hidden_states=True).hidden_states
+        ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, self._padding)
+        mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
+        ids, mask = (x.to(self.device, non_blocking=True) for x in (ids, mask))
+        states = self._run({"input_ids": ids, "attention_mask": mask.long()}).hidden_states
         deep = spaced(states, _N_LAYERS)
         return torch.stack([states[0]] * (1 + _N_LAYERS - len(deep)) + deep).float(), mask
 
     def forward(self, items: Sequence[Any]) -> Tensor:
-        if not self._backbone.pairs:
-            states, mask = self._states(items)
-            return normalize(_mean(states[1:], mask), dim=-1).transpose(0, 1).flatten(1)
-        (first, first_mask), (second, second_mask) = (self._states(texts) for texts in zip(*items, strict=True))
-        u, v = normalize(_mean(first, first_mask), dim=-1), normalize(_mean(second, second_mask), dim=-1)
-        alike = normalize(first, dim=-1) @ normalize(second, dim=-1).mT
-        forwards = _matched(alike, first, first_mask, second_mask)
-        sides = torch.stack([forwards, _matched(alike.mT, second, second_mask, first_mask)])
-        scores = [sides.amin(0), sides.amax(0), (u * v).sum(-1).T]
-        return torch.cat([*scores, u[-1], v[-1], (u[-1] - v[-1]).abs(), u[-1] * v[-1]], 1)
+        """A batch is sorted by length and run in pieces, so it can be drawn at random and still have little padding."""
+        sides = [self._tokens(texts) for texts in (zip(*items, strict=True) if self._backbone.pairs else [items])]
+        lengths = np.max([list(map(len, rows)) for rows in sides], axis=0)
+        order = lengths.argsort(kind="stable")
+        pieces = np.split(order, _cuts(lengths[order]) if self.device.type == "cpu" else [])
+        summarise = _compared if self._backbone.pairs else _pooled
+        vectors = [summarise(*(self._states([rows[k] for k in piece]) for rows in sides)) for piece in pieces]
+        return torch.cat(vectors)[torch.from_numpy(order.argsort()).to(self.device, non_blocking=True)]
+
+
+def _cuts(lengths: np.ndarray) -> list[int]:
+    """Where to cut these rising lengths. A piece ends when it is full, or when the next text would add much padding."""
+    cuts = [0]
+    for end, length in enumerate(lengths):
+        piece = lengths[cuts[-1] : end]
+        if len(piece) * length > _TOKENS_PER_PASS or (length - piece).sum() > _TOKENS_PER_PASS / 6:
+            cuts.append(end)
+    return cuts[1:]
+
+
+def _pooled(text: tuple[Tensor, Tensor]) -> Tensor:
+    states, mask = text
+    return normalize(_mean(states[1:], mask), dim=-1).transpose(0, 1).flatten(1)
+
+
+def _compared(one: tuple[Tensor, Tensor], other: tuple[Tensor, Tensor]) -> Tensor:
+    first, first_mask = one
+    second, second_mask = other
+    u = normalize(_mean(first, first_mask), dim=-1)
+    v = normalize(_mean(second, second_mask), dim=-1)
+    alike = normalize(first, dim=-1) @ normalize(second, dim=-1).mT
+    forwards = _matched(alike, first, first_mask, second_mask)
+    sides = torch.stack([forwards, _matched(alike.mT, second, second_mask, first_mask)])
+    scores = [sides.amin(0), sides.amax(0), (u * v).sum(-1).T]
+    return torch.cat([*scores, u[-1], v[-1], (u[-1] - v[-1]).abs(), u[-1] * v[-1]], 1)
 
 
 def _mean(states: Tensor, mask: Tensor) -> Tensor:

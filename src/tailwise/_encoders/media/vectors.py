@@ -17,9 +17,13 @@ _PIXELS_PER_PASS = 16_384
 Build = Callable[[], Any]
 
 
-def mixed_precision(device: torch.device) -> Any:
-    usable = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast("cuda", torch.bfloat16) if usable else nullcontext()
+def mixed_precision(device: torch.device, on_cpu: bool = False) -> Any:
+    """bfloat16, where the hardware has it. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        usable = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        usable = on_cpu and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16) if usable else nullcontext()
 
 
 def vectors(

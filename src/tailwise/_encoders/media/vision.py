@@ -28,8 +28,8 @@ class ImageBody(Body):
     members' layers makes an all-MLP decoder (Xie and others, 2021).
     """
 
-    def __init__(self, framing: Framing, dense: bool) -> None:
-        super().__init__()
+    def __init__(self, framing: Framing, dense: bool, *more: Any) -> None:
+        super().__init__(*more)
         self._framing = framing
         self._dense = dense
 
@@ -102,8 +102,10 @@ class VisionBackbone(PretrainedBackbone):
 
 
 class _PretrainedImageBody(ImageBody, PretrainedBody):
+    n_layers_read = 4
+
     def __init__(self, backbone: VisionBackbone) -> None:
-        super().__init__(backbone.framing, backbone.dense)
+        super().__init__(backbone.framing, backbone.dense, backbone.source)
         model = backbone.source.model()
         self.model = getattr(model, "vision_model", model)
         self._backbone = backbone
@@ -111,19 +113,17 @@ class _PretrainedImageBody(ImageBody, PretrainedBody):
         self._hides_patches = "noise" in arguments and hasattr(self.model.config, "mask_ratio")
         if self._hides_patches:
             self.model.config.mask_ratio = 0.0
-        resizes = "interpolate_pos_encoding" in arguments
-        self._options = {"output_hidden_states": True} | ({"interpolate_pos_encoding": True} if resizes else {})
+        self._options = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in arguments else {}
 
     def _features(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
-        options: dict[str, Any] = dict(self._options)
+        inputs = {"pixel_values": _standard(x.flip(1) if self._backbone.blue_first else x, self._backbone.colours)}
         if self._hides_patches:  # a masked autoencoder sorts its patches by this, which is otherwise random
             n_patches = x.shape[2] * x.shape[3] // self.model.config.patch_size**2
-            options["noise"] = torch.arange(n_patches, device=x.device).float().expand(len(x), -1)
-        channels = x.flip(1) if self._backbone.blue_first else x
-        output = self.model(pixel_values=_standard(channels, self._backbone.colours), **options)
+            inputs["noise"] = torch.arange(n_patches, device=x.device).float().expand(len(x), -1)
+        output = self._run(inputs, not (self.training and self._framing.shift), **self._options)
         states = getattr(output, "reshaped_hidden_states", None) or output.hidden_states
         maps = []
-        for state in spaced(states, 4):
+        for state in spaced(states, self.n_layers_read):
             if state.ndim == 3:  # tokens: any special ones, then the patches row by row
                 rows, columns = (side // self.model.config.patch_size for side in x.shape[2:])
                 patches = layer_norm(state[:, -rows * columns :].float(), state.shape[-1:])

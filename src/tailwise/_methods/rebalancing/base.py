@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -11,7 +12,7 @@ from tailwise._data.observations import Observations
 from tailwise._data.target.histogram import Histogram
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.balanced_mse import BalancedMSE
-from tailwise._methods.part import Part, Priority, Recipe
+from tailwise._methods.part import Conventions, Part, Priority, Recipe
 from tailwise._utils import InputError, ProcessGroup
 
 
@@ -51,11 +52,20 @@ Features are (members, rows, width), labels and bins (rows,), and the mask (memb
 """
 
 
+class RegulariserSetting(NamedTuple):
+    target: TargetStats
+    state: dict[str, Tensor]
+    """Whatever a regulariser keeps goes here, and is the same in every process."""
+    processes: ProcessGroup
+    conventions: Conventions = Conventions()
+    n_epochs: float = 1.0
+
+
 @dataclass(frozen=True)
 class Regulariser(Part):
     @abstractmethod
-    def start(self, target: TargetStats, state: dict[str, Tensor], processes: ProcessGroup) -> Regularise:
-        """What to call at each training step. Whatever it keeps goes in `state`, and is the same in every process."""
+    def start(self, setting: RegulariserSetting) -> Regularise:
+        """What to call at each training step."""
 
     def apply(self, recipe: Recipe) -> None:
         recipe.regularisers += (self,)

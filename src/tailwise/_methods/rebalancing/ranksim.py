@@ -6,9 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tailwise._data.target.stats import TargetStats
-from tailwise._methods.rebalancing.base import Regularise, Regulariser
-from tailwise._utils import ProcessGroup
+from tailwise._methods.rebalancing.base import Regularise, Regulariser, RegulariserSetting
 
 _MAX_ROWS = 64  # the paper's batch; the cost grows with the square
 _LAMBDA = 2.0
@@ -42,7 +40,7 @@ class RankSim(Regulariser):
     def __post_init__(self) -> None:
         self._require("weight", self.weight >= 0, "zero or more")
 
-    def start(self, target: TargetStats, state: dict[str, Tensor], processes: ProcessGroup) -> Regularise:
+    def start(self, setting: RegulariserSetting) -> Regularise:
         return self._regularise
 
     def _regularise(

@@ -71,7 +71,8 @@ class UVOTE(HeadPlan):
             histogram = Histogram.fit(train.y, train.weight)
             counts = histogram.counts
         powers = np.linspace(0, 1, self.n_heads) * self.weighting
-        return [WeightTable(histogram, limited(counts, power) ** -power) for power in powers]
+        counts = limited(counts, 1)  # alike for all, so that each expert leans further than the last
+        return [WeightTable(histogram, counts**-power) for power in powers]
 
     def shares(self, progress: float) -> tuple[float, float]:
         return (1 - progress**2, progress**2) if self.schedule and self.n_heads > 1 else (1.0, 1.0)

@@ -12,14 +12,16 @@ from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._methods.rebalancing.base import Weighting, WeightTable, gaussian_window
 from tailwise._utils import InputError
 
+_MAX_RATIO = 200
+
 
 def limited(counts: np.ndarray, power: float) -> np.ndarray:
-    """Bin counts that are safe to invert.
+    """Bin counts that are safe to raise to minus `power`, which then gives weights within a ratio of 200.
 
     For a full inverse the papers limit counts to [5, 1000]. The same ratio, measured from the fullest bin, suits a
     table of any size.
     """
-    return counts.clip(max(5, counts.max() / 200) if power == 1 else 1)
+    return counts.clip(max(5 if power == 1 else 1, counts.max() / _MAX_RATIO ** (1 / power)))
 
 
 def kernel_density(train: Observations, bandwidth: float | None) -> tuple[Histogram, np.ndarray]:
