@@ -25,11 +25,17 @@ def _fit(data: DataSet, settings: dict[str, Any], method: str, seed: int = 0) ->
     return data.model(method, random_state=seed, **settings).fit(data.X, data.y)
 
 
+def sts_regions(y: np.ndarray) -> np.ndarray:
+    """As published."""
+    place = np.digitize(y.astype(np.float32), np.linspace(0, 5, 51, dtype=np.float32)[1:-1])
+    many = [0, *range(10, 49, 2), 49]
+    medium = [2, 4, 6, 8, 27, 35, 37]
+    return np.select([np.isin(place, many), np.isin(place, medium)], ["many", "medium"], "few")
+
+
 def stsb_dir(folder: Path) -> None:
     data = DataSet.read(folder)
-    place = np.digitize(data.y_test.astype(np.float32), np.linspace(0, 5, 51, dtype=np.float32)[1:-1])
-    many, medium = [0, *range(10, 49, 2), 49], [2, 4, 6, 8, 27, 35, 37]  # the published regions
-    region = np.select([np.isin(place, many), np.isin(place, medium)], ["many", "medium"], "few")
+    region = sts_regions(data.y_test)
     print("test rows by region:", pd.Series(region).value_counts().to_dict())
 
     def score(method: str, seed: int) -> dict[str, float]:

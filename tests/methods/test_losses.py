@@ -278,7 +278,7 @@ def test_uvote_loss(options, powers, shares):
     expected = 0
     for place, log_scale, power, share in zip(places, log_scales, powers, shares, strict=True):
         scale = np.exp(log_scale) + 1 / LABELS.std() / 20  # never narrower than a twentieth of the labels' step
-        weights = normalised(SIZES.clip(5 if power == 1 else 1) ** -float(power))
+        weights = normalised(SIZES.clip(5) ** -float(power))
         expected += share * np.mean(weights * (np.abs(stats.zscore(LABELS) - place) / scale + np.log(2 * scale)))
     assert found.item() == pytest.approx(expected, rel=1e-3)
 
@@ -286,8 +286,17 @@ def test_uvote_loss(options, powers, shares):
 def test_uvote_kde_weights():
     y = np.random.default_rng(0).gamma(4, 5, 3000)
     found = names.parse("uvote(experts=3,density=kde,bandwidth=2)").tables(Observations.of(y))[1](y)
-    expected, usual = stats.norm.pdf(y[:, None], y, 2).sum(1) ** -0.5, y < 50
-    np.testing.assert_allclose(found[usual], (expected / expected.mean())[usual], rtol=0.03)
+    ratios = (found / stats.norm.pdf(y[:, None], y, 2).sum(1) ** -0.5)[y < 45]
+    assert found.mean() == pytest.approx(1) and np.ptp(ratios) < 0.04
+
+
+@pytest.mark.parametrize("sizes", [(150_000, 40_000, 1000, 1), (12, 6, 2, 1)])
+def test_each_expert_leans_further_than_the_last_and_no_weight_is_unbounded(sizes):
+    y = np.repeat(np.arange(4.0), sizes)
+    ratios = [np.ptp(np.log(table(y))) for table in names.parse("uvote(experts=4)").tables(Observations.of(y))]
+    np.testing.assert_allclose(np.exp(ratios), min(200, sizes[0] / 5) ** (np.arange(4) / 3))
+    for method in ("sqinv", "inv", "sqinv+lds"):
+        assert np.ptp(np.log(rarity_weights(y, method))) <= np.log(200.001)
 
 
 def test_vote_rules():
@@ -320,6 +329,24 @@ def test_fds():
         expected.append((value - means[b]) * np.sqrt(np.clip(variance / variances[b], 0.1, 10)) + mean)
     np.testing.assert_allclose(found.detach()[0].T, [[*expected, 5], [7] * 5], rtol=1e-5)
     assert torch.equal(z, before)
+
+
+def test_published_fds_uses_the_running_means_of_finished_epochs():
+    target = TargetStats.fit(Observations.of(LABELS), "continuous")
+    conventions = assemble(parts_of("published", target)).conventions
+    smooth = names.parse("fds").start(RegulariserSetting(target, {}, ProcessGroup(), conventions, n_epochs=3))
+    z = np.random.default_rng(0).normal(size=(3, 2, 2, 4))  # epochs, steps, bins, rows
+    bins = torch.arange(2).repeat_interleave(4)
+    window = np.exp(-np.array([[0, 1], [1, 0]]) / 8) / (1 + np.exp(-1 / 8))
+    for epoch, step in np.ndindex(3, 2):
+        features = torch.tensor(z[epoch, step]).view(1, 8, 1)
+        found = smooth(features, bins, bins, torch.ones(1, 8).bool(), (2 * epoch + step) / 6 + 1e-9)[0].view(2, 4)
+        expected = z[epoch, step]
+        if epoch:
+            shares = [[1], [0.9, 0.1]][epoch - 1]
+            mean, variance = ((shares @ stat(z[:epoch], (1, 3)))[:, None] for stat in (np.mean, np.var))
+            expected = (expected - mean) * np.sqrt(window @ variance / variance) + window @ mean
+        np.testing.assert_allclose(found, expected, rtol=1e-6)
 
 
 def test_ranksim():
