@@ -77,7 +77,7 @@ def test_an_encoder_that_fine_tuning_spoils_is_left_frozen(folders, monkeypatch)
 
 
 def test_a_gain_is_kept_and_judged_on_rows_that_never_trained(folders, monkeypatch):
-    """Only a trained encoder can tell which word comes first. The processor claims to have bfloat16."""
+    """Only a trained encoder can tell which word comes fourth. The processor claims to have bfloat16."""
     monkeypatch.setattr(TextBackbone, "finetune_schedule", FinetuneSchedule(32, 1, rate=3e-3, min_steps=400))
     monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: True)
     seen = {True: set(), False: set()}
@@ -89,8 +89,8 @@ def test_a_gain_is_kept_and_judged_on_rows_that_never_trained(folders, monkeypat
         return forward(self, items)
 
     monkeypatch.setattr(_TextBody, "forward", recorded)
-    X = texts(300, seed=3)[0].drop_duplicates()
-    y = X.text.str.startswith(("good", "red")) + np.random.default_rng(0).normal(0, 0.1, len(X))
+    X = texts(400, seed=3)[0].drop_duplicates()
+    y = X.text.str.split().str[3].isin(["good", "red"]) + np.random.default_rng(0).normal(0, 0.1, len(X))
     with warnings.catch_warnings(action="error", category=TailwiseWarning):
         model = Regressor(text="text", encoder=folders["bert"], finetune="all", **QUICK).fit(X, y)._model
     assert model.encoders[0].weights and model.held_out.rows == len(set(X.text) - seen[True]) > 50

@@ -45,10 +45,10 @@ def own_module():
 
 CASES = {
     "text": (texts, "auto", {"text": "text", "encoder": "bert"}),
-    "text, tuned": (texts, "laplace+fds", {"text": "text", "encoder": "bert", "finetune": 1}),
+    "text, tuned": (texts, "laplace+fds+training(epochs=20)", {"text": "text", "encoder": "bert", "finetune": 1}),
     "pairs": (pairs, "uvote", {"text_pair": ("text", "other"), "encoder": "bert"}),
     "images": (squares, "rrt" + SMALL, {"image": 0, "encoder": "vit"}),
-    "images, tuned": (squares, "auto" + SMALL, {"image": 0, "encoder": "conv", "finetune": "all"}),
+    "images, tuned": (squares, "auto+training(epochs=12)" + SMALL, {"image": 0, "encoder": "conv", "finetune": "all"}),
     "scratch": (squares, "l2+training(epochs=12)", {"image": 0, "encoder": "resnet10"}),
     "points": (clouds, "auto+training(epochs=8)", {"points": 0}),
     "own": (squares, "gaussian", {"image": 0, "encoder": own_module()}),

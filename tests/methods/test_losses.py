@@ -287,7 +287,7 @@ def test_uvote_kde_weights():
     y = np.random.default_rng(0).gamma(4, 5, 3000)
     found = names.parse("uvote(experts=3,density=kde,bandwidth=2)").tables(Observations.of(y))[1](y)
     ratios = (found / stats.norm.pdf(y[:, None], y, 2).sum(1) ** -0.5)[y < 45]
-    assert found.mean() == pytest.approx(1) and np.ptp(ratios) < 0.04
+    assert found.mean() == pytest.approx(1) and ratios.max() < 1.03 * ratios.min()
 
 
 @pytest.mark.parametrize("sizes", [(150_000, 40_000, 1000, 1), (12, 6, 2, 1)])

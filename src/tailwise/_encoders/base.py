@@ -47,6 +47,8 @@ class Embedding(torch.nn.Module, ABC):
     d_out: int
     backbone_rate = 0.0
     rows_per_pass = 2048
+    is_resting = False
+    """Whether a pretrained backbone is skipped, for what it gave before any training."""
 
     @abstractmethod
     def forward(self, inputs: Inputs, members: slice) -> Tensor:

@@ -68,6 +68,11 @@ class Recipe:
     conventions: Conventions = Conventions()
 
     @property
+    def is_free(self) -> bool:
+        """Whether the method leaves it open how to train."""
+        return self.training == type(self.training)() and self.conventions == Conventions()
+
+    @property
     def point(self) -> Point:
         return "vote" if self.heads.experts_differ else self.family.point
 

@@ -21,6 +21,7 @@ from tailwise._model.history import History
 from tailwise._model.network import Architecture, Head, Network
 from tailwise._model.novelty import Novelty
 from tailwise._model.output import EnsembleOutput
+from tailwise._model.rare_focus import FocusRule
 from tailwise._utils import ProgressCallback, silent
 
 CHUNK_SIZE = 16_384
@@ -45,6 +46,7 @@ class Model:
     held_out: HeldOut = field(default_factory=HeldOut)
     novelty: Novelty | None = None
     conformal: Conformal | None = None
+    focus_rule: FocusRule = field(default_factory=FocusRule)
     usual_values: dict[str, float] = field(default_factory=dict)
     """What `ood_score` reads in place of these columns. To come later than the training rows is not strange."""
 

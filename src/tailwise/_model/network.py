@@ -134,6 +134,20 @@ class Network(Module):
         return {name: x.cpu().numpy().copy() for name, x in self.state_dict().items() if ".backbone." not in name}
 
     @contextmanager
+    def backbones_resting(self) -> Iterator[None]:
+        """The layers alone train, on what the backbones gave before."""
+        trained = [p for embedding in self._backbones for p in embedding.parameters() if p.requires_grad]
+        usual = self.rows_per_pass
+        for is_resting in (True, False):
+            self.rows_per_pass = Embedding.rows_per_pass if is_resting else usual
+            for parameter in trained:
+                parameter.requires_grad_(not is_resting)
+            for embedding in self._backbones:
+                embedding.is_resting = is_resting
+            if is_resting:
+                yield
+
+    @contextmanager
     def learning(self, seed: int, has_dropout: bool) -> Iterator[None]:
         """Dropout and augmentation are on in backbones that train. All randomness comes from this seed alone."""
         active = [embedding for embedding in self._backbones if any(p.requires_grad for p in embedding.parameters())]

@@ -56,7 +56,7 @@ class PredictionBatch:
         check_rare_focus(rare_focus)
         if point not in (None, "median"):
             raise InputError(f"rare_focus gives a median, so it cannot go with the point {point!r}. Choose one.")
-        return focused_median(self.output.distribution, self.model.target.histogram, rare_focus)
+        return focused_median(self.output.distribution, self.model.target.histogram, self.model.focus_rule, rare_focus)
 
     def interval(self, coverage: float) -> np.ndarray:
         check_coverage(coverage)

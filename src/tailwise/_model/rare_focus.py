@@ -1,5 +1,6 @@
 """Trading common rows for rare ones, with no refit."""
 
+from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
@@ -10,6 +11,7 @@ from tailwise._utils import InputError
 from tailwise.distributions import Distribution
 
 _FLOOR = 1e-2  # of the fullest bin
+_RARE_SHARE = 0.05
 CHUNK_SIZE = 20_000
 
 
@@ -18,13 +20,34 @@ def check_rare_focus(power: object) -> None:
         raise InputError(f"rare_focus must be a number from 0 to 1, but it is {power!r}.")
 
 
-def focused_median(distribution: Distribution, histogram: Histogram, power: float) -> np.ndarray:
-    """The median after reweighting by the training frequency to the power of minus `power`."""
-    counts = histogram.counts
-    smooth = gaussian_filter1d(counts, 0.5, mode="nearest") if len(counts) > 20 else counts
-    frequency = np.maximum(smooth, max(1.0, _FLOOR * smooth.max())) / max(smooth.max(), 1.0)
-    boost = np.pad(frequency**-power, 1, constant_values=1)[:, None]  # nothing outside the training range is boosted
-    edges = histogram.edges + np.pad(np.zeros(len(smooth) - 1), 1, constant_values=(-1e-6, 1e-6)) * histogram.width
+@dataclass(frozen=True)
+class FocusRule:
+    """How much each value counts at a focus of 1. It is saved, so that a model keeps its answers.
+
+    The least error on the rare rows, for a given error overall, comes from a weight that is even but for a step up on
+    the rare values. A slope alone spends much of its cost on values that are only a little less common than the most.
+    """
+
+    smoothing: float = 0.015
+    """As a share of the range. Labels that heap on round numbers do not make their neighbours rare."""
+    slope: float = 0.25
+    """The power of the frequency that divides the weight."""
+    step: float = 16.0
+    """The further weight of the emptiest bins that together hold about 5% of the rows."""
+
+    def weights(self, counts: np.ndarray, power: float) -> np.ndarray:
+        sigma = max(0.5, self.smoothing * len(counts))
+        smooth = gaussian_filter1d(counts, sigma, mode="nearest") if len(counts) > 20 else counts
+        frequency = np.maximum(smooth, max(1.0, _FLOOR * smooth.max())) / max(smooth.max(), 1.0)
+        as_rare = (smooth <= smooth[:, None]) @ counts / counts.sum()
+        return frequency ** (-self.slope * power) * (1 + (self.step**power - 1) / (1 + (as_rare / _RARE_SHARE) ** 6))
+
+
+def focused_median(distribution: Distribution, histogram: Histogram, rule: FocusRule, power: float) -> np.ndarray:
+    """The median after reweighting towards the rare values."""
+    weights = rule.weights(histogram.counts, power)
+    boost = np.pad(weights, 1, constant_values=1)[:, None]  # nothing outside the training range is boosted
+    edges = histogram.edges + np.pad(np.zeros(len(weights) - 1), 1, constant_values=(-1e-6, 1e-6)) * histogram.width
     medians = []
     for start in range(0, len(distribution), CHUNK_SIZE):
         part = distribution[start : start + CHUNK_SIZE]

@@ -44,6 +44,7 @@ def _from_format_1(node: Node) -> None:
     """Format 1 left these to the code that opened it, or lacked them."""
     if node["@"] == "model":
         node["usual_values"] = {"@": "map", "items": []}
+        node["focus_rule"] = {"@": "focus_rule", "smoothing": 0.0, "slope": 1.0, "step": 1.0}
         node["architecture"] = {"@": "architecture", "width": node.pop("width"), "depth": 3}
         node["architecture"]["offsets"] = _offsets_in_format_1(node["method"], node["target"])
         node["architecture"]["spread_lr_scale"] = 0.1 if "uvote(" in node["method"] else 1.0

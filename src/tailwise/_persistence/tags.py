@@ -7,7 +7,7 @@ from tailwise._encoders.media import custom, encoder, framing, hub, points, proj
 from tailwise._encoders.table import deep_forest, embedding, forest, linear, scales
 from tailwise._encoders.table.encoder import TableEncoder
 from tailwise._methods.families.calibration import ParetoTail, SpreadCalibration, WaringTail
-from tailwise._model import conformal, fitted, held_out, history, network, novelty
+from tailwise._model import conformal, fitted, held_out, history, network, novelty, rare_focus
 
 CLASSES: dict[str, type] = {
     "model": fitted.Model,
@@ -24,6 +24,7 @@ CLASSES: dict[str, type] = {
     "history": history.History,
     "novelty": novelty.Novelty,
     "rarity": novelty.TailRank,
+    "focus_rule": rare_focus.FocusRule,
     "conformal": conformal.Conformal,
     "anchors": conformal.Anchors,
     "table_encoder": TableEncoder,

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from tailwise._data.splitters import MIN_ROWS, Fold, Split, draw_holdout, k_fold, latest
-from tailwise._methods.part import Conventions, Part
+from tailwise._methods.part import Part
 from tailwise._methods.recipe import assemble, linear_auto, parts_of
-from tailwise._methods.settings import Training
 from tailwise._model.fitted import Model
 from tailwise._training.calibration import calibrate
 from tailwise._training.candidate import Candidate
@@ -32,8 +31,7 @@ def fit_model(data: FitData, on_progress: ProgressCallback) -> Model:
     rng = np.random.default_rng(data.seed)
     deadline = data.config.deadline
     split = draw_split(data, rng)
-    recipe = assemble(data.parts)
-    if data.frozen is None or recipe.training != Training() or recipe.conventions != Conventions():
+    if data.frozen is None or not assemble(data.parts).is_free:
         model, _ = _fit(data, split, rng, rng, deadline, on_progress)
     else:
         model = _tuned_or_frozen(data, data.frozen, split, on_progress)

@@ -19,7 +19,6 @@ from tailwise._encoders.registry import ENCODERS
 from tailwise._methods.families.location_scale import log_error
 from tailwise._methods.part import Part, Recipe
 from tailwise._methods.recipe import assemble, is_auto, log_scale_auto, name_of, parts_of, replace_auto
-from tailwise._methods.settings import Training
 from tailwise._model.fitted import Model
 from tailwise._model.history import History
 from tailwise._model.network import Architecture, Head, Network, blend
@@ -39,6 +38,7 @@ from tailwise._utils.devices import seeded
 
 _ENCODING_SHARE = 0.4  # of a time limit
 _MIN_PROGRESS_TO_REFIT = 0.7  # or news in the latest rows would stop training before it could ever learn them
+_WARM_RATE = 0.2  # for layers that have trained on a frozen backbone
 _AS_GOOD = 0.02  # nats
 _LONG_TAIL = 0.9  # the deviation of the positive labels' logs
 
@@ -67,7 +67,7 @@ def train_networks(
 def _search(trainer: "_VariantTrainer", parts: list[Part], number: int, deadline: Deadline) -> dict[Regime, Model]:
     """A model for each regime that there is time for. Settings that the user fixed leave nothing to search."""
     data = trainer.data
-    is_free = data.finetune is None and assemble(parts).training == Training()
+    is_free = data.finetune is None and assemble(parts).is_free
     first, *others = (EFFORT_PRESETS[data.config.effort].regimes if is_free else ()) or [Regime()]
     start = time.monotonic()
     runs = {first: trainer.train(parts, first, str(number), deadline)}
@@ -176,6 +176,10 @@ class _VariantTrainer:
         """A backbone that trains takes an image's pixels together."""
         return 1 if self.finetune is None else self.data.unit
 
+    def _starts_frozen(self, recipe: Recipe) -> bool:
+        """Layers that have learned nothing would send a pretrained backbone noise (Kumar and others, 2022)."""
+        return self.data.frozen is not None and self.data.frozen.finetune is None and recipe.is_free
+
     def train(
         self, parts: list[Part], regime: Regime, name: str, deadline: Deadline, replay: Sequence[History] = ()
     ) -> Model:
@@ -197,7 +201,15 @@ class _VariantTrainer:
         first = replace(recipe, weighting=None) if recipe.retrain_head else recipe
         earlier = iter(replay)
         limit = deadline.share(0.7) if recipe.retrain_head else deadline
-        histories = [self._stage(network, first, replace(schedule, replay=next(earlier, None)), f"{name}a", limit)]
+        histories = []
+        if self._starts_frozen(recipe):
+            quick = TrainingSchedule.choose(data.n_all_rows, data.config.effort, recipe, None, data.seed)
+            quick = replace(quick, min_progress=schedule.min_progress, replay=next(earlier, None))
+            with network.backbones_resting():
+                stage = replace(self, finetune=None)._stage(network, first, quick, f"{name}f", limit.share(0.2))
+            histories.append(stage)
+        tuning = replace(schedule, rate=schedule.rate * _WARM_RATE) if histories else schedule
+        histories.append(self._stage(network, first, replace(tuning, replay=next(earlier, None)), f"{name}a", limit))
         encoders = [encoder.trained(embedding) for encoder, embedding in zip(self.encoders, embeddings, strict=True)]
         if recipe.retrain_head:
             network.requires_grad_(False)

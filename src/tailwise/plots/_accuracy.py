@@ -119,7 +119,9 @@ def rare_focus(evaluation: Evaluation) -> Figure:
     rarest = next(region for region in ("few", "medium", "many") if (regions == region).any())
     figure, axes = canvas("rare focus", "mean absolute error")
     powers = np.linspace(0, 1, 5)
-    errors = np.abs([focused_median(distribution, result.model.target.histogram, power) - rows.y for power in powers])
+    model = result.model
+    points = [focused_median(distribution, model.target.histogram, model.focus_rule, power) for power in powers]
+    errors = np.abs(np.array(points) - rows.y)
     axes.plot(powers, errors[:, regions == rarest].mean(1), "o-", color=RED, label=f'rows in the region "{rarest}"')
     axes.plot(powers, errors.mean(1), "s-", color=BLUE, label="all rows")
     axes.set(xticks=powers, ylim=(0, None))

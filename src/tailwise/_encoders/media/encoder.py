@@ -26,6 +26,7 @@ from tailwise._utils.devices import seeded
 _MAX_SAMPLED = 10_000
 _MAX_SAMPLED_PIXELS = 40_000
 _DIRECT_WEIGHT = 3.0
+_FROZEN = "{}\0frozen"  # the name of the inputs that a backbone gave before it trained
 _BUILDING = threading.Lock()
 
 
@@ -65,15 +66,14 @@ class MediaEncoder(Encoder):
         sample = np.vstack(list(self._vectors(items[sampled], context.device, context.on_progress)))
         projection = Projection.fit(sample, choice.backbone.n_direct(sample.shape[1]))
         self = replace(self, d=sample.shape[1], projection=projection)
-        if choice.finetune:
-            mixing, _ = _mixing(projection, projection(sample), context.take(sampled), rows.n)
-            return replace(self, mixing=mixing), rows, {name: items}
-        rows = self.read(rows, context.device, context.on_progress)
-        mixing, out_of_fold = _mixing(projection, rows.values[name], context, rows.n)
+        embedded = self.read(rows, context.device, context.on_progress)
+        mixing, out_of_fold = _mixing(projection, embedded.values[name], context, rows.n)
         self = replace(self, mixing=mixing)
-        inputs = self.prepare(rows)
+        inputs = self.prepare(embedded)
         inputs[name][:, 0] = torch.from_numpy(out_of_fold)
-        return self, rows, inputs
+        if choice.finetune:
+            return self, rows, {name: items, _FROZEN.format(name): inputs[name]}
+        return self, embedded, inputs
 
     def with_source(self, given: Any) -> Self:
         """With the user's module, or with another copy of the folder that it was fitted with."""
@@ -194,6 +194,8 @@ class _Tuned(_Shared):
         self.register_buffer("matrix", matrix, persistent=False)
 
     def _vectors(self, inputs: Inputs) -> Tensor:
+        if self.is_resting:
+            return inputs[_FROZEN.format(self._name)]
         # A CPU scores and predicts in float32, so that an answer does not depend on the processor.
         with mixed_precision(self.backbone.device, on_cpu=self.training and self._is_pretrained):
             x = self.backbone(inputs[self._name])

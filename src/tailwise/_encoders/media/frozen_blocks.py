@@ -28,7 +28,7 @@ class FrozenBlocks:
         self._store = store
         self._depths = depths
         self._last = str(len(blocks))
-        self._kept = {str(depth) for depth in depths if depth < len(blocks)} | {self._last}
+        self._kept = {str(depth) for depth in depths if 0 < depth < len(blocks)} | {self._last}
         self._works: bool | None = None
         self._gives_tuples = False
         self._in_place: Callable[..., Any] | None = None
@@ -36,9 +36,9 @@ class FrozenBlocks:
             block.forward = partial(self._forward, str(depth), block.forward)
 
     def __call__(self, inputs: dict[str, Tensor], **options: Any) -> Any:
-        """Items are on the first axis of each input. Texts are padded on the right."""
+        """Items are on the first axis of each input. Texts are padded on the right, to the longest."""
         if self._works is None:
-            self._works = self._reproduces({name: x[:2] for name, x in inputs.items()}, options)
+            self._works = self._reproduces(inputs, options)
         return self._replayed(inputs, options) if self._works else self._model(**inputs, **options)
 
     def _forward(self, depth: str, forward: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
