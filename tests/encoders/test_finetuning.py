@@ -78,7 +78,7 @@ def test_an_encoder_that_fine_tuning_spoils_is_left_frozen(folders, monkeypatch)
 
 def test_a_gain_is_kept_and_judged_on_rows_that_never_trained(folders, monkeypatch):
     """Only a trained encoder can tell which word comes fourth. The processor claims to have bfloat16."""
-    monkeypatch.setattr(TextBackbone, "finetune_schedule", FinetuneSchedule(32, 1, rate=3e-3, min_steps=400))
+    monkeypatch.setattr(TextBackbone, "finetune_schedule", FinetuneSchedule(32, 1, rate=3e-4, min_steps=400))
     monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: True)
     seen = {True: set(), False: set()}
     forward = _TextBody.forward

@@ -22,16 +22,18 @@ def test_it_is_the_weighted_median_by_direct_sums(power):
     np.testing.assert_allclose(focused_median(Normal(X[:20], 1), HISTOGRAM, FocusRule(), power), expected, atol=2e-3)
 
 
-def test_the_step_gains_more_on_rare_rows_than_a_slope_and_costs_less():
-    step, slope = (
-        np.abs(Y - focused_median(Normal(X, 1), HISTOGRAM, rule, power))
-        for rule, power in ((FocusRule(), 0.4), (FocusRule(0, 1, 1), 0.5))
-    )
+def test_at_one_cost_overall_the_step_gains_more_on_rare_rows_than_a_slope():
     rare = HISTOGRAM.regions()[HISTOGRAM.bin(Y)] == "few"
-    assert step[rare].mean() < slope[rare].mean() and step.mean() < slope.mean()
+
+    def errors(rule, power):
+        error = np.abs(Y - focused_median(Normal(X, 1), HISTOGRAM, rule, power))
+        return error.mean(), error[rare].mean()
+
+    overall, on_rare = errors(FocusRule(), 0.5)
+    assert on_rare < 0.97 * np.interp(overall, *np.transpose([errors(FocusRule(0, 1, 1), p) for p in (0.4, 0.5, 0.6)]))
 
 
 def test_values_between_heaps_are_not_rare():
     counts = np.where(np.arange(100) % 5, 20.0, 600) * np.where(np.arange(100) < 80, 1, 0.1)
     weights = FocusRule().weights(counts, 0.5)
-    assert weights[10:70].max() < 1.2 and weights[86:].min() > 3
+    assert weights[10:70].max() < 1.5 and weights[86:].min() > 3

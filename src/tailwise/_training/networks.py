@@ -67,8 +67,10 @@ def train_networks(
 def _search(trainer: "_VariantTrainer", parts: list[Part], number: int, deadline: Deadline) -> dict[Regime, Model]:
     """A model for each regime that there is time for. Settings that the user fixed leave nothing to search."""
     data = trainer.data
-    is_free = data.finetune is None and assemble(parts).is_free
-    first, *others = (EFFORT_PRESETS[data.config.effort].regimes if is_free else ()) or [Regime()]
+    preset = EFFORT_PRESETS[data.config.effort]
+    has_embeddings = bool(data.choices) and data.unit == 1 and is_auto(data.config.method)
+    regimes = preset.regimes + (preset.embedding_regimes if has_embeddings else ())
+    first, *others = regimes if data.finetune is None and assemble(parts).is_free else [Regime()]
     start = time.monotonic()
     runs = {first: trainer.train(parts, first, str(number), deadline)}
     seconds = time.monotonic() - start

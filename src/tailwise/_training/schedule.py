@@ -27,13 +27,17 @@ class EffortPreset(NamedTuple):
     n_rounds: int
     worthwhile: float
     """The gain, in nats, for which a round earns another of twice the length."""
-    regimes: tuple[Regime, ...] = ()
-    """Each is tried in place of the one usual training, and the best share the members."""
+    regimes: tuple[Regime, ...] = (Regime(),)
+    """Each is tried, and the best share the members."""
+    embedding_regimes: tuple[Regime, ...] = ()
+    """Also tried by `auto` on a frozen backbone's vectors, whose hundreds of entries are soon learned by heart."""
 
 
 EFFORT_PRESETS: dict[Effort, EffortPreset] = {
     "low": EffortPreset(width=48, steps=0.35, trees=0.2, n_rounds=2, worthwhile=0.2),
-    "medium": EffortPreset(width=64, steps=1.0, trees=1.0, n_rounds=4, worthwhile=0.04),
+    "medium": EffortPreset(
+        width=64, steps=1.0, trees=1.0, n_rounds=4, worthwhile=0.04, embedding_regimes=(Regime(2, 0.2, 1.0),)
+    ),
     "high": EffortPreset(
         width=64,
         steps=1.6,
@@ -41,6 +45,7 @@ EFFORT_PRESETS: dict[Effort, EffortPreset] = {
         n_rounds=5,
         worthwhile=0.035,
         regimes=(Regime(steps=0.625), Regime(steps=1.5, dropout=0.1), Regime(steps=1.25, decay=0.4)),
+        embedding_regimes=(Regime(1.25, 0.2, 1.0),),
     ),
 }
 
