@@ -74,7 +74,8 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
     encoder : str, path, torch.nn.Module or dict of them by column, default=None
         A Transformers name or folder, "resnet10", "resnet18", "resnet34", "resnet50", or your own module.
     finetune : int, "all" or dict of them by column, default=None
-        How many of the encoder's last blocks train. None leaves a pretrained encoder frozen.
+        How many of the encoder's last blocks train. None leaves a pretrained encoder frozen, and so does a
+        fine-tuning that does no better on held-out rows.
     device : str, default="auto"
         A PyTorch device. "auto" takes a CUDA device if there is one.
     n_threads : int, default=None

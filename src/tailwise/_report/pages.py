@@ -49,6 +49,7 @@ def write_evaluation(evaluation: Evaluation, path: Path) -> None:
     }
     applies = {"maps": model.schema.dense, "coverage:group": "groups" in scores, "rootogram": scores["kind"] == "count"}
     applies |= {"uncertainty": model.n_members > 1, "importance": bool(model.schema.used)}
+    applies["training"] = bool(model.histories)
     applies |= dict.fromkeys(["expert_errors", "expert_wins"], model.recipe.heads.experts_differ)
     sections = {
         heading: [_card(name, evaluation, by=scores["by"]) for name in names if applies.get(name, True)]

@@ -91,6 +91,9 @@ def training(evaluation: Evaluation) -> Figure:
     """
     result = unwrap(evaluation)
     figure = blank()
+    if result.model.recipe.linear:
+        figure.text(0.5, 0.5, "A linear model is solved directly, and has no training curve.", ha="center")
+        return figure
     start = 0
     top, bottom = figure.subplots(2, sharex=True)
     for history in result.model.histories:
