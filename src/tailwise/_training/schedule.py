@@ -114,7 +114,7 @@ class TrainingSchedule:
             one_rate=fixed.rate is not None,
             decay=fixed.decay,
             lr_curve=fixed.schedule,
-            n_rounds=preset.n_rounds if adapts and finetune_schedule is None else 1,
+            n_rounds=(finetune_schedule or preset).n_rounds if adapts else 1,
             stops_early=adapts,
             worthwhile=preset.worthwhile,
             precondition=fixed.optimiser == "soap",

@@ -45,6 +45,8 @@ class FinetuneSchedule(NamedTuple):
     epochs: float
     rate: float
     min_steps: int = 150
+    n_rounds: int = 1
+    """At most. A round that is still gaining earns one twice as long."""
 
 
 class Body(torch.nn.Module, ABC):

@@ -22,7 +22,8 @@ _LETTERS_PER_TOKEN = 20  # at most: a longer text is cut before the tokenizer se
 
 @dataclass(frozen=True)
 class TextBackbone(PretrainedBackbone):
-    finetune_schedule = FinetuneSchedule(batch=32, epochs=2, rate=8e-5)
+    # One pass over the rows that are not held out. In a second, the spread is often learned from texts known by heart.
+    finetune_schedule = FinetuneSchedule(batch=32, epochs=0.9, rate=8e-5, n_rounds=2)
     tokens: int
     pairs: bool
     n_scores: int
