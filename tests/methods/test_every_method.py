@@ -23,7 +23,7 @@ COUNT_COMBINED = ["auto", "uvote+double_poisson", "uvote+ddpn", "zero_inflated+p
 CASES = [(Regressor, name) for name in [*PARTS, *SHORTHANDS, *COMBINED] if name not in FOR_COUNTS]
 CASES += [(CountRegressor, name) for name in FOR_COUNTS + COUNT_COMBINED]
 FAMILIES = [name for name, part in PARTS.items() if issubclass(part, Family)]
-BOUNDS = {"binomial": (0, 60), "beta_binomial": (0, 60)}
+BOUNDS = {"binomial": (0, 60), "beta_binomial": (0, 60), "flexible_binomial": (0, 60)}
 """For the methods that need them."""
 every = pytest.mark.parametrize(("kind", "method"), CASES)
 

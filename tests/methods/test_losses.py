@@ -92,30 +92,6 @@ def capped(low=0.4, high=2.5):
     return TargetStats.fit(Observations.of(np.array([1 / np.e, np.e])), "continuous", (low, high))
 
 
-@pytest.mark.parametrize("method", ["gamma", "weibull"])
-def test_amount_losses_are_censored_on_a_bound(method):
-    y = np.array([0.4, 1.3, 2.5])
-    exposure = np.array([0.5, 1, 3])
-    raw = torch.tensor(np.array([FIRST, SECOND + 2]), requires_grad=True)
-    labels = Labels(torch.tensor(y), torch.tensor(exposure).log(), torch.tensor([-1.0, 0, 1]))
-    family = names.parse(method)
-    truth = amount(method, np.exp(FIRST) * exposure, family._log_shape(raw).detach().exp().numpy())
-    expected = np.diag([truth.logcdf(y), truth.logpdf(y), truth.logsf(y)])
-    np.testing.assert_allclose(family.loss(raw, labels, capped()).detach(), -expected, rtol=1e-6)
-    assert torch.autograd.gradcheck(lambda raw: family.loss(raw, labels, capped()), raw)
-
-
-@pytest.mark.parametrize("method", ["gamma", "weibull"])
-@pytest.mark.parametrize("side", [-1, 1])
-def test_a_censored_amount_is_drawn_back_from_wild_outputs(method, side):
-    steps = torch.tensor([-100.0, -20, -3, 0, 3, 20, 100])
-    raw = torch.stack(torch.meshgrid(steps, steps, indexing="ij"))[..., None].requires_grad_()
-    loss = names.parse(method).loss(raw, Labels(torch.ones(1), at_bound=torch.full((1,), side)), capped())
-    gradient = torch.autograd.grad(loss.sum(), raw)[0]
-    assert loss.isfinite().all() and (loss >= 0).all() and gradient.square().isfinite().all()
-    assert (side * gradient[0] <= 0).all() and (side * gradient[0, 3 - 2 * side] < 0).all()
-
-
 @pytest.mark.parametrize(("shape", "ratio"), [(0.02, 1e5), (3, 400), (3, 1e-120), (2000, 0.3), (2000, 2.5), (50, 1.1)])
 def test_a_gamma_tail_holds_where_it_underflows(shape, ratio):
     def exact(log_shape, z):
@@ -133,18 +109,6 @@ def test_a_gamma_tail_holds_where_it_underflows(shape, ratio):
 def out_of(n, low=0):
     """Its labels' share of successes is a half, and they are so spread that the first output is the logit."""
     return TargetStats.fit(Observations.of(np.array([0.0, n])), "count", (low, n))
-
-
-@pytest.mark.parametrize("method", ["binomial", "beta_binomial"])
-@pytest.mark.parametrize("low", [0, 2])
-def test_counts_out_of_n_are_censored_only_on_a_lower_bound_above_zero(method, low):
-    y = np.array([low, 4.0, 19])
-    p = special.expit(FIRST)
-    total = 19 * np.exp(-SECOND)
-    truth = stats.binom(19, p) if method == "binomial" else stats.betabinom(19, total * p, total * (1 - p))
-    labels = Labels(torch.tensor(y), at_bound=torch.tensor([-1.0, 0, 1]))
-    loss = names.parse(method).loss(torch.tensor(np.array([FIRST, SECOND])), labels, out_of(19, low))
-    np.testing.assert_allclose(loss, -np.where(y == low, truth.logcdf(y), truth.logpmf(y)), rtol=1e-4)
 
 
 @pytest.mark.parametrize("method", ["gamma", "weibull", "binomial", "beta_binomial"])

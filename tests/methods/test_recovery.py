@@ -15,9 +15,6 @@ X, BOTH = SIDE[:, None], [[0], [1]]
 COUNT_FAMILIES = ["auto", "poisson", "negative_binomial", "double_poisson", "ddpn", "zero_inflated", "uvote+ddpn"]
 
 
-TOO_HIGH = pytest.mark.xfail(reason="a bound over 64 is not trained as censored, as docs/limits.md says")
-
-
 def fit(kind, method, y, X=X, **settings):
     return kind(method + "+uncalibrated", n_members=2, random_state=0, **settings).fit(X, y)
 
@@ -237,11 +234,12 @@ def test_nothing_falls_outside_the_bounds(kind, method, bounds):
 
 @pytest.mark.parametrize(
     ("rate", "bounds"),
-    [(3, (0, 4)), (3, (2, None)), (1.6, (0, 1)), *(pytest.param(68, b, marks=TOO_HIGH) for b in [(0, 65), (70, None)])],
+    [(3, (0, 4)), (3, (2, None)), (1.6, (0, 1)), (68, (0, 65)), (68, (70, None))],
 )
-def test_a_count_on_a_bound_is_trained_as_censored(rate, bounds):
+@pytest.mark.parametrize("method", ["poisson", "negative_binomial"])
+def test_a_count_on_a_bound_is_trained_as_censored(rate, bounds, method):
     y = rng().poisson(rate, N).clip(*bounds)
-    found = fit(CountRegressor, "poisson", y, np.ones((N, 1)), bounds=bounds, effort="low").predict_dist([[1]])
+    found = fit(CountRegressor, method, y, np.ones((N, 1)), bounds=bounds, effort="low").predict_dist([[1]])
     bound = bounds[1] or bounds[0]
     assert found.pmf(bound)[0] == pytest.approx((y == bound).mean(), abs=0.03)
     assert found.mean()[0] == pytest.approx(y.mean(), abs=0.1 * y.std())

@@ -17,7 +17,7 @@ from tailwise._persistence.tags import CLASSES
 
 MODELS = sorted(FOLDER.glob("*.tailwise"))
 UNRELEASED = {"gamma", "weibull", "binomial", "beta_binomial", "pareto_tail", "waring_tail"}
-UNRELEASED |= {"design", "linear_model", "linear_encoder", "deep_forest"}
+UNRELEASED |= {"design", "linear_model", "linear_encoder", "deep_forest", "flexible_binomial", "follow_up"}
 """Families and tags that no saved model holds yet."""
 TUNABLE = ("count", "continuous", "uvote", "wide", "hurdle", "negative_binomial")
 TUNED = {

@@ -7,13 +7,17 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+
 from tailwise._data.columns.schema import Schema
+from tailwise._data.observations import Observations
 from tailwise._encoders.media.choice import BackboneChoice
 from tailwise._encoders.media.encoder import MediaEncoder
 from tailwise._evaluation.evaluation import without_nan
 from tailwise._model.fitted import Model
+from tailwise._model.held_out import HeldOut
 from tailwise._persistence import model_file
-from tailwise._utils import abridged, check_writable, counted, figure, progress_bar
+from tailwise._utils import abridged, check_writable, counted, figure, percent, progress_bar
 
 _ENDINGS = {
     "converged": "it had stopped gaining",
@@ -31,7 +35,8 @@ def columns(schema: Schema, encoders: Mapping[str, MediaEncoder | BackboneChoice
         detail = _encoder(encoders[column.name]) if column.sources else column.detail
         by_kind[column.kind].append(column.name + (f" ({detail})" if detail else ""))
     if schema.exposure is not None:
-        by_kind["exposure"].append(schema.exposure)
+        by_kind["trials" if schema.roles.trials else "exposure"].append(schema.exposure)
+    by_kind.update({role: [name] for role, name in schema.roles.of_inexact.items()})
     lines = ["Columns:"]
     for kind, names in by_kind.items():
         text = abridged(names, _MAX_LISTED)
@@ -39,6 +44,15 @@ def columns(schema: Schema, encoders: Mapping[str, MediaEncoder | BackboneChoice
         line = f"  {kind + ':':10}{printable}"
         lines.append(textwrap.fill(line, 110, subsequent_indent=" " * 12, break_on_hyphens=False))
     return "\n".join(lines)
+
+
+def labels(observations: Observations, is_sample: bool) -> str:
+    rows = observations[np.unique(observations.row_ids, return_index=True)[1]]
+    is_open = np.isinf(rows.ends).any(0)
+    counts = [f"{rows.is_exact.sum():,} exact", f"{is_open.sum():,} censored"]
+    if n_intervals := (~rows.is_exact & ~is_open).sum():
+        counts.append(f"{n_intervals:,} within an interval")
+    return f"Labels{', in a sample' if is_sample else ''}: {', '.join(counts)}."
 
 
 def _encoder(encoder: MediaEncoder | BackboneChoice) -> str:
@@ -55,16 +69,24 @@ def outcome(model: Model) -> str:
     if model.histories:
         ending = _ENDINGS[model.histories[-1].ended]
         training = f"Trained {counted(model.n_members, 'member')} for {n_steps:,} steps, until {ending}"
-    return (
-        f"{training}.\n"
-        f"On {counted(held.rows, 'held-out row')}: MAE {figure(held.mae)} and CRPS {figure(held.crps)}. "
-        f"Ignoring the features gives {figure(held.baseline_mae)} and {figure(held.baseline_crps)}."
-        + (
-            ""
-            if held.balance is None
-            else f"\nBalance: its means add up to {held.balance:.3f} of the training labels' total."
-        )
-    )
+    lines = [f"{training}.", f"On {counted(held.rows, 'held-out row')}: {_scores(held)}"]
+    if held.balance is not None:
+        lines.append(f"Balance: its means add up to {held.balance:.3f} of the training labels' total.")
+    if (follow_up := model.target.follow_up) is not None and follow_up.end is not None:
+        share = percent(follow_up.share_beyond, 0)
+        lines.append(f"Follow-up ends at {follow_up.end:g}, with {share} of values still beyond it, by Kaplan–Meier.")
+    return "\n".join(lines)
+
+
+def _scores(held: HeldOut) -> str:
+    if held.log_score is None or held.concordance is None:
+        baseline = f"Ignoring the features gives {figure(held.baseline_mae)} and {figure(held.baseline_crps)}."
+        return f"MAE {figure(held.mae)} and CRPS {figure(held.crps)}. {baseline}"
+    scores = f"log score {figure(held.log_score)} and concordance {figure(held.concordance)}."
+    if held.brier is None or held.baseline_brier is None:
+        return scores
+    baseline = f"Ignoring the features gives {figure(held.baseline_brier)}."
+    return f"{scores} Its Brier score is {figure(held.brier)}. {baseline}"
 
 
 def inspect(path: Path, as_json: bool) -> None:

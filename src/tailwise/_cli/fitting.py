@@ -11,6 +11,7 @@ from tailwise._cli.inputs import by_column, note, numbers, root, show, source
 from tailwise._cli.options import CompareOptions, FitOptions, Learning, Machine, Reading
 from tailwise._data.adapters import adapter_for
 from tailwise._data.columns.frame import as_frame, column, listed
+from tailwise._data.columns.label_roles import MEANINGS
 from tailwise._data.stream import SAMPLE_ROWS, Stream, StreamSample
 from tailwise._data.target.stats import Kind
 from tailwise._data.validation import infer_kind
@@ -42,32 +43,39 @@ def _labelled(path: Path | None, learning: Learning, reading: Reading) -> tuple[
 
 
 def _read_task(path: Path, learning: Learning, reading: Reading, machine: Machine, max_rows: int | None) -> _Task:
-    settings = machine.settings | {
-        "n_members": learning.members,
-        "effort": learning.effort,
-        "bounds": None if learning.bounds is None else tuple(numbers(learning.bounds, "--bounds", "1,5 or 0,")),
-        "exposure": learning.exposure,
-        "time": learning.time,
-        "time_limit": learning.time_limit,
-        "dense": learning.dense,
-        "invalid": "auto" if learning.invalid == "auto" else numbers(learning.invalid, "--invalid", "0")[0],
-        "files": root(path, reading),
-        "encoder": by_column(reading.encoder, "--encoder"),
-        "finetune": by_column(learning.finetune, "--finetune", lambda text: int(text) if text.isdecimal() else text),
-        "random_state": learning.seed,
-    }
+    label_roles = {role: getattr(learning, role) for role in MEANINGS}
+    settings = (
+        machine.settings
+        | label_roles
+        | {
+            "n_members": learning.members,
+            "effort": learning.effort,
+            "bounds": None if learning.bounds is None else tuple(numbers(learning.bounds, "--bounds", "1,5 or 0,")),
+            "exposure": learning.exposure,
+            "time": learning.time,
+            "time_limit": learning.time_limit,
+            "dense": learning.dense,
+            "invalid": "auto" if learning.invalid == "auto" else numbers(learning.invalid, "--invalid", "0")[0],
+            "files": root(path, reading),
+            "encoder": by_column(reading.encoder, "--encoder"),
+            "finetune": by_column(
+                learning.finetune, "--finetune", lambda text: int(text) if text.isdecimal() else text
+            ),
+            "random_state": learning.seed,
+        }
+    )
     media = {"text": learning.text, "image": learning.image, "points": learning.points}
     media["text_pair"] = [learning.text_pair] if learning.text_pair else None
     media_names = [name for names in media.values() for name in names or ()]
     spared = media_names + [name for name in (learning.exposure, learning.time) if name]
     roles = (learning.target, learning.weight, learning.group, learning.drop or (), spared)
-    stream = Stream(source(path, reading), adapter_for(learning.dense), *roles)
+    stream = Stream(source(path, reading), adapter_for(learning.dense), *roles, label_roles)
     processes = find_process_group(find_device(machine.device))
     with progress_bar(not machine.quiet) as on_progress:
         table = stream.sample(None if media_names else max_rows, on_progress, processes)
     for role, names in (media | {"category": learning.category}).items():
         settings[role] = listed(table.frame, names, f"named as {role}") or None
-    inferred, why = infer_kind(table.observations.y[table.observations.weight > 0])
+    inferred, why = infer_kind(table.observations.y[table.observations.weight > 0], learning.trials is not None)
     why_kind = "" if learning.kind else f", since {why}. Pass --kind to choose otherwise"
     return _Task(table, learning.kind or inferred, why_kind, settings)
 
@@ -84,6 +92,8 @@ def fit(path: Path, learning: Learning, options: FitOptions, reading: Reading, m
             data.processes.run_on_rank_zero(lambda: _take_up_checkpoints(prefix, options.resume))
         if is_rank_zero():
             print(f"Target {data.target_name!r}, in {counted(data.n_table_rows, 'row')}: {kind}{why_kind}.")
+            if data.schema.roles.of_inexact:
+                print(describing.labels(data.observations[: data.n_train], is_sample=data.spool is not None))
             print(describing.columns(data.schema, data.choices), flush=True)
 
     estimator = ESTIMATORS[kind](options.method, checkpoint=options.checkpoint, **settings)
@@ -117,5 +127,5 @@ def compare(path: Path, learning: Learning, options: CompareOptions, reading: Re
     settings |= {"sample_weight": table.observations.weight, "groups": table.observations.groups}
     settings["validation_data"] = _labelled(learning.valid, learning, reading)
     settings["test"] = _labelled(options.test, learning, reading)
-    y = pd.Series(table.observations.y, name=table.target_name)
+    y = pd.Series(table.observations.given_y, name=table.target_name)
     show(compare_methods(table.frame, y, options.methods, kind=kind, **settings), options.json, options.report)

@@ -75,6 +75,11 @@ class Learning:
     time_limit: Annotated[float | None, _model("Give the best model that fits in this time.", "SECONDS")] = None
     seed: Annotated[int, _model("One seed gives one fit on a CPU.", "N")] = 0
     exposure: Annotated[str | None, _columns("What the mean is proportional to, such as years insured.", "COL")] = None
+    censored: Annotated[str | None, _columns("True where the real value is at least the label.", "COL")] = None
+    event: Annotated[str | None, _columns("False where the real value is more than the label.", "COL")] = None
+    upper: Annotated[str | None, _columns("The real value is between the label and this. Blank is open.", "COL")] = None
+    entry: Annotated[str | None, _columns("A row is in the table only because its value passed this.", "COL")] = None
+    trials: Annotated[str | None, _columns("The count is out of so many.", "COL")] = None
     weight: Annotated[str | None, _columns("How much each row counts.", "COL")] = None
     group: Annotated[str | None, _columns("Marks related rows, which are held out together.", "COL")] = None
     time: Annotated[str | None, _columns("Dates or periods, if new rows will come later than these.", "COL")] = None
@@ -108,6 +113,9 @@ class PredictOptions:
     ] = None
     shortfall: Annotated[
         float | None, Option(metavar="Q", help="A column for the mean beyond a quantile, such as 0.995.")
+    ] = None
+    given_above: Annotated[
+        str | None, Option(metavar="COL", help="Predict each row given that it has passed this column's value.")
     ] = None
     point: Point = None
     rare_focus: RareFocus = None

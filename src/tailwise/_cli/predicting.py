@@ -14,16 +14,19 @@ import pandas as pd
 from tailwise._cli.inputs import by_column, note, numbers, root, source
 from tailwise._cli.options import Machine, PredictOptions, Reading
 from tailwise._data.columns.frame import as_frame, listed
+from tailwise._data.columns.schema import as_numbers, usual_mark
 from tailwise._data.columns.text import as_text
 from tailwise._data.io.maps import Maps
 from tailwise._data.io.writing import table_format, write_table
 from tailwise._estimators.base import Estimator
 from tailwise._estimators.regressors import load
+from tailwise._model.conditional import given_above
 from tailwise._model.novelty import STRANGE, too_many_strange
+from tailwise._model.output import Uncertainty
 from tailwise._model.predictor import PredictionBatch, check_coverage
 from tailwise._model.rare_focus import check_rare_focus
 from tailwise._model.totals import Totals
-from tailwise._utils import InputError, check_writable, counted, percent, warn
+from tailwise._utils import InputError, check_writable, counted, numbered, percent, warn
 from tailwise.distributions import Distribution
 
 _SECONDS_PER_NOTE = 5
@@ -91,6 +94,8 @@ def _check(options: PredictOptions) -> None:
         raise InputError(f"--shortfall must lie between 0 and 1, such as 0.995, but it is {options.shortfall:g}.")
     if options.total_by and (options.keep or options.rare_focus is not None or options.point == "vote"):
         raise InputError("--total-by writes totals, and --keep, --rare-focus and --point vote are for single rows.")
+    if options.given_above and (options.total_by or options.rare_focus is not None or options.point == "vote"):
+        raise InputError("--given-above cannot go with --total-by, --rare-focus or --point vote.")
 
 
 def _quantiles(options: PredictOptions) -> list[float]:
@@ -145,20 +150,39 @@ def _asked_columns(distribution: Distribution, options: PredictOptions) -> dict[
 
 def _rows(batch: PredictionBatch, options: PredictOptions, maps: Maps | None) -> pd.DataFrame:
     kept = batch.frame[listed(batch.frame, options.keep, "named by --keep")].iloc[np.unique(batch.positions)]
-    lower, upper = batch.interval(options.coverage).T
-    uncertainty = batch.output.uncertainty
+    if options.given_above is None:
+        distribution = batch.output.watched
+        uncertainty = batch.output.uncertainty
+        lower, upper = batch.interval(options.coverage).T
+        prediction = batch.point(options.point, options.rare_focus)
+        mean = batch.point("mean")
+    else:
+        distribution, uncertainty = _conditioned(batch, options.given_above)
+        lower, upper = distribution.interval(options.coverage)
+        point = options.point or batch.model.point
+        prediction = getattr(distribution, "mean" if point == "vote" else point)()
+        mean = distribution.mean()
     columns = {
-        "prediction": batch.point(options.point, options.rare_focus),
-        "mean": batch.output.point("mean"),
-        "median": batch.output.distribution.median(),
+        "prediction": prediction,
+        "mean": mean,
+        "median": distribution.median(),
         "sd": np.sqrt(uncertainty.total),
         "lower": lower,
         "upper": upper,
         "aleatoric_var": uncertainty.aleatoric,
         "epistemic_var": uncertainty.epistemic,
         "ood_score": batch.ood_score,
-    } | _asked_columns(batch.output.distribution, options)
+    } | _asked_columns(distribution, options)
     return _beside(kept, columns if maps is None else maps.add(columns, batch.shape))
+
+
+def _conditioned(batch: PredictionBatch, name: str) -> tuple[Distribution, Uncertainty]:
+    if batch.model.conformal is not None:
+        warn("with --given-above the intervals are the model's own, since conformal ones do not hold for such rows.")
+    hints = batch.model.schema.hints(batch.frame)
+    with numbered(batch.first_row + batch.positions):
+        above = as_numbers(batch.levels(name, "named by --given-above"), hints, usual_mark(batch.frame))
+        return given_above(batch.output, above, name)
 
 
 def _totals(

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from tailwise._data.columns.hints import Hints, hints_of
+from tailwise._data.columns.label_roles import LabelRoles
 from tailwise._data.columns.schema import Rows, Schema, as_numbers, as_series, usual_mark
+from tailwise._data.inexact import with_roles
 from tailwise._data.media import pixels
 from tailwise._data.media.items import objects
 from tailwise._data.observations import LabelledTable, Observations
@@ -29,7 +31,13 @@ class RowAdapter:
     chunk_size = labelled_chunk_size = 50_000
 
     def label(
-        self, frame: pd.DataFrame, y: Any, weight: Any = None, groups: Any = None, hints: Hints | None = None
+        self,
+        frame: pd.DataFrame,
+        y: Any,
+        weight: Any = None,
+        groups: Any = None,
+        hints: Hints | None = None,
+        roles: LabelRoles | None = None,
     ) -> LabelledTable:
         """The table with its target, weights and groups, each taken by position."""
         if y is None:
@@ -37,7 +45,10 @@ class RowAdapter:
         name, labels = self._read_target(y, frame, hints or hints_of(frame))
         names = None if groups is None else as_series(groups, "groups", len(frame)).to_numpy(object)
         weight = read_weights(weight, len(frame))
-        return LabelledTable(frame, Observations.of(labels, weight=weight, groups=names), name)
+        observations = Observations.of(labels, weight=weight, groups=names)
+        if roles is not None:
+            observations = with_roles(observations, frame, roles, hints or hints_of(frame))
+        return LabelledTable(frame, observations, name)
 
     def _read_target(self, y: Any, frame: pd.DataFrame, hints: Hints) -> tuple[str, np.ndarray]:
         series = as_series(y, "y", len(frame))

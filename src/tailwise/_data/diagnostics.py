@@ -16,6 +16,13 @@ from tailwise._utils import offenders, warn
 _MIN_ROWS = 30
 _MAX_ROWS = 5000
 _SENTINEL = r"-9{2,}|9{3,}|-[1-9]00+"
+_FOR_READINGS = (
+    "If new rows will come later, name the column of times with --time (time= in Python). Only if they will come from "
+    "other series, mark each series with --group (groups=)."
+)
+_FOR_FRAMES = (
+    "If they are frames of a video, cut it into about ten stretches, and mark each with --group (groups= in Python)."
+)
 
 
 def warn_of_suspects(schema: Schema, rows: Rows, observations: Observations, has_validation: bool) -> None:
@@ -43,10 +50,10 @@ def warn_of_suspects(schema: Schema, rows: Rows, observations: Observations, has
             )
             break
     if not has_validation and come_in_runs(observations):
+        remedy = _FOR_FRAMES if any(column.kind == "image" for column in schema.used) else _FOR_READINGS
         warn(
             "neighbouring rows have nearly the same label, as readings in a series do, so the intervals may be too "
-            "narrow. If new rows will come later, name the column of times with --time (time= in Python). Only if they "
-            "will come from other series, mark each series with --group (groups=)."
+            f"narrow. {remedy}"
         )
 
 

@@ -22,6 +22,12 @@ class Observations:
     """Names of any type. A row with none is a group of its own."""
     time: np.ndarray | None = None
     """A number by which rows are held out in order, if they are to be."""
+    low: np.ndarray | None = None
+    high: np.ndarray | None = None
+    """The real value is over `low` and at most `high`, and `y` is an end that is finite. `low` is the float just under
+    `y` if the value may equal it."""
+    entry: np.ndarray | None = None
+    """The row is seen only because its value is over this, which may be −inf."""
 
     @classmethod
     def of(cls, y: np.ndarray, **fields: Any) -> Self:
@@ -42,6 +48,43 @@ class Observations:
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         return type(self)(**{name: array[rows] for name, array in self.arrays().items()})
+
+    @property
+    def ends(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.low is None or self.high is None:
+            return np.nextafter(self.y, -np.inf), self.y
+        return self.low, self.high
+
+    @property
+    def is_exact(self) -> np.ndarray:
+        low, high = self.ends
+        return high <= np.nextafter(low, np.inf)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every label is exact, and none had to pass an entry."""
+        return self.low is None or bool(self.is_exact.all() and (self.entry is None or np.isinf(self.entry).all()))
+
+    @property
+    def given_y(self) -> np.ndarray:
+        """As the user gave it, with −inf for an open lower end."""
+        return self.y if self.low is None else np.where(self.low == -np.inf, -np.inf, self.y)
+
+    def errors(self, points: np.ndarray) -> np.ndarray:
+        """How far each point is from the nearest value that its label allows."""
+        return np.abs(points - (self.y if self.low is None else points.clip(*self.ends)))
+
+    def edges(self, origin: float | None, step: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`low`, `high` and `entry`, where a label stands for a cell this wide: on a grid, if that has an origin."""
+        low, high = self.ends
+        entry = np.full(len(self), -np.inf) if self.entry is None else self.entry
+        is_closed = np.nextafter(low, np.inf) == self.y
+
+        def over(x: np.ndarray) -> np.ndarray:
+            return x + step / 2 if origin is None else origin + step * (np.floor((x - origin) / step + 1e-6) + 0.5)
+
+        low = np.where(is_closed, low - step / 2 if origin is None else over(self.y - 2e-6 * step), over(low))
+        return low, over(high), np.minimum(over(entry), low)
 
     @property
     def effective_weight(self) -> np.ndarray:

@@ -1,14 +1,16 @@
 """A file's rows, chunk by chunk, parted into features and observations."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tailwise._data.adapters import RowAdapter
 from tailwise._data.columns.frame import as_frame, find, listed
+from tailwise._data.columns.label_roles import LabelRoles
 from tailwise._data.io.reading import Source
 from tailwise._data.observations import LabelledTable
 from tailwise._data.sampling import Reservoir
@@ -30,6 +32,7 @@ class Stream:
     drop: Sequence[str] = ()
     spared: Sequence[str] = ()
     """Columns that stay among the features, though another role names them too."""
+    label_roles: Mapping[str, Any] = field(default_factory=dict)
     first_row: int = 0
     """How many rows the shards before this one have."""
 
@@ -51,13 +54,16 @@ class Stream:
         roles = {role: find(frame, [x], f"named as the {role}")[0] for role, x in given.items() if x is not None}
         target = roles.pop("target")
         dropped = listed(frame, self.drop, "named to be dropped")
-        spared = listed(frame, self.spared, "named with a role")
+        of_label = LabelRoles.find(frame, dict(self.label_roles))
+        spared = [*listed(frame, self.spared, "named with a role"), *filter(None, vars(of_label).values())]
         if target in (*roles.values(), *dropped, *spared):
             raise InputError(f"column {target!r} is the target, so it can have no other role.")
         X = frame.drop(columns=list({target, *roles.values(), *dropped} - set(spared)))
-        if not X.shape[1]:
+        if X.shape[1] == len(of_label.of_inexact):
             raise InputError(f"{self.source.path} has no column left to predict {target!r} from.")
-        labels = self.adapter.label(frame, frame[target], groups=frame.get(roles.get("group"))).observations
+        labels = self.adapter.label(
+            frame, frame[target], groups=frame.get(roles.get("group")), roles=of_label
+        ).observations
         weight = read_weights(frame.get(roles.get("weight")), len(frame), all_may_be_zero=True) * pd.notna(labels.y)
         return LabelledTable(X, replace(labels, weight=weight, row_ids=row_ids), target)
 

@@ -59,8 +59,10 @@ def check_labels(y: np.ndarray, name: str, kind: Kind, bounds: Bounds) -> None:
         warn(f"column {name!r} should hold counts, but {offenders(fractional, y, 'fractional')}. None is rounded.")
 
 
-def infer_kind(labels: np.ndarray) -> tuple[Kind, str]:
+def infer_kind(labels: np.ndarray, has_trials: bool = False) -> tuple[Kind, str]:
     """The kind of target, and the reason."""
+    if has_trials:
+        return "count", "it has trials"
     if labels.dtype != float:
         return "continuous", "it is a map"
     y = labels[np.isfinite(labels)]
@@ -90,6 +92,9 @@ def aligned(X: Any, schema: Schema, reader: str) -> pd.DataFrame:
     labels = [str(position) for position in range(len(schema.names))]
     if not schema.named and schema.numbered and frame.shape[1] == len(labels) and set(frame) == set(labels):
         frame = frame[labels]
+    features = [name for name in schema.names if name not in schema.roles.of_inexact.values()]
+    if frame.shape[1] == len(features) < len(schema.names):
+        return frame.set_axis(features, axis=1)
     if frame.shape[1] != len(schema.names):
         if has_names(X) and set(schema.names) <= set(frame.columns):
             return frame

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from tailwise._data.columns.frame import column
 from tailwise._data.media.files import find_root
 from tailwise._data.media.items import objects
-from tailwise._data.observations import LabelledTable
+from tailwise._data.observations import LabelledTable, Observations
 from tailwise._data.target.stats import Kind
 from tailwise._data.validation import aligned, read_weights
 from tailwise._methods.families.base import Point
@@ -30,6 +30,7 @@ from tailwise._persistence import model_file
 from tailwise._utils import InputError, ProgressCallback, progress_bar
 from tailwise._utils.devices import find_device, threads
 from tailwise.distributions import Distribution
+from tailwise.metrics._inexact import concordance
 
 
 class Estimator(Parameters, RegressorMixin, BaseEstimator):
@@ -47,6 +48,17 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
         on a bound as censored: it stands for everything beyond too. The binomials take the top as their trials.
     exposure : str or int, default=None
         The column to which the mean is proportional, such as years insured.
+    censored : str or int, default=None
+        A column that is true where the real value is at least the label, as when a shelf sold out.
+    event : str or int, default=None
+        A column that is false where the real value is more than the label, as in survival analysis.
+    upper : str or int, default=None
+        A column of upper ends: the real value lies between the label and this. A blank or infinite end is open.
+    entry : str or int, default=None
+        A column of values that each row had to pass to be in the table, on the label's own scale. These four columns
+        are not features, and `predict` does not ask for them.
+    trials : str or int, default=None
+        The column that says out of how many each count is. `predict` needs it too.
     time : str or int, default=None
         The column of dates or numbered periods, if new rows will come later than these. Members stop, and are
         calibrated and scored, on the latest rows, and are then trained again on all. The column is a feature too.
@@ -194,7 +206,7 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
         """
         with self._predicting(X) as (predictor, frame):
             outputs, shapes = zip(*((batch.output, batch.shape) for batch in predictor.batches([frame])), strict=True)
-            distribution = EnsembleOutput.joined(outputs).distribution
+            distribution = EnsembleOutput.joined(outputs).watched
         if len(set(shapes)) > 1:
             raise InputError("one distribution holds maps of one size. Ask about images of each size apart.")
         distribution.shape = (len(frame), *shapes[0])
@@ -215,7 +227,7 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
         ndarray of shape (rows, quantiles)
             The smallest values at which the cdf reaches each level. A count's are whole numbers.
         """
-        return self._gather(X, lambda batch: batch.output.distribution.ppf(np.reshape(quantiles, (-1, 1))).T)
+        return self._gather(X, lambda batch: batch.output.watched.ppf(np.reshape(quantiles, (-1, 1))).T)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Predict a central interval for each row. After `calibrate` it is conformal.
@@ -247,7 +259,7 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
         named tuple of three ndarrays of shape (rows,)
             The variances `aleatoric`, `epistemic` and `total`.
         """
-        variances = self._gather(X, lambda batch: np.column_stack(batch.output.uncertainty))
+        variances = self._gather(X, PredictionBatch.variances)
         if variances.dtype == object:
             return Uncertainty(*(objects(image[..., k] for image in variances) for k in range(3)))
         return Uncertainty(*np.moveaxis(variances, -1, 0))
@@ -294,7 +306,7 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
         return sums[0] if by is None else by_level
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Score `predict` by R², over the rows that have a label.
+        """Score `predict` by R², over the rows that have a label. A model of censored labels is scored by concordance.
 
         Parameters
         ----------
@@ -308,13 +320,21 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
         Returns
         -------
         float
-            1 is perfect, and the labels' mean scores 0.
+            1 is perfect. The labels' mean has an R² of 0, and a concordance of 0.5.
         """
         with self._predicting(X) as (predictor, frame):
             batches = predictor.labelled_batches(predictor.label([(frame, y)]))
-            parts = [(batch.observations.y, batch.point(), batch.positions) for batch in batches]
-        labels, points, positions = map(np.concatenate, zip(*parts, strict=True))
-        return float(r2_score(labels, points, sample_weight=read_weights(sample_weight, len(frame))[positions]))
+            is_ranked = bool(self._model.schema.roles.of_inexact)
+            parts = [(b.observations, b.survival.mean(1) if is_ranked else b.point(), b.positions) for b in batches]
+        labels, points, positions = zip(*parts, strict=True)
+        weight = read_weights(sample_weight, len(frame))[np.concatenate(positions)]
+        observed = replace(Observations.concat(labels), weight=weight)
+        predicted = np.concatenate(points)
+        return (
+            concordance(observed, predicted)
+            if is_ranked
+            else float(r2_score(observed.y, predicted, sample_weight=weight))
+        )
 
     def calibrate(self, X: Any, y: ArrayLike, by: str | None = None) -> Self:
         """Make `predict_interval` conformal. Nothing else changes.

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from tailwise._data.hashing import digest
 from tailwise._data.target.stats import Kind
 from tailwise._data.validation import check_kind, infer_kind
-from tailwise._estimators.regressors import ESTIMATORS, Regressor
+from tailwise._estimators.regressors import ESTIMATORS, CountRegressor, Regressor
 from tailwise._evaluation.comparison import Comparison
 from tailwise._evaluation.experiment import Experiment
 from tailwise._evaluation.store import cached
@@ -26,10 +26,6 @@ from tailwise._training.prepare import read_table
 from tailwise._utils import InputError, cache_folder
 
 _MIN_ROWS = 20
-USUAL_METHODS: dict[Kind, list[str]] = {
-    "count": ["auto", "ddpn", "negative_binomial", "poisson"],
-    "continuous": ["auto", "uvote", "sqinv+lds"],
-}
 
 
 def compare(
@@ -49,6 +45,8 @@ def compare(
     **settings: Any,
 ) -> Comparison:
     """Fit each method, and the plain L1 model, on the same splits and seeds, and rank them.
+
+    If labels are censored or out of some trials, the plain model is the simplest likelihood.
 
     Parameters
     ----------
@@ -104,15 +102,15 @@ def compare(
         raise InputError("compare takes a table in memory. Read the file first, or use `tailwise compare`.")
     if np.iterable(settings.get("cv")):
         settings["cv"] = list(settings["cv"])  # a generator would serve one fit
-    table = read_table(X, y, Regressor(**settings)._config(), weight=sample_weight, groups=groups)
+    table = read_table(X, y, CountRegressor(**settings)._config(), weight=sample_weight, groups=groups)
     used = table.observations[table.observations.weight > 0]
     if test is None and len(used) < _MIN_ROWS:
         raise InputError(f"comparing needs {_MIN_ROWS} rows or a test table, but there are {len(used)}.")
-    kind = kind or infer_kind(used.y)[0]
+    kind = kind or infer_kind(used.y, settings.get("trials") is not None)[0]
     check_kind(kind)
     experiment = Experiment(ESTIMATORS[kind](**settings | {"verbose": False}), table, validation_data, test, rare_focus)
     methods = names.split(methods, ",") if isinstance(methods, str) else methods
-    chosen, fingerprint = experiment.distinct(USUAL_METHODS[kind] if methods is None else methods)
+    chosen, fingerprint = experiment.distinct(experiment.usual_methods if methods is None else methods)
     first_seed = int(random_state) if isinstance(random_state, Integral) else draw_seed(random_state)
     folder = cache_folder("compare") if checkpoint is None else Path(checkpoint)
     results = []

@@ -14,11 +14,18 @@ from tailwise._evaluation.rows import COVERAGE
 from tailwise._utils import counted, figure, percent, plain_table
 
 COLUMNS = {"crps": "CRPS", "mae": "MAE"} | {f"mae_{region}": f"MAE {region}" for region in REGIONS}
+INEXACT_COLUMNS = {"log_score": "log score", "brier": "Brier"}
+_SHARES = {"concordance": "concordance", "coverage": f"in {COVERAGE:.0%} interval", "pit_coverage": "by PIT"}
 _AIMS = {"crps": "the whole distribution (CRPS)", "mae": "one number (MAE)", "mae_few": "rare values (MAE few)"}
+_AIMS |= {"log_score": "the whole distribution (log score)", "brier": "the chances of survival (Brier)"}
 LEGEND = (
     "The mean ± the standard deviation over seeds; lower is better. * marks a column's best, and ~ a score that is "
     "within the noise of it."
 )
+
+
+def _columns(scores: pd.DataFrame) -> dict[str, str]:
+    return COLUMNS if "crps" in scores else INEXACT_COLUMNS
 
 
 def noise(differences: pd.DataFrame) -> float:
@@ -39,7 +46,8 @@ class Comparison:
     table : pandas.DataFrame
         A row for each method, ranked by CRPS. Each error has a column, one with `_sd` and one with `_within_noise`.
         `coverage` is the share of labels in the 90% interval, as in `evaluate`. `pit_coverage` counts a label on an
-        end of the interval only in part, which is fair to counts.
+        end of the interval only in part, which is fair to counts. If labels are censored or truncated, the scores are
+        `log_score`, which ranks the methods, `brier`, `concordance` and `pit_coverage`.
     """
 
     table: pd.DataFrame
@@ -48,16 +56,18 @@ class Comparison:
     @classmethod
     def _of(cls, results: pd.DataFrame, about: dict[str, Any]) -> Self:
         """`results` has a row for each method, seed and test row."""
-        for position, region in enumerate(REGIONS):
+        columns = _columns(results)
+        shares = [name for name in _SHARES if name in results]
+        for position, region in enumerate(REGIONS if "region" in results else ()):
             results[f"mae_{region}"] = results["mae"].where(results["region"] == position)
-        for name in (*COLUMNS, "coverage", "pit_coverage"):  # so that each fit's plain mean is its weighted one
+        for name in (*columns, *shares):  # so that each fit's plain mean is its weighted one
             weight = results["weight"].where(results[name].notna())
             results[name] *= weight / weight.groupby([results["method"], results["seed"]]).transform("mean")
-        by_fit = results.groupby(["method", "seed"], sort=False)[[*COLUMNS, "coverage", "pit_coverage", "seconds"]]
+        by_fit = results.groupby(["method", "seed"], sort=False)[[*columns, *shares, "seconds"]]
         by_seed = by_fit.mean().groupby("method", sort=False)
-        means = by_seed.mean().astype(float).sort_values(["crps", "mae"], kind="stable")
-        table = means.join(by_seed.std()[list(COLUMNS)].add_suffix("_sd"))
-        for name in COLUMNS:
+        means = by_seed.mean().astype(float).sort_values(list(columns)[:2], kind="stable")
+        table = means.join(by_seed.std()[list(columns)].add_suffix("_sd"))
+        for name in columns:
             paired = results.pivot(index=["seed", "row", "cluster"], columns="method", values=name).dropna()
             table[f"{name}_within_noise"] = False
             if len(paired):
@@ -72,8 +82,13 @@ class Comparison:
         return comparison
 
     @property
+    def _headings(self) -> dict[str, str]:
+        """Of the scores for which lower is better."""
+        return _columns(self.table)
+
+    @property
     def best(self) -> str:
-        """The name of the method with the lowest CRPS."""
+        """The name of the method with the lowest CRPS or, for censored labels, log score."""
         return next(method for method in self.table.index if "rare focus" not in method)
 
     def to_dict(self) -> dict[str, Any]:
@@ -113,12 +128,11 @@ class Comparison:
     def _cells(self) -> pd.DataFrame:
         table = self.table
         cells = {}
-        for name, heading in COLUMNS.items():
+        for name, heading in _columns(table).items():
             marks = np.select([table[name] == table[name].min(), table[f"{name}_within_noise"]], [" *", " ~"], "  ")
             spreads = ["" if np.isnan(sd) else f" ± {figure(sd, 2)}" for sd in table[f"{name}_sd"]]
             cells[heading] = [figure(x, 4) + sd + mark for x, sd, mark in zip(table[name], spreads, marks, strict=True)]
-        cells[f"in {COVERAGE:.0%} interval"] = [percent(share) for share in table["coverage"]]
-        cells["by PIT"] = [percent(share) for share in table["pit_coverage"]]
+        cells |= {heading: list(map(percent, table[name])) for name, heading in _SHARES.items() if name in table}
         cells["fit"] = [f"{seconds:.1f} s" for seconds in table["seconds"]]
         return pd.DataFrame(cells, [f"{rank}. {method}" for rank, method in enumerate(table.index, 1)])
 
@@ -127,11 +141,11 @@ class Comparison:
         plain = self._about["plain"]
         for name, aim in _AIMS.items():
             table = self.table[(name != "crps") | ~self.table.index.str.contains("rare focus")]
-            if table[name].isna().all():
+            if name not in table or table[name].isna().all():
                 continue
             best = table[name].idxmin()
             details = []
-            if best != plain and table[name][plain] > 0:
+            if best != plain and name != "log_score" and table[name][plain] > 0:
                 gain = 1 - table[name][best] / table[name][plain]
                 details.append(f"It has {percent(gain)} less error than the plain model.")
             if close := [method for method in table.index[table[f"{name}_within_noise"]] if method != best]:

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from tailwise._data.validation import aligned
 from tailwise._estimators.base import Estimator
-from tailwise._evaluation.finding import Scores
+from tailwise._evaluation import inexact_summary
+from tailwise._evaluation.finding import Scores, is_inexact
 from tailwise._evaluation.result import EvaluationResult, evaluate_chunks
 from tailwise._evaluation.rows import COVERAGE
 from tailwise._evaluation.summary import summarise
@@ -56,6 +57,8 @@ class Evaluation:
             The scores over all rows, such as "mae", "crps" and "coverage", and the same under "regions" and, with `by`,
             under "groups". "balance", "total", "capped_total", "deviance", "gini" and "tail" judge the means and the
             far quantiles, over all rows and in each group. A figure that is undefined or infinite is None.
+            If labels are censored or truncated, the scores are "log_score", "brier" over "brier_range", "concordance",
+            "pit_coverage", "events" and "survival", which has the predicted curve beside the Kaplan–Meier one.
         """
         return dict(without_nan(self._result.scores))
 
@@ -74,23 +77,30 @@ class Evaluation:
     def __repr__(self) -> str:
         scores = self._result.scores
         size = counted(scores["rows"], scores["unit"])
-        title = f"{scores['target']}: {size}, {scores['method']}, by its {scores['point']}"
+        title = f"{scores['target']}: {size}, {scores['method']}"
+        title += "" if is_inexact(scores) else f", by its {scores['point']}"
         tables = [f"{heading}\n{plain_table(cells)}" for heading, cells in self._tables().items()]
         findings = "\n".join(f"- {finding}" for finding in summarise(scores))
         return "\n\n".join([title, *tables, findings])
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         scores = self._result.scores
-        tables = {"By how common the true value was in training": _cells({"all": scores, **scores["regions"]}, _errors)}
         held = {f"{float(level):.0%}": percent(share) for level, share in scores["pit_coverage"].items()}
-        tables["Coverage by level, from the PIT"] = pd.DataFrame(held, ["held"])
-        heading = f"Means and tails (deviance of power {scores['deviance_power']:g})"
-        tables[heading] = _cells({"all": scores}, _decisions)
+        coverage = {"Coverage by level, from the PIT": pd.DataFrame(held, ["held"])}
+        if is_inexact(scores):
+            tables = {"Scores that allow for censoring": _cells({"all": scores}, inexact_summary.cells)} | coverage
+            of_groups = {"By": inexact_summary.cells}
+        else:
+            regions = _cells({"all": scores, **scores["regions"]}, _errors)
+            tables = {"By how common the true value was in training": regions} | coverage
+            tables[f"Means and tails (deviance of power {scores['deviance_power']:g})"] = _cells(
+                {"all": scores}, _decisions
+            )
+            of_groups = {"By": _errors, "Means and tails by": _decisions}
         if groups := sorted(scores.get("groups", {}).items(), key=lambda item: -item[1]["rows"]):
             more = f" (the {_MAX_SHOWN_GROUPS} largest of {len(groups):,})" if len(groups) > _MAX_SHOWN_GROUPS else ""
             largest = dict(groups[:_MAX_SHOWN_GROUPS])
-            tables[f"By {scores['by']}{more}"] = _cells(largest, _errors)
-            tables[f"Means and tails by {scores['by']}{more}"] = _cells(largest, _decisions)
+            tables |= {f"{words} {scores['by']}{more}": _cells(largest, shown) for words, shown in of_groups.items()}
         if "ood" in scores:
             cells = pd.DataFrame(scores["ood"]).T.map("{:.3f}".format).rename(columns=str.upper)
             tables[f"Telling {counted(scores['ood_rows'], 'strange row')} from these"] = cells

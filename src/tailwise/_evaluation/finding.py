@@ -7,6 +7,11 @@ MIN_ROWS = 30
 """Fewer rows than this are not judged."""
 
 
+def is_inexact(scores: Scores) -> bool:
+    """Whether some of the rows' labels were censored or truncated."""
+    return "inexact_share" in scores
+
+
 class Finding(NamedTuple):
     tone: Literal["good", "neutral", "bad"]
     headline: str

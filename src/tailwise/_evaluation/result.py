@@ -13,12 +13,13 @@ from tailwise._data.columns.text import as_text
 from tailwise._data.observations import LabelledTable
 from tailwise._data.sampling import Reservoir
 from tailwise._evaluation.accumulator import SAMPLE_SIZE, MetricAccumulator, frame_reservoir
+from tailwise._evaluation.inexact import InexactAccumulator, score_inexact_rows
 from tailwise._evaluation.rows import decision_terms, score_rows
 from tailwise._methods.families.base import Point
 from tailwise._model.fitted import Model
 from tailwise._model.output import EnsembleOutput
 from tailwise._model.predictor import Predictor
-from tailwise._utils import silent
+from tailwise._utils import InputError, silent
 
 _FEATURE_SAMPLE_SIZE = 2000
 
@@ -57,6 +58,8 @@ def evaluate_chunks(
     model = predictor.model
     strange, n_strange = (None, 0) if ood is None else _strangeness(predictor, ood)
     accumulator = MetricAccumulator(model.target)
+    inexact = InexactAccumulator(model.target.scoring_times)
+    is_plain = True
     features = Reservoir(_FEATURE_SAMPLE_SIZE, Rows.concat)
     feature_sample = frame_reservoir(_FEATURE_SAMPLE_SIZE)
     examples = Reservoir(3, LabelledTable.concat)
@@ -72,11 +75,18 @@ def evaluate_chunks(
     for batch in predictor.labelled_batches(tables()):
         n_missing -= len(np.unique(batch.positions))
         groups = None if by is None else as_text(batch.levels(by, "to score by"))
-        predicted, terms = score_rows(batch, point, rare_focus)
-        accumulator.add(predicted, terms.join(decision_terms(batch, predicted)), groups)
+        is_plain &= batch.observations.is_plain
+        if model.schema.roles.of_inexact:  # any later row may be censored
+            predicted = score_inexact_rows(batch)
+            inexact.add(predicted, groups)
+        if is_plain:
+            predicted, terms = score_rows(batch, point, rare_focus)
+            accumulator.add(predicted, terms.join(decision_terms(batch, predicted)), groups)
         features.add(batch.rows)
         feature_sample.add(predicted)
-    sample = accumulator.predicted.sample()
+    if not is_plain and (point is not None or rare_focus is not None):
+        raise InputError("censored or truncated labels cannot score one number, so point and rare_focus have no use.")
+    sample = (accumulator if is_plain else inexact).predicted.sample()
     scores = {
         "target": model.target_name,
         "kind": model.target.kind,
@@ -86,7 +96,7 @@ def evaluate_chunks(
         "unit": predictor.adapter.unit,
         "by": by,
         "missing_labels": n_missing,
-    } | accumulator.scores()
+    } | (accumulator.scores() if is_plain else inexact.scores(by is not None))
     if strange is not None:
         scorers = (metrics.auroc, metrics.aupr, metrics.fpr80)
         columns = {"ood_score": "ood_score", "variance": "total"}

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from scipy.special import ndtri
 
-from tailwise._evaluation.finding import MIN_ROWS, Finding, Scores
+from tailwise._evaluation import inexact_summary
+from tailwise._evaluation.finding import MIN_ROWS, Finding, Scores, is_inexact
 from tailwise._evaluation.rows import COVERAGE
 from tailwise._evaluation.tail_findings import passed_too_often, tail_findings
 from tailwise._evaluation.total_findings import is_short, total_findings
@@ -14,6 +15,12 @@ from tailwise._utils import counted, figure, percent
 
 
 def summarise(scores: Scores) -> list[Finding]:
+    if is_inexact(scores):
+        intervals = _intervals(scores)
+        if scores["inexact_share"]:
+            note = " A censored row counts by its chance of being inside, so this check sees less than usual."
+            intervals = intervals._replace(detail=intervals.detail + note)
+        return [*inexact_summary.findings(scores), intervals, *_rows(scores)]
     return [
         _accuracy(scores),
         *total_findings(scores),
@@ -49,7 +56,7 @@ def _intervals(scores: Scores) -> Finding:
     if scores["rows"] < MIN_ROWS:
         return Finding("neutral", "There are too few rows to judge the intervals.", detail)
     fair = scores["pit_coverage"][f"{COVERAGE:g}"]
-    if scores["conformal"]:
+    if scores["conformal"] and not is_inexact(scores):
         short = scores["coverage"] < COVERAGE - max(0.02, 2.5 * math.sqrt(COVERAGE * (1 - COVERAGE) / scores["rows"]))
         if short:
             detail += " These rows differ from the calibration rows."
@@ -62,12 +69,12 @@ def _intervals(scores: Scores) -> Finding:
         return Finding("good", "The intervals hold.", detail)
     if level != COVERAGE:
         detail += f" The {level:.0%} intervals held {percent(scores['pit_coverage'][f'{level:g}'])}."
-    if excess > 0 and (passed_too_often(scores) or is_short(scores)):
+    if excess > 0 and not is_inexact(scores) and (passed_too_often(scores) or is_short(scores)):
         detail += " Do not narrow them: the model already expects too little of large values."
         return Finding("neutral", "The distributions have the wrong shape.", detail)
     if excess > 0:
         return Finding("neutral", "The intervals are wider than they need be.", detail)
-    remedy = "If rows are related, fit with groups. Or calibrate on fresh rows."
+    remedy = "If rows are related, fit with groups." + ("" if is_inexact(scores) else " Or calibrate on fresh rows.")
     return Finding("bad", "The intervals are too narrow.", f"{detail} {remedy}")
 
 

@@ -52,6 +52,8 @@ class _Graph(torch.nn.Module):
 def _refuse_what_cannot_go(model: Model) -> None:
     if media := [column for column in model.schema.used if column.sources]:
         raise InputError(f"only table models can be exported, and column {media[0].name!r} is read as {media[0].kind}.")
+    if model.target.has_trials:
+        raise InputError("a model with trials cannot be exported.")
     if not model.schema.used:
         raise InputError("this model uses no column, so there is nothing to export.")
     if model.target.bounds != [None, None] and not (model.target.kind == "count" and model.target.bounds == [0, None]):

@@ -50,6 +50,15 @@ def binomial_log_mass(successes: Tensor, failures: Tensor, log_p: Tensor, log_q:
     return torch.where(trials > 0, bases - misfit, 0.0)
 
 
+def double_binomial_log_kernel(
+    successes: Tensor, failures: Tensor, log_p: Tensor, log_q: Tensor, precision: Tensor
+) -> Tensor:
+    """Efron's double binomial before it is normalised."""
+    log_trials = (successes + failures).log()
+    misfit = deviance(successes, log_trials + log_p) + deviance(failures, log_trials + log_q)
+    return log_base(successes) + log_base(failures) - precision * misfit
+
+
 def beta_binomial_log_mass(successes: Tensor, failures: Tensor, alpha: Tensor, beta: Tensor) -> Tensor:
     """Likelihood × prior / posterior, all at the posterior's mean, where none of the three cancels."""
     total = successes + failures + alpha + beta

@@ -51,3 +51,15 @@ def log1p_ratio(u: Tensor) -> Tensor:
         series = 1 / term - small * series
     large = torch.where(near, 1.0, u)
     return torch.where(near, series, torch.log1p(large) / large)
+
+
+def truncated_normal(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the variance of a standard normal between these ends, which may be infinite or equal."""
+    sign = np.where(low > -high, -1.0, 1.0)  # the lower tail keeps its digits
+    a, b = np.sort([sign * low, sign * high], axis=0).clip(-1e3, 1e3)
+    is_narrow = b - a < 1e-4
+    a = np.where(is_narrow, b - 1, a)
+    log_mass = special.log_ndtr(b) + np.log(-np.expm1(special.log_ndtr(a) - special.log_ndtr(b)))
+    at_a, at_b = (np.exp(-x * x / 2 - log_mass) / np.sqrt(2 * np.pi) for x in (a, b))
+    variance = (1 + a * at_a - b * at_b - (at_a - at_b) ** 2).clip(0, 1)
+    return sign * np.where(is_narrow, b, at_a - at_b), variance * ~is_narrow

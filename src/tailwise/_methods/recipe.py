@@ -3,9 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
+
+from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods import names
-from tailwise._methods.families.base import Family
+from tailwise._methods.families.base import POSITIVE, Family, Likelihood
+from tailwise._methods.families.zeros import Inflated
 from tailwise._methods.part import Part, Recipe
 from tailwise._methods.rebalancing.heads import HeadPlan
 from tailwise._methods.settings import Media, Training
@@ -16,7 +20,17 @@ _AUTO_EXTRAS = "+tails+spikes+trees"
 
 def _auto(target: TargetStats) -> str:
     """A fit may change a continuous target's for `log_scale_auto`, once it has held-out predictions."""
+    if target.has_trials:
+        return "flexible_binomial+trees"
+    if target.follow_up is not None and target.follow_up.hides_start:  # a mixture could put any mass there
+        return plain_likelihood(target, "negative_binomial", "weibull") + "+trees"
     return ("double_poisson+mixture(components=2)" if target.kind == "count" else "logistic+mixture") + _AUTO_EXTRAS
+
+
+def plain_likelihood(target: TargetStats, of_counts: str = "poisson", of_amounts: str = "log_normal") -> str:
+    if target.kind == "count":
+        return "binomial" if target.has_trials else of_counts
+    return "gaussian" if target.positive is None else of_amounts
 
 
 def log_scale_auto(has_zeros: bool) -> str:
@@ -59,7 +73,7 @@ def replace_auto(method: str, meaning: str) -> str:
 
 SHORTHANDS: dict[str, Callable[[TargetStats], str]] = {
     "auto": _auto,
-    "plain": lambda _: "l1",
+    "plain": lambda target: "l1" if target.follow_up is None and not target.has_trials else plain_likelihood(target),
     "hurdle": lambda _: "log_normal+mixture(components=3)+zero_inflated",
 }
 
@@ -94,6 +108,25 @@ def assemble(parts: Sequence[Part]) -> Recipe:
         except InputError as error:
             raise InputError(f"method {name_of(parts)!r} makes no sense: {error}") from None
     return recipe
+
+
+def check_method(parts: Sequence[Part], observations: Observations, target: TargetStats) -> None:
+    """Refuse labels that the method cannot learn from."""
+    recipe = assemble(parts)
+    family = recipe.family
+    y = observations.y
+    if observations.low is not None and family.support == POSITIVE and not isinstance(family, Inflated):
+        y = np.where(y == 0, 1.0, y)  # a duration of 0 is one that was too short to record
+    family.check(y, target)
+    if observations.is_plain:
+        return
+    is_rebalanced = recipe.weighting or recipe.regularisers or recipe.heads.experts_differ
+    if is_rebalanced or recipe.linear or not isinstance(family, Likelihood):
+        cause = "weighs rows by their labels" if is_rebalanced else "takes every label as exact"
+        raise InputError(
+            f"method {name_of(parts)!r} {cause}, and some of these are censored or truncated. "
+            "Use auto, or a likelihood such as weibull, log_normal, gaussian or negative_binomial."
+        )
 
 
 def name_of(parts: Sequence[Part], in_full: bool = False) -> str:

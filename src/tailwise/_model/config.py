@@ -14,6 +14,7 @@ import torch
 from sklearn.utils import check_random_state
 
 from tailwise._data.adapters import RowAdapter, adapter_for
+from tailwise._data.columns.label_roles import MEANINGS
 from tailwise._data.columns.roles import ROLES
 from tailwise._data.stream import SAMPLE_ROWS
 from tailwise._data.target.stats import Bounds, Kind
@@ -40,6 +41,11 @@ class Parameters:
     effort: Effort = "medium"
     bounds: Bounds | None = None
     exposure: str | int | None = None
+    censored: str | int | None = None
+    event: str | int | None = None
+    upper: str | int | None = None
+    entry: str | int | None = None
+    trials: str | int | None = None
     time: str | int | None = None
     cv: Any = field(default=None, metadata=_UNSAVED)
     time_limit: float | None = None
@@ -86,6 +92,10 @@ class FitConfig(Parameters):
             raise InputError(f"time_limit must be a positive number of seconds, but it is {self.time_limit!r}.")
         if self.time_limit is not None and self.checkpoint is not None:
             raise InputError("a fit with a time_limit cannot be resumed exactly, so it takes no checkpoint. Give one.")
+        if self.trials is not None and (self.kind != "count" or self.exposure is not None):
+            raise InputError("trials is for a count (CountRegressor, or --kind count), and takes an exposure's place.")
+        if self.dense and any(given is not None for given in self.label_roles.values()):
+            raise InputError("a dense target takes no censored, event, upper, entry or trials.")
         read_bounds(self.bounds)
 
     @property
@@ -103,6 +113,10 @@ class FitConfig(Parameters):
     @property
     def roles(self) -> dict[str, Any]:
         return {role: getattr(self, role) for role in ROLES}
+
+    @property
+    def label_roles(self) -> dict[str, Any]:
+        return {role: getattr(self, role) for role in MEANINGS}
 
     @property
     def has_media(self) -> bool:

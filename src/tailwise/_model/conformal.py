@@ -90,7 +90,7 @@ class Conformal:
         if (grid := distribution._grid) is not None:  # only values on the grid occur, so the ends move in to it
             first, last = (grid.index(torch.from_numpy(end)) for end in (low, high))
             low, high = grid.value((first - 1e-9).ceil()).numpy() + 0.0, grid.value((last + 1e-9).floor()).numpy()
-        return np.column_stack([low, high]).clip(*distribution[:1].ppf([[0], [1]]))
+        return np.stack([low, high]).clip(*distribution.ppf([[0], [1]])).T
 
     def _warn_of_few_rows(self, levels: list[str], coverage: float) -> None:
         sizes = {f" in level {level!r} of {self.by!r}": len(self.level_scores[level]) for level in levels}

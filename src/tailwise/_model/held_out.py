@@ -8,6 +8,7 @@ import numpy as np
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise.distributions import Distribution, Empirical
+from tailwise.metrics._inexact import brier, concordance, log_likelihoods, survival_at
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,41 @@ class HeldOut:
     baseline_crps: float = np.nan
     balance: float | None = None
     """The whole model's total over the labels' total, on the training rows. None if labels can be negative."""
+    log_score: float | None = None
+    brier: float | None = None
+    baseline_brier: float | None = None
+    concordance: float | None = None
+    """These four stand in for the errors if labels are not exact."""
 
     @classmethod
     def fit(cls, distribution: Distribution, observations: Observations, target: TargetStats, optimism: float) -> Self:
         """The model's errors are raised by the `optimism` of having been chosen on these rows."""
+        if target.follow_up is not None or not observations.is_plain:
+            return cls._of_inexact(distribution, observations, target, optimism)
         y = observations.y
         both = (distribution, Empirical(target.quantiles))
         errors = [error for one in both for error in (np.abs(y - one.median()), one.crps(y))]
         means = np.average(errors, 1, observations.weight) * [optimism, optimism, 1, 1]
         return cls(len(y), *means.tolist())
+
+    @classmethod
+    def _of_inexact(
+        cls, distribution: Distribution, observations: Observations, target: TargetStats, optimism: float
+    ) -> Self:
+        times = target.scoring_times
+        survival = survival_at(distribution, times)
+        found = brier(observations, times, survival)
+        weight = observations.weight
+        return cls(
+            rows=len(observations),
+            log_score=-float(
+                np.average(log_likelihoods(observations, distribution, target.resolution), weights=weight)
+            ),
+            brier=None if found is None else optimism * float(np.average(found.terms, weights=weight)),
+            baseline_brier=None if found is None else found.baseline,
+            concordance=concordance(observations, survival.mean(1)),
+        )
+
+    @property
+    def main_score(self) -> tuple[str, float]:
+        return ("CRPS", self.crps) if self.log_score is None else ("log score", self.log_score)

@@ -86,6 +86,15 @@ class EnsembleOutput:
         return self._limit(self.unlimited)
 
     @property
+    def watched(self) -> Distribution:
+        """The distribution as users get it, which warns of an answer that rests on what no row was followed to."""
+        if self.target.follow_up is None or self.target.follow_up.end is None:
+            return self.distribution
+        distribution = copy.copy(self.distribution)
+        distribution._follow_up = self.target.follow_up.end
+        return distribution
+
+    @property
     def unlimited(self) -> Core:
         """Before it is rounded or clipped."""
         if self.n_members == 1:
@@ -94,9 +103,9 @@ class EnsembleOutput:
 
     @property
     def support(self) -> tuple[float, float]:
-        """The least and the greatest value that the target can take."""
+        """The least and the greatest value that the target can take in any row."""
         low, high = self.distribution[:1]._support()
-        return float(low), float(high)
+        return float(low), (self.target.bounds[1] or np.inf) if self.target.has_trials else float(high)
 
     @cached_property
     def member_moments(self) -> np.ndarray:

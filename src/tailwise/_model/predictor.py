@@ -22,6 +22,7 @@ from tailwise._model.fitted import Model
 from tailwise._model.output import EnsembleOutput
 from tailwise._model.rare_focus import check_rare_focus, focused_median
 from tailwise._utils import InputError, ProgressCallback, numbered, silent
+from tailwise.metrics._inexact import survival_at
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class PredictionBatch:
     shape: Shape = ()
     """Of the image, if these are all of one's pixels."""
     labelled: Observations | None = None
+    first_row: int = 0
+    """How many of the table's rows came before the frame."""
 
     @property
     def observations(self) -> Observations:
@@ -52,19 +55,34 @@ class PredictionBatch:
 
     def point(self, point: Point | None = None, rare_focus: float | None = None) -> np.ndarray:
         if rare_focus is None:
-            return self.output.point(point or self.model.point, None if self.labelled is None else self.labelled.y)
+            point = point or self.model.point
+            values = self.output.point(point, None if self.labelled is None else self.labelled.y)
+            if point == "mean":
+                self.output.watched._warn_if_mean_is_a_guess()
+                return values
+            return self.output.watched._warn_if_beyond(values)
         check_rare_focus(rare_focus)
         if point not in (None, "median"):
             raise InputError(f"rare_focus gives a median, so it cannot go with the point {point!r}. Choose one.")
-        return focused_median(self.output.distribution, self.model.target.histogram, self.model.focus_rule, rare_focus)
+        return focused_median(self.output.watched, self.model.target.histogram, self.model.focus_rule, rare_focus)
 
     def interval(self, coverage: float) -> np.ndarray:
         check_coverage(coverage)
         conformal = self.model.conformal
         if conformal is None:
-            return np.column_stack(self.output.distribution.interval(coverage))
+            return np.column_stack(self.output.watched.interval(coverage))
         levels = None if conformal.by is None else self.levels(conformal.by, "the model is calibrated by it")
         return conformal.interval(self.output.distribution, coverage, levels)
+
+    def variances(self) -> np.ndarray:
+        """(rows, 3): aleatoric, epistemic and total."""
+        self.output.watched._warn_if_mean_is_a_guess()
+        return np.column_stack(self.output.uncertainty)
+
+    @cached_property
+    def survival(self) -> np.ndarray:
+        """(rows, the target's scoring times)"""
+        return survival_at(self.output.distribution, self.model.target.scoring_times)
 
     @cached_property
     def ood_score(self) -> np.ndarray:
@@ -94,7 +112,8 @@ class Predictor:
                 with numbered(n_rows + positions):
                     rows, shape = self.adapter.all_rows(whole[part], self.model.schema)
                     rows = self.model.read(rows, self.device, on_progress)
-                yield PredictionBatch(self.model, self.device, rows, frame, np.resize(positions, rows.n), shape)
+                positions = np.resize(positions, rows.n)
+                yield PredictionBatch(self.model, self.device, rows, frame, positions, shape, first_row=n_rows)
             n_rows += len(frame)
 
     def label(self, chunks: Iterable[tuple[pd.DataFrame, Any]]) -> Iterator[LabelledTable]:
@@ -102,7 +121,9 @@ class Predictor:
         for frame, y in chunks:
             row_ids = n_rows + np.arange(len(frame))
             with numbered(row_ids):
-                table = self.adapter.label(frame, y, hints=self.model.schema.hints(frame))
+                table = self.adapter.label(
+                    frame, y, hints=self.model.schema.hints(frame), roles=self.model.schema.roles
+                )
             yield LabelledTable(frame, replace(table.observations, row_ids=row_ids), self.model.target_name)
             n_rows += len(frame)
 
@@ -124,6 +145,12 @@ class Predictor:
     def conformalise(self, chunks: Iterable[tuple[pd.DataFrame, Any]], by: str | None) -> Model:
         scores, levels = [], []
         for batch in self.labelled_batches(self.label(chunks)):
+            if not batch.observations.is_plain:
+                raise InputError(
+                    "conformal intervals need exact labels, and some of these are censored or truncated. The exact "
+                    "ones alone would not be like new rows, so the guarantee would not hold. Use evaluate to check "
+                    "the model's own intervals."
+                )
             levels += [] if by is None else [batch.levels(by, "to calibrate by")]
             scores.append(ANCHORS.score(batch.output.distribution, batch.observations.y))
         conformal = Conformal.fit(np.concatenate(scores), pd.concat(levels) if levels else None)

@@ -49,6 +49,7 @@ class Totals:
     def add(self, output: EnsembleOutput, columns: list[pd.Series]) -> None:
         """There is a total for each combination of these columns' levels."""
         group = self._number(columns, output.raw.shape[-1])
+        output.watched._warn_if_mean_is_a_guess()
         order = np.lexsort((-output.body.member_moments[1].mean(1), group))
         rank = np.arange(len(group)) - np.searchsorted(group[order], group[order])
         is_drawn = (rank < _WIDEST_ROWS) | (np.bincount(group)[group[order]] <= _SMALL_GROUP)
@@ -67,6 +68,7 @@ class Totals:
             moments, jumps = draw_jumps(output, rest, numbers, n_draws, self._rng)
             self._draws[present] += jumps
         np.add.at(self.sizes, group, 1)
+        np.add.at(self._greatest, group, output.distribution.ppf(1) if output.target.has_trials else output.support[1])
         np.add.at(self._rest, group[rest], moments.swapaxes(0, 1))
         np.add.at(self._means, group, output.member_moments[0].mean(1))
 
@@ -92,14 +94,15 @@ class Totals:
         n_draws = -(-int(n_draws) // output.n_members)
         if not len(self.sizes):
             self._target = output.target
-            self._support = output.support
+            self._least = output.support[0]
             self._level_sd = output.spread.level_sd
             self._draws: np.ndarray = np.zeros((0, output.n_members, n_draws))
             self._rest = np.zeros((0, 2, output.n_members))
             self._means: np.ndarray = np.zeros(0)
+            self._greatest: np.ndarray = np.zeros(0)
         more = (0, len(self.levels) - len(self.sizes))
         self._draws, self._rest = (np.pad(x, (more, (0, 0), (0, 0))) for x in (self._draws[..., :n_draws], self._rest))
-        self._means, self.sizes = (np.pad(x, more) for x in (self._means, self.sizes))
+        self._means, self._greatest, self.sizes = (np.pad(x, more) for x in (self._means, self._greatest, self.sizes))
 
     def distribution(self) -> Distribution:
         sums = self._draws.copy()
@@ -108,7 +111,8 @@ class Totals:
         sums[large] += np.moveaxis(rest, 0, -1)
         sums[~large] += self._rest[~large, 0, :, None]
         sums = self._with_level_error(sums).reshape(len(sums), -1)
-        low, high = (end * self.sizes[:, None] for end in self._support)
+        low = self._least * self.sizes[:, None]
+        high = self._greatest[:, None]
         return _Total((sums.round() if self._target.kind == "count" else sums).clip(low, high), self._means)
 
     def _with_level_error(self, sums: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 Node = dict[str, Any]
+_LABEL_ROLES = ("censored", "event", "upper", "entry", "trials")
 
 
 def _nodes(data: Any) -> Iterator[Node]:
@@ -49,12 +50,12 @@ def _from_format_1(node: Node) -> None:
         node["architecture"]["offsets"] = _offsets_in_format_1(node["method"], node["target"])
         node["architecture"]["spread_lr_scale"] = 0.1 if "uvote(" in node["method"] else 1.0
     elif node["@"] == "map" and any(key == "random_state" for key, _ in node["items"]):  # the settings
-        node["items"] += [["time", None], ["time_limit", None]]
+        node["items"] += [[name, None] for name in ("time", "time_limit", *_LABEL_ROLES)]
     elif node["@"] == "table_encoder":
         node.update(turned=[], deep_forest=None)
         node["sizes"] = {"@": "embedding_sizes", "n_bins": 40, "few_levels": 32, "d_number": 4, "d_level": 8}
     elif node["@"] == "schema":
-        node["numbered"] = False
+        node.update(numbered=False, roles={"@": "label_roles"} | dict.fromkeys(_LABEL_ROLES))
     elif node["@"] == "column":
         node.update(zone=None, is_duration=None)
     elif node["@"] == "framing":
@@ -64,11 +65,11 @@ def _from_format_1(node: Node) -> None:
     elif node["@"] == "vision_backbone":
         node["blue_first"] = False
     elif node["@"] == "target":
-        node.update(spikes=[], spike_shares=[])
+        node.update(spikes=[], spike_shares=[], follow_up=None, has_trials=False)
     elif node["@"] == "spread":
         node.update(tails=[], level=1.0, level_sd=None)
     elif node["@"] == "held_out":
-        node["balance"] = None
+        node.update(dict.fromkeys(["balance", "log_score", "brier", "baseline_brier", "concordance"]))
     elif node["@"] == "novelty":
         node.update(handicaps=[0.0, 0.0, 0.0, 2.5], max_axes=32)
     elif node["@"] == "conformal":

@@ -1,7 +1,7 @@
 """The only classes that a model file can build. A tag and its class's field names are part of the format."""
 
-from tailwise._data.columns import column, schema
-from tailwise._data.target import histogram, stats
+from tailwise._data.columns import column, label_roles, schema
+from tailwise._data.target import follow_up, histogram, stats
 from tailwise._encoders import ridge
 from tailwise._encoders.media import custom, encoder, framing, hub, points, projection, text, vision
 from tailwise._encoders.table import deep_forest, embedding, forest, linear, scales
@@ -13,6 +13,8 @@ CLASSES: dict[str, type] = {
     "model": fitted.Model,
     "architecture": network.Architecture,
     "schema": schema.Schema,
+    "label_roles": label_roles.LabelRoles,
+    "follow_up": follow_up.FollowUp,
     "column": column.Column,
     "target": stats.TargetStats,
     "standardiser": stats.Standardiser,

@@ -21,6 +21,7 @@ from tailwise._training.level import balance, drift, fit_level, level_error
 from tailwise._training.spread import Flattery, ScoredOutput, calibrate_spread, spreads_for_tails, widened_for_latest
 from tailwise._training.tails import fit_tails, tails_of
 from tailwise._utils.deadline import Deadline
+from tailwise.metrics._inexact import draw_labels
 
 _MAX_HELD_OUT = 8000
 _MAX_FOR_TAILS = 60_000
@@ -28,6 +29,7 @@ _MAX_TRAINED = 2500
 _MAX_SCORED = 1000
 _MAX_KNOWN = 10_000
 _MAX_TUNED = 2000
+_MAX_BEYOND = 0.02
 _PILOT_ROWS = 600
 _CHEAPER = 10  # a row's quick point, than its mean
 
@@ -64,7 +66,13 @@ class _Calibration:
     @property
     def _has_tails(self) -> bool:
         recipe = self.judged.model.recipe
-        return recipe.calibrate and tails_of(recipe.family) is not None
+        return recipe.calibrate and tails_of(recipe.family) is not None and self._shows_whole_target
+
+    @property
+    def _shows_whole_target(self) -> bool:
+        """If not, a tail or a balance would be fitted to nothing but the model's own guesses."""
+        follow_up = self.judged.model.target.follow_up
+        return follow_up is None or (follow_up.earliest_entry is None and follow_up.share_beyond < _MAX_BEYOND)
 
     @property
     def _is_tuned(self) -> bool:
@@ -101,13 +109,14 @@ class _Calibration:
             return spread
         spread, of_member = spreads_for_tails(some, spread)
         data = self.judged.data
+        observations = self._completed(replace(held, spread=of_member), observations)
         strayed = 0.0
         if self.shipped is not self.judged:
             # The held-out rows' news has been learned since. A tail that was fitted to it would shift every mean.
             strayed = drift(held, observations)
             picked = self._some(data.rows.n, _MAX_HELD_OUT if self._is_tuned else _MAX_FOR_TAILS)
             held = self.shipped.predict_held(self.split, picked).whole
-            observations = data.observations[picked]
+            observations = self._completed(held, data.observations[picked])
             of_member = calibrate_spread(ScoredOutput(held[:_MAX_TRAINED], observations[:_MAX_TRAINED]), None)
         alone = replace(held.by(self.rng.integers(held.n_members, size=len(observations))), spread=of_member)
         fitted = fit_tails(alone, observations)
@@ -115,6 +124,9 @@ class _Calibration:
         return replace(
             spread, tails=fitted.tails, level_sd=error / (1 if data.target.positive is None else data.mean_label)
         )
+
+    def _completed(self, output: EnsembleOutput, observations: Observations) -> Observations:
+        return observations if observations.is_plain else draw_labels(observations, output.distribution, self.rng)
 
     def _flattery(self) -> Flattery:
         model = self.judged.model
@@ -131,7 +143,7 @@ class _Calibration:
     def _balanced(self, model: Model) -> tuple[Model, float | None]:
         """The model, with its level set if that is to be and can be done, and its balance on the training rows."""
         data = self.shipped.data
-        if data.target.positive is None:
+        if data.target.positive is None or not self._shows_whole_target:
             return model, None
         adjust = self._has_tails and model.recipe.family.support.low == 0
         adjust &= data.target.bounds in ([None, None], [0, None])
@@ -144,10 +156,12 @@ class _Calibration:
             rows = self.shipped.read(picked)
         output = model.output(rows, data.device)
         points = output.locations().mean((0, 1)).cpu().numpy()
-        y = data.observations.y[picked]
+        y = self._completed(output, data.observations[picked]).y
         weight = data.observations.weight[picked]
         mean_label = float(np.average(y, weights=weight))
-        if adjust:  # a sample's predictions stray from the whole table's only as far as they follow its labels
+        if (
+            adjust and data.target.follow_up is None
+        ):  # a sample's predictions stray from the whole table's only as far as they follow its labels
             follows = np.cov(points, y)[0, 1] / y.var(ddof=1) if self._is_tuned and np.ptp(y) else 0.0
             mean_label = data.mean_label + float(np.clip(follows, 0, 1)) * (mean_label - data.mean_label)
         if len(picked) > self.max_rows:  # means are slow, so the quick points say how typical a few of the rows are

@@ -70,6 +70,8 @@ class FitData:
     @property
     def mean_label(self) -> float:
         """Over every training row."""
+        if self.target.follow_up is not None:
+            return self.target.plain.centre
         train = self.observations[: self.n_train]
         return float(np.average(train.y, weights=train.weight)) if self.spool is None else self.spool.mean_label
 

@@ -43,7 +43,7 @@ def warn_of_drift(candidate: Candidate, split: Split) -> None:
     def errors(rows: Rows) -> np.ndarray:
         model = candidate.model
         output = model.output_of(model.raw(model.inputs(rows, member % len(split.folds)), data.device), rows)
-        return np.abs(data.observations.y[picked] - output.by(member).locations().mean((0, 1)).cpu().numpy())
+        return data.observations[picked].errors(output.by(member).locations().mean((0, 1)).cpu().numpy())
 
     dated = errors(rows)
     gaps = errors(replace(rows, values=rows.values | {clock.name: times[picked] + shifts})) - dated

@@ -49,11 +49,12 @@ def _tuned_or_frozen(data: FitData, frozen: FitData, split: Split, on_progress: 
     deadline = data.config.deadline
     rival, parts = fit(frozen, deadline.share(_FROZEN_SHARE))
     tuned, _ = fit(replace(data, parts=parts), deadline)
-    if tuned.held_out.crps < rival.held_out.crps:
+    name, score = tuned.held_out.main_score
+    if score < rival.held_out.main_score[1]:
         return tuned
     warn(
-        f"fine-tuning gave a CRPS of {tuned.held_out.crps:.4g} on held-out rows, and the frozen encoder "
-        f"{rival.held_out.crps:.4g}, so the encoder is left frozen. Leave finetune out to save the time."
+        f"fine-tuning gave a {name} of {score:.4g} on held-out rows, and the frozen encoder "
+        f"{rival.held_out.main_score[1]:.4g}, so the encoder is left frozen. Leave finetune out to save the time."
     )
     return rival if deadline.is_set else fit_model(frozen, on_progress)  # in which every row trains
 
@@ -117,7 +118,7 @@ def _candidates(
         if reason := obstacle(recipe, data):
             raise InputError(f"method {data.config.method!r} cannot be fitted: {reason}.")
         return LinearTrainer(data, split, deadline).train(data.parts), None
-    if data.config.method.strip() != "auto" or data.choices or not _suits_linear(data):
+    if data.config.method.strip() != "auto" or not _suits_linear(data):
         network = train_networks(data, split, rng, deadline, on_progress)
         return network, network
     network = train_networks(data, split, rng, deadline.share(0.88), on_progress)
@@ -160,6 +161,8 @@ def _refit(
 
 
 def _suits_linear(data: FitData) -> bool:
+    if data.choices or data.target.has_trials or not data.observations.is_plain:
+        return False
     n_columns = sum(min(len(column.levels), 1000) or 1 for column in data.schema.used)
     work = data.n_train * n_columns * min(data.n_train, n_columns)
     return MIN_ROWS <= data.n_train <= _MAX_LINEAR_ROWS and work <= _MAX_LINEAR_WORK and np.ptp(data.observations.y) > 0

@@ -41,6 +41,8 @@ def obstacle(recipe: Recipe, data: FitData) -> str | None:
         return "its family has no linear form for this target. Use gaussian, log_normal, gamma or a count's"
     if not data.schema.used or any(column.sources for column in data.schema.used):
         return "it needs ordinary columns, and no text, images or points"
+    if not data.observations.is_plain:
+        return "it takes every label as exact"
     if data.spool is not None:
         return "the file is too large for memory"
     censoring = (high, None if low == 0 == recipe.family.support.low else low)
@@ -173,7 +175,7 @@ class LinearTrainer:
         rows = np.random.default_rng(data.seed).permutation(held)[:_MAX_FOR_HEAD]
         observed = data.for_training(data.observations)[rows]
         targets = Objective(recipe, data.target, observed).targets(observed)
-        labels = as_labels({name: x.double() for name, x in targets.items()})
+        labels = as_labels({name: x.double() if x.is_floating_point() else x for name, x in targets.items()})
         features = encoder.embedding(0, training=False)(take(inputs, torch.from_numpy(rows)), slice(None))
         features = torch.cat([torch.ones_like(features[..., :1]), features], -1)
         start = torch.zeros(len(family.intercept(data.target)), 3, dtype=torch.float64)

@@ -12,6 +12,7 @@ import torch
 from tailwise._data.columns.schema import Rows
 from tailwise._data.observations import Observations
 from tailwise._data.splitters import Fold, Split
+from tailwise._data.target.follow_up import as_normal_scores
 from tailwise._data.target.stats import Standardiser, TargetStats
 from tailwise._encoders.base import Encoder, EncoderContext, Inputs
 from tailwise._encoders.media.backbone import FinetuneSchedule
@@ -131,6 +132,8 @@ def _trainer(
 
 def _for_encoders(observed: Observations, target: TargetStats) -> Observations:
     """With the labels standardised, and a long tail evened out."""
+    if not observed.is_plain:
+        return as_normal_scores(observed)
     y = observed.y
     relative = 1.0 if observed.exposure is None else observed.exposure / target.exposure_unit
     weight = observed.weight * relative  # a rate's mean is right only with long exposures counting for more
@@ -155,9 +158,8 @@ def _encode(
                 encoder, rows, more = kind.fit(columns, rows, context)
                 encoders.append(encoder)
                 inputs |= more
-    y = data.observations.y
-    if choose_scale and prefers_log_scale(y, inputs, data.target, context):
-        method = replace_auto(data.config.method, log_scale_auto(has_zeros=not y.all()))
+    if choose_scale and prefers_log_scale(data.observations, inputs, data.target, context):
+        method = replace_auto(data.config.method, log_scale_auto(has_zeros=0 in data.observations.ends[1]))
         return encoders, rows, inputs, parts_of(method, data.target)
     return encoders, rows, inputs, data.parts
 

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
-from tailwise._methods.families.base import Labels
+from tailwise._methods.families.base import Labels, Window
 from tailwise._methods.families.location_scale import log_error
+from tailwise._methods.families.windows import encode_windows
 from tailwise._methods.part import Recipe
 from tailwise._methods.rebalancing.base import RegulariserSetting
 from tailwise._methods.rebalancing.heads import expert_weights
@@ -56,13 +57,15 @@ class Objective:
         }
         if observations.exposure is not None:
             arrays["log_exposure"] = np.log(observations.exposure / target.exposure_unit).astype(arrays["y"].dtype)
-        if target.bounds != [None, None]:
-            arrays["at_bound"] = (y == target.bounds[1]).astype(np.float32) - (y == target.bounds[0])
+        if not observations.is_plain:
+            arrays["least"], arrays["most"] = map(target.plain, observations.ends)
         if target.spikes:
             arrays["spike"] = pd.Index(target.spikes).get_indexer(y)
         if self._regularisers:
             arrays["bin"] = target.histogram.bin(y)
-        return {name: torch.from_numpy(array) for name, array in arrays.items()}
+        windows = encode_windows(self._recipe.family, observations, target)
+        parts = {f"{name}.{field}": x for name, window in windows.items() for field, x in window._asdict().items()}
+        return {name: torch.from_numpy(array) for name, array in arrays.items()} | parts
 
     def loss(self, features: Tensor, head: Head, targets: BatchTargets, train_mask: Tensor, progress: float) -> Tensor:
         """Summed over members. `train_mask` is (members, rows)."""
@@ -87,7 +90,11 @@ class Objective:
         locations = family.location(raw.double(), targets.get("log_exposure"), target)
         locations = (locations - target.plain.centre) / target.plain.scale
         vote = (locations * expert_weights(heads.rule, locations, family.log_scale(raw), targets["standard"])).sum(-2)
-        scores = errors = (vote - targets["standard"]).abs().float().mean(0)
+        nearest = targets["standard"]
+        if "least" in targets:  # how far a point lies past the last follow-up is not learned, and says nothing
+            vote = vote.clamp(max=(target.plain.high - target.plain.centre) / target.plain.scale)
+            nearest = vote.clamp(targets["least"].double(), targets["most"].double())
+        scores = errors = (vote - nearest).abs().float().mean(0)
         if not heads.experts_differ:
             scores = family.score(raw.to(targets["y"].dtype), as_labels(targets), target).mean((0, 1))
         return torch.stack([(terms * targets["judge"]).double() for terms in (scores, errors, 1)])
@@ -97,4 +104,8 @@ class Objective:
 
 
 def as_labels(targets: BatchTargets, train_mask: Tensor | None = None) -> Labels:
-    return Labels(targets["y"], targets.get("log_exposure"), targets.get("at_bound"), train_mask, targets.get("spike"))
+    window, entry = (
+        Window(*(targets[f"{name}.{field}"] for field in Window._fields)) if f"{name}.applies" in targets else None
+        for name in ("window", "entry")
+    )
+    return Labels(targets["y"], targets.get("log_exposure"), window, train_mask, targets.get("spike"), entry)

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tailwise._data.adapters import Check
 from tailwise._data.columns.frame import as_frame, has_names
+from tailwise._data.columns.label_roles import LabelRoles, one_column
 from tailwise._data.columns.roles import as_one_column, media_columns, named
 from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.copies import features, find_copies
@@ -18,6 +18,7 @@ from tailwise._data.diagnostics import screen_strays, warn_of_suspects
 from tailwise._data.frequencies import count_pieces
 from tailwise._data.given_folds import read_cv, usable_folds
 from tailwise._data.hashing import digest
+from tailwise._data.inexact import check_learnable
 from tailwise._data.io.reading import Source
 from tailwise._data.media.files import find_root
 from tailwise._data.observations import LabelledTable, Observations
@@ -29,7 +30,7 @@ from tailwise._data.validation import check_labels
 from tailwise._encoders.media.backbone import BackboneRequest
 from tailwise._encoders.media.choice import BackboneChoice, for_column
 from tailwise._methods.part import Recipe
-from tailwise._methods.recipe import assemble, is_auto, parts_of
+from tailwise._methods.recipe import assemble, check_method, is_auto, parts_of
 from tailwise._model.config import FitConfig, draw_seed
 from tailwise._training.data import FitData
 from tailwise._training.streaming.relatives import Relatives
@@ -45,11 +46,15 @@ def read_table(
     """From a table in memory, or from a file, of which a sample may have to do."""
     if not isinstance(X, str | os.PathLike):
         X = as_one_column(X) if config.has_media else X
-        return replace(config.adapter.label(as_frame(X), y, weight, groups), named=has_names(X))
+        frame = as_frame(X)
+        roles = LabelRoles.find(frame, config.label_roles)
+        return replace(config.adapter.label(frame, y, weight, groups, roles=roles), named=has_names(X))
     if not isinstance(y, str) or not all(isinstance(name, str | None) for name in (weight, groups)):
         raise InputError("when X is a path, y, sample_weight and groups are the names of its columns.")
     spared = [name for name in (config.exposure, config.time) if isinstance(name, str)]
-    stream = Stream(Source(Path(X), warn), config.adapter, y, weight, groups, spared=spared)
+    stream = Stream(
+        Source(Path(X), warn), config.adapter, y, weight, groups, spared=spared, label_roles=config.label_roles
+    )
     processes = find_process_group(find_device(config.device))
     return stream.sample(None if config.has_media else config.sample_rows, on_progress, processes)
 
@@ -74,16 +79,19 @@ def prepare(
     if unit == 1:
         rows, observations = _related(schema, rows, observations, is_told, is_streamed)
     observations = replace(observations, weight=observations.weight / observations.weight.mean())
-    target = TargetStats.fit(observations, config.kind, config.limits)
+    with numbered(observations.row_ids):
+        check_learnable(observations, schema.roles, config.kind == "count")
+    target = replace(TargetStats.fit(observations, config.kind, config.limits), has_trials=bool(schema.roles.trials))
+    _warn_if_start_is_hidden(target, name)
     parts = parts_of(config.method, target)
     recipe = assemble(parts)
     with numbered(observations.row_ids):
-        recipe.family.check(observations.y, target)
+        check_method(parts, observations, target)
         choices = _choose_backbones(schema, rows, config, recipe)
     n_train = rows.n
     if validation is not None:
         more_rows, more = _read_validation(validation, schema, config, name, unit, observations)
-        recipe.family.check(more.y, target)
+        check_method(parts, more, target)
         warn_of_other_scale(schema, rows, more_rows)
         rows = Rows.concat([rows, more_rows])
         observations = Observations.concat([replace(observations, time=None), replace(more, groups=None)])
@@ -101,7 +109,7 @@ def prepare(
         usable = partial(usable_folds, folds, rows.n)
         data = replace(data, given_folds=processes.run_on_rank_zero(usable))
     if isinstance(table, StreamSample) and is_streamed:
-        checks = [check, partial(recipe.family.check, target=target)]
+        checks = [lambda observed: check(observed.y), lambda observed: check_method(parts, observed, target)]
         relative = Relatives(data.rows[:n_train], observations[:n_train], used, schema, data.time)
         spool = Spool(table, schema, checks, is_used, relative, config.bucket_rows, processes, on_progress)
         data = replace(data, spool=spool)
@@ -109,6 +117,15 @@ def prepare(
         return data
     prefix = processes.run_on_rank_zero(partial(_checkpoint_prefix, data, Path(config.checkpoint)))
     return replace(data, checkpoint_prefix=prefix)
+
+
+def _warn_if_start_is_hidden(target: TargetStats, name: str) -> None:
+    if target.follow_up is not None and target.follow_up.hides_start:
+        warn(
+            f"few rows were watched while {name!r} was under {target.follow_up.earliest_entry:g}, so the chance of "
+            "less rests on the family's shape. Answers given that it has passed that value do not: use --given-above, "
+            "or predict_dist(X).given(above=...)."
+        )
 
 
 def _problem(data: FitData, is_streamed: bool) -> dict[str, object]:
@@ -122,7 +139,11 @@ def _problem(data: FitData, is_streamed: bool) -> dict[str, object]:
         "version of tailwise": digest(),
         "settings": (settings, {name: choice.finetune for name, choice in data.choices.items()}),
         "columns": [(column.name, column.sources) for column in data.schema.columns],
-        "rows": (data.n_train, is_streamed, digest(values, observed.y, observed.row_ids)),
+        "rows": (
+            data.n_train,
+            is_streamed,
+            digest(values, observed.y, observed.low, observed.high, observed.entry, observed.row_ids),
+        ),
         "weights and groups": digest(observed.weight, observed.group_codes()),
     }
 
@@ -177,17 +198,13 @@ def _read_validation(
     return rows, observations if has_weights else weighted_like(observations, train)
 
 
-def one_column(frame: pd.DataFrame, given: Any, role: str) -> str | None:
-    names = named(frame, given, role)
-    if len(names) > 1:
-        raise InputError(f"{role.removeprefix('the ')} must name one column, but it names {len(names)}.")
-    return next(iter(names), None)
-
-
 def _infer_schema(table: LabelledTable, config: FitConfig, root: Path) -> tuple[Schema, Rows]:
-    exposure = one_column(table.frame, config.exposure, "the exposure")
+    roles = LabelRoles.find(table.frame, config.label_roles)
+    exposure = roles.trials or one_column(table.frame, config.exposure, "the exposure")
     categories = named(table.frame, config.category, "a category")
-    media = media_columns(table.frame, config.roles, config.encoder, [exposure or "", *categories])
+    media = media_columns(
+        table.frame, config.roles, config.encoder, [exposure or "", *categories, *roles.of_inexact.values()]
+    )
     if config.dense and [column.kind for column in media] != ["image"]:
         raise InputError(
             "dense regression needs one image column, and no other text, image or cloud. Name it with --image."
@@ -196,7 +213,7 @@ def _infer_schema(table: LabelledTable, config: FitConfig, root: Path) -> tuple[
         raise InputError(f"column {exposure!r} is the exposure, so it can have no other role.")
     if not media and (given := [key for key in ("encoder", "finetune") if getattr(config, key) is not None]):
         raise InputError(f"{given[0]} is for a column of text, images or points, and none is named.")
-    schema, rows = Schema.infer(table.frame, table.named, exposure, categories, media, root)
+    schema, rows = Schema.infer(table.frame, table.named, exposure, categories, media, root, roles)
     return replace(schema, dense=bool(config.dense), invalid=config.invalid), rows
 
 

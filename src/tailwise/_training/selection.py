@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from scipy.special import ndtr
 
+from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._encoders.base import EncoderContext, Inputs
 from tailwise._encoders.ridge import Ridge
@@ -19,15 +20,23 @@ _MAX_ROWS = 5000
 _MIN_ROWS = 30
 _WORTHWHILE = 0.02  # nats a row
 _MAX_NEGATIVE = 1e-3
+_MANY_INEXACT = 0.3  # past this share, the exact labels say too little of the scale
 
 
-def prefers_log_scale(y: np.ndarray, inputs: Inputs, target: TargetStats, context: EncoderContext) -> bool:
+def prefers_log_scale(observations: Observations, inputs: Inputs, target: TargetStats, context: EncoderContext) -> bool:
     """It does if the logs fit clearly better, or if the plain scale would give negative values a real chance."""
+    y = observations.y
     if target.kind == "count" or target.positive is None or target.grid is not None or y.min() < 0:
         return False
+    if (follow_up := target.follow_up) is not None and (
+        follow_up.hides_start or follow_up.inexact_share > _MANY_INEXACT
+    ):
+        return not follow_up.hides_start
     rng = np.random.default_rng(0)
     rows = np.sort(
-        rng.permutation(np.flatnonzero((y > 0) & ~np.isin(y, target.spikes) & context.split.in_folds))[:_MAX_ROWS]
+        rng.permutation(
+            np.flatnonzero((y > 0) & observations.is_exact & ~np.isin(y, target.spikes) & context.split.in_folds)
+        )[:_MAX_ROWS]
     )
     if target.exposure_varies and target.zero_share > 0:  # only a hurdle makes the chance of zero follow the exposure
         return True

@@ -19,7 +19,8 @@ from tailwise._methods.families.base import Labels
 from tailwise._methods.families.calibration import SpreadCalibration
 from tailwise._methods.rebalancing.heads import expert_weights
 from tailwise._model.output import EnsembleOutput
-from tailwise.metrics._pit import pit_bounds, pit_coverage
+from tailwise.metrics._inexact import log_likelihoods, pit_range
+from tailwise.metrics._pit import pit_coverage
 
 _LEVELS = np.linspace(0.4, 0.95, 12)
 _USUAL_LOG_FACTOR = 0.4  # with few rows, the factor is drawn towards 1 as by a prior this wide
@@ -38,7 +39,7 @@ class ScoredOutput(NamedTuple):
         """The log of how many times too wide the intervals are, in a Gaussian's terms."""
         distribution = replace(self.output, spread=spread).distribution
         n = len(self.observations)
-        pit = pit_bounds(self.observations.y, distribution, self.output.target.resolution)
+        pit = pit_range(self.observations, distribution, self.output.target.resolution)
         covered = pit_coverage(*pit, _LEVELS, self.observations.weight)
         covered = (n * covered + _LEVELS) / (n + 1)
         return float(np.log(ndtri((1 + covered) / 2) / ndtri((1 + _LEVELS) / 2)).mean())
@@ -107,7 +108,8 @@ def spreads_for_tails(held_out: ScoredOutput, spread: SpreadCalibration) -> tupl
 
     def log_score(factor: float) -> float:
         distribution = replace(output, spread=replace(spread, factor=factor)).distribution
-        return float(np.average(distribution.logpdf(observations.y).clip(-100, 100), weights=observations.weight))
+        scores = log_likelihoods(observations, distribution, output.target.resolution)
+        return float(np.average(scores.clip(-100, 100), weights=observations.weight))
 
     factor = _fit_factor(held_out, None, spread.shape).factor
     if spread.factor > _SAFE_FACTOR and factor < _ALIKE * spread.factor:
@@ -126,7 +128,7 @@ def residual_shape(held_out: ScoredOutput) -> np.ndarray | None:
     target = held.target
     raw = held.raw
     labels = Labels(torch.from_numpy(family.encode(observations, target)).to(raw), held.log_exposure)
-    if not np.ptp(observations.y) or (held.recipe.linear and family.grid(target)):
+    if not observations.is_plain or not np.ptp(observations.y) or (held.recipe.linear and family.grid(target)):
         return None
     if (residuals := family.residuals(raw, labels, target)) is None:
         return None

@@ -26,7 +26,9 @@ def read_given(
         raise InputError(f"{role} must be a pair (X, y), or (X, y, sample_weight).")
     frame = aligned(given[0], schema, "fit")
     _, y, weight = (*given, None)[:3]
-    table = replace(config.adapter.label(frame, y, weight, hints=schema.hints(frame)), target_name=name)
+    table = replace(
+        config.adapter.label(frame, y, weight, hints=schema.hints(frame), roles=schema.roles), target_name=name
+    )
     table = table.where(table.observations.weight > 0)
     rows, observations = read_labelled(table, schema, config.kind, find_root(config.files), size)
     warn_of_missing(len(table) - len(set(observations.row_ids)), len(table), name)

@@ -9,12 +9,16 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from tailwise._utils.errors import warn
 from tailwise.distributions._core import Core
 from tailwise.distributions._parameters import checked
 
 _CELLS_PER_BLOCK = 1 << 17  # rows × components × points: about what a core's cache holds
 _LEAST_POINTS = 48  # what a table or a quadrature holds for each component, however few points are asked for
 _SPANS_PER_BLOCK = 1 << 15  # rows × components: a truncated count builds its tables to find its span
+
+
+_MATERIAL_CHANCE = 0.05
 
 
 class Distribution(Core):
@@ -38,6 +42,25 @@ class Distribution(Core):
     [10.0, 100.0]
     """
 
+    _follow_up: float | None = None
+    """The last value that any training row was followed to, if the target goes on beyond it."""
+
+    def _warn_if_beyond(self, values: np.ndarray) -> np.ndarray:
+        if self._follow_up is not None and (values > self._follow_up).any():
+            warn(
+                f"some quantiles lie past {self._follow_up:g}, the last value that any training row was followed to. "
+                "Read them as more than that: how much more rests on the family's shape."
+            )
+        return values
+
+    def _warn_if_mean_is_a_guess(self) -> None:
+        if self._follow_up is not None and (self.cdf(self._follow_up) < 1 - _MATERIAL_CHANCE).any():
+            warn(
+                f"some rows may well pass {self._follow_up:g}, the last value that any training row was followed to, "
+                "so their means, deviations and totals rest on the family's shape. Prefer the chance of passing a "
+                "value (sf, or --exceed), or a mean up to it (limited_mean, or --layer)."
+            )
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a single distribution has no length")
@@ -47,6 +70,7 @@ class Distribution(Core):
         rows = np.array(np.arange(math.prod(self.shape)).reshape(self.shape)[key])
         picked = self._take(torch.from_numpy(rows.ravel()).to(self._device))
         picked.shape = rows.shape
+        picked._follow_up = self._follow_up
         return picked
 
     def __repr__(self) -> str:
@@ -173,7 +197,7 @@ class Distribution(Core):
         ndarray
             The smallest value at which `cdf` reaches q. At 0 and 1, the ends of the support.
         """
-        return self._quantiles(checked("q", q, "between 0 and 1"), upper=False)
+        return self._warn_if_beyond(self._quantiles(checked("q", q, "between 0 and 1"), upper=False))
 
     def isf(self, q: ArrayLike) -> np.ndarray:
         """The inverse survival function, which stays exact far in the tail, where `ppf(1 - q)` cannot.
@@ -188,7 +212,7 @@ class Distribution(Core):
         ndarray
             The smallest value at which `sf` is at most q. At 1 and 0, the ends of the support.
         """
-        return self._quantiles(checked("q", q, "between 0 and 1"), upper=True)
+        return self._warn_if_beyond(self._quantiles(checked("q", q, "between 0 and 1"), upper=True))
 
     def limited_mean(self, limit: ArrayLike) -> np.ndarray:
         """The mean of the value capped at a limit.
@@ -307,6 +331,7 @@ class Distribution(Core):
         ndarray
             E[Y], of shape `shape`. It is infinite where a tail is too heavy for it to exist.
         """
+        self._warn_if_mean_is_a_guess()
         return self._apply(np.zeros(()), lambda part, _: part._moments()[0])
 
     def var(self) -> np.ndarray:
@@ -317,6 +342,7 @@ class Distribution(Core):
         ndarray
             E[(Y − E[Y])²], of shape `shape`. It is infinite where a tail is too heavy for it to exist.
         """
+        self._warn_if_mean_is_a_guess()
         return self._apply(np.zeros(()), lambda part, _: part._moments()[1])
 
     def std(self) -> np.ndarray:

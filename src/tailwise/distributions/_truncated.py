@@ -167,6 +167,7 @@ def condition(base: Distribution, above: ArrayLike, below: ArrayLike) -> Truncat
     low, high = (np.broadcast_to(end, shape).reshape(-1, 1) for end in ends)
     truncated = Truncated._of(broadcast(base, shape), *(torch.tensor(end, device=base._device) for end in (low, high)))
     truncated.shape = shape
+    truncated._follow_up = base._follow_up
     impossible = np.flatnonzero(
         truncated._apply(np.zeros(()), lambda part, _: cast(Truncated, part)._kept) <= LEAST_MASS
     )

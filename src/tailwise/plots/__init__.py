@@ -10,6 +10,7 @@ from tailwise.plots._decisions import lift, tail
 from tailwise.plots._inside import expert_errors, expert_wins, importance, training
 from tailwise.plots._maps import maps
 from tailwise.plots._spread import dispersion, ood_scores, row_distributions, uncertainty
+from tailwise.plots._survival import survival
 
 __all__ = [
     "comparison",
@@ -27,6 +28,7 @@ __all__ = [
     "rare_focus",
     "rootogram",
     "row_distributions",
+    "survival",
     "tail",
     "target_histogram",
     "training",

@@ -32,7 +32,7 @@ def coverage(evaluation: Evaluation, by: Literal["level", "region", "group"] = "
     matplotlib.figure.Figure
         A new figure, which pyplot does not manage.
     """
-    result = unwrap(evaluation)
+    result = unwrap(evaluation, needs_exact=by == "region")
     scores = result.scores
     if by == "level":
         return _by_level(result)
@@ -92,7 +92,7 @@ def pit(evaluation: Evaluation) -> Figure:
     matplotlib.figure.Figure
         A new figure, which pyplot does not manage.
     """
-    result = unwrap(evaluation)
+    result = unwrap(evaluation, needs_exact=False)
     low, high = result.sample.pit_low.to_numpy(), result.sample.pit_high.to_numpy()
     n_bins = 20 if len(low) >= 1000 else 10
     edges = np.linspace(0, 1, n_bins + 1)

@@ -89,7 +89,7 @@ def training(evaluation: Evaluation) -> Figure:
     matplotlib.figure.Figure
         A new figure, which pyplot does not manage.
     """
-    result = unwrap(evaluation)
+    result = unwrap(evaluation, needs_exact=False)
     figure = blank()
     if result.model.recipe.linear:
         figure.text(0.5, 0.5, "A linear model is solved directly, and has no training curve.", ha="center")

@@ -146,7 +146,7 @@ def ood_scores(evaluation: Evaluation) -> Figure:
     matplotlib.figure.Figure
         A new figure, which pyplot does not manage.
     """
-    result = unwrap(evaluation)
+    result = unwrap(evaluation, needs_exact=False)
     edges = np.linspace(0, 1, 21)
     figure, axes = canvas("ood_score", "share of rows")
     for rows, colour, label in ((result.sample, BLUE, "these rows"), (result.strange, RED, "the strange table")):

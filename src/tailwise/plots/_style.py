@@ -10,6 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from tailwise._data.target.stats import TargetStats
 from tailwise._evaluation.evaluation import Evaluation
+from tailwise._evaluation.finding import is_inexact
 from tailwise._evaluation.result import EvaluationResult
 from tailwise._utils import InputError
 from tailwise.plots._colours import GREY, INK, PALE
@@ -24,9 +25,13 @@ class Picture(Figure):
         return buffer.getvalue()
 
 
-def unwrap(evaluation: Evaluation) -> EvaluationResult:
+def unwrap(evaluation: Evaluation, needs_exact: bool = True) -> EvaluationResult:
     if not isinstance(evaluation, Evaluation):
         raise InputError(f"a plot takes what tailwise.evaluate returns, but got a {type(evaluation).__name__}.")
+    if needs_exact and is_inexact(evaluation._result.scores):
+        raise InputError(
+            "this plot needs exact labels, and some are censored or truncated. Use survival, pit or coverage."
+        )
     return evaluation._result
 
 

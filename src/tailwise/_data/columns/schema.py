@@ -1,7 +1,7 @@
 """The feature columns of a table, and the columns with a role."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -16,11 +16,14 @@ from tailwise._data.columns.arrow import series_from_arrow
 from tailwise._data.columns.column import Column, infer
 from tailwise._data.columns.frame import find, has_names, plain_series, unmasked
 from tailwise._data.columns.hints import Decimal, Hints, hints_of
+from tailwise._data.columns.label_roles import LabelRoles
 from tailwise._data.columns.text import as_text
 from tailwise._data.media.items import objects, read_items
 from tailwise._utils import InputError, offenders, warn
+from tailwise._utils.limits import MAX_COUNT
 
 EXPOSURE = "the model's exposure"
+TRIALS = "the model's trials"
 FEATURE = "a feature of the model"
 
 
@@ -60,6 +63,8 @@ class Schema:
     invalid: float | str | None = "auto"
     numbered: bool = True
     """Whether unnamed columns are known to have been 0, 1, 2 and so on. Format 1 kept no labels but strings."""
+    roles: LabelRoles = field(default_factory=LabelRoles)
+    """Trials are the exposure too, since the mean grows with them."""
 
     @classmethod
     def infer(
@@ -70,16 +75,20 @@ class Schema:
         categories: Collection[str],
         media: list[Column],
         root: Path,
+        roles: LabelRoles | None = None,
     ) -> tuple[Self, Rows]:
+        roles = roles or LabelRoles()
         hints = hints_of(frame)
         mark = usual_mark(frame)
         exposure = None if exposure is None else find(frame, [exposure], "named as the exposure")[0]
         categories = find(frame, categories, "named as a category")
-        taken = {exposure, *(source for column in media for source in column.sources)}
+        taken = {exposure, *roles.of_inexact.values(), *(source for column in media for source in column.sources)}
         inferred = [infer(name, frame[name], hints, mark, name in categories) for name in frame if name not in taken]
         values = {column.name: _finite(column.name, read) for column, read in inferred if column.kind != "unused"}
         values |= {column.name: _items(column, frame, hints, root) for column in media}
-        schema = cls([column for column, _ in inferred] + media, exposure, list(frame), named, list(hints.missing))
+        schema = cls(
+            [column for column, _ in inferred] + media, exposure, list(frame), named, list(hints.missing), roles=roles
+        )
         return schema, Rows(len(frame), values | schema._read_exposure(frame, hints))
 
     @cached_property
@@ -114,8 +123,13 @@ class Schema:
     def _read_exposure(self, frame: pd.DataFrame, hints: Hints) -> dict[str, np.ndarray]:
         if self.exposure is None:
             return {}
-        given = frame[find(frame, [self.exposure], EXPOSURE)[0]]
+        given = frame[find(frame, [self.exposure], TRIALS if self.roles.trials else EXPOSURE)[0]]
         values = as_numbers(given, hints, usual_mark(frame))
+        if self.roles.trials and (bad := ~((values >= 1) & (values <= MAX_COUNT) & (values == values.round()))).any():
+            raise InputError(
+                f"trials column {self.exposure!r} must hold whole numbers from 1 to 1e12, but "
+                f"{offenders(bad, values, 'not')}. Mend or remove those rows."
+            )
         if (bad := ~((values > 0) & (values < np.inf))).any():
             raise InputError(
                 f"exposure column {self.exposure!r} must be positive, but {offenders(bad, values, 'not')}. "

@@ -1,17 +1,19 @@
 """The target's unit, shape and limits, which let every family work on numbers near 1."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 
 from tailwise._data.observations import Observations
+from tailwise._data.target.follow_up import FollowUp, completed
 from tailwise._data.target.histogram import Histogram, common_step, fences
 from tailwise._data.target.irregular import find_spikes
 
 Kind = Literal["count", "continuous"]
 Bounds = tuple[float | None, float | None]
 _COARSE_STEPS = 40
+_ENOUGH_EXACT = 10
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,15 @@ class TargetStats:
     spikes: list[float]
     """The values that have far more probability than their neighbours. Bounds and exposed counts have none."""
     spike_shares: list[float]
+    follow_up: FollowUp | None = None
+    """None if every label is exact. Otherwise the rest describes labels that were completed from the others."""
+    has_trials: bool = False
+    """Whether the exposure is a number of trials."""
 
     @classmethod
     def fit(cls, observations: Observations, kind: Kind, bounds: Bounds = (None, None)) -> Self:
+        if not observations.is_plain:
+            return cls._of_inexact(observations, kind, bounds)
         y = observations.y
         weight = observations.weight
         exposure = observations.exposure
@@ -101,6 +109,32 @@ class TargetStats:
             quantiles=np.quantile(y, np.arange(1, 200) / 200, weights=weight, method="inverted_cdf"),
             spikes=spikes,
             spike_shares=[float(np.average(y == x, weights=weight)) for x in spikes],
+        )
+
+    @property
+    def scoring_times(self) -> np.ndarray:
+        return np.unique(self.quantiles[4::5] if self.follow_up is None else self.follow_up.times)
+
+    @classmethod
+    def _of_inexact(cls, observations: Observations, kind: Kind, bounds: Bounds) -> Self:
+        """Steps and spikes come from the exact labels, since the end of a study is no heap of real values."""
+        plain = replace(observations, low=None, high=None, entry=None)
+        whole = cls.fit(replace(plain, y=completed(observations)), kind, bounds)
+        is_exact = observations.is_exact
+        if is_exact.sum() < _ENOUGH_EXACT:
+            step = 1.0 if kind == "count" else whole.plain.scale / 1000
+            steps = replace(whole, resolution=step, grid=None, spikes=[], spike_shares=[])
+        else:
+            steps = cls.fit(plain[is_exact], kind, bounds)
+        return replace(
+            whole,
+            zero_share=float(np.average(is_exact & (observations.y == 0), weights=observations.weight)),
+            resolution=steps.resolution,
+            whole=not (observations.y % 1).any(),
+            grid=steps.grid,
+            spikes=steps.spikes,
+            spike_shares=[share * float(is_exact.mean()) for share in steps.spike_shares],
+            follow_up=FollowUp.fit(observations),
         )
 
 

@@ -1,10 +1,12 @@
 """Help from boosted trees: out-of-fold predictions, and which columns matter."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from tailwise._data.observations import Observations
 from tailwise._data.splitters import Fold
 from tailwise._encoders.base import EncoderContext
 from tailwise._encoders.table.forest import Forest
@@ -79,8 +81,13 @@ def helps(predicted: np.ndarray, others: list[np.ndarray], rows: np.ndarray, con
     return bool(is_clear and products.sum() ** 2 > _WORTHWHILE * (errors @ errors) * (news @ news))
 
 
-def cross_fit(x: np.ndarray, context: EncoderContext, settings: TreeSettings) -> tuple[Forest, np.ndarray] | None:
-    """Every fold's booster, and each row's prediction by trees that never saw it. None if time runs out."""
+def cross_fit(
+    x: np.ndarray, context: EncoderContext, settings: TreeSettings, labels: Sequence[Observations] = ()
+) -> tuple[Forest, np.ndarray] | None:
+    """Every fold's booster, and each row's prediction by trees that never saw it. None if time runs out.
+
+    `labels`, if given, are each fold's own.
+    """
     folds = context.split.folds
     out_of_fold = np.full(len(x), np.nan)
     forests = list[Forest]()
@@ -88,7 +95,8 @@ def cross_fit(x: np.ndarray, context: EncoderContext, settings: TreeSettings) ->
         if not context.deadline.left:
             return None
         deadline = context.deadline.share(0.85 / (len(folds) - len(forests)))
-        trees = grow(x, replace(context, deadline=deadline), fold, settings, int(seed))
+        observed = labels[len(forests)] if labels else context.observations
+        trees = grow(x, replace(context, observations=observed, deadline=deadline), fold, settings, int(seed))
         out_of_fold[fold.validation] = trees.held_out
         forests.append(trees.forest)
     forest = Forest.together(forests)

@@ -12,6 +12,7 @@ from tailwise._encoders.table import boosting
 from tailwise._encoders.table.arrays import ArrayOps
 from tailwise._encoders.table.deep_forest import DeepForest
 from tailwise._encoders.table.forest import Forest
+from tailwise._encoders.table.imputation import labels_by_fold
 
 _N_TURNED = 5
 _MIN_VALUES = 8
@@ -29,14 +30,17 @@ def grow_all(x: np.ndarray, scaled: np.ndarray, context: EncoderContext) -> Grow
     forests = []
     out_of_fold = []
     turned = list[int]()
+    labels = labels_by_fold(x, context)
     for done, (settings, share) in enumerate([(boosting.SHALLOW, 0.4), (boosting.DEEP, 0.8)]):
         context.on_progress("Growing trees", done / 3)
-        if boosted := boosting.cross_fit(x, replace(context, deadline=context.deadline.share(share)), settings):
+        if boosted := boosting.cross_fit(x, replace(context, deadline=context.deadline.share(share)), settings, labels):
             forests.append(boosted[0])
             out_of_fold.append(boosted[1])
     context.on_progress("Growing trees", 2 / 3)
     if context.observations.time is not None or come_in_runs(context.observations):
         # Finer trees would learn each row from its neighbours in other folds, which new rows will not have.
+        return GrownTrees(forests, [], None, out_of_fold)
+    if labels:  # finer trees would learn the noise in the labels' stand-ins
         return GrownTrees(forests, [], None, out_of_fold)
     deep = DeepForest.cross_fit(scaled, out_of_fold, context)
     last = [] if deep is None else [deep[1]]

@@ -10,8 +10,9 @@ from torch import Tensor
 from tailwise import distributions
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import Standardiser, TargetStats
-from tailwise._methods.families.base import POSITIVE, Labels, Likelihood, Link, relative, soft_clip
+from tailwise._methods.families.base import POSITIVE, Link, relative, soft_clip
 from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.censoring import IMPOSSIBLE, ContinuousLikelihood
 from tailwise.distributions._core import Core
 
 
@@ -21,7 +22,7 @@ def _logs(target: TargetStats) -> Standardiser:
 
 
 @dataclass(frozen=True)
-class LogNormal(Likelihood):
+class LogNormal(ContinuousLikelihood):
     support = POSITIVE
 
     def encode(self, observations: Observations, target: TargetStats) -> np.ndarray:
@@ -36,14 +37,16 @@ class LogNormal(Likelihood):
         log_sigma = soft_clip(soft_clip(raw[1], -5, 5) + math.log(scale), -30, 1.5)
         return distributions.Normal._bare(soft_clip(raw[0], -12, 12) * scale + relative(log_exposure), log_sigma.exp())
 
-    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
-        fitted = self._fitted(raw, labels.log_exposure, target)
-        log_y = torch.where(labels.y > 0, labels.y, 1.0).log()
-        density = fitted._log_prob(log_y) - log_y
-        if labels.at_bound is not None:
-            beyond = fitted._standard_log_cdf(-labels.at_bound * fitted._z(log_y))
-            density = torch.where(labels.at_bound == 0, density, beyond)
-        return torch.where(labels.y > 0, density, -1e4)
+    def log_density(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        log_y = torch.where(y > 0, y, 1.0).log()
+        return torch.where(y > 0, self._fitted(raw, log_exposure, target)._log_prob(log_y) - log_y, IMPOSSIBLE)
+
+    def first_output(self, value: float, target: TargetStats) -> float | None:
+        return (math.log(value) - _logs(target).centre) / _logs(target).scale if value > 0 else None
+
+    def log_tail(self, raw: Tensor, x: Tensor, log_exposure: Tensor | None, target: TargetStats, upper: bool) -> Tensor:
+        z = self._fitted(raw, log_exposure, target)._z(x.log())
+        return distributions.Normal._standard_log_cdf(-z if upper else z)
 
     def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         fitted = self._fitted(raw, log_exposure, target)

@@ -50,6 +50,19 @@ class Link(NamedTuple):
     """If not, other outputs move the mean too, and the first is fitted with them."""
 
 
+class Window(NamedTuple):
+    """For each row, the values over `low` and up to `high`, as the family's `encode` gives them."""
+
+    applies: Tensor
+    """The other rows have an exact label."""
+    low: Tensor
+    high: Tensor
+    """Either may be infinite."""
+    holds_zero: Tensor
+    holds_spike: Tensor
+    """(rows, spikes)"""
+
+
 class Labels(NamedTuple):
     """What a loss knows about a batch. Rows are on the last axis."""
 
@@ -57,12 +70,14 @@ class Labels(NamedTuple):
     """As the family's `encode` gives it."""
     log_exposure: Tensor | None = None
     """Relative to the target's exposure unit."""
-    at_bound: Tensor | None = None
-    """−1 on the lower bound, 1 on the upper, and 0 between."""
+    window: Window | None = None
+    """Where the real value lies, for labels that are censored or on a bound."""
     train_mask: Tensor | None = None
     """(members, 1, rows): whether the member trains on the row."""
     spike: Tensor | None = None
     """The label's position among the target's spikes, or −1."""
+    entry: Window | None = None
+    """Where the value had to lie for the row to be seen."""
 
 
 @dataclass(frozen=True)
@@ -75,12 +90,18 @@ class Family(Part):
     """What each output is computed from, unless all simply read the features."""
     needs_calibration: ClassVar[bool] = False
     """Whether it has no spread until held-out residuals give it one."""
+    takes_trials: ClassVar[bool] = False
 
     def apply(self, recipe: Recipe) -> None:
         recipe.family = self
 
     def check(self, y: np.ndarray, target: TargetStats) -> None:
         """Refuse labels outside the support."""
+        if target.has_trials and not self.takes_trials:
+            raise InputError(
+                "this method gives probability to counts over their trials. "
+                "Use auto, binomial, beta_binomial or flexible_binomial."
+            )
         if self.support.discrete and target.kind != "count":
             raise InputError(
                 "this method describes counts, but the target is continuous. Use CountRegressor, or pass --kind count."
@@ -121,6 +142,10 @@ class Family(Part):
         """The grid that a continuous distribution is rounded to."""
         return Grid() if target.kind == "count" else None
 
+    def cell(self, target: TargetStats) -> float:
+        """The width of the values that one label stands for, where there is no grid."""
+        return 0.0
+
     @abstractmethod
     def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         """The head's own point for each row, in the target's unit. It is at or near the mean, and is quick."""
@@ -145,6 +170,10 @@ class Likelihood(Family):
     @abstractmethod
     def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor: ...
 
+    def first_output(self, value: float, target: TargetStats) -> float | None:
+        """The first output that puts the distribution about this value, if there is a simple one."""
+        return None
+
     def penalty(self, raw: Tensor, target: TargetStats) -> Tensor | None:
         """A cost for outputs where the likelihood is too flat for training to find its way back."""
         return None
@@ -155,7 +184,11 @@ class Likelihood(Family):
         return score if penalty is None else score + penalty
 
     def score(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
-        return -self.log_likelihood(raw, labels, target)
+        score = -self.log_likelihood(raw, labels, target)
+        if labels.entry is None:
+            return score
+        seen = self.log_likelihood(raw, labels._replace(window=labels.entry), target)
+        return score + torch.where(labels.entry.applies, seen, 0.0)
 
 
 def soft_clip(x: Tensor, low: float, high: float) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -14,11 +15,11 @@ from tailwise import distributions
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._math import counts, normaliser
-from tailwise._methods.families.base import COUNTS, Family, Labels, Likelihood, Link, Point, relative, soft_clip
+from tailwise._math.count_sums import log_sum_of_masses
+from tailwise._methods.families.base import COUNTS, Family, Labels, Link, Point, relative, soft_clip
 from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.censoring import BaseLikelihood
 from tailwise.distributions._core import Core
-
-_MAX_CENSORED = 64
 
 
 def _moments(target: TargetStats) -> tuple[float, float]:
@@ -66,31 +67,29 @@ class CountFamily(Family):
 
 
 @dataclass(frozen=True)
-class CountLikelihood(CountFamily, Likelihood):
+class CountLikelihood(CountFamily, BaseLikelihood):
     @abstractmethod
-    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor: ...
+    def _variance_ratio(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        """Roughly, the variance over the mean."""
+
+    def _top(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        """The greatest count."""
+        return raw.new_tensor(math.inf)
 
     def link(self, target: TargetStats) -> Link | None:
         return Link("log_mean", 1, math.log(_moments(target)[0]), _unit(target))
 
-    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
-        low, high = target.bounds
-        low, high = math.ceil(low or 0), math.inf if high is None else math.floor(high)
-        longest = max(bound for bound in (0, low + 1, high) if bound <= _MAX_CENSORED)
-        if labels.at_bound is None or (longest <= 1 and high != 1):
-            return self._log_mass(raw, labels.y, labels.log_exposure, target)
-        # A label on a bound stands for everything beyond it too. That takes a sum, so only small bounds get it.
-        first = torch.arange(longest, dtype=raw.dtype, device=raw.device).view(-1, *[1] * (raw.ndim - 1))
-        asked = torch.cat([labels.y.expand_as(raw[:1]), first.expand(-1, *raw.shape[1:])])
-        masses = self._log_mass(raw, asked, labels.log_exposure, target)
-        result = masses[0]
-        below = masses[1:].logcumsumexp(0)
-        if low < longest:
-            result = torch.where(labels.at_bound < 0, below[low], result)
-        if high == longest:
-            rest = torch.log(-torch.expm1(below[-1].clamp(max=-1e-6)))
-            result = torch.where(labels.at_bound > 0, torch.where(below[-1] < -1e-3, rest, result), result)
-        return result
+    def first_output(self, value: float, target: TargetStats) -> float | None:
+        return None if self.takes_trials else math.log(max(value, 0.1) / _moments(target)[0]) / _unit(target)
+
+    def log_between(
+        self, raw: Tensor, low: Tensor, high: Tensor, log_exposure: Tensor | None, target: TargetStats
+    ) -> Tensor:
+        mean = self.location(raw.detach(), log_exposure, target)
+        variance = mean * self._variance_ratio(raw.detach(), log_exposure, target)
+        log_mass = partial(self.log_density, raw, log_exposure=log_exposure, target=target)
+        top = self._top(raw, log_exposure, target)
+        return log_sum_of_masses(log_mass, (low.floor() + 1).minimum(top), high.floor(), mean, variance, top)
 
 
 def _double_poisson(log_mean: Tensor, log_gamma: Tensor) -> Core:
@@ -102,8 +101,11 @@ class Poisson(CountLikelihood):
     def intercept(self, target: TargetStats) -> list[float]:
         return [0.0]
 
-    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def log_density(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         return counts.poisson_log_mass(y, self._log_mean(raw, log_exposure, target))
+
+    def _variance_ratio(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        return torch.ones_like(raw[0])
 
     def distribution(
         self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
@@ -120,8 +122,11 @@ class NegativeBinomial(CountLikelihood):
         mean, variance = _moments(target)
         return [0.0, math.log(max(variance - mean, 0.05 * mean) / mean**2)]
 
-    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def log_density(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         return counts.negative_binomial_log_mass(y, self._log_mean(raw, log_exposure, target), self.log_scale(raw) * 2)
+
+    def _variance_ratio(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        return 1 + (2 * self.log_scale(raw) + self._log_mean(raw, log_exposure, target)).exp()
 
     def log_scale(self, raw: Tensor) -> Tensor:
         return soft_clip(raw[1], -20, 7) / 2
@@ -171,10 +176,13 @@ class DoublePoisson(_DoublePoissonHead, CountLikelihood):
         # At low counts μ is far from the mean. This keeps the first output near the log mean, which trains better.
         return normaliser.rough_log_mu(log_mean, log_gamma)
 
-    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def log_density(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         log_mean, log_gamma = self._log_mean(raw, log_exposure, target), limited_log_gamma(raw[1])
         solve = self._log_mu if log_exposure is None else normaliser.log_mu_for_mean
         return _exact_log_mass(y, solve(log_mean, log_gamma), log_gamma, target)
+
+    def _variance_ratio(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        return (-limited_log_gamma(raw[1])).exp().minimum(3 + 2 * self.location(raw, log_exposure, target))
 
     def penalty(self, raw: Tensor, target: TargetStats) -> Tensor:
         # Once γ (1 + mean) is far below 1 the shape is all but geometric, and γ no longer changes it.

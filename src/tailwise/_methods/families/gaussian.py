@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from tailwise._data.target.stats import TargetStats
-from tailwise._methods.families.base import Labels, Link, soft_clip
+from tailwise._methods.families.base import Labels, Likelihood, Link, soft_clip
 from tailwise._methods.families.location_scale import LocationScaleFamily, LocationScaleLikelihood
 
 
@@ -18,7 +18,7 @@ class _GaussianHead(LocationScaleFamily):
         return raw[0], soft_clip(raw[1] / 2, -10, 5)
 
     def score(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
-        return -Gaussian().log_likelihood(raw, labels, target)
+        return Likelihood.score(Gaussian(), raw, labels, target)
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
-from tailwise._methods.families.base import Family, Labels, Likelihood, Point, soft_clip
+from tailwise._methods.families.base import Family, Labels, Point, soft_clip
 from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.censoring import ContinuousLikelihood
 from tailwise.distributions import Mixture, Normal
 from tailwise.distributions._core import Core
 from tailwise.distributions._location_scale import LocationScale
@@ -48,6 +49,9 @@ class LocationScaleFamily(Family):
     def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         return target.plain.centre + target.plain.scale * self._fitted(raw, log_exposure, target)._loc
 
+    def cell(self, target: TargetStats) -> float:
+        return target.resolution
+
     def log_scale(self, raw: Tensor) -> Tensor | None:
         return raw[1]
 
@@ -65,18 +69,16 @@ class LocationScaleFamily(Family):
 
 
 @dataclass(frozen=True)
-class LocationScaleLikelihood(LocationScaleFamily, Likelihood):
-    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
-        fitted = self._fitted(raw, labels.log_exposure, target)
-        inside = self._log_density(fitted, labels.y, target)
-        if labels.at_bound is None:
-            return inside
-        # A label on a bound stands for everything beyond it too.
-        beyond = -labels.at_bound * fitted._z(labels.y) + resolution(target) / 2 / fitted._scale
-        return torch.where(labels.at_bound == 0, inside, fitted._standard_log_cdf(beyond))
+class LocationScaleLikelihood(LocationScaleFamily, ContinuousLikelihood):
+    def log_density(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        return self._fitted(raw, log_exposure, target)._log_prob(y)
 
-    def _log_density(self, fitted: LocationScale, y: Tensor, target: TargetStats) -> Tensor:
-        return fitted._log_prob(y)
+    def first_output(self, value: float, target: TargetStats) -> float | None:
+        return float(target.plain(np.array(value)))
+
+    def log_tail(self, raw: Tensor, x: Tensor, log_exposure: Tensor | None, target: TargetStats, upper: bool) -> Tensor:
+        z = self._fitted(raw, log_exposure, target)._z(x)
+        return self.standard._standard_log_cdf(-z if upper else z)
 
 
 def resolution(target: TargetStats) -> float:

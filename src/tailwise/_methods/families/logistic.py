@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
@@ -12,7 +13,6 @@ from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import Link, soft_clip
 from tailwise._methods.families.location_scale import LocationScaleLikelihood, resolution
 from tailwise.distributions._core import Grid
-from tailwise.distributions._location_scale import LocationScale
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,15 @@ class Logistic(LocationScaleLikelihood):
         log_height = soft_clip(raw[0], -20, highest + 4) * stretch + offset
         return floor + log_height.exp(), soft_clip(raw[1], -10, 4) + log_height + math.log(stretch)
 
+    def first_output(self, value: float, target: TargetStats) -> float | None:
+        return float(target.warped(np.array(value)))
+
     def link(self, target: TargetStats) -> Link | None:
         return Link("mean", 0, target.plain.centre, target.plain.scale) if target.warped.floor is None else None
 
-    def _log_density(self, fitted: LocationScale, y: Tensor, target: TargetStats) -> Tensor:
+    def log_density(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         # The mass of the label's own cell. A density would be unbounded on tied labels.
+        fitted = self._fitted(raw, log_exposure, target)
         z = fitted._z(y)
         half = resolution(target) / 2 / fitted._scale
         return logsigmoid(z + half) + logsigmoid(half - z) + torch.log(-torch.expm1(-2 * half))

@@ -14,7 +14,8 @@ from tailwise._data.observations import Observations
 from tailwise._data.target.stats import Standardiser, TargetStats
 from tailwise._math.counts import log_base
 from tailwise._math.gamma_tail import log_gamma_tail
-from tailwise._methods.families.base import POSITIVE, Labels, Likelihood, Link, SpreadCalibration, relative, soft_clip
+from tailwise._methods.families.base import POSITIVE, Link, SpreadCalibration, relative, soft_clip
+from tailwise._methods.families.censoring import IMPOSSIBLE, ContinuousLikelihood
 from tailwise.distributions._core import Core
 
 _STEEPEST = 12.0
@@ -36,7 +37,7 @@ def _tame_expm1(x: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class _ShapeScale(Likelihood):
+class _ShapeScale(ContinuousLikelihood):
     """The likelihoods are written in z = log(y / mean)."""
 
     support = POSITIVE
@@ -75,17 +76,13 @@ class _ShapeScale(Likelihood):
         """Of the encoded label."""
         return soft_clip(raw[0] * _unit(target), -30, 30) + relative(log_exposure)
 
-    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
-        log_y = torch.where(labels.y > 0, labels.y, 1.0).log()
-        log_shape = self._log_shape(raw)
-        z = log_y - self._log_mean(raw, labels.log_exposure, target)
-        result = self._log_density(log_shape, z) - log_y
-        if labels.at_bound is not None:
-            for side, bound in zip((-1, 1), target.bounds, strict=True):
-                if bound is not None and bound > 0:
-                    cells = (labels.at_bound == side).expand_as(z)
-                    result = result.masked_scatter(cells, self._log_tail(log_shape[cells], z[cells], side > 0))
-        return torch.where(labels.y > 0, result, -1e4)
+    def log_density(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        log_y = torch.where(y > 0, y, 1.0).log()
+        z = log_y - self._log_mean(raw, log_exposure, target)
+        return torch.where(y > 0, self._log_density(self._log_shape(raw), z) - log_y, IMPOSSIBLE)
+
+    def log_tail(self, raw: Tensor, x: Tensor, log_exposure: Tensor | None, target: TargetStats, upper: bool) -> Tensor:
+        return self._log_tail(self._log_shape(raw), x.log() - self._log_mean(raw, log_exposure, target), upper)
 
     def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         return (self._log_mean(raw, log_exposure, target) + _logs(target).centre).exp()

@@ -50,7 +50,12 @@ class WithSpikes(Wrapper):
         at_label = log_shares.gather(0, position.expand_as(raw[:1]))[0]
         smooth = smooth + log_shares[0]
         at_spike = torch.logaddexp(at_label, smooth) if self.support.discrete else at_label
-        return torch.where(position > 0, at_spike, smooth)
+        exact = torch.where(position > 0, at_spike, smooth)
+        if labels.window is None:
+            return exact
+        holds = labels.window.holds_spike[:, self._first(target) :]
+        inside = log_shares[1:].movedim(0, -1).where(holds, -1e30).logsumexp(-1)
+        return torch.where(labels.window.applies, torch.logaddexp(inside, smooth), exact)
 
     def penalty(self, raw: Tensor, target: TargetStats) -> Tensor | None:
         return self.inner.penalty(self.inner_arguments(raw, None, target)[0], target)

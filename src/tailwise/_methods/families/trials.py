@@ -1,4 +1,4 @@
-"""Counts out of a number of trials, which is the target's upper bound. The first output sets the logit of success."""
+"""Counts out of some trials: a column's, or else the upper bound. The first output sets the logit of success."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from tailwise import distributions
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._math import counts
-from tailwise._methods.families.base import Labels, SpreadCalibration, soft_clip
+from tailwise._methods.families.base import SpreadCalibration, soft_clip
 from tailwise._methods.families.counts import CountLikelihood
 from tailwise._utils import InputError
 from tailwise.distributions._core import Core
@@ -21,40 +21,44 @@ _MAX_SINGLE_TRIALS = 100
 """Past this many trials, float32 leaves noise in the gradient."""
 
 
-def _trials(target: TargetStats) -> float:
-    high = target.bounds[1]
-    assert high is not None
-    return float(high)
+def _usual_trials(target: TargetStats) -> float:
+    trials = target.exposure_unit if target.has_trials else target.bounds[1]
+    assert trials is not None
+    return float(trials)
 
 
 def _usual(target: TargetStats) -> tuple[float, float]:
     """The logit of the labels' share of successes, and the variance of a binomial with that chance."""
-    trials = _trials(target)
+    trials = _usual_trials(target)
     successes = max(target.plain.centre, 1e-3)
     failures = max(trials - target.plain.centre, 1e-3)
     return math.log(successes / failures), successes * failures / trials
 
 
-def _beta_binomial(logit: Tensor, trials: float, ratio: Tensor) -> Core:
+def _beta_binomial(logit: Tensor, trials: Tensor, ratio: Tensor) -> Core:
     """With `ratio` times a binomial's variance, or as near as can be: the ratio lies between 1 and the trials."""
-    others = max(trials - 1, 1)
-    correlation = ((ratio - 1) / others).clamp(1e-6 / others, 0.999)
+    others = (trials - 1).clamp(min=1)
+    correlation = ((ratio - 1).clamp(min=1e-6) / others).clamp(max=0.999)
     total = 1 / correlation - 1
     alpha = total * logit.sigmoid()
     beta = total * (-logit).sigmoid()
-    return distributions.BetaBinomial._of(torch.full_like(logit, trials)[:, None], alpha[:, None], beta[:, None])
+    return distributions.BetaBinomial._of(trials.expand_as(logit)[:, None], alpha[:, None], beta[:, None])
 
 
 @dataclass(frozen=True)
 class _Trials(CountLikelihood):
+    takes_trials = True
+
     def check(self, y: np.ndarray, target: TargetStats) -> None:
         super().check(y, target)
+        if target.has_trials:
+            return
         high = target.bounds[1]
         rule = "this method counts successes out of n trials, where n is the upper bound"
         if high is None:
             raise InputError(
                 f"{rule}, but there is none. Give an estimator bounds=(0, n), or pass --bounds 0,n. "
-                "For counts with no limit, use negative_binomial."
+                "If n varies, name its column with trials (--trials). For counts with no limit, use negative_binomial."
             )
         if high < 1 or high % 1:
             raise InputError(f"{rule}, but that is {high}. Make it a whole number, 1 or more.")
@@ -65,7 +69,9 @@ class _Trials(CountLikelihood):
             )
 
     def encode(self, observations: Observations, target: TargetStats) -> np.ndarray:
-        return observations.y.astype(np.float32 if _trials(target) <= _MAX_SINGLE_TRIALS else np.float64)
+        return observations.y.astype(
+            np.float64 if target.has_trials or _usual_trials(target) > _MAX_SINGLE_TRIALS else np.float32
+        )
 
     def link(self, target: TargetStats) -> None:
         return None
@@ -75,14 +81,12 @@ class _Trials(CountLikelihood):
         unit = min(max(target.plain.scale / variance, variance**-0.5), 1.0)  # with many trials, chances differ little
         return soft_clip(raw[0] * unit + centre, -30, 30)
 
-    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
-        # Nothing lies beyond 0 or the trials, so only a lower bound above 0 censors.
-        if labels.at_bound is None or (target.bounds[0] or 0) <= 0:
-            return self._log_mass(raw, labels.y, None, target)
-        return super().log_likelihood(raw, labels._replace(at_bound=labels.at_bound.clamp(max=0)), target)
+    def _top(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        usual = _usual_trials(target)
+        return raw.new_tensor(usual) if log_exposure is None else (usual * log_exposure.exp()).round()
 
     def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
-        return _trials(target) * self._logit(raw, target).sigmoid()
+        return self._top(raw, log_exposure, target) * self._logit(raw, target).sigmoid()
 
 
 @dataclass(frozen=True)
@@ -90,18 +94,22 @@ class Binomial(_Trials):
     def intercept(self, target: TargetStats) -> list[float]:
         return [0.0]
 
-    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def log_density(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         logit = self._logit(raw, target)
-        return counts.binomial_log_mass(y, _trials(target) - y, logsigmoid(logit), logsigmoid(-logit))
+        failures = self._top(raw, log_exposure, target) - y
+        return counts.binomial_log_mass(y, failures, logsigmoid(logit), logsigmoid(-logit))
+
+    def _variance_ratio(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        return (-self._logit(raw, target)).sigmoid()
 
     def distribution(
         self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
     ) -> Core:
         logit = self._logit(raw, target)
-        trials = _trials(target)
-        if spread.factor > 1 and trials > 1:
+        trials = self._top(raw, log_exposure, target)
+        if spread.factor > 1 and _usual_trials(target) > 1:
             return _beta_binomial(logit, trials, torch.full_like(logit, spread.factor**2))
-        return distributions.Binomial._of(torch.full_like(logit, trials)[:, None], logit.sigmoid()[:, None])
+        return distributions.Binomial._of(trials.expand_as(logit)[:, None], logit.sigmoid()[:, None])
 
 
 @dataclass(frozen=True)
@@ -109,29 +117,36 @@ class BetaBinomial(_Trials):
     """The second output sets log(trials / (alpha + beta)), about the log of the share of variance added."""
 
     def intercept(self, target: TargetStats) -> list[float]:
-        trials = _trials(target)
+        trials = _usual_trials(target)
         ratio = target.plain.scale**2 / _usual(target)[1]
         correlation = min(max(ratio - 1, 0.05) / max(trials - 1, 1), 0.9)
         return [0.0, math.log(trials * correlation / (1 - correlation))]
 
     def _total(self, raw: Tensor, target: TargetStats) -> Tensor:
         """alpha + beta."""
-        trials = _trials(target)
+        trials = _usual_trials(target)
         return trials * (-soft_clip(raw[1], -7, math.log(trials) + 5)).exp()
 
-    def log_scale(self, raw: Tensor) -> Tensor:
+    def _inflation(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        """The variance over a binomial's."""
+        total = self._total(raw, target)
+        return (total + self._top(raw, log_exposure, target)) / (total + 1)
+
+    def log_scale(self, raw: Tensor) -> Tensor | None:
         return raw[1] / 2
 
-    def _log_mass(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def log_density(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         logit = self._logit(raw, target)
         total = self._total(raw, target)
         alpha = total * logsigmoid(logit).exp()  # the gradient of sigmoid itself rounds to 0 near 1
         beta = total * logsigmoid(-logit).exp()
-        return counts.beta_binomial_log_mass(y, _trials(target) - y, alpha, beta)
+        return counts.beta_binomial_log_mass(y, self._top(raw, log_exposure, target) - y, alpha, beta)
+
+    def _variance_ratio(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        return (-self._logit(raw, target)).sigmoid() * self._inflation(raw, log_exposure, target)
 
     def distribution(
         self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
     ) -> Core:
-        trials = _trials(target)
-        total = self._total(raw, target)
-        return _beta_binomial(self._logit(raw, target), trials, spread.factor**2 * (total + trials) / (total + 1))
+        ratio = spread.factor**2 * self._inflation(raw, log_exposure, target)
+        return _beta_binomial(self._logit(raw, target), self._top(raw, log_exposure, target), ratio)

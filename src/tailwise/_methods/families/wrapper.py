@@ -25,6 +25,9 @@ class Wrapper(Likelihood):
     def grid(self, target: TargetStats) -> Grid | None:
         return self.inner.grid(target)
 
+    def cell(self, target: TargetStats) -> float:
+        return self.inner.cell(target)
+
     def inner_arguments(
         self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats
     ) -> tuple[Tensor, Tensor | None]:

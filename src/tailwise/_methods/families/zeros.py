@@ -50,7 +50,9 @@ class Inflated(Wrapper):
     def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         log_zero, log_rest, log_exposure = self._shares(raw, labels.log_exposure)
         rest = log_rest + self.inner.log_likelihood(raw[:-1], labels._replace(log_exposure=log_exposure), target)
-        return torch.where(labels.y == 0, torch.logaddexp(log_zero, rest), rest)
+        window = labels.window
+        may_be_zero = labels.y == 0 if window is None else torch.where(window.applies, window.holds_zero, labels.y == 0)
+        return torch.where(may_be_zero, torch.logaddexp(log_zero, rest), rest)
 
     def link(self, target: TargetStats) -> Link | None:
         inner = self.inner.link(target)

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tailwise._data.adapters import Check
 from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.observations import Observations
 from tailwise._data.shards import check_same
@@ -40,7 +39,7 @@ class Spool:
         self,
         sample: StreamSample,
         schema: Schema,
-        checks: Sequence[Check],
+        checks: Sequence[Callable[[Observations], None]],
         is_used: Callable[[Observations], np.ndarray],
         relatives: Relatives,
         bucket_rows: int,
@@ -65,7 +64,7 @@ class Spool:
                 continue
             with numbered(chunk.observations.row_ids):
                 for check in checks:
-                    check(chunk.observations.y)
+                    check(chunk.observations)
                 rows = schema.read(chunk.frame)
                 group_row = relatives(rows, chunk.observations)
             observations = replace(chunk.observations, exposure=schema.exposure_of(rows), groups=group_row)

@@ -1,0 +1,84 @@
+"""Reading and checking what the columns of `LabelRoles` say about each label."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from tailwise._data.columns.frame import column
+from tailwise._data.columns.hints import Hints
+from tailwise._data.columns.label_roles import MEANINGS, LabelRoles
+from tailwise._data.columns.schema import as_numbers, usual_mark
+from tailwise._data.columns.text import BOOLEANS, as_text
+from tailwise._data.observations import Observations
+from tailwise._utils import InputError, offenders
+
+_REMEDIES = {
+    "censored": "If true marks a value that was seen in full, name it as event.",
+    "event": "If true marks a value that was cut short, name it as censored.",
+    "upper": "Give exact rows an upper end that equals the label.",
+}
+
+
+def with_roles(observations: Observations, frame: pd.DataFrame, roles: LabelRoles, hints: Hints) -> Observations:
+    def read(role: str) -> pd.Series:
+        return column(frame, getattr(roles, role), f"named as {role}: {MEANINGS[role]}")
+
+    def numbers(role: str) -> np.ndarray:
+        return as_numbers(read(role), hints, usual_mark(frame))
+
+    y = observations.y
+    if roles.trials is not None:
+        _require(~(y > numbers("trials")), y, f"no count may be over its trials in {roles.trials!r}", "larger")
+    if not roles.of_inexact:
+        return observations
+    is_labelled = ~np.isnan(y) & (observations.weight > 0)
+    low = np.nextafter(y, -np.inf)
+    high = y
+    if roles.censored is not None:
+        high = np.where(_flags(read("censored"), is_labelled), np.inf, y)
+    elif roles.event is not None:
+        has_ended = _flags(read("event"), is_labelled)
+        low = np.where(has_ended, low, y)
+        high = np.where(has_ended, y, np.inf)
+    elif roles.upper is not None:
+        high = np.nan_to_num(numbers("upper"), nan=np.inf, posinf=np.inf, neginf=-np.inf)
+        _require(~(y > high), y, f"no label may be over its upper end in {roles.upper!r}", "larger")
+        low = np.where(np.isnan(y), -np.inf, low)
+        y = np.where(low > -np.inf, y, np.where(high < np.inf, high, np.nan))
+    if roles.entry is None:
+        return replace(observations, y=y, low=low, high=high)
+    entry = np.nan_to_num(numbers("entry"), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+    rule = f"each value must have passed its entry in {roles.entry!r}, which is on the label's own scale"
+    _require(~(np.where(high < np.inf, high, y) < entry), y, rule, "lower")
+    is_early = np.nextafter(low, np.inf) < entry
+    return replace(
+        observations, y=np.where(is_early, entry, y), low=np.where(is_early, entry, low), high=high, entry=entry
+    )
+
+
+def check_learnable(observations: Observations, roles: LabelRoles, is_count: bool) -> None:
+    """Of the training rows."""
+    low, high = observations.ends
+    if np.isinf(high).all() or np.isinf(low).all():
+        role, name = next(iter(roles.of_inexact.items()))
+        raise InputError(
+            f"every row is censored on the same side, which leaves nothing to learn from. Column {name!r} is named as "
+            f"{role}: {MEANINGS[role]}. {_REMEDIES[role]}"
+        )
+    if is_count and observations.entry is not None:
+        rule = f"a count must be over its entry in {roles.entry!r}"
+        _require(high > observations.entry, observations.y, rule, "equal to it")
+
+
+def _flags(values: pd.Series, is_labelled: np.ndarray) -> np.ndarray:
+    words = as_text(values).str.lower().str.replace(r"[.,]0+$", "", regex=True)
+    flags = words.map(BOOLEANS).to_numpy(float, na_value=np.nan)
+    rule = f"column {values.name!r} must be true or false, or 1 or 0, in every row that has a label"
+    _require(np.isin(flags, (0, 1)) | ~is_labelled, words, rule, "not")
+    return flags == 1
+
+
+def _require(holds: np.ndarray, values: np.ndarray | pd.Series, rule: str, state: str) -> None:
+    if not holds.all():
+        raise InputError(f"{rule}, but {offenders(~holds, values, state)}. Mend or remove those rows.")
