@@ -11,7 +11,20 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import hardware
 from tailwise import TailwiseWarning
 
-NAMES = ("peers", "speed", "papers", "trust", "coverage", "linear", "tails", "media", "trained", "scale", "gpu")
+NAMES = (
+    "peers",
+    "speed",
+    "papers",
+    "trust",
+    "coverage",
+    "linear",
+    "tails",
+    "censored",
+    "media",
+    "trained",
+    "scale",
+    "gpu",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Measure the figures in the docs.")
 parser.add_argument("name", choices=NAMES)

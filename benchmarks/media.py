@@ -2,7 +2,7 @@
 
 import argparse
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,20 @@ import numpy as np
 import pandas as pd
 
 import tailwise
+from benchmarks import peers
 from benchmarks.common import DataSet, over_seeds, show
+from benchmarks.coverage import inside
 from benchmarks.papers import DDPN_METHODS
 from tailwise import metrics
 
 NEEDS_DATA = True
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "mall_count": {"image": "image"},
+    "reviews": {"text": "text"},
+    "stsb_dir": {"text_pair": ("sentence1", "sentence2")},
+    "utkface_age": {"image": "image"},
+    "qm9_points": {"points": "cloud"},
+}
 
 
 def _table(title: str, rows: dict[str, Any], digits: int = 3) -> None:
@@ -91,13 +100,6 @@ def mall_count(folder: Path) -> None:
     _table("mall_count", {m: score(m) for m in ("auto", "ddpn", "poisson", "negative_binomial", "gaussian")})
 
 
-def qm9_points(folder: Path) -> None:
-    data = DataSet.read(folder)
-    model = _fit(data, {"points": "cloud", "files": folder / "clouds.zip"}, "auto")
-    found = tailwise.evaluate(model, data.X_test, data.y_test).to_dict()
-    _table("qm9_points", {"auto": {"MAE": found["mae"], "the median's MAE": found["baseline_mae"]}})
-
-
 def kitchen_depth(folder: Path) -> None:
     from tailwise._data.media import files, images
 
@@ -120,8 +122,66 @@ def kitchen_depth(folder: Path) -> None:
     )
 
 
+def rare_ages(folder: Path) -> None:
+    data = DataSet.read(folder.with_name("utkface_age"))
+    settings = {"image": "image", "files": folder.with_name("utkface_age") / "images.zip"}
+    fitted = cache(partial(_fit, data, settings))
+
+    def score(method: str, focus: float | None, seed: int) -> dict[str, float]:
+        found = peers.scores(data, fitted(method, seed).predict(data.X_test, rare_focus=focus))
+        return {"all": found["mae"], "rare": found["rare_mae"]}
+
+    cases = [("l1", None), ("uvote", None), ("uvote", 0.5), *(("auto", focus) for focus in (None, 0, 0.5, 0.7, 1))]
+    rows = {f"{method}, rare focus {focus}": over_seeds(partial(score, method, focus), 2) for method, focus in cases}
+    _table("utkface_age: MAE", rows)
+
+
+def coverage(folder: Path) -> None:
+    """The frames of mall_count are consecutive, and its test frames come later."""
+    rows = {}
+    for name, settings in _SETTINGS.items():
+        data = DataSet.read(folder.with_name(name))
+        settings = settings | {"files": next(folder.with_name(name).glob("*.zip"), None)}
+        frame = np.arange(len(data.y) + len(data.y_test))
+        ways: dict[str, tuple[dict, Any]] = {name: ({}, None)}
+        if name == "mall_count":
+            ways |= {
+                f"{name}, groups of 100": ({}, frame[: len(data.y)] // 100),
+                f"{name}, time": ({"time": "frame"}, None),
+            }
+        for way, (more, groups) in ways.items():
+            X, X_test = data.X, data.X_test
+            if more:
+                X, X_test = X.assign(frame=frame[: len(X)]), X_test.assign(frame=frame[len(X) :])
+            model = data.model(**settings | more).fit(X, data.y, groups=groups)
+            found = model.predict_dist(X_test)
+            rows[way] = {
+                "inside 90%": inside(data.y_test, found).mean(),
+                "MAE": metrics.mae(data.y_test, found.median()),
+            }
+            rows[way] |= {"CRPS": metrics.crps(data.y_test, found), "printed CRPS": model._model.held_out.crps}
+            print(way, rows[way], flush=True)
+    rows |= _depth_coverage(folder.with_name("kitchen_depth"))
+    _table("auto, by the randomised PIT", rows)
+
+
+def _depth_coverage(folder: Path) -> dict[str, Any]:
+    """One video, whose test frames come later."""
+    train, test = (pd.read_csv(folder / f"{part}.csv.gz") for part in ("train", "test"))
+    rows = {}
+    for way, groups in (("kitchen_depth, groups of 35", np.arange(len(train)) // 35), ("kitchen_depth", None)):
+        model = tailwise.Regressor(image="image", dense=True, files=folder / "images.zip", random_state=0)
+        model.fit(train[["image"]], train.depth, groups=groups)
+        found = tailwise.evaluate(model, test[::15], test.depth[::15]).to_dict()
+        rows[way] = {"inside 90%": found["pit_coverage"]["0.9"], "MAE": found["median_mae"], "CRPS": found["crps"]}
+        rows[way]["printed CRPS"] = model._model.held_out.crps
+        print(way, rows[way], flush=True)
+    return rows
+
+
 def run(arguments: argparse.Namespace) -> None:
-    parts = {part.__name__: part for part in (stsb_dir, reviews, utkface_age, mall_count, qm9_points, kitchen_depth)}
+    every = (stsb_dir, reviews, utkface_age, rare_ages, mall_count, kitchen_depth, coverage)
+    parts = {part.__name__: part for part in every}
     for name in arguments.only or parts:
         start = time.perf_counter()
         parts[name](arguments.data / name)
