@@ -43,7 +43,7 @@ def test_the_scores_are_those_of_scikit_survival(model):
     assert scores["mae"] is scores["crps"] is None and scores["coverage"] == pytest.approx(0.9, abs=0.03)
     rows = X.kind == "u"
     days, curve = kaplan_meier_estimator(X.died[rows], y[rows])
-    times, predicted, seen = scores["groups"]["u"]["survival"].values()
+    times, predicted, seen, _ = scores["groups"]["u"]["survival"].values()
     np.testing.assert_allclose(seen, np.append(1, curve)[days.searchsorted(times, "right")])
     np.testing.assert_allclose(predicted, found[rows.to_numpy()].sf(np.c_[times]).mean(1), atol=1e-9)
 

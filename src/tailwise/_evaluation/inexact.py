@@ -106,5 +106,5 @@ def _curves(observed: Observations, times: np.ndarray, survival: np.ndarray) -> 
         steps = ((survival[:, 1:] / survival[:, :-1].clip(1e-12)).clip(0, 1) - 1) * is_watched[:, :-1]
         predicted = np.cumprod(np.append(1, 1 + steps.sum(0) / is_watched[:, :-1].sum(0).clip(1)))
         predicted *= kaplan_meier[first] / max(predicted[first], 1e-12)
-    curves = {"times": times, "predicted": predicted, "kaplan_meier": kaplan_meier}
+    curves = {"times": times, "predicted": predicted, "kaplan_meier": kaplan_meier, "followed": is_watched.sum(0)}
     return {name: values[usable].tolist() for name, values in curves.items()}

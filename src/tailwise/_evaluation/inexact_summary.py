@@ -10,6 +10,7 @@ from tailwise._evaluation.finding import MIN_ROWS, Finding, Scores
 from tailwise._evaluation.rows import COVERAGE
 from tailwise._utils import figure, percent
 
+_TOLERATED_GAP = 0.05
 _TOLERATED = 0.1  # in the log of the observed events over the expected
 
 
@@ -67,13 +68,15 @@ def _survival(scores: Scores) -> Finding:
     curves = scores["survival"]
     is_apart = False
     if curves["times"]:
-        gaps = np.abs(np.subtract(curves["predicted"], curves["kaplan_meier"]))
-        time, predicted, seen = (values[gaps.argmax()] for values in curves.values())
+        times, predicted, seen, followed = map(np.array, curves.values())
+        errors = predicted * np.sqrt((1 - predicted).clip(0) / followed)  # Peto's
+        gaps = np.abs(predicted - seen) / np.maximum(_TOLERATED_GAP, 3 * errors)
+        worst = gaps.argmax()
         detail += (
-            f" The curves are furthest apart at {figure(time)}: it gives {percent(predicted, 0)} a value over that, "
-            f"and Kaplan–Meier {percent(seen, 0)}."
+            f" The clearest gap is at {figure(times[worst])}: it gives {percent(predicted[worst], 0)} of rows a value "
+            f"over that, and Kaplan–Meier {percent(seen[worst], 0)}."
         )
-        is_apart = gaps.max() > max(0.05, 1.6 / math.sqrt(scores["events"]["observed"] + 1))
+        is_apart = gaps[worst] > 1
     if abs(excess := _excess(scores, 2.5)) > 1:
         return Finding("bad", f"The predictions are too {'high' if excess > 0 else 'low'}.", detail)
     if is_apart:

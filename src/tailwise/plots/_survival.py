@@ -39,7 +39,7 @@ def survival(evaluation: Evaluation, by: Literal["all", "group"] = "all") -> Fig
     parts = [("predicted", scores)] if by == "all" else sorted(scores["groups"].items(), key=lambda x: -x[1]["rows"])
     figure, axes = canvas(target_name(result), "share of rows over it")
     for (name, part), colour in zip(parts, _COLOURS, strict=False):
-        times, predicted, seen = part["survival"].values()
+        times, predicted, seen, _ = part["survival"].values()
         axes.plot(times, predicted, color=colour, label=f" {literal(name, 16)}")  # a leading _ would hide it
         axes.plot(times, seen, "o", color=colour, markersize=3, label="Kaplan–Meier" if by == "all" else None)
     axes.set_ylim(top=1.01)
