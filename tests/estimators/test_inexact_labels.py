@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 from tables import BRIEF, QUICK, amounts, configured, counts, features, signal
 
-from tailwise import CountRegressor, InputError, Regressor, TailwiseWarning, load, metrics
+from tailwise import CountRegressor, InputError, Regressor, TailwiseWarning, evaluate, load, metrics
 
 
 def rng():
@@ -102,9 +102,10 @@ def test_durations_of_zero(method):
     assert model.predict(constant(1), point="median")[0] == pytest.approx(np.median(y), rel=0.12)
 
 
-def test_an_answer_past_the_last_follow_up_comes_with_a_warning():
-    y = np.where(rng().random(1500) < 0.8, np.inf, rng().gamma(4, 2, 1500))
-    model = Regressor(event="seen", **QUICK).fit(constant(1500, seen=y <= 30), y.clip(max=30))
+@pytest.mark.parametrize("latest", [29, 31])
+def test_an_answer_past_the_last_follow_up_comes_with_a_warning(latest):
+    y = np.append(np.where(rng().random(1499) < 0.8, np.inf, rng().gamma(4, 2, 1499)), latest)
+    model = Regressor(event="seen", **QUICK).fit(constant(1500, seen=y < 32), np.where(y < 32, y, 30))
     X = constant(1)
     with warnings.catch_warnings(action="error"):
         found = model.predict_dist(X)
@@ -116,9 +117,44 @@ def test_an_answer_past_the_last_follow_up_comes_with_a_warning():
         lambda _: found.mean(),
         lambda _: found[0].given(above=5).median(),
     ]
+    asks += [lambda _: found.sf(40), lambda _: found.expected_excess(5)]
     for ask in asks:
         with pytest.warns(TailwiseWarning, match="30, the last value"):
             ask(X)
+
+
+def test_an_entry_of_zero_is_none_for_a_duration_and_hides_a_counts_zeros():
+    y = np.floor(rng().exponential(30, 300))
+    model = Regressor("hurdle" + BRIEF, entry="start", **QUICK).fit(constant(300, start=0), y)
+    plain = Regressor("hurdle" + BRIEF, **QUICK).fit(constant(300), y)
+    np.testing.assert_array_equal(model.predict(constant(1)), plain.predict(constant(1)))
+    y = rng().poisson(1.2, 3000)
+    X = constant(np.count_nonzero(y), start=0)
+    with pytest.warns(TailwiseWarning, match="few rows were watched"):
+        model = CountRegressor("poisson", entry="start", **QUICK).fit(X, y[y > 0])
+    assert model.predict(X[:1], point="mean")[0] == pytest.approx(1.2, abs=0.08)
+    assert "agrees with Kaplan" in str(evaluate(model, X, y[y > 0]))
+
+
+def test_a_row_that_outlasts_a_bound_is_scored_as_on_it():
+    y = rng().exponential(30, 600)
+    X = constant(600, ended=y < 30)
+    model = Regressor("weibull", event="ended", bounds=(0, 30), **QUICK).fit(X, y.clip(max=30))
+    scores = evaluate(model, X, y.clip(max=30)).to_dict()
+    assert (
+        scores["events"]["expected"] == pytest.approx(scores["events"]["observed"], rel=0.1)
+        and scores["log_score"] < 3.3
+    )
+
+
+def test_trials_alone_are_no_skill_and_make_no_spikes():
+    X = features(600).assign(n=rng().integers(1, 200, 600))
+    y = rng().binomial(X.n, rng().beta(4, 6, 600))
+    scores = evaluate(CountRegressor("beta_binomial", trials="n", **QUICK).fit(X, y), X, y).to_dict()
+    assert scores["crps"] == pytest.approx(scores["baseline_crps"], rel=0.04)
+    heaped = np.where(X.a > 0, 20, rng().binomial(40, 0.4, 600))
+    model = CountRegressor("binomial+spikes" + BRIEF, trials="n", **QUICK).fit(X.assign(n=40), heaped)
+    assert not model.predict_dist(X.assign(n=5)).sf(5).any()
 
 
 def test_lives_that_are_seen_only_past_an_entry(run):

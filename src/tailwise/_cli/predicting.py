@@ -1,5 +1,6 @@
 """`predict`, which streams its table."""
 
+import copy
 import math
 import time
 from collections import Counter
@@ -129,7 +130,9 @@ def _layer_mean(distribution: Distribution, low: float, high: float) -> np.ndarr
     if high == math.inf:
         return distribution.expected_excess(low)
     # Both differences are the same in theory. That of the smaller terms keeps its digits, and is finite.
-    over_low, over_high = distribution.expected_excess([[low], [high]])
+    unwatched = copy.copy(distribution)
+    unwatched._follow_up = None  # what lies past the layer cancels
+    over_low, over_high = unwatched.expected_excess([[low], [high]])
     under_low, under_high = distribution.limited_mean([[low], [high]])
     is_far = over_low < np.abs(under_high)
     larger, smaller = np.where(is_far, [over_low, over_high], [under_high, under_low])

@@ -66,7 +66,7 @@ class RowAdapter:
         self, rows: Rows, table: LabelledTable, schema: Schema, root: Path, check: Check, size: int | None = None
     ) -> tuple[Rows, Observations]:
         """The model's rows and their labels. Given a `size`, each of the table's rows gives exactly that many."""
-        return rows, replace(table.observations, exposure=schema.exposure_of(rows))
+        return rows, schema.complete(table.observations, rows)
 
     def all_rows(self, rows: Rows, schema: Schema) -> tuple[Rows, Shape]:
         """The model's rows for a chunk that is to be predicted, and the shape of one row's answer."""

@@ -63,7 +63,11 @@ class Observations:
     @property
     def is_plain(self) -> bool:
         """Whether every label is exact, and none had to pass an entry."""
-        return self.low is None or bool(self.is_exact.all() and (self.entry is None or np.isinf(self.entry).all()))
+        return self.low is None or bool(self.is_exact.all() and not self.has_entries)
+
+    @property
+    def has_entries(self) -> bool:
+        return self.entry is not None and bool(np.isfinite(self.entry).any())
 
     @property
     def given_y(self) -> np.ndarray:
@@ -84,6 +88,8 @@ class Observations:
             return x + step / 2 if origin is None else origin + step * (np.floor((x - origin) / step + 1e-6) + 0.5)
 
         low = np.where(is_closed, low - step / 2 if origin is None else over(self.y - 2e-6 * step), over(low))
+        if origin is not None:
+            low = np.where(over(entry) < over(high), np.maximum(low, over(entry)), low)
         return low, over(high), np.minimum(over(entry), low)
 
     @property

@@ -99,7 +99,7 @@ def _curves(observed: Observations, times: np.ndarray, survival: np.ndarray) -> 
     predicted = survival.mean(0)
     kaplan_meier = SurvivalCurve.of(observed, with_entry=True)(times)
     usable = is_watched.sum(0) >= _MIN_AT_RISK
-    if observed.entry is not None and (observed.entry > 0).any():
+    if observed.entry is not None and observed.has_entries:
         is_watched &= observed.entry[:, None] <= times
         usable = is_watched.sum(0) >= _MIN_AT_RISK
         first = int(usable.argmax())

@@ -6,9 +6,9 @@ import pandas as pd
 from tailwise._evaluation.chance import total_terms
 from tailwise._evaluation.deviance import deviance_columns
 from tailwise._methods.families.base import Point
+from tailwise._model import held_out
 from tailwise._model.novelty import STRANGE
 from tailwise._model.predictor import PredictionBatch
-from tailwise.distributions import Empirical
 from tailwise.metrics._pit import LEVELS, TAIL_LEVELS, pit_bounds, pit_over, pit_within
 from tailwise.metrics._terms import is_covered, moment_terms, point_terms
 
@@ -22,7 +22,7 @@ def score_rows(
     target = batch.model.target
     y = batch.observations.y
     distribution = batch.output.distribution
-    baseline = Empirical(target.quantiles)
+    baseline = held_out.baseline(target, batch.observations)
     prediction = batch.point(point, rare_focus)
     lower, upper = batch.interval(COVERAGE).T
     pit_low, pit_high = pit_bounds(y, distribution, target.resolution)

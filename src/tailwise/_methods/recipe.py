@@ -8,10 +8,11 @@ import numpy as np
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods import names
-from tailwise._methods.families.base import POSITIVE, Family, Likelihood
+from tailwise._methods.families.base import POSITIVE, REAL, Family, Likelihood
 from tailwise._methods.families.zeros import Inflated
 from tailwise._methods.part import Part, Recipe
 from tailwise._methods.rebalancing.heads import HeadPlan
+from tailwise._methods.registry import PARTS
 from tailwise._methods.settings import Media, Training
 from tailwise._utils import InputError
 
@@ -61,6 +62,12 @@ def head_auto(target: TargetStats) -> str:
 
 def is_auto(method: str) -> bool:
     return isinstance(method, str) and "auto" in names.split(method, "+")
+
+
+def names_real_family(method: str) -> bool:
+    """Whether it names a family whose values can be negative."""
+    named = (PARTS.get(word.partition("(")[0]) for word in names.split(str(method), "+"))
+    return any(part is not None and issubclass(part, Family) and part.support == REAL for part in named)
 
 
 def replace_auto(method: str, meaning: str) -> str:

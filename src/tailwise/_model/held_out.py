@@ -7,8 +7,20 @@ import numpy as np
 
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
-from tailwise.distributions import Distribution, Empirical
+from tailwise.distributions import BetaBinomial, Distribution, Empirical
 from tailwise.metrics._inexact import brier, concordance, log_likelihoods, survival_at
+
+
+def baseline(target: TargetStats, observations: Observations) -> Distribution:
+    """The prediction of a model that ignores the features, and knows only each row's trials."""
+    if not target.has_trials:
+        return Empirical(target.quantiles)
+    usual = target.exposure_unit
+    assert usual is not None and observations.exposure is not None
+    chance = float(np.clip(target.plain.centre / usual, 1e-9, 1 - 1e-9))
+    inflation = target.plain.scale**2 / (usual * chance * (1 - chance))
+    total = 1 / np.clip((inflation - 1) / max(usual - 1, 1), 1e-9, 0.999) - 1
+    return BetaBinomial(observations.exposure, total * chance, total * (1 - chance))
 
 
 @dataclass(frozen=True)
@@ -34,7 +46,7 @@ class HeldOut:
         if target.follow_up is not None or not observations.is_plain:
             return cls._of_inexact(distribution, observations, target, optimism)
         y = observations.y
-        both = (distribution, Empirical(target.quantiles))
+        both = (distribution, baseline(target, observations))
         errors = [error for one in both for error in (np.abs(y - one.median()), one.crps(y))]
         means = np.average(errors, 1, observations.weight) * [optimism, optimism, 1, 1]
         return cls(len(y), *means.tolist())

@@ -55,7 +55,7 @@ def _from_format_1(node: Node) -> None:
         node.update(turned=[], deep_forest=None)
         node["sizes"] = {"@": "embedding_sizes", "n_bins": 40, "few_levels": 32, "d_number": 4, "d_level": 8}
     elif node["@"] == "schema":
-        node.update(numbered=False, roles={"@": "label_roles"} | dict.fromkeys(_LABEL_ROLES))
+        node.update(numbered=False, least_entry=None, roles={"@": "label_roles"} | dict.fromkeys(_LABEL_ROLES))
     elif node["@"] == "column":
         node.update(zone=None, is_duration=None)
     elif node["@"] == "framing":

@@ -30,7 +30,7 @@ from tailwise._data.validation import check_labels
 from tailwise._encoders.media.backbone import BackboneRequest
 from tailwise._encoders.media.choice import BackboneChoice, for_column
 from tailwise._methods.part import Recipe
-from tailwise._methods.recipe import assemble, check_method, is_auto, parts_of
+from tailwise._methods.recipe import assemble, check_method, is_auto, names_real_family, parts_of
 from tailwise._model.config import FitConfig, draw_seed
 from tailwise._training.data import FitData
 from tailwise._training.streaming.relatives import Relatives
@@ -81,7 +81,9 @@ def prepare(
     observations = replace(observations, weight=observations.weight / observations.weight.mean())
     with numbered(observations.row_ids):
         check_learnable(observations, schema.roles, config.kind == "count")
-    target = replace(TargetStats.fit(observations, config.kind, config.limits), has_trials=bool(schema.roles.trials))
+    target = TargetStats.fit(observations, config.kind, config.limits)
+    if schema.roles.trials:  # a spike could lie above another row's trials
+        target = replace(target, has_trials=True, spikes=[], spike_shares=[])
     _warn_if_start_is_hidden(target, name)
     parts = parts_of(config.method, target)
     recipe = assemble(parts)
@@ -122,8 +124,8 @@ def prepare(
 def _warn_if_start_is_hidden(target: TargetStats, name: str) -> None:
     if target.follow_up is not None and target.follow_up.hides_start:
         warn(
-            f"few rows were watched while {name!r} was under {target.follow_up.earliest_entry:g}, so the chance of "
-            "less rests on the family's shape. Answers given that it has passed that value do not: use --given-above, "
+            f"few rows were watched while {name!r} was up to {target.follow_up.earliest_entry:g}, so the chance of "
+            "that rests on the family's shape. Answers given that it has passed that value do not: use --given-above, "
             "or predict_dist(X).given(above=...)."
         )
 
@@ -214,7 +216,15 @@ def _infer_schema(table: LabelledTable, config: FitConfig, root: Path) -> tuple[
     if not media and (given := [key for key in ("encoder", "finetune") if getattr(config, key) is not None]):
         raise InputError(f"{given[0]} is for a column of text, images or points, and none is named.")
     schema, rows = Schema.infer(table.frame, table.named, exposure, categories, media, root, roles)
-    return replace(schema, dense=bool(config.dense), invalid=config.invalid), rows
+    least_entry = None if roles.entry is None else _least_entry(table.observations.y, config)
+    return replace(schema, dense=bool(config.dense), invalid=config.invalid, least_entry=least_entry), rows
+
+
+def _least_entry(y: np.ndarray, config: FitConfig) -> float | None:
+    """Amounts start at 0, unless the method names a family that does not. A count of 0 can be cut off."""
+    if config.kind == "count":
+        return -0.5
+    return None if y.min() < 0 or names_real_family(config.method) else 0.0
 
 
 def _checkpoint_prefix(data: FitData, folder: Path) -> Path:

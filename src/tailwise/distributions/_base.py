@@ -45,18 +45,18 @@ class Distribution(Core):
     _follow_up: float | None = None
     """The last value that any training row was followed to, if the target goes on beyond it."""
 
-    def _warn_if_beyond(self, values: np.ndarray) -> np.ndarray:
-        if self._follow_up is not None and (values > self._follow_up).any():
+    def _warn_if_beyond(self, values: Any) -> Any:
+        if self._follow_up is not None and np.greater(values, self._follow_up).any():
             warn(
-                f"some quantiles lie past {self._follow_up:g}, the last value that any training row was followed to. "
-                "Read them as more than that: how much more rests on the family's shape."
+                f"some answers are about values past {self._follow_up:g}, the last value that training rows were "
+                "followed to, and rest on the family's shape. Read such a quantile as more than that."
             )
         return values
 
     def _warn_if_mean_is_a_guess(self) -> None:
         if self._follow_up is not None and (self.cdf(self._follow_up) < 1 - _MATERIAL_CHANCE).any():
             warn(
-                f"some rows may well pass {self._follow_up:g}, the last value that any training row was followed to, "
+                f"some rows may well pass {self._follow_up:g}, the last value that training rows were followed to, "
                 "so their means, deviations and totals rest on the family's shape. Prefer the chance of passing a "
                 "value (sf, or --exceed), or a mean up to it (limited_mean, or --layer)."
             )
@@ -152,6 +152,7 @@ class Distribution(Core):
         ndarray
             P(Y > y).
         """
+        self._warn_if_beyond(y)
         return self._at(y, lambda part, y: part._sf(y), 1.0, 0.0)
 
     def logsf(self, y: ArrayLike) -> np.ndarray:
@@ -227,6 +228,7 @@ class Distribution(Core):
         ndarray
             E[min(Y, limit)].
         """
+        self._warn_if_beyond(limit)
         unlimited = self.mean() if np.isposinf(np.asarray(limit, dtype=np.float64)).any() else math.inf
         return self._at(limit, lambda part, limit: part._limited_mean(limit), -math.inf, unlimited)
 
@@ -243,6 +245,7 @@ class Distribution(Core):
         ndarray
             E[max(Y − threshold, 0)], which keeps its relative precision far in the tail.
         """
+        self._warn_if_mean_is_a_guess()
         return self._at(threshold, lambda part, threshold: part._excess(threshold), math.inf, 0.0)
 
     def expected_shortfall(self, level: ArrayLike) -> np.ndarray:
@@ -260,6 +263,7 @@ class Distribution(Core):
         ndarray
             q + expected_excess(q) / (1 − level), for q = ppf(level). At 0 the mean, and at 1 the end of the support.
         """
+        self._warn_if_mean_is_a_guess()
         tails = 1 - checked("level", level, "between 0 and 1")
         inside = (tails > 0) & (tails < 1)
 

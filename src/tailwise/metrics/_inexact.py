@@ -17,7 +17,10 @@ _LEAST_LOG = -700.0
 
 def _edges(observations: Observations, distribution: Distribution) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     grid = distribution._grid
-    return observations.edges(*((None, 0.0) if grid is None else (grid.origin, grid.step)))
+    low, high, entry = observations.edges(*((None, 0.0) if grid is None else (grid.origin, grid.step)))
+    top = distribution.ppf(1)  # a bound stands for everything beyond it too
+    low = np.minimum(low, np.nextafter(top, -np.inf) if grid is None else top - grid.step / 2)
+    return low, high, np.minimum(entry, low)
 
 
 def _log_sf(distribution: Distribution, x: np.ndarray) -> np.ndarray:
@@ -88,7 +91,7 @@ def brier(observations: Observations, times: np.ndarray, survival: np.ndarray) -
 
     It is None for interval labels and entries, which those weights do not allow for.
     """
-    if not is_right_censored(observations) or (observations.entry is not None and (observations.entry > 0).any()):
+    if not is_right_censored(observations) or observations.has_entries:
         return None
     low, high = observations.ends
     is_censored = np.isinf(high)

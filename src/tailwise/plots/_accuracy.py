@@ -121,7 +121,7 @@ def rare_focus(evaluation: Evaluation) -> Figure:
     powers = np.linspace(0, 1, 5)
     model = result.model
     points = [focused_median(distribution, model.target.histogram, model.focus_rule, power) for power in powers]
-    errors = np.abs(np.array(points) - rows.y)
+    errors = np.abs(np.array(points) - rows.y.to_numpy())
     axes.plot(powers, errors[:, regions == rarest].mean(1), "o-", color=RED, label=f'rows in the region "{rarest}"')
     axes.plot(powers, errors.mean(1), "s-", color=BLUE, label="all rows")
     axes.set(xticks=powers, ylim=(0, None))

@@ -1,7 +1,7 @@
 """The feature columns of a table, and the columns with a role."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -19,6 +19,7 @@ from tailwise._data.columns.hints import Decimal, Hints, hints_of
 from tailwise._data.columns.label_roles import LabelRoles
 from tailwise._data.columns.text import as_text
 from tailwise._data.media.items import objects, read_items
+from tailwise._data.observations import Observations
 from tailwise._utils import InputError, offenders, warn
 from tailwise._utils.limits import MAX_COUNT
 
@@ -65,6 +66,8 @@ class Schema:
     """Whether unnamed columns are known to have been 0, 1, 2 and so on. Format 1 kept no labels but strings."""
     roles: LabelRoles = field(default_factory=LabelRoles)
     """Trials are the exposure too, since the mean grows with them."""
+    least_entry: float | None = None
+    """An entry up to this cuts nothing off, as 0 does not for a duration."""
 
     @classmethod
     def infer(
@@ -119,6 +122,13 @@ class Schema:
 
     def exposure_of(self, rows: Rows) -> np.ndarray | None:
         return None if self.exposure is None else rows.values[self.exposure]
+
+    def complete(self, observations: Observations, rows: Rows) -> Observations:
+        """With the rows' exposure, and without the entries that mean nothing."""
+        entry = observations.entry
+        if entry is not None and self.least_entry is not None:
+            entry = np.where(entry > self.least_entry, entry, -np.inf)
+        return replace(observations, exposure=self.exposure_of(rows), entry=entry)
 
     def _read_exposure(self, frame: pd.DataFrame, hints: Hints) -> dict[str, np.ndarray]:
         if self.exposure is None:

@@ -13,6 +13,8 @@ from tailwise._math.special import truncated_normal
 _N_TIMES = 40
 _NOTABLE_SHARE = 0.005
 _FOLLOWED_FROM_START = 0.1
+_FEW_ROWS = 10
+_ENOUGH_SEEN = 0.1  # of the values over the last censored label
 
 
 class SurvivalCurve(NamedTuple):
@@ -59,19 +61,32 @@ class FollowUp:
 
     @classmethod
     def fit(cls, observations: Observations) -> Self:
-        beyond = float(SurvivalCurve.of(observations, with_entry=True).survival[-1])
+        end, beyond = _unresolved(observations)
         seen = _midpoints(observations)[np.isfinite(observations.ends[1])]
         times = np.unique(np.quantile(seen, np.arange(1, _N_TIMES + 1) / _N_TIMES, method="lower"))
         earliest = None
-        if observations.entry is not None and np.isfinite(observations.entry).any():
+        if observations.entry is not None and observations.has_entries:
             earliest = float(np.quantile(observations.entry, _FOLLOWED_FROM_START, method="lower"))
-            earliest = -np.inf if earliest <= 0 <= seen.min() else earliest
-        end = float(observations.y.max()) if beyond > _NOTABLE_SHARE else None
         return cls(float(1 - observations.is_exact.mean()), end, beyond, earliest, times.tolist())
 
     @property
     def hides_start(self) -> bool:
         return self.earliest_entry is not None and self.earliest_entry > -np.inf
+
+
+def _unresolved(observations: Observations) -> tuple[float | None, float]:
+    """The greatest censored label, and the share of values over it, if too few later rows show where those lie."""
+    low, high = observations.ends
+    is_censored = np.isinf(high)
+    if not is_censored.any():
+        return None, 0.0
+    last = low[is_censored].max()
+    over = float(SurvivalCurve.of(observations, with_entry=True)(last))
+    is_later = ~is_censored & (high > last)
+    seen = float(np.average(is_later, weights=observations.weight))
+    if over - seen <= _NOTABLE_SHARE or (is_later.sum() > _FEW_ROWS and seen > _ENOUGH_SEEN * over):
+        return None, 0.0
+    return float(observations.y[is_censored].max()), over
 
 
 def _midpoints(observations: Observations) -> np.ndarray:

@@ -67,7 +67,7 @@ class Spool:
                     check(chunk.observations)
                 rows = schema.read(chunk.frame)
                 group_row = relatives(rows, chunk.observations)
-            observations = replace(chunk.observations, exposure=schema.exposure_of(rows), groups=group_row)
+            observations = replace(schema.complete(chunk.observations, rows), groups=group_row)
             records = self._pack(observations.arrays(), rows.values)
             hasher.update(records.tobytes())
             self._deal(records[(processes.rank - self.n_rows) % n_readers :: n_readers], rng)
