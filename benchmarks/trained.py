@@ -34,7 +34,7 @@ def reviews(folder: Path) -> None:
     verses = pd.read_csv(folder / "reviews" / "ood.csv.gz")[:_N_VERSES]
 
     def score(loss: str) -> dict[str, dict]:
-        method = f"{loss}+published+media(tokens=48)+training(epochs=2)"
+        method = f"{loss}+published+media(tokens=48)+training(epochs=2,rate=0.0007)"
         model = data.model(method, text="text", finetune=1, n_members=1).fit(data.X, data.y)
         usual, strange = model.predict_dist(data.X_test), model.predict_dist(verses)
         row = {"MAE": metrics.mae(data.y_test, usual.mode()), "CRPS": metrics.crps(data.y_test, usual)}
@@ -59,7 +59,7 @@ def stsb_dir(folder: Path) -> None:
 
     def score(name: str) -> dict[str, dict]:
         settings = {"text_pair": ("sentence1", "sentence2"), "finetune": 1, "n_members": 1}
-        model = data.model(f"{name}+published+training(epochs=2,decay=0)", **settings)
+        model = data.model(f"{name}+published+training(epochs=2,rate=0.0007,decay=0)", **settings)
         model.fit(data.X, data.y, validation_data=(valid[list(data.X)], valid.score))
         return {
             key: {where: 100 * r for where, r in metrics.by_region(metrics.pearson, region, data.y_test, point).items()}
