@@ -3,16 +3,21 @@
 import argparse
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import DataSet, show
+from benchmarks.common import DataSet, best_times, show
 from benchmarks.coverage import inside
 from benchmarks.media import sts_regions
 from tailwise import metrics
+from tailwise._encoders.media import text
+from tailwise._encoders.media.backbone import BackboneRequest, Body
+from tailwise._methods.settings import Media
 
 NEEDS_DATA = True
 _LOSSES = ["ddpn(beta=0)", "ddpn(beta=0.5)", "ddpn(beta=1)", "gaussian", "beta_gaussian(beta=0.5)", "poisson"]
@@ -99,7 +104,24 @@ def finetune(folder: Path) -> None:
     show("reviews, with the defaults", pd.DataFrame(rows).T.rename_axis("finetune"))
 
 
+def step(folder: Path) -> None:
+    """One step's forward and backward pass, on 32 reviews."""
+    texts = DataSet.read(folder / "reviews").X.text.to_numpy(object)[:32]
+    backbone = text.TextBackbone.choose(BackboneRequest("text", "text", None, Media(), "count", False), texts)
+    whole, uncached, cached = (backbone.build(None) for _ in range(3))
+    Body.train_only_last(uncached, 1)
+    cached.train_only_last(1)
+
+    def once(body: Body, tokens_per_pass: int = text._TOKENS_PER_PASS) -> None:
+        with mock.patch.object(text, "_TOKENS_PER_PASS", tokens_per_pass):
+            body(texts).square().sum().backward()
+
+    steps = {"all blocks, padded to the longest": partial(once, whole, 10**9), "all blocks": partial(once, whole)}
+    steps |= {"the last block, with no cache": partial(once, uncached), "the last block": partial(once, cached)}
+    show("A step", pd.DataFrame({"seconds": best_times(list(steps.values()), 2)}, list(steps)), 2)
+
+
 def run(arguments: argparse.Namespace) -> None:
-    for part in (reviews, stsb_dir, utkface_age, finetune):
+    for part in (reviews, stsb_dir, utkface_age, step, finetune):
         if part.__name__ in (arguments.only or [part.__name__]):
             part(arguments.data)

@@ -16,8 +16,9 @@ from tailwise import CountRegressor, Regressor
 pytestmark = pytest.mark.filterwarnings("ignore::tailwise.TailwiseWarning")
 
 EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": "a repeated row can fall in two folds and two batches, and a "
-    "weighted one cannot, so the two fits agree only statistically",
+    f"check_sample_weight_equivalence_on_{form}_data": "a repeated row can fall in two batches, and a weighted one "
+    "cannot, so the two fits agree only statistically"
+    for form in ("dense", "sparse")
 }
 
 

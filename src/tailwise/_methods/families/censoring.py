@@ -32,7 +32,7 @@ class BaseLikelihood(Likelihood):
         window = labels.window
         if window is None or not len(rows := window.applies.nonzero()[:, 0]):
             return density
-        log_exposure = None if labels.log_exposure is None else labels.log_exposure[rows].double()
+        log_exposure = None if labels.log_exposure is None else labels.log_exposure[..., rows].double()
         ends = (window.low[rows].double(), window.high[rows].double())
         between = self.log_between(raw[..., rows].double(), *ends, log_exposure, target)
         return density.index_copy(-1, rows, between.to(density))
