@@ -30,7 +30,7 @@ class FocusRule:
 
     smoothing: float = 0.015
     """As a share of the range. Labels that heap on round numbers do not make their neighbours rare."""
-    slope: float = 0.25
+    slope: float = 0.1
     """The power of the frequency that divides the weight."""
     step: float = 16.0
     """The further weight of the emptiest bins that together hold about 5% of the rows."""
