@@ -264,3 +264,14 @@ def test_dense_regression(run, folders, encoder, method, monkeypatch):
         assert "Chart: Maps" in Path("r.html").read_text(encoding="utf-8")
         assert run("compare", *flags, "--methods", "laplace" + BRIEF + SMALL, "--seeds", 1)[0] == 0
         assert run("calibrate", "m", *table, "--out", "m2")[0] == 0
+
+
+def test_frames_of_a_video(folders):
+    images, y = squares(260)
+    order = np.lexsort((y * np.where(np.arange(260) % 4 % 2, -1, 1), np.arange(260) % 4))  # the count rises and falls
+    X = pd.DataFrame({"image": list(images[order]), "frame": np.arange(260)})
+    model = CountRegressor("poisson" + BRIEF + SMALL, image="image", encoder=folders["vit"], **QUICK)
+    with pytest.warns(tailwise.TailwiseWarning, match="ten stretches"):
+        model.fit(X[["image"]], y[order])
+    model.set_params(time="frame").fit(X, y[order])
+    np.testing.assert_array_equal(*(model.predict(X[:9].assign(frame=at), point="mean") for at in (0, 900)))

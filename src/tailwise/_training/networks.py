@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from tailwise._data.columns.schema import Rows
+from tailwise._data.diagnostics import come_in_runs
 from tailwise._data.observations import Observations
 from tailwise._data.splitters import Fold, Split
 from tailwise._data.target.follow_up import as_normal_scores
@@ -151,8 +152,11 @@ def _encode(
     encoders = list[Encoder]()
     inputs = Inputs()
     rows = data.rows
+    # A frame's number would give its label away in training, and says nothing of later frames.
+    is_video = any(column.kind == "image" for column in data.schema.used) and come_in_runs(data.observations)
+    used = [column for column in data.schema.used if not (is_video and column.name == data.time)]
     for kind in ENCODERS:
-        suited = [column for column in data.schema.used if column.kind in kind.kinds]
+        suited = [column for column in used if column.kind in kind.kinds]
         for columns in [[column] for column in suited] if kind.one_column_each else [suited]:
             if columns or not (data.schema.used or encoders):
                 encoder, rows, more = kind.fit(columns, rows, context)
