@@ -34,31 +34,6 @@ def _fit(data: DataSet, settings: dict[str, Any], method: str, seed: int = 0) ->
     return data.model(method, random_state=seed, **settings).fit(data.X, data.y)
 
 
-def sts_regions(y: np.ndarray) -> np.ndarray:
-    """As published."""
-    place = np.digitize(y.astype(np.float32), np.linspace(0, 5, 51, dtype=np.float32)[1:-1])
-    many = [0, *range(10, 49, 2), 49]
-    medium = [2, 4, 6, 8, 27, 35, 37]
-    return np.select([np.isin(place, many), np.isin(place, medium)], ["many", "medium"], "few")
-
-
-def stsb_dir(folder: Path) -> None:
-    data = DataSet.read(folder)
-    region = sts_regions(data.y_test)
-    print("test rows by region:", pd.Series(region).value_counts().to_dict())
-
-    def score(method: str, seed: int) -> dict[str, float]:
-        point = _fit(data, {"text_pair": ("sentence1", "sentence2")}, method, seed).predict(data.X_test)
-        return {
-            name: 100 * value for name, value in metrics.by_region(metrics.pearson, region, data.y_test, point).items()
-        }
-
-    _table(
-        "stsb_dir: Pearson, %",
-        {m: over_seeds(partial(score, m), 1) for m in ("auto", "l2", "uvote(experts=3,density=kde)")},
-    )
-
-
 def reviews(folder: Path) -> None:
     data, verses = DataSet.read(folder), pd.read_csv(folder / "ood.csv.gz")
 
@@ -73,20 +48,6 @@ def reviews(folder: Path) -> None:
         } | paper
 
     _table("reviews, against Bible verses", {method: score(method) for method in ("auto", *DDPN_METHODS)})
-
-
-def utkface_age(folder: Path) -> None:
-    data = DataSet.read(folder)
-    region = metrics.regions(data.y_test, data.y, thresholds=(20, 100))
-    print("test rows by region:", pd.Series(region).value_counts().to_dict())
-
-    def score(method: str, seed: int) -> dict[str, float]:
-        model = _fit(data, {"image": "image", "files": folder / "images.zip"}, method, seed)
-        return metrics.by_region(metrics.mae, region, data.y_test, model.predict(data.X_test))
-
-    _table(
-        "utkface_age: MAE", {m: over_seeds(partial(score, m), 2) for m in ("auto", "l1", "uvote", "uvote(experts=3)")}
-    )
 
 
 def mall_count(folder: Path) -> None:
@@ -180,7 +141,7 @@ def _depth_coverage(folder: Path) -> dict[str, Any]:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    every = (stsb_dir, reviews, utkface_age, rare_ages, mall_count, kitchen_depth, coverage)
+    every = (reviews, rare_ages, mall_count, kitchen_depth, coverage)
     parts = {part.__name__: part for part in every}
     for name in arguments.only or parts:
         start = time.perf_counter()

@@ -13,7 +13,6 @@ import pandas as pd
 
 from benchmarks.common import DataSet, best_times, show
 from benchmarks.coverage import inside
-from benchmarks.media import sts_regions
 from tailwise import metrics
 from tailwise._encoders.media import text
 from tailwise._encoders.media.backbone import BackboneRequest, Body
@@ -57,10 +56,18 @@ def _votes(model: Any, X: pd.DataFrame, y: np.ndarray, name: str) -> dict[str, n
     return points | {f"its expert {k}": point for k, point in enumerate(output.locations()[0].numpy())}
 
 
+def _sts_regions(y: np.ndarray) -> np.ndarray:
+    """As published."""
+    place = np.digitize(y.astype(np.float32), np.linspace(0, 5, 51, dtype=np.float32)[1:-1])
+    many = [0, *range(10, 49, 2), 49]
+    medium = [2, 4, 6, 8, 27, 35, 37]
+    return np.select([np.isin(place, many), np.isin(place, medium)], ["many", "medium"], "few")
+
+
 def stsb_dir(folder: Path) -> None:
     data = DataSet.read(folder / "stsb_dir")
     valid = pd.read_csv(folder / "stsb_dir" / "valid.csv.gz", keep_default_na=False)
-    region = sts_regions(data.y_test)
+    region = _sts_regions(data.y_test)
 
     def score(name: str) -> dict[str, dict]:
         settings = {"text_pair": ("sentence1", "sentence2"), "finetune": 1, "n_members": 1}
