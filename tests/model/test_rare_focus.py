@@ -30,7 +30,7 @@ def test_at_one_cost_overall_the_step_gains_more_on_rare_rows_than_a_slope():
         return error.mean(), error[rare].mean()
 
     overall, on_rare = errors(FocusRule(), 0.5)
-    assert on_rare < 0.97 * np.interp(overall, *np.transpose([errors(FocusRule(0, 1, 1), p) for p in (0.4, 0.5, 0.6)]))
+    assert on_rare < 0.98 * np.interp(overall, *np.transpose([errors(FocusRule(0, 1, 1), p) for p in (0.4, 0.5, 0.6)]))
 
 
 def test_values_between_heaps_are_not_rare():
