@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import ndtri
 
-from tailwise._evaluation.finding import MIN_ROWS, Finding, Scores
+from tailwise._evaluation.finding import MIN_ROWS, Finding, Scores, against_baseline
 from tailwise._evaluation.rows import COVERAGE
 from tailwise._utils import figure, percent
 
@@ -41,15 +41,11 @@ def _accuracy(scores: Scores) -> Finding:
             "good" if tells else "neutral", f"The model {'tells' if tells else 'hardly tells'} rows apart.", detail
         )
     first, last = scores["brier_range"]
-    gain = 1 - scores["brier"] / scores["baseline_brier"] if scores["baseline_brier"] else 0.0
     detail = (
         f"From {figure(first)} to {figure(last)} its Brier score is {figure(scores['brier'])}, and that of one "
         f"Kaplan–Meier curve for all rows is {figure(scores['baseline_brier'])}. {detail}"
     )
-    if gain < 0.01:
-        return Finding("bad", "The model is no better than one that ignores the features.", detail)
-    headline = f"The model has {percent(gain, 0)} less error than one that ignores the features."
-    return Finding("good" if gain >= 0.1 else "neutral", headline, detail)
+    return against_baseline(scores["brier"], scores["baseline_brier"], detail)
 
 
 def _excess(scores: Scores, n_errors: float) -> float:

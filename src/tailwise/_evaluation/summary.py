@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from scipy.special import ndtri
 
 from tailwise._evaluation import inexact_summary
-from tailwise._evaluation.finding import MIN_ROWS, Finding, Scores, is_inexact
+from tailwise._evaluation.finding import MIN_ROWS, Finding, Scores, against_baseline, is_inexact
 from tailwise._evaluation.rows import COVERAGE
 from tailwise._evaluation.tail_findings import passed_too_often, tail_findings
 from tailwise._evaluation.total_findings import is_short, total_findings
@@ -33,16 +33,12 @@ def summarise(scores: Scores) -> list[Finding]:
 
 
 def _accuracy(scores: Scores) -> Finding:
-    gain = 1 - scores["crps"] / scores["baseline_crps"] if scores["baseline_crps"] else 0.0
     detail = (
         f"Its median is off by {figure(scores['median_mae'])} on average. A model that ignores the features is off by "
         f"{figure(scores['baseline_mae'])}. Scored as whole distributions (CRPS), they have {figure(scores['crps'])} "
         f"and {figure(scores['baseline_crps'])}."
     )
-    if gain < 0.01:
-        return Finding("bad", "The model is no better than one that ignores the features.", detail)
-    headline = f"The model has {percent(gain, 0 if gain < 0.99 else 2)} less error than one that ignores the features."
-    return Finding("good" if gain >= 0.1 else "neutral", headline, detail)
+    return against_baseline(scores["crps"], scores["baseline_crps"], detail)
 
 
 def _excess(scores: Scores, level: float, n_errors: float) -> float:

@@ -138,14 +138,17 @@ class Network(Module):
         """The layers alone train, on what the backbones gave before."""
         trained = [p for embedding in self._backbones for p in embedding.parameters() if p.requires_grad]
         usual = self.rows_per_pass
-        for is_resting in (True, False):
-            self.rows_per_pass = Embedding.rows_per_pass if is_resting else usual
+
+        def switch(is_resting: bool, rows_per_pass: int) -> None:
+            self.rows_per_pass = rows_per_pass
             for parameter in trained:
                 parameter.requires_grad_(not is_resting)
             for embedding in self._backbones:
                 embedding.is_resting = is_resting
-            if is_resting:
-                yield
+
+        switch(True, Embedding.rows_per_pass)
+        yield
+        switch(False, usual)
 
     @contextmanager
     def learning(self, seed: int, has_dropout: bool) -> Iterator[None]:

@@ -159,9 +159,8 @@ class _Calibration:
         y = self._completed(output, data.observations[picked]).y
         weight = data.observations.weight[picked]
         mean_label = float(np.average(y, weights=weight))
-        if (
-            adjust and data.target.follow_up is None
-        ):  # a sample's predictions stray from the whole table's only as far as they follow its labels
+        if adjust and data.target.follow_up is None:
+            # A sample's predictions stray from the whole table's only as far as they follow its labels.
             follows = np.cov(points, y)[0, 1] / y.var(ddof=1) if self._is_tuned and np.ptp(y) else 0.0
             mean_label = data.mean_label + float(np.clip(follows, 0, 1)) * (mean_label - data.mean_label)
         if len(picked) > self.max_rows:  # means are slow, so the quick points say how typical a few of the rows are

@@ -41,8 +41,6 @@ def obstacle(recipe: Recipe, data: FitData) -> str | None:
         return "its family has no linear form for this target. Use gaussian, log_normal, gamma or a count's"
     if not data.schema.used or any(column.sources for column in data.schema.used):
         return "it needs ordinary columns, and no text, images or points"
-    if not data.observations.is_plain:
-        return "it takes every label as exact"
     if data.spool is not None:
         return "the file is too large for memory"
     censoring = (high, None if low == 0 == recipe.family.support.low else low)
