@@ -17,6 +17,10 @@ class Booster(HistGradientBoostingRegressor):
     def _should_stop(self, scores: list[float]) -> bool:
         return not self.deadline.left or bool(super()._should_stop(scores))
 
+    def _bin_data(self, X: np.ndarray, *weights: object, **options: object) -> np.ndarray:
+        # Newer versions pass the weights, and then take ten times as long to cut the bins as to grow the trees.
+        return super()._bin_data(X, *(None for _ in weights), **options)
+
 
 def as_forest(booster: HistGradientBoostingRegressor, x: np.ndarray, n_leaves: int) -> tuple[Forest, np.ndarray]:
     """The trees as arrays, and each feature's total gain. They must predict the rows `x` as the booster does."""
