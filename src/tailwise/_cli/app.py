@@ -91,6 +91,48 @@ def compare(
 
 
 @app.command()
+@with_groups
+def explain(model: ModelFile, table: Table, options: flags.ExplainOptions, reading: Reading, machine: Machine) -> None:
+    """Write each column's part in each row's answer."""
+    from tailwise._cli import explaining
+
+    explaining.explain(model, table, options, reading, machine)
+
+
+@app.command()
+@with_groups
+def forecast(
+    history: flags.History,
+    series: flags.SeriesOptions,
+    options: flags.ForecastOptions,
+    reading: Reading,
+    machine: Machine,
+) -> None:
+    """Forecast each series' next steps, or their totals."""
+    from tailwise._cli import forecasting
+
+    forecasting.forecast(history, series, options, reading, machine)
+
+
+@app.command()
+@with_groups
+def backtest(
+    history: flags.History,
+    series: flags.SeriesOptions,
+    *,
+    windows: Annotated[int, Option(metavar="N", help="How many horizons to go back.")] = 3,
+    json: Json = False,
+    report: flags.Report = None,
+    reading: Reading,
+    machine: Machine,
+) -> None:
+    """Score forecasts of the latest windows, each from the rows before it."""
+    from tailwise._cli import forecasting
+
+    forecasting.backtest(history, series, windows, json, report, reading, machine)
+
+
+@app.command()
 def inspect(model: ModelFile, json: Json = False) -> None:
     """Show what a model is, and which columns it needs."""
     from tailwise._cli import describing

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from tailwise._evaluation.evaluation import without_nan
 from tailwise._model.fitted import Model
 from tailwise._model.held_out import HeldOut
 from tailwise._persistence import model_file
+from tailwise._series.model import SeriesModel
 from tailwise._utils import abridged, check_writable, counted, figure, percent, progress_bar
 
 _ENDINGS = {
@@ -89,8 +91,49 @@ def _scores(held: HeldOut) -> str:
     return f"{scores} Its Brier score is {figure(held.brier)}. {baseline}"
 
 
+def _constraints(signs: dict[str, int]) -> dict[str, str]:
+    names = {
+        word: [name for name in signs if signs[name] == sign] for word, sign in (("increasing", 1), ("decreasing", -1))
+    }
+    return {word: ", ".join(own) for word, own in names.items() if own}
+
+
+def _forecaster_facts(fitted: SeriesModel) -> dict[str, Any]:
+    layout = fitted.layout
+    return {
+        "target": layout.target,
+        "kind": fitted.kind,
+        "time": layout.time,
+        "frequency": str(layout.clock),
+        "horizon": fitted.plan.horizon,
+        "seasons": fitted.plan.seasons,
+        "series": layout.series,
+        "known": layout.known,
+        "static": layout.static,
+        "past_only": layout.past,
+        "exposure": layout.schema.exposure,
+        "censored": layout.censored,
+        **_constraints(fitted.plan.signs),
+        "parts": fitted.model.short_method,
+        "encoder": fitted.guide and f"{fitted.guide.source.name}, with a weight of {fitted.guide.weight:g}",
+    }
+
+
+def forecaster(fitted: SeriesModel) -> str:
+    facts = {
+        name: abridged(list(map(str, x)), _MAX_LISTED) if isinstance(x, list) else x
+        for name, x in _forecaster_facts(fitted).items()
+    }
+    return "\n".join(f"{name.capitalize().replace('_', ' ') + ':':12}{fact}" for name, fact in facts.items() if fact)
+
+
 def inspect(path: Path, as_json: bool) -> None:
     settings, model, file_format = model_file.read(path, None)
+    if isinstance(model, SeriesModel):
+        print(
+            json.dumps(_forecaster_facts(model) | {"format": file_format}, indent=2) if as_json else forecaster(model)
+        )
+        return
     conformal = model.conformal
     intervals = f"from the model's distribution, its spread calibrated by a factor of {model.spread.factor:.2f}"
     if conformal is not None:
@@ -103,6 +146,9 @@ def inspect(path: Path, as_json: bool) -> None:
         "parts": model.short_method,
         "point": model.point,
         "bounds": model.target.bounds if model.target.bounds != [None, None] else None,
+        **_constraints(
+            {one.name: one.sign for encoder in model.encoders for one in getattr(encoder, "constraints", ())}
+        ),
         "effort": settings["effort"],
         "seed": settings["random_state"],
         "rows": model.n_rows,
@@ -129,5 +175,5 @@ def export(path: Path, out: Path) -> None:
 
     check_writable(out, [path])
     with progress_bar(verbose=True) as on_progress:
-        described = write_onnx(model_file.read(path, None)[1], out, on_progress)
+        described = write_onnx(model_file.of_rows(model_file.read(path, None)[1], path), out, on_progress)
     print(described, f"Wrote {out}.", sep="\n")

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from tailwise._cli.inputs import show
+from tailwise._cli.inputs import by_column, show
 from tailwise._cli.options import EvaluateOptions, Machine, Reading
-from tailwise._cli.predicting import chunks, open_model
+from tailwise._cli.predicting import chunks, open_predictor
 from tailwise._data.columns.frame import column
 from tailwise._evaluation.evaluation import Evaluation
 from tailwise._evaluation.result import evaluate_chunks
+from tailwise._persistence import model_file
 from tailwise._utils import check_writable, counted
 
 
@@ -22,7 +23,7 @@ def evaluate(model: Path, table: Path, options: EvaluateOptions, reading: Readin
     if options.report is not None:
         check_writable(options.report, [model, table, options.ood])
     strange = None if options.ood is None else chunks(options.ood, reading, machine)
-    with open_model(model, table, reading, machine)._predictor() as predictor:
+    with open_predictor(model, table, reading, machine) as predictor:
         labelled = _labelled(chunks(table, reading, machine), predictor.model.target_name)
         result = evaluate_chunks(predictor, labelled, options.by, strange, options.point, options.rare_focus)
     show(Evaluation._wrap(result), options.json, options.report)
@@ -30,10 +31,9 @@ def evaluate(model: Path, table: Path, options: EvaluateOptions, reading: Readin
 
 def calibrate(model: Path, table: Path, out: Path, by: str | None, reading: Reading, machine: Machine) -> None:
     check_writable(out, [table])
-    estimator = open_model(model, table, reading, machine)
-    with estimator._predictor() as predictor:
+    with open_predictor(model, table, reading, machine) as predictor:
         calibrated = predictor.conformalise(_labelled(chunks(table, reading, machine), predictor.model.target_name), by)
-    estimator._adopt(calibrated, estimator._settings).save(out)
+    model_file.write(out, model_file.read(model, by_column(reading.encoder, "--encoder"))[0], calibrated)
     conformal = calibrated.conformal
     assert conformal is not None
     within = f", within {counted(len(conformal.level_scores), 'level')} of {conformal.by!r}" if conformal.by else ""

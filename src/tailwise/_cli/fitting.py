@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from tailwise._cli import describing
-from tailwise._cli.inputs import by_column, note, numbers, root, show, source
+from tailwise._cli.inputs import by_column, model_settings, note, numbers, root, show, source
 from tailwise._cli.options import CompareOptions, FitOptions, Learning, Machine, Reading
 from tailwise._data.adapters import adapter_for
 from tailwise._data.columns.frame import as_frame, column, listed
@@ -47,13 +47,9 @@ def _read_task(path: Path, learning: Learning, reading: Reading, machine: Machin
     settings = (
         machine.settings
         | label_roles
+        | model_settings(learning)
         | {
-            "n_members": learning.members,
-            "effort": learning.effort,
-            "bounds": None if learning.bounds is None else tuple(numbers(learning.bounds, "--bounds", "1,5 or 0,")),
-            "exposure": learning.exposure,
             "time": learning.time,
-            "time_limit": learning.time_limit,
             "dense": learning.dense,
             "invalid": "auto" if learning.invalid == "auto" else numbers(learning.invalid, "--invalid", "0")[0],
             "files": root(path, reading),
@@ -61,7 +57,6 @@ def _read_task(path: Path, learning: Learning, reading: Reading, machine: Machin
             "finetune": by_column(
                 learning.finetune, "--finetune", lambda text: int(text) if text.isdecimal() else text
             ),
-            "random_state": learning.seed,
         }
     )
     media = {"text": learning.text, "image": learning.image, "points": learning.points}
@@ -73,7 +68,9 @@ def _read_task(path: Path, learning: Learning, reading: Reading, machine: Machin
     processes = find_process_group(find_device(machine.device))
     with progress_bar(not machine.quiet) as on_progress:
         table = stream.sample(None if media_names else max_rows, on_progress, processes)
-    for role, names in (media | {"category": learning.category}).items():
+    for role, names in (
+        media | {role: getattr(learning, role) for role in ("category", "increasing", "decreasing")}
+    ).items():
         settings[role] = listed(table.frame, names, f"named as {role}") or None
     inferred, why = infer_kind(table.observations.y[table.observations.weight > 0], learning.trials is not None)
     why_kind = "" if learning.kind else f", since {why}. Pass --kind to choose otherwise"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tailwise._cli.options import Reading
+from tailwise._cli.options import Modelling, Reading
 from tailwise._data.columns.hints import Hints
 from tailwise._data.io.reading import Source
 from tailwise._utils import InputError, is_rank_zero
@@ -47,3 +47,9 @@ def numbers(text: str, flag: str, example: str) -> list[float | None]:
         return [None if word.strip().lower() in ("", "none") else float(word) for word in text.split(",")]
     except ValueError:
         raise InputError(f"{flag} must be numbers parted by commas, such as {example}, but it is {text!r}.") from None
+
+
+def model_settings(flags: Modelling) -> dict[str, Any]:
+    bounds = None if flags.bounds is None else tuple(numbers(flags.bounds, "--bounds", "1,5 or 0,"))
+    same = {name: getattr(flags, name) for name in ("effort", "exposure", "censored", "time_limit")}
+    return same | {"n_members": flags.members, "bounds": bounds, "random_state": flags.seed}

@@ -14,6 +14,8 @@ from typer import Argument, Option
 Table = Annotated[Path, Argument(help="CSV, TSV, JSON Lines, xlsx, Parquet, or a folder of Parquet files.")]
 ModelFile = Annotated[Path, Argument(help="A model from `tailwise fit`.")]
 ModelOut = Annotated[Path, Option(metavar="MODEL", help="The model file to write.")]
+Method = Annotated[str, Option(metavar="NAME", help="auto, ddpn, uvote, or parts such as sqinv+lds+fds.")]
+History = Annotated[Path, Argument(help="A table with one row for each series and time.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a report that works offline.")]
 Point = Annotated[Literal["mean", "median", "mode", "vote"] | None, Option(help="By default, the method's own point.")]
@@ -62,20 +64,30 @@ class Machine:
         return {"n_threads": self.threads, "device": self.device, "verbose": not self.quiet}
 
 
-@dataclass(frozen=True)
-class Learning:
-    target: Annotated[str, Option(metavar="COL", help="The column to predict.")]
+@dataclass(frozen=True, kw_only=True)
+class Modelling:
+    """What a table's model and a forecaster share."""
+
     kind: Annotated[Literal["count", "continuous"] | None, _model("By default, inferred from the target.")] = None
     members: Annotated[int, _model("The size of the ensemble.", "N")] = 5
     effort: Annotated[Literal["low", "medium", "high"], _model("Trades time for quality.")] = "medium"
     bounds: Annotated[
         str | None, _model("Such as 1,5 or 0,. Labels on a bound are censored, except a binomial's.", "LOW,HIGH")
     ] = None
-    valid: Annotated[Path | None, _model("Rows to stop and calibrate on. All of TABLE then trains.", "TABLE")] = None
     time_limit: Annotated[float | None, _model("Give the best model that fits in this time.", "SECONDS")] = None
     seed: Annotated[int, _model("One seed gives one fit on a CPU.", "N")] = 0
     exposure: Annotated[str | None, _columns("What the mean is proportional to, such as years insured.", "COL")] = None
     censored: Annotated[str | None, _columns("True where the real value is at least the label.", "COL")] = None
+    increasing: Annotated[list[str] | None, _columns("The target never falls as this column rises.", "COL")] = None
+    decreasing: Annotated[list[str] | None, _columns("The target never rises as this column does.", "COL")] = None
+    drop: Annotated[list[str] | None, _columns("A column to ignore. Repeat it for more.", "COL")] = None
+    category: Annotated[list[str] | None, _columns("A column of codes that look like numbers.", "COL")] = None
+
+
+@dataclass(frozen=True)
+class Learning(Modelling):
+    target: Annotated[str, Option(metavar="COL", help="The column to predict.")]
+    valid: Annotated[Path | None, _model("Rows to stop and calibrate on. All of TABLE then trains.", "TABLE")] = None
     event: Annotated[str | None, _columns("False where the real value is more than the label.", "COL")] = None
     upper: Annotated[str | None, _columns("The real value is between the label and this. Blank is open.", "COL")] = None
     entry: Annotated[str | None, _columns("A row is in the table only because its value passed this.", "COL")] = None
@@ -83,8 +95,6 @@ class Learning:
     weight: Annotated[str | None, _columns("How much each row counts.", "COL")] = None
     group: Annotated[str | None, _columns("Marks related rows, which are held out together.", "COL")] = None
     time: Annotated[str | None, _columns("Dates or periods, if new rows will come later than these.", "COL")] = None
-    drop: Annotated[list[str] | None, _columns("A column to ignore. Repeat it for more.", "COL")] = None
-    category: Annotated[list[str] | None, _columns("A column of codes that look like numbers.", "COL")] = None
     text: Annotated[list[str] | None, _media("A column of texts.", "COL")] = None
     text_pair: Annotated[str | None, _media("Two columns of texts to compare.", "A,B")] = None
     image: Annotated[list[str] | None, _media("A column of image files.", "COL")] = None
@@ -97,14 +107,15 @@ class Learning:
 @dataclass(frozen=True)
 class FitOptions:
     out: ModelOut
-    method: Annotated[str, Option(metavar="NAME", help="auto, ddpn, uvote, or parts such as sqinv+lds+fds.")] = "auto"
+    method: Method = "auto"
     checkpoint: Annotated[Path | None, Option(metavar="FOLDER", help="Where to keep the state of training.")] = None
     resume: Annotated[bool, Option("--resume", help="Resume from the checkpoint of this same command.")] = False
 
 
-@dataclass(frozen=True)
-class PredictOptions:
-    out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .csv.gz or .parquet file. Maps go beside it.")]
+@dataclass(frozen=True, kw_only=True)
+class Asked:
+    """The columns to write, beside the usual ones."""
+
     coverage: Annotated[float, Option(help="The share that lower and upper should hold.")] = 0.9
     quantiles: Annotated[str | None, Option(metavar="Q,Q", help="More columns, such as 0.05,0.5,0.95.")] = None
     exceed: Annotated[str | None, Option(metavar="X,X", help="Columns for the chance of more than each value.")] = None
@@ -114,6 +125,11 @@ class PredictOptions:
     shortfall: Annotated[
         float | None, Option(metavar="Q", help="A column for the mean beyond a quantile, such as 0.995.")
     ] = None
+
+
+@dataclass(frozen=True)
+class PredictOptions(Asked):
+    out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .csv.gz or .parquet file. Maps go beside it.")]
     given_above: Annotated[
         str | None, Option(metavar="COL", help="Predict each row given that it has passed this column's value.")
     ] = None
@@ -142,6 +158,40 @@ class CompareOptions:
     json: Json = False
     report: Report = None
     checkpoint: Annotated[Path | None, Option(metavar="FOLDER", help="Keeps finished fits. Else, a cache.")] = None
+
+
+@dataclass(frozen=True)
+class SeriesOptions(Modelling):
+    target: Annotated[str | None, Option(metavar="COL", help="The column to forecast.")] = None
+    time: Annotated[str | None, Option(metavar="COL", help="Dates, or numbered periods.")] = None
+    horizon: Annotated[int | None, Option(metavar="N", help="How many steps to forecast.")] = None
+    series: Annotated[list[str] | None, Option(metavar="COL", help="Tells series apart. It can repeat.")] = None
+    known: Annotated[list[str] | None, Option(metavar="COL", help="A column that is known ahead, such as price.")] = (
+        None
+    )
+    freq: Annotated[str | None, Option(metavar="NAME", help="Such as D or W-MON. By default it is found.")] = None
+    gaps: Annotated[Literal["missing", "zero"], Option(help="What an absent row means.")] = "missing"
+    method: Method = "auto"
+
+
+@dataclass(frozen=True)
+class ForecastOptions(Asked):
+    out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .csv.gz or .parquet file.")]
+    future: Annotated[Path | None, Option(metavar="TABLE", help="The known columns, for every series and step.")] = None
+    total_by: Annotated[list[str] | None, Option(metavar="COL", help="Write totals, not steps. It can repeat.")] = None
+    steps: Annotated[int | None, Option(metavar="N", help="Write totals over the first N steps: a lead time.")] = None
+    save: Annotated[Path | None, Option(metavar="MODEL", help="Also write the model.")] = None
+    model: Annotated[Path | None, Option("--model", metavar="MODEL", help="Use a saved model, with no new fit.")] = None
+    report: Report = None
+
+
+@dataclass(frozen=True)
+class ExplainOptions:
+    out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .csv.gz or .parquet file.")]
+    of: Annotated[str, Option(metavar="WHAT", help="mean, sd, or a quantile's level such as 0.95.")] = "mean"
+    background: Annotated[Path | None, Option(metavar="TABLE", help="The rows to compare with. Else, TABLE.")] = None
+    keep: Annotated[list[str] | None, Option(metavar="COL", help="A column to copy to the output.")] = None
+    report: Report = None
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

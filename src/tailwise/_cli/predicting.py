@@ -1,42 +1,46 @@
 """`predict`, which streams its table."""
 
-import copy
-import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from tailwise._cli.inputs import by_column, note, numbers, root, source
+from tailwise._cli.asked import asked_columns, check_asked, total_table
+from tailwise._cli.inputs import by_column, note, root, source
 from tailwise._cli.options import Machine, PredictOptions, Reading
 from tailwise._data.columns.frame import as_frame, listed
 from tailwise._data.columns.schema import as_numbers, usual_mark
 from tailwise._data.columns.text import as_text
 from tailwise._data.io.maps import Maps
 from tailwise._data.io.writing import table_format, write_table
-from tailwise._estimators.base import Estimator
-from tailwise._estimators.regressors import load
+from tailwise._data.media.files import find_root
+from tailwise._model.columns import beside
 from tailwise._model.conditional import given_above
 from tailwise._model.novelty import STRANGE, too_many_strange
 from tailwise._model.output import Uncertainty
-from tailwise._model.predictor import PredictionBatch, check_coverage
+from tailwise._model.predictor import PredictionBatch, Predictor
 from tailwise._model.rare_focus import check_rare_focus
 from tailwise._model.totals import Totals
-from tailwise._utils import InputError, check_writable, counted, numbered, percent, warn
+from tailwise._persistence import model_file
+from tailwise._utils import InputError, check_writable, counted, numbered, percent, progress_bar, warn
+from tailwise._utils.devices import find_device, threads
 from tailwise.distributions import Distribution
 
 _SECONDS_PER_NOTE = 5
 _TOTAL_BY = "named by --total-by"
 
 
-def open_model(path: Path, table: Path, reading: Reading, machine: Machine) -> Estimator:
-    estimator = load(path, encoder=by_column(reading.encoder, "--encoder"), files=root(table, reading))
-    return estimator.set_params(**machine.settings)
+@contextmanager
+def open_predictor(path: Path, table: Path, reading: Reading, machine: Machine) -> Iterator[Predictor]:
+    """It needs no estimator, and so none of scikit-learn, which is slow to import."""
+    model = model_file.of_rows(model_file.read(path, by_column(reading.encoder, "--encoder"))[1], path)
+    with threads(machine.threads), progress_bar(not machine.quiet) as on_progress:
+        yield Predictor(model, find_device(machine.device), find_root(root(table, reading)), on_progress)
 
 
 def chunks(table: Path, reading: Reading, machine: Machine) -> Iterator[pd.DataFrame]:
@@ -54,7 +58,6 @@ def chunks(table: Path, reading: Reading, machine: Machine) -> Iterator[pd.DataF
 def predict(model: Path, table: Path, options: PredictOptions, reading: Reading, machine: Machine) -> None:
     _check(options)
     check_writable(options.out, [model, table])
-    estimator = open_model(model, table, reading, machine)
     if by := options.total_by:
         frames = map(as_frame, replace(source(table, reading), notify=lambda _: None).chunks())
         Totals.check_levels([as_text(frame[name]) for name in listed(frame, by, _TOTAL_BY)] for frame in frames)
@@ -65,8 +68,10 @@ def predict(model: Path, table: Path, options: PredictOptions, reading: Reading,
             tally.update(rows=batch.rows.n, strange=int((batch.ood_score > STRANGE).sum()))
             yield batch
 
-    has_maps = estimator._model.schema.dense and not options.total_by
-    with estimator._predictor() as predictor, Maps.beside(options.out) if has_maps else nullcontext() as maps:
+    with ExitStack() as opened:
+        predictor = opened.enter_context(open_predictor(model, table, reading, machine))
+        has_maps = predictor.model.schema.dense and not options.total_by
+        maps = opened.enter_context(Maps.beside(options.out)) if has_maps else None
         batches = counting(predictor.batches(chunks(table, reading, machine)))
         if options.total_by:
             n_written = write_table([_totals(batches, predictor.model.n_rows, options.total_by, options)], options.out)
@@ -83,72 +88,14 @@ def predict(model: Path, table: Path, options: PredictOptions, reading: Reading,
 
 
 def _check(options: PredictOptions) -> None:
-    check_coverage(options.coverage)
+    check_asked(options)
     table_format(options.out)
     if options.rare_focus is not None:
         check_rare_focus(options.rare_focus)
-    if outside := [level for level in _quantiles(options) if not 0 < level < 1]:
-        raise InputError(f"--quantiles must lie between 0 and 1, such as 0.05,0.95, but one is {outside[0]:g}.")
-    _thresholds(options)
-    _layer(options)
-    if options.shortfall is not None and not 0 < options.shortfall < 1:
-        raise InputError(f"--shortfall must lie between 0 and 1, such as 0.995, but it is {options.shortfall:g}.")
     if options.total_by and (options.keep or options.rare_focus is not None or options.point == "vote"):
         raise InputError("--total-by writes totals, and --keep, --rare-focus and --point vote are for single rows.")
     if options.given_above and (options.total_by or options.rare_focus is not None or options.point == "vote"):
         raise InputError("--given-above cannot go with --total-by, --rare-focus or --point vote.")
-
-
-def _quantiles(options: PredictOptions) -> list[float]:
-    return [level for level in numbers(options.quantiles or "", "--quantiles", "0.05,0.95") if level is not None]
-
-
-def _thresholds(options: PredictOptions) -> list[float]:
-    if options.exceed is None:
-        return []
-    values = [value for value in numbers(options.exceed, "--exceed", "1000,5000") if value is not None]
-    if not values or not all(map(math.isfinite, values)):
-        raise InputError(f"--exceed must be finite numbers, such as 1000,5000, but it is {options.exceed!r}.")
-    return values
-
-
-def _layer(options: PredictOptions) -> tuple[float, float] | None:
-    if options.layer is None:
-        return None
-    match numbers(options.layer, "--layer", "500,5000"):
-        case [float(low), None] if math.isfinite(low):
-            return low, math.inf
-        case [float(low), float(high)] if -math.inf < low < high:
-            return low, high
-    raise InputError(
-        f"--layer must be a bottom and a higher top, such as 500,5000, but it is {options.layer!r}. "
-        "For no top, end with the comma."
-    )
-
-
-def _layer_mean(distribution: Distribution, low: float, high: float) -> np.ndarray:
-    if high == math.inf:
-        return distribution.expected_excess(low)
-    # Both differences are the same in theory. That of the smaller terms keeps its digits, and is finite.
-    unwatched = copy.copy(distribution)
-    unwatched._follow_up = None  # what lies past the layer cancels
-    over_low, over_high = unwatched.expected_excess([[low], [high]])
-    under_low, under_high = distribution.limited_mean([[low], [high]])
-    is_far = over_low < np.abs(under_high)
-    larger, smaller = np.where(is_far, [over_low, over_high], [under_high, under_low])
-    return np.clip(larger - smaller, 0, high - low)
-
-
-def _asked_columns(distribution: Distribution, options: PredictOptions) -> dict[str, np.ndarray]:
-    levels = _quantiles(options)
-    quantiles = distribution.ppf(np.reshape(levels, (-1, 1)))
-    columns = dict(zip((f"q{level:.15g}" for level in levels), quantiles, strict=True))
-    columns |= {f"exceed{value:.15g}": distribution.sf(value) for value in _thresholds(options)}
-    if layer := _layer(options):
-        columns["layer"] = _layer_mean(distribution, *layer)
-    if options.shortfall is not None:
-        columns["shortfall"] = distribution.expected_shortfall(options.shortfall)
-    return columns
 
 
 def _rows(batch: PredictionBatch, options: PredictOptions, maps: Maps | None) -> pd.DataFrame:
@@ -175,8 +122,8 @@ def _rows(batch: PredictionBatch, options: PredictOptions, maps: Maps | None) ->
         "aleatoric_var": uncertainty.aleatoric,
         "epistemic_var": uncertainty.epistemic,
         "ood_score": batch.ood_score,
-    } | _asked_columns(distribution, options)
-    return _beside(kept, columns if maps is None else maps.add(columns, batch.shape))
+    } | asked_columns(distribution, options)
+    return beside(kept, columns if maps is None else maps.add(columns, batch.shape))
 
 
 def _conditioned(batch: PredictionBatch, name: str) -> tuple[Distribution, Uncertainty]:
@@ -195,14 +142,4 @@ def _totals(
     for batch in batches:
         by = listed(batch.frame, by, _TOTAL_BY)
         totals.add(batch.output, [as_text(batch.levels(name, _TOTAL_BY)) for name in by])
-    sums = totals.distribution()
-    lower, upper = sums.interval(options.coverage)
-    columns = {"rows": totals.sizes, "prediction": getattr(sums, options.point or "mean")()}
-    columns |= {"mean": sums.mean(), "median": sums.median(), "sd": sums.std(), "lower": lower, "upper": upper}
-    return _beside(pd.DataFrame(list(totals.levels), columns=by), columns | _asked_columns(sums, options))
-
-
-def _beside(kept: pd.DataFrame, columns: dict[str, np.ndarray]) -> pd.DataFrame:
-    """A kept column that shares a name with one of ours gains the prefix input_."""
-    renamed = kept.rename(columns={name: f"input_{name}" for name in columns}).reset_index(drop=True)
-    return pd.concat([renamed, pd.DataFrame(columns)], axis=1)
+    return total_table(totals, totals.distribution(), by, options.point or "mean", options)

@@ -57,12 +57,16 @@ def warn_of_suspects(schema: Schema, rows: Rows, observations: Observations, has
         )
 
 
+def has_weight(observations: Observations) -> np.ndarray:
+    return observations.weight > 0
+
+
 def screen_strays(table: LabelledTable, leave_out: bool) -> Callable[[Observations], np.ndarray]:
     """Warn of lone labels that would wreck the fit of all the others. It gives the test of which rows train."""
     y = table.observations.y
     low, high = usual_range(y) if y.dtype == float else (-np.inf, np.inf)
     if np.isinf([low, high]).all():
-        return lambda observations: observations.weight > 0
+        return has_weight
     strays = offenders((y < low) | (y > high), y, "far beyond all the others")
     outcome = "left out, so no mean or total allows for such a value" if leave_out else "kept, and may spoil the fit"
     warn(f"in the target {table.target_name!r}, {strays}. Such a row is {outcome}. If it is a code, pass --missing.")

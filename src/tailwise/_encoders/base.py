@@ -10,6 +10,7 @@ from torch import Tensor
 
 from tailwise._data.columns.column import Column
 from tailwise._data.columns.schema import Rows
+from tailwise._data.constraints import Constraint
 from tailwise._data.observations import Observations
 from tailwise._data.splitters import Split
 from tailwise._methods.part import Recipe
@@ -36,6 +37,7 @@ class EncoderContext:
     choices: dict[str, Any]
     """For each column of media, the backbone that the user asked for."""
     deadline: Deadline = field(default_factory=Deadline)
+    constraints: tuple[Constraint, ...] = ()
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, observations=self.observations[rows], split=self.split.take(rows))
@@ -81,6 +83,10 @@ class Encoder(ABC):
 
     @abstractmethod
     def embedding(self, n_members: int, training: bool) -> Embedding: ...
+
+    def shift(self, n_members: int, width: int, n_shifts: int) -> torch.nn.Module | None:
+        """If it has constrained columns: from its inputs, the last layer and the members, to the shifts."""
+        return None
 
     def trained(self, embedding: Embedding) -> Self:
         """With whatever its backbone learned."""

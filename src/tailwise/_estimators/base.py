@@ -67,6 +67,10 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
         split is used as `time` uses its own.
     time_limit : float, default=None
         The seconds that `fit` may take. It then gives the best model so far, calibrated.
+    increasing : str, int or list of them, default=None
+        Numbers, dates or ordered categories with which the mean and every quantile never fall, all else being equal.
+    decreasing : str, int or list of them, default=None
+        Columns with which they never rise.
     category : str, int or list of them, default=None
         Columns to read as categories although they hold numbers.
     text : str, int or list of them, default=None

@@ -1,12 +1,9 @@
-"""The two estimators, and opening a saved one."""
+"""The two estimators."""
 
 import inspect
-from pathlib import Path
 
 from tailwise._data.target.stats import Kind
 from tailwise._estimators.base import Estimator
-from tailwise._model.config import Backbone, Location
-from tailwise._persistence import model_file
 
 
 class CountRegressor(Estimator):
@@ -55,33 +52,3 @@ class Regressor(Estimator):
 ESTIMATORS: dict[Kind, type[CountRegressor | Regressor]] = {"count": CountRegressor, "continuous": Regressor}
 for _estimator in ESTIMATORS.values():
     _estimator.__doc__ = (inspect.getdoc(_estimator) or "").format(parameters=inspect.getdoc(Estimator))
-
-
-def load(
-    path: Location, *, encoder: Backbone | dict[str, Backbone] = None, files: Location | None = None
-) -> CountRegressor | Regressor:
-    """Open a model that `save` or `tailwise fit` wrote, in this release or an earlier one. No code in it is run.
-
-    Parameters
-    ----------
-    path : str or path
-        The model file.
-    encoder : str, path, torch.nn.Module or dict of them by column, default=None
-        Needed for a module of your own, which then gets the saved weights, or for a folder that has moved.
-    files : str or path, default=None
-        The folder or zip that holds the images or clouds to predict from. None is the current folder.
-
-    Returns
-    -------
-    CountRegressor or Regressor
-        The fitted estimator.
-
-    Examples
-    --------
-    >>> import tailwise
-    >>> tailwise.CountRegressor(effort="low").fit([[0], [1]] * 20, [1, 5] * 20).save("visits.tailwise")
-    >>> tailwise.load("visits.tailwise").predict([[0], [1]], point="median").tolist()
-    [1.0, 5.0]
-    """
-    settings, model, _ = model_file.read(Path(path), encoder)
-    return ESTIMATORS[model.target.kind](**settings, files=files)._adopt(model, settings)

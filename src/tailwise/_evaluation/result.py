@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from tailwise._data.columns.text import as_text
 from tailwise._data.observations import LabelledTable
 from tailwise._data.sampling import Reservoir
 from tailwise._evaluation.accumulator import SAMPLE_SIZE, MetricAccumulator, frame_reservoir
+from tailwise._evaluation.importance import permutation_importance
 from tailwise._evaluation.inexact import InexactAccumulator, score_inexact_rows
 from tailwise._evaluation.rows import decision_terms, score_rows
 from tailwise._methods.families.base import Point
@@ -42,6 +44,10 @@ class EvaluationResult:
     @property
     def model(self) -> Model:
         return self.predictor.model
+
+    @cached_property
+    def importance(self) -> pd.DataFrame:
+        return permutation_importance(self.predictor, self.features, self.feature_sample["y"].to_numpy())
 
     def output(self, rows: Rows | None = None) -> EnsembleOutput:
         return self.model.output(self.features if rows is None else rows, self.predictor.device)

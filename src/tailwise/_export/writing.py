@@ -37,7 +37,7 @@ class _Graph(torch.nn.Module):
     def forward(self, columns: list[Tensor]) -> list[Tensor]:
         model = self._model
         values = dict(zip(self._names, columns, strict=True))
-        numbers = self._encoder.numbers
+        numbers = [name for name, x in values.items() if name in self._encoder.numbers and x.is_floating_point()]
         with InFloat64():
             finite = {name: torch.where(values[name].abs() < math.inf, values[name], math.nan) for name in numbers}
             raw = self.network(self._encoder.compute(values | finite, features.TracedOps(columns[0].shape[0])))
@@ -76,7 +76,8 @@ def write_onnx(model: Model, path: Path, on_progress: ProgressCallback) -> str:
     columns = {column.name: column for column in model.schema.used}
     assert isinstance(encoder, TableEncoder)
     names = [*columns, *filter(None, [model.schema.exposure])]
-    examples = [torch.zeros(3).long() if name in encoder.categories else torch.ones(3).double() for name in names]
+    categories = [name for name in columns if columns[name].kind == "category"]
+    examples = [torch.zeros(3).long() if name in categories else torch.ones(3).double() for name in names]
     about = dict[str, Any]()
     shapes = [{0: torch.export.Dim.DYNAMIC}] * len(names)
     before = logging.root.manager.disable
@@ -94,7 +95,7 @@ def write_onnx(model: Model, path: Path, on_progress: ProgressCallback) -> str:
     finally:
         logging.disable(before)
     proto = program.model_proto
-    levels = {name: columns[name].levels if name in encoder.categories else None for name in names}
+    levels = {name: columns[name].levels if name in categories else None for name in names}
     _finish(proto, onnx, encoder, levels, about["outputs"])
     grid = model.recipe.family.grid(model.target)
     facts = {"target": model.target_name, "family": about["family"], "rounded_to": grid and [grid.origin, grid.step]}

@@ -57,6 +57,25 @@ def fit_glm(
     return LinearFit(regression.centre, regression.intercept, regression.coefficients, draws)
 
 
+def fit_signed_glm(
+    x: np.ndarray,
+    y: np.ndarray,
+    weight: np.ndarray,
+    link: InverseLink,
+    power: float,
+    go_on: Callable[[], bool],
+    signs: np.ndarray,
+) -> LinearFit:
+    """Columns whose coefficients go against their signs are left out, until none does. A sign of 0 allows either."""
+    is_used = np.ones(len(signs), bool)
+    while True:
+        fit = fit_glm(x if is_used.all() else x * is_used, y, weight, link, power, go_on)
+        is_wrong = is_used & (fit.coefficients * signs < 0)
+        if not is_wrong.any():
+            return fit._replace(coefficients=fit.coefficients * is_used, draws=fit.draws * is_used[:, None])
+        is_used &= ~is_wrong
+
+
 def _linearised(eta: np.ndarray, y: np.ndarray, link: InverseLink, power: float) -> tuple[np.ndarray, np.ndarray]:
     """The working labels, and their precisions."""
     if link == "identity":

@@ -5,12 +5,14 @@ import math
 import re
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+from tailwise._methods.families.monotone import Monotone
 from tailwise._methods.part import Part
 from tailwise._methods.registry import PARTS
 from tailwise._utils import InputError, choices
 
 _WORD = re.compile(r"([a-z0-9_-]+)(?:\(([^()]*)\))?")
-_NAMES = {part: name for name, part in PARTS.items()}
+_KNOWN = PARTS | {"monotone": Monotone}  # which is never needed in a name, so it is not offered
+_NAMES = {part: name for name, part in _KNOWN.items()}
 
 
 def split(text: str, separator: str) -> list[str]:
@@ -26,16 +28,16 @@ def parse(word: str, also_known: tuple[str, ...] = ()) -> Part:
     options = match[2]
     if name in also_known:
         raise InputError(f"{name} takes no options. Name the parts themselves to set theirs.")
-    if name not in PARTS:
+    if name not in _KNOWN:
         raise InputError(f"there is no method {name!r}. {choices(name, [*also_known, *PARTS])}")
-    hints = get_type_hints(PARTS[name])
-    known = {field.name: hints[field.name] for field in dataclasses.fields(PARTS[name])}
+    hints = get_type_hints(_KNOWN[name])
+    known = {field.name: hints[field.name] for field in dataclasses.fields(_KNOWN[name])}
     values = {}
     for option, _, text in (item.partition("=") for item in filter(None, (options or "").split(","))):
         if option not in known:
             raise InputError(f"{name} has no option {option!r}. {choices(option, known) if known else 'It has none.'}")
         values[option] = _value(option, text, known[option])
-    return PARTS[name](**values)
+    return _KNOWN[name](**values)
 
 
 def spell(part: Part, in_full: bool = False) -> str:

@@ -31,6 +31,7 @@ class Priority(IntEnum):
     HEADS = 8
     PUBLISHED = 9
     LINEAR = 10
+    MONOTONE = 11
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods import names
 from tailwise._methods.families.base import POSITIVE, REAL, Family, Likelihood
-from tailwise._methods.families.zeros import Inflated
+from tailwise._methods.families.monotone import Monotone
 from tailwise._methods.part import Part, Recipe
 from tailwise._methods.rebalancing.heads import HeadPlan
 from tailwise._methods.registry import PARTS
@@ -89,7 +89,9 @@ def parts_of(method: str, target: TargetStats) -> list[Part]:
     """The method's parts in the order that they join, the first being its one family."""
     if not isinstance(method, str):
         raise InputError(f"method must be a name such as 'auto' or 'sqinv+lds', but it is {method!r}.")
-    parts = sorted(_expand(method, target), key=lambda part: (part.priority, names.spell(part)))
+    parts = list(_expand(method, target))
+    parts += [Monotone()] if target.is_constrained and Monotone() not in parts else []
+    parts = sorted(parts, key=lambda part: (part.priority, names.spell(part)))
     families = [part for part in parts if isinstance(part, Family)]
     if len(families) > 1:
         raise InputError(
@@ -122,7 +124,7 @@ def check_method(parts: Sequence[Part], observations: Observations, target: Targ
     recipe = assemble(parts)
     family = recipe.family
     y = observations.y
-    if observations.low is not None and family.support == POSITIVE and not isinstance(family, Inflated):
+    if observations.low is not None and family.support == POSITIVE and not family.has_extra_zeros:
         y = np.where(y == 0, 1.0, y)  # a duration of 0 is one that was too short to record
     family.check(y, target)
     if observations.is_plain:

@@ -49,6 +49,8 @@ class Parameters:
     time: str | int | None = None
     cv: Any = field(default=None, metadata=_UNSAVED)
     time_limit: float | None = None
+    increasing: Columns = None
+    decreasing: Columns = None
     category: Columns = None
     text: Columns = None
     text_pair: Sequence[str | int] | None = None
@@ -74,6 +76,8 @@ class FitConfig(Parameters):
     bucket_rows: int = field(default=100_000, metadata=_UNSAVED)
     around_step: Callable[[Any], AbstractContextManager] = field(default=nullcontext, metadata=_UNSAVED)
     """Takes each batch, and is entered for its training step."""
+    is_derived: bool = field(default=False, metadata=_UNSAVED)
+    """Whether tailwise made the rows itself, so that advice about their columns would mean nothing to the user."""
     started: float = field(default_factory=monotonic, metadata=_UNSAVED)
     """When `time_limit` began to run."""
 
@@ -96,6 +100,8 @@ class FitConfig(Parameters):
             raise InputError("trials is for a count (CountRegressor, or --kind count), and takes an exposure's place.")
         if self.dense and any(given is not None for given in self.label_roles.values()):
             raise InputError("a dense target takes no censored, event, upper, entry or trials.")
+        if self.trials is not None and (self.increasing is not None or self.decreasing is not None):
+            raise InputError("a count with trials cannot be kept increasing or decreasing. Leave out one of the two.")
         read_bounds(self.bounds)
 
     @property

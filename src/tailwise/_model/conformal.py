@@ -50,25 +50,33 @@ class Anchors:
 ANCHORS = Anchors([0.1, 0.5, 0.9], 0.1)
 
 
+def surprise(distribution: Distribution, y: np.ndarray) -> np.ndarray:
+    """−log of the smaller of P(Y ≤ y) and P(Y ≥ y)."""
+    before = np.nextafter(y, -np.inf) if distribution._grid is None else y - distribution._grid.step / 2
+    with np.errstate(divide="ignore"):
+        return -np.minimum(np.log(distribution.cdf(y)), distribution.logsf(before)).clip(-700, 0)
+
+
 @dataclass(frozen=True)
 class Conformal:
     scores: np.ndarray
     """In rising order."""
     by: str | None
     level_scores: dict[str, np.ndarray]
-    anchors: Anchors
+    anchors: Anchors | None
+    """With None, a score is `surprise`, and both ends of an interval are quantiles, which keep any constraint."""
 
     def __post_init__(self) -> None:
         if any((np.diff(scores, prepend=0) < 0).any() for scores in (self.scores, *self.level_scores.values())):
             raise ValueError("its conformal scores are out of order")
-        if self.anchors.floor < 0 or sorted(self.anchors.levels) != self.anchors.levels:
+        if self.anchors and (self.anchors.floor < 0 or sorted(self.anchors.levels) != self.anchors.levels):
             raise ValueError("its conformal anchors are out of order")
 
     @classmethod
-    def fit(cls, scores: np.ndarray, levels: pd.Series | None) -> Self:
+    def fit(cls, scores: np.ndarray, levels: pd.Series | None, anchors: Anchors | None) -> Self:
         groups = {} if levels is None else pd.Series(scores).groupby(as_text(levels)).indices
         level_scores = {str(level): np.sort(scores[rows]) for level, rows in groups.items()}
-        self = cls(np.sort(scores), None if levels is None else str(levels.name), level_scores, ANCHORS)
+        self = cls(np.sort(scores), None if levels is None else str(levels.name), level_scores, anchors)
         self._warn_of_few_rows(list(self.level_scores), 0.95)
         return self
 
@@ -85,6 +93,9 @@ class Conformal:
             reach[present[level]] = threshold(self.level_scores[level], coverage)
         self._warn_of_few_rows(known, coverage)
 
+        if self.anchors is None:
+            tail = np.exp(-reach) * (1 - 1e-9)
+            return np.sort([distribution.ppf(tail), distribution.isf(tail)], 0).T
         median, under, over = self.anchors(distribution)
         low, high = median - reach * under, median + reach * over
         if (grid := distribution._grid) is not None:  # only values on the grid occur, so the ends move in to it

@@ -18,7 +18,7 @@ from tailwise._methods.recipe import assemble, name_of
 from tailwise._model.conformal import Conformal
 from tailwise._model.held_out import HeldOut
 from tailwise._model.history import History
-from tailwise._model.network import Architecture, Head, Network
+from tailwise._model.network import Architecture, Head, Network, shift_of
 from tailwise._model.novelty import Novelty
 from tailwise._model.output import EnsembleOutput
 from tailwise._model.rare_focus import FocusRule
@@ -71,7 +71,13 @@ class Model:
             with torch.device("meta"):  # nothing is allocated on the word of a file's sizes
                 embeddings = [encoder.embedding(self.n_members, training=False) for encoder in self.encoders]
                 head = Head(self.n_members, self.architecture, self.recipe, None)
-                network = Network(embeddings, self.architecture, head, None)
+                network = Network(
+                    embeddings,
+                    self.architecture,
+                    head,
+                    None,
+                    shift_of(self.encoders, head),
+                )
             network.load_state_dict({name: torch.tensor(array) for name, array in self.weights.items()}, assign=True)
             self._networks[device] = network.to(device, torch.float64).requires_grad_(False)
         return self._networks[device]
@@ -85,7 +91,7 @@ class Model:
         rows = Rows(1, values if self.schema.exposure is None else values | {self.schema.exposure: np.ones(1)})
         output = self.output(rows, torch.device("cpu"))
         answers = [self.ood_score(rows, output), output.distribution.median()]
-        if self.conformal is not None:
+        if self.conformal is not None and self.conformal.anchors is not None:
             answers += self.conformal.anchors(output.distribution)
         if not np.isfinite(answers).all():
             raise ValueError("it predicts nothing")

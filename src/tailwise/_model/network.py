@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import Module, ModuleList, Parameter
 
 from tailwise._data.target.stats import TargetStats
-from tailwise._encoders.base import Embedding, Inputs
+from tailwise._encoders.base import Embedding, Encoder, Inputs
 from tailwise._methods.part import Recipe
 from tailwise._utils.devices import seeded
 
@@ -49,6 +49,11 @@ def _uniform(reach: float, shape: tuple[int, ...], generator: torch.Generator | 
     return Parameter(torch.empty(shape).uniform_(-reach, reach, generator=generator))
 
 
+def shift_of(encoders: Sequence[Encoder], head: "Head") -> Module | None:
+    n_members, _, width = head.weight.shape
+    return next(filter(None, (encoder.shift(n_members, width, len(head.shifted)) for encoder in encoders)), None)
+
+
 def blend(runs: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     """The weights of an ensemble whose members come from each of these in turn."""
     blended = {name: array.copy() for name, array in runs[0].items()}
@@ -76,6 +81,7 @@ class Head(Module):
     lr_scale: Tensor
     attached: Tensor
     detached: Tensor
+    shifted: Tensor
 
     def __init__(self, n_members: int, sizes: Architecture, recipe: Recipe, generator: torch.Generator | None) -> None:
         super().__init__()
@@ -83,6 +89,8 @@ class Head(Module):
         self.weight = _uniform(0.02, (n_members, len(sizes.offsets) * self.n_heads, sizes.width), generator)
         self.bias = Parameter(torch.zeros(*self.weight.shape[:2], 1))
         sources = recipe.family.sources
+        shifted = torch.eye(len(sizes.offsets), device="cpu")[recipe.family.shifted]
+        self.register_buffer("shifted", shifted, persistent=False)
         constants = {
             "offsets": sizes.offsets,
             "lr_scale": [1.0] + [sizes.spread_lr_scale] * (len(sizes.offsets) - 1),
@@ -106,13 +114,19 @@ class Head(Module):
 
 class Network(Module):
     def __init__(
-        self, embeddings: Sequence[Embedding], sizes: Architecture, head: Head, generator: torch.Generator | None
+        self,
+        embeddings: Sequence[Embedding],
+        sizes: Architecture,
+        head: Head,
+        generator: torch.Generator | None,
+        shift: Module | None = None,
     ) -> None:
         super().__init__()
         widths = [sum(embedding.d_out for embedding in embeddings)] + [sizes.width] * sizes.depth
         self.embeddings = ModuleList(embeddings)
         self.layers = ModuleList(Layer(len(head.weight), d_in, sizes.width, generator) for d_in in widths[:-1])
         self.head = head
+        self.shift = shift
         self.rows_per_pass = min(embedding.rows_per_pass for embedding in embeddings)
         self._backbones = [embedding for embedding in embeddings if embedding.backbone_rate]
 
@@ -167,5 +181,11 @@ class Network(Module):
             x = x * (torch.rand_like(x[:1]) > dropout).div(1 - dropout) if dropout else x
         return x
 
+    def outputs(self, inputs: Inputs, features: Tensor, members: slice = EVERY) -> Tensor:
+        raw = self.head(features, members)
+        if self.shift is None:
+            return raw
+        return raw + (self.shift(inputs, features, members) @ self.head.shifted).permute(2, 0, 1)[:, :, None]
+
     def forward(self, inputs: Inputs, members: slice = EVERY) -> Tensor:
-        return self.head(self.features(inputs, members), members)
+        return self.outputs(inputs, self.features(inputs, members), members)

@@ -31,6 +31,13 @@ class Uncertainty(NamedTuple):
     """Their sum, which is the variance of the predicted distribution."""
 
 
+def split_variance(means: np.ndarray, variances: np.ndarray) -> Uncertainty:
+    """From each member's moments, as (rows, members)."""
+    aleatoric = variances.mean(1)
+    epistemic = means.var(1)
+    return Uncertainty(aleatoric, epistemic, aleatoric + epistemic)
+
+
 @dataclass(frozen=True)
 class EnsembleOutput:
     raw: Tensor
@@ -114,10 +121,7 @@ class EnsembleOutput:
 
     @property
     def uncertainty(self) -> Uncertainty:
-        means, variances = self.member_moments
-        aleatoric = variances.mean(1)
-        epistemic = means.var(1)
-        return Uncertainty(aleatoric, epistemic, aleatoric + epistemic)
+        return split_variance(*self.member_moments)
 
     @property
     def body(self) -> "EnsembleOutput":

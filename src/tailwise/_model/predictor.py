@@ -17,7 +17,7 @@ from tailwise._data.columns.schema import Rows
 from tailwise._data.observations import LabelledTable, Observations
 from tailwise._data.validation import warn_of_missing
 from tailwise._methods.families.base import Point
-from tailwise._model.conformal import ANCHORS, Conformal
+from tailwise._model.conformal import ANCHORS, Conformal, surprise
 from tailwise._model.fitted import Model
 from tailwise._model.output import EnsembleOutput
 from tailwise._model.rare_focus import check_rare_focus, focused_median
@@ -144,6 +144,7 @@ class Predictor:
 
     def conformalise(self, chunks: Iterable[tuple[pd.DataFrame, Any]], by: str | None) -> Model:
         scores, levels = [], []
+        anchors = None if self.model.target.is_constrained else ANCHORS
         for batch in self.labelled_batches(self.label(chunks)):
             if not batch.observations.is_plain:
                 raise InputError(
@@ -152,8 +153,10 @@ class Predictor:
                     "the model's own intervals."
                 )
             levels += [] if by is None else [batch.levels(by, "to calibrate by")]
-            scores.append(ANCHORS.score(batch.output.distribution, batch.observations.y))
-        conformal = Conformal.fit(np.concatenate(scores), pd.concat(levels) if levels else None)
+            scores.append(
+                (surprise if anchors is None else anchors.score)(batch.output.distribution, batch.observations.y)
+            )
+        conformal = Conformal.fit(np.concatenate(scores), pd.concat(levels) if levels else None, anchors)
         return replace(self.model, conformal=conformal)
 
     def _parts(self, n_rows: int, size: int) -> Iterator[tuple[slice, ProgressCallback]]:

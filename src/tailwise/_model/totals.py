@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from scipy.special import ndtr
 
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import POSITIVE
@@ -27,8 +26,6 @@ _DRAWS_IN_ALL = 4_000_000  # of single rows, in a chunk
 _SMALL_GROUP = 100
 _WIDEST_ROWS = 30
 _ROWS_PER_BLOCK = 1000
-_WIDE_COUNT = 200
-_NORMAL_SCORES = np.linspace(-4.2, 4.2, 22)
 
 
 class Totals:
@@ -44,11 +41,11 @@ class Totals:
         """Refuse too many totals before a row is predicted. Each chunk is the columns to total by."""
         counter = cls(0)
         for columns in filter(None, chunks):
-            counter._number(columns, len(columns[0]))
+            counter.number(columns, len(columns[0]))
 
     def add(self, output: EnsembleOutput, columns: list[pd.Series]) -> None:
         """There is a total for each combination of these columns' levels."""
-        group = self._number(columns, output.raw.shape[-1])
+        group = self.number(columns, output.raw.shape[-1])
         output.watched._warn_if_mean_is_a_guess()
         order = np.lexsort((-output.body.member_moments[1].mean(1), group))
         rank = np.arange(len(group)) - np.searchsorted(group[order], group[order])
@@ -60,7 +57,7 @@ class Totals:
         for start in range(0, len(drawn), _ROWS_PER_BLOCK):
             rows = drawn[start : start + _ROWS_PER_BLOCK]
             present, first = np.unique(group[rows], return_index=True)
-            draws = np.moveaxis(_sample(output.members[rows], output.target.kind == "count", n_draws, self._rng), 0, -1)
+            draws = np.moveaxis(output.members[rows].sample(n_draws, self._rng), 0, -1)
             self._draws[present] += np.add.reduceat(draws, first)
         moments = output.member_moments[:, rest]
         if len(rest) and (output.spread.tails or output.recipe.family.support == POSITIVE):
@@ -72,7 +69,7 @@ class Totals:
         np.add.at(self._rest, group[rest], moments.swapaxes(0, 1))
         np.add.at(self._means, group, output.member_moments[0].mean(1))
 
-    def _number(self, columns: list[pd.Series], n_rows: int) -> np.ndarray:
+    def number(self, columns: list[pd.Series], n_rows: int) -> np.ndarray:
         codes = np.zeros(n_rows, np.int64)
         for column in columns:
             codes = pd.factorize(codes * (n_rows + 1) + pd.factorize(column)[0] + 1)[0]
@@ -113,7 +110,7 @@ class Totals:
         sums = self._with_level_error(sums).reshape(len(sums), -1)
         low = self._least * self.sizes[:, None]
         high = self._greatest[:, None]
-        return _Total((sums.round() if self._target.kind == "count" else sums).clip(low, high), self._means)
+        return Total((sums.round() if self._target.kind == "count" else sums).clip(low, high), self._means)
 
     def _with_level_error(self, sums: np.ndarray) -> np.ndarray:
         """Members learn from nearly the same rows, so their disagreement cannot show the error of those rows' level."""
@@ -127,7 +124,7 @@ class Totals:
         return sums * np.exp(self._level_sd * z - self._level_sd**2 / 2)
 
 
-class _Total(Empirical):
+class Total(Empirical):
     """Draws of a sum. Its mean is known exactly, and so agrees with the rows' own."""
 
     _per_row = ("_draws", "_mean")
@@ -138,17 +135,6 @@ class _Total(Empirical):
 
     def _moments(self) -> tuple[torch.Tensor, torch.Tensor]:
         return self._mean, super()._moments()[1]
-
-
-def _sample(members: Distribution, is_count: bool, n_draws: int, rng: np.random.Generator) -> np.ndarray:
-    """Large counts are slow to draw. Their logs are smooth in the normal score, so a few quantiles give the rest."""
-    if not is_count or np.median(members.std()) < _WIDE_COUNT or members.cdf(_WIDE_COUNT).max() > 0.002:
-        return members.sample(n_draws, rng)
-    logs = np.log1p(members.ppf(ndtr(_NORMAL_SCORES)[:, None, None]))
-    place = np.interp(rng.normal(size=(n_draws, *members.shape)), _NORMAL_SCORES, np.arange(len(logs)))
-    under = place.astype(int).clip(max=len(logs) - 2)
-    low, high = (np.take_along_axis(logs, index, 0) for index in (under, under + 1))
-    return np.expm1(low + (high - low) * (place - under))
 
 
 def _matching(

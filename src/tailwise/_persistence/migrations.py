@@ -50,9 +50,9 @@ def _from_format_1(node: Node) -> None:
         node["architecture"]["offsets"] = _offsets_in_format_1(node["method"], node["target"])
         node["architecture"]["spread_lr_scale"] = 0.1 if "uvote(" in node["method"] else 1.0
     elif node["@"] == "map" and any(key == "random_state" for key, _ in node["items"]):  # the settings
-        node["items"] += [[name, None] for name in ("time", "time_limit", *_LABEL_ROLES)]
+        node["items"] += [[name, None] for name in ("time", "time_limit", "increasing", "decreasing", *_LABEL_ROLES)]
     elif node["@"] == "table_encoder":
-        node.update(turned=[], deep_forest=None)
+        node.update(turned=[], deep_forest=None, constraints=[])
         node["sizes"] = {"@": "embedding_sizes", "n_bins": 40, "few_levels": 32, "d_number": 4, "d_level": 8}
     elif node["@"] == "schema":
         node.update(numbered=False, least_entry=None, roles={"@": "label_roles"} | dict.fromkeys(_LABEL_ROLES))
@@ -65,7 +65,7 @@ def _from_format_1(node: Node) -> None:
     elif node["@"] == "vision_backbone":
         node["blue_first"] = False
     elif node["@"] == "target":
-        node.update(spikes=[], spike_shares=[], follow_up=None, has_trials=False)
+        node.update(spikes=[], spike_shares=[], follow_up=None, has_trials=False, is_constrained=False)
     elif node["@"] == "spread":
         node.update(tails=[], level=1.0, level_sd=None)
     elif node["@"] == "held_out":

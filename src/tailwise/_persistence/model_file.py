@@ -15,6 +15,7 @@ from tailwise._model.config import FitConfig
 from tailwise._model.fitted import Model
 from tailwise._persistence import archive
 from tailwise._persistence.codec import saved_fields
+from tailwise._series.model import SeriesModel
 from tailwise._utils import InputError
 
 
@@ -35,19 +36,28 @@ def settings_of(config: FitConfig) -> dict[str, Any]:
     return {name: _plain(getattr(config, name)) for name in saved_fields(FitConfig)}
 
 
-def write(path: Path, settings: dict[str, Any], model: Model) -> None:
+def write(path: Path, settings: dict[str, Any], model: Model | SeriesModel) -> None:
     archive.write(path, {"settings": _plain(settings), "model": model})
 
 
-def read(path: Path, encoder: Any) -> tuple[dict[str, Any], Model, int]:
+def read(path: Path, encoder: Any) -> tuple[dict[str, Any], Model | SeriesModel, int]:
     """The settings, the model, and the format that the file has."""
     with archive.opened(path) as (content, number):
         model = content["model"]
-        Model.check(model)
-        settings = {name: content["settings"][name] for name in saved_fields(FitConfig)}
-        settings |= {name: tuple(settings[name]) for name in ("bounds", "text_pair") if settings[name]}
+        is_series = isinstance(model, SeriesModel)
+        Model.check(model.model if is_series else model)
+        settings = {
+            name: content["settings"][name] for name in (content["settings"] if is_series else saved_fields(FitConfig))
+        }
+        settings |= {name: tuple(settings[name]) for name in ("bounds", "text_pair") if settings.get(name)}
     if encoder is None:
         return settings, model, number
+    if is_series:
+        return (
+            settings | {"encoder": encoder},
+            replace(model, guide=model.guide and model.guide.moved(str(encoder))),
+            number,
+        )
     media = {column.name: column for column in model.schema.used if column.sources}
     if not media:
         raise InputError(f"{path} is a model of plain columns, which has no encoder to be given.")
@@ -58,3 +68,9 @@ def read(path: Path, encoder: Any) -> tuple[dict[str, Any], Model, int]:
         return saved.with_source(for_column(encoder, media[saved.column], list(media.values())))
 
     return settings | {"encoder": encoder}, replace(model, encoders=list(map(with_source, model.encoders))), number
+
+
+def of_rows(model: Model | SeriesModel, path: Path) -> Model:
+    if isinstance(model, SeriesModel):
+        raise InputError(f"{path} is a forecaster, which only `tailwise forecast --model` and `inspect` take.")
+    return model

@@ -1,6 +1,7 @@
 """The only classes that a model file can build. A tag and its class's field names are part of the format."""
 
 from tailwise._data.columns import column, label_roles, schema
+from tailwise._data.constraints import Constraint
 from tailwise._data.target import follow_up, histogram, stats
 from tailwise._encoders import ridge
 from tailwise._encoders.media import custom, encoder, framing, hub, points, projection, text, vision
@@ -8,12 +9,15 @@ from tailwise._encoders.table import deep_forest, embedding, forest, linear, sca
 from tailwise._encoders.table.encoder import TableEncoder
 from tailwise._methods.families.calibration import ParetoTail, SpreadCalibration, WaringTail
 from tailwise._model import conformal, fitted, held_out, history, network, novelty, rare_focus
+from tailwise._series import clock, dependence, features, layout, pretrained
+from tailwise._series.model import SeriesModel
 
 CLASSES: dict[str, type] = {
     "model": fitted.Model,
     "architecture": network.Architecture,
     "schema": schema.Schema,
     "label_roles": label_roles.LabelRoles,
+    "constraint": Constraint,
     "follow_up": follow_up.FollowUp,
     "column": column.Column,
     "target": stats.TargetStats,
@@ -47,4 +51,10 @@ CLASSES: dict[str, type] = {
     "resnet_backbone": vision.ResNetBackbone,
     "points_backbone": points.PointsBackbone,
     "own_backbone": custom.CustomBackbone,
+    "series_model": SeriesModel,
+    "layout": layout.Layout,
+    "clock": clock.Clock,
+    "feature_plan": features.FeaturePlan,
+    "dependence": dependence.Dependence,
+    "guide": pretrained.Guide,
 }

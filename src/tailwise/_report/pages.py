@@ -1,17 +1,9 @@
 """What each report holds, and in what order."""
 
-import base64
-import io
 import math
-import tomllib
-import warnings
-from importlib.metadata import version
-from importlib.resources import files
+from functools import partial
 from pathlib import Path
 from typing import Any
-
-import jinja2
-import matplotlib.style
 
 from tailwise import plots
 from tailwise._evaluation.comparison import LEGEND, Comparison
@@ -19,9 +11,10 @@ from tailwise._evaluation.evaluation import Evaluation
 from tailwise._evaluation.finding import Scores, is_inexact
 from tailwise._evaluation.rows import COVERAGE
 from tailwise._evaluation.summary import summarise
-from tailwise._utils import check_writable, counted, figure, percent, replacing
+from tailwise._report.explanations import explained_sections
+from tailwise._report.page import Card, card, write_page
+from tailwise._utils import check_writable, counted, figure, percent
 
-_CAPTIONS = tomllib.loads(files(__package__).joinpath("captions.toml").read_text(encoding="utf-8"))
 _LAYOUT = {
     "How accurate is it?": ["maps", "predictions", "target_histogram", "error_along_target", "rare_focus"],
     "Do the means and the tail hold?": ["lift", "tail"],
@@ -36,17 +29,9 @@ _INEXACT_LAYOUT = {
 }
 
 
-def _card(name: str, *arguments: Any, **words: Any) -> dict[str, str]:
-    """`words` fill in the title. The plot's text stays text, for the browser to draw in any script."""
-    svg = io.BytesIO()
-    style = ["default", {"svg.fonttype": "none", "svg.hashsalt": "0"}]
-    with warnings.catch_warnings(), matplotlib.style.context(style):  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        plot, _, by = name.partition(":")
-        drawn = getattr(plots, plot)(*arguments, *filter(None, [by]))
-        drawn.savefig(svg, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
-    source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-    return _CAPTIONS[name] | {"title": _CAPTIONS[name]["title"].format(**words), "source": source}
+def _card(name: str, *arguments: Any, **words: Any) -> Card:
+    plot, _, by = name.partition(":")
+    return card(name, partial(getattr(plots, plot), *arguments, *filter(None, [by])), **words)
 
 
 def write_evaluation(evaluation: Evaluation, path: Path) -> None:
@@ -63,6 +48,7 @@ def write_evaluation(evaluation: Evaluation, path: Path) -> None:
         heading: [_card(name, evaluation, by=scores["by"]) for name in names if applies.get(name, True)]
         for heading, names in (_INEXACT_LAYOUT if is_inexact(scores) else _LAYOUT).items()
     }
+    sections |= explained_sections(result, is_inexact(scores))
     scored = counted(scores["rows"], scores["unit"])
     about = f"A model trained on {counted(model.n_rows, 'row')}, and scored on {scored}."
     notes = f"The method is {scores['method']}"
@@ -72,7 +58,7 @@ def write_evaluation(evaluation: Evaluation, path: Path) -> None:
     tiles = _inexact_tiles(scores) if is_inexact(scores) else _tiles(scores)
     content: dict[str, Any] = {"findings": summarise(scores), "tiles": tiles, "tables": evaluation._tables()}
     content["sections"] = {heading: cards for heading, cards in sections.items() if cards}
-    _write(
+    write_page(
         path, title=f"Predicting {scores['target']}", about=about, notes=notes, inexact=is_inexact(scores), **content
     )
 
@@ -112,12 +98,6 @@ def write_comparison(comparison: Comparison, path: Path) -> None:
     sections = {"Score by score": [_card("comparison", comparison, name, score=scored[name]) for name in scored]}
     content = {"findings": comparison._summarise(), "ranking": comparison._cells(), "sections": sections}
     title = f"Methods for {comparison._about['target']}"
-    _write(path, title=title, about=f"{comparison._title()}.", legend=LEGEND, inexact="crps" not in scored, **content)
-
-
-def _write(path: Path, **content: object) -> None:
-    loader = jinja2.PackageLoader(__package__, ".")
-    template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template("page.html")
-    with replacing(path) as temporary:
-        page = template.render(content, version=version("tailwise"))
-        temporary.write_text(page, encoding="utf-8", errors="replace")
+    write_page(
+        path, title=title, about=f"{comparison._title()}.", legend=LEGEND, inexact="crps" not in scored, **content
+    )

@@ -148,6 +148,7 @@ class _Calibration:
         adjust = self._has_tails and model.recipe.family.support.low == 0
         adjust &= data.target.bounds in ([None, None], [0, None])
         adjust &= model.recipe.weighting is None  # which leans towards rare labels on purpose
+        adjust &= data.target.exposure_varies or not data.config.is_derived  # a total of ratios is nobody's total
         if self._is_tuned:
             picked, rows = self._known
         else:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from tailwise._data.columns.schema import Rows, Schema
+from tailwise._data.constraints import Constraint
 from tailwise._data.hashing import digest
 from tailwise._data.observations import Observations
 from tailwise._data.splitters import Fold
@@ -44,6 +45,7 @@ class FitData:
     """The name of the column of times."""
     given_folds: list[Fold] | None = None
     """From `cv`."""
+    constraints: tuple[Constraint, ...] = ()
 
     @property
     def n_all_rows(self) -> int:
@@ -87,4 +89,13 @@ class FitData:
         """Of the rows and of every setting but the method and the seed."""
         values = {name: x[:: self.unit] if x.dtype == object else x for name, x in self.rows.values.items()}
         rows = (values, self.observations.arrays(), self.n_train, self.given_folds, self.spool and self.spool.digest)
-        return digest(rows, self.schema, self.target, self.choices, self.config.n_members, self.config.effort, *more)
+        return digest(
+            rows,
+            self.schema,
+            self.target,
+            self.choices,
+            self.constraints,
+            self.config.n_members,
+            self.config.effort,
+            *more,
+        )

@@ -20,6 +20,7 @@ from tailwise._utils import InputError, ProgressCallback, counted, warn
 from tailwise._utils.deadline import Deadline
 
 _MAX_LINEAR_ROWS = 50_000
+_MAX_DERIVED_ROWS = 6000
 _MAX_LINEAR_WORK = 3e9  # multiplications in one step
 _NEAR = 1.05  # a linear model with clearly more than this times the network's error is not finished
 _FROZEN_SHARE = 0.3
@@ -165,7 +166,8 @@ def _suits_linear(data: FitData) -> bool:
         return False
     n_columns = sum(min(len(column.levels), 1000) or 1 for column in data.schema.used)
     work = data.n_train * n_columns * min(data.n_train, n_columns)
-    return MIN_ROWS <= data.n_train <= _MAX_LINEAR_ROWS and work <= _MAX_LINEAR_WORK and np.ptp(data.observations.y) > 0
+    most = _MAX_DERIVED_ROWS if data.config.is_derived else _MAX_LINEAR_ROWS
+    return MIN_ROWS <= data.n_train <= most and work <= _MAX_LINEAR_WORK and np.ptp(data.observations.y) > 0
 
 
 def _warn_if_late(data: FitData) -> None:

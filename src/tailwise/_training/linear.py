@@ -14,8 +14,9 @@ from tailwise._encoders.table.arrays import ArrayOps
 from tailwise._encoders.table.encoder import TableEncoder
 from tailwise._encoders.table.linear import Design, LinearEncoder, LinearModel
 from tailwise._encoders.table.scales import NumericScaler
-from tailwise._math.glm import InverseLink, fit_glm, mean_of
+from tailwise._math.glm import InverseLink, fit_glm, fit_signed_glm, mean_of
 from tailwise._methods.families.base import Likelihood, Link
+from tailwise._methods.families.monotone import log_unit
 from tailwise._methods.part import Part, Recipe
 from tailwise._methods.recipe import assemble, name_of
 from tailwise._model.network import Architecture
@@ -43,6 +44,10 @@ def obstacle(recipe: Recipe, data: FitData) -> str | None:
         return "it needs ordinary columns, and no text, images or points"
     if data.spool is not None:
         return "the file is too large for memory"
+    if data.constraints and recipe.linear is not None and recipe.linear.link != "usual":
+        return "only the usual link can keep increasing or decreasing"
+    if any(one.ranks is not None for one in data.constraints):
+        return "it cannot keep a category increasing or decreasing. Number the levels"
     censoring = (high, None if low == 0 == recipe.family.support.low else low)
     if any(bound is not None and bound in data.observations.y for bound in censoring):
         return "labels on a bound are censored, which it does not allow for"
@@ -74,7 +79,9 @@ class LinearTrainer:
         """The mean absolute error of the location, on the rows that judge candidates. It needs no head."""
         link, inverse = self._links(assemble(parts))
         rows = judging_rows(self.split)
-        fitted = mean_of(self._cross_fit(link, inverse)[1]["locations"][rows].mean(1).numpy(), inverse)
+        inputs = self._cross_fit(link, inverse)[1]
+        location = inputs["locations"] + inputs.get("shift", 0) * self._shift_unit(link)
+        fitted = mean_of(location[rows].mean(1).numpy(), inverse)
         rate = fitted * np.exp(link.centre) if link.of == "log_mean" else link.centre + link.scale * fitted
         rate = np.exp(rate.clip(max=700)) if link.of == "mean_log" else rate
         observed = self.data.observations[rows]
@@ -112,7 +119,17 @@ class LinearTrainer:
         data = self.data
         observed = replace(data.observations, y=data.target.plain(data.observations.y))
         recipe = replace(assemble(data.parts), trees=False)
-        context = EncoderContext(observed, self.split, recipe, 1, np.random.default_rng(0), data.device, silent, {})
+        context = EncoderContext(
+            observed,
+            self.split,
+            recipe,
+            1,
+            np.random.default_rng(0),
+            data.device,
+            silent,
+            {},
+            constraints=data.constraints,
+        )
         return TableEncoder.fit(data.schema.used, data.rows, context)[0]
 
     def _cross_fit(self, link: Link, inverse: InverseLink) -> tuple[LinearModel, Inputs]:
@@ -131,22 +148,43 @@ class LinearTrainer:
         x = self._x[rows]
         y, weight = self._labels(rows, link)
         deadline = self.deadline.share(1 / 4)
-        fit = fit_glm(x, y, weight, inverse, link.power, lambda: deadline.left > 0)
+        signs = np.zeros(x.shape[1])
+        signs[[self.design.numbers.index(one.name) for one in self.data.constraints]] = [
+            one.sign for one in self.data.constraints
+        ]
+        fit = fit_signed_glm(x, y, weight, inverse, link.power, lambda: deadline.left > 0, signs)
         x = x - fit.centre
         location = fit.intercept + x @ fit.coefficients
         mean = mean_of(location, inverse)
         squares = (y - mean) ** 2 / (1 if inverse == "identity" else (mean + 0.05) ** link.power)
-        of_spread = _spread_coefficients(
-            x, fit.coefficients, squares * self._relative(rows) ** (link.power < 2), weight
+        is_free = signs == 0
+        of_location = fit.coefficients * is_free
+        location = fit.intercept + x @ of_location
+        of_spread = is_free * _spread_coefficients(
+            x * is_free, of_location, squares * self._relative(rows) ** (link.power < 2), weight
         )
         reach = (4.0, 3.0) if inverse == "exp" else (1e6, 1e6)
         spread = x @ of_spread
         limits = [[location.min() - reach[0], location.max() + reach[1]], [spread.min() - 0.5, spread.max() + 1]]
         directions = np.random.default_rng(self.data.seed).normal(size=(fit.draws.shape[1], self.data.config.n_members))
         directions -= directions.mean(1, keepdims=True)
-        coefficients = np.column_stack([fit.coefficients, of_spread])
+        coefficients = np.column_stack([of_location, of_spread])
         limits = np.array(limits).tolist()
-        return LinearModel(fit.centre, [fit.intercept, 0.0], coefficients, limits, fit.draws, directions)
+        linear = LinearModel(
+            fit.centre, [fit.intercept, 0.0], coefficients, limits, fit.draws * is_free[:, None], directions
+        )
+        if is_free.all():
+            return linear
+        slopes = fit.coefficients[:, None] + fit.draws @ directions
+        slopes = slopes * (slopes * signs[:, None] > 0)
+        slopes *= (fit.coefficients / np.where(slopes.any(1), slopes.mean(1), np.inf))[:, None]
+        return replace(linear, slopes=slopes / self._shift_unit(link))
+
+    def _shift_unit(self, link: Link) -> float:
+        """How far the linear predictor moves for each 1 of the shift."""
+        if link.of != "log_mean":
+            return 1.0
+        return link.scale if self.data.target.kind == "count" else log_unit(self.data.target)
 
     def _relative(self, rows: np.ndarray) -> np.ndarray:
         exposure = self.data.observations.exposure
@@ -182,6 +220,9 @@ class LinearTrainer:
         free = torch.zeros_like(start, dtype=torch.bool)
         free[1:, 0] = free[1:2, 2] = free[2:, 1] = True
         free[0, :2] = not link.exact
+        free[-1] &= family.shifted[-1] != -1
+        shift = torch.zeros(len(start), *features.shape[:2], dtype=torch.float64)
+        shift[family.shifted[-1]] = inputs["shift"][rows].T if "shift" in inputs else 0.0
         is_slope = (torch.arange(3) > 0).expand_as(free)[free]
         weight = torch.from_numpy(observed.effective_weight)
 
@@ -190,7 +231,7 @@ class LinearTrainer:
 
         def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
             steps = torch.tensor(values, requires_grad=True)
-            raw = (features @ head(steps).T).permute(2, 0, 1)
+            raw = (features @ head(steps).T).permute(2, 0, 1) + shift
             losses = -(-family.loss(raw, labels, data.target)).logsumexp(0)
             total = (weight @ losses + (steps * is_slope / _SLOPE_SD).square().sum() / 2) / weight.sum()
             return float(total.detach()), torch.autograd.grad(total, steps)[0].numpy()

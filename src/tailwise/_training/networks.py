@@ -23,7 +23,7 @@ from tailwise._methods.part import Part, Recipe
 from tailwise._methods.recipe import assemble, is_auto, log_scale_auto, name_of, parts_of, replace_auto
 from tailwise._model.fitted import Model
 from tailwise._model.history import History
-from tailwise._model.network import Architecture, Head, Network, blend
+from tailwise._model.network import Architecture, Head, Network, blend, shift_of
 from tailwise._training.candidate import Candidate, assemble_model
 from tailwise._training.checkpoint import SUFFIX, Checkpoint
 from tailwise._training.choice import checkpoint_optimism, parts_of_rows
@@ -72,6 +72,7 @@ def _search(trainer: "_VariantTrainer", parts: list[Part], number: int, deadline
     preset = EFFORT_PRESETS[data.config.effort]
     has_embeddings = bool(data.choices) and data.unit == 1 and is_auto(data.config.method)
     regimes = preset.regimes + (preset.embedding_regimes if has_embeddings else ())
+    regimes = (preset.derived_regime,) if data.config.is_derived else regimes
     first, *others = regimes if data.finetune is None and assemble(parts).is_free else [Regime()]
     start = time.monotonic()
     runs = {first: trainer.train(parts, first, str(number), deadline)}
@@ -126,7 +127,9 @@ def _trainer(
     patience = EFFORT_PRESETS[data.config.effort].trees
     recipe = assemble(data.parts)
     limit = deadline.share(_ENCODING_SHARE)
-    context = EncoderContext(observed, split, recipe, patience, rng, data.device, on_progress, data.choices, limit)
+    context = EncoderContext(
+        observed, split, recipe, patience, rng, data.device, on_progress, data.choices, limit, data.constraints
+    )
     encoders, rows, inputs, parts = data.processes.run_on_rank_zero(lambda: _encode(data, context, choose_scale))
     return _VariantTrainer(replace(data, rows=rows), encoders, inputs, split, data.finetune, on_progress), parts
 
@@ -205,7 +208,7 @@ class _VariantTrainer:
         if self.finetune is not None and not recipe.conventions.layers_on_backbone:
             architecture = replace(architecture, width=sum(embedding.d_out for embedding in embeddings), depth=0)
         head = Head(n_members, architecture, recipe, generator)
-        network = Network(embeddings, architecture, head, generator).to(data.device)
+        network = Network(embeddings, architecture, head, generator, shift_of(self.encoders, head)).to(data.device)
         first = replace(recipe, weighting=None) if recipe.retrain_head else recipe
         earlier = iter(replay)
         limit = deadline.share(0.7) if recipe.retrain_head else deadline

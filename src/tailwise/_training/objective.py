@@ -1,5 +1,7 @@
 """A recipe's whole loss: its family, weights, heads and regularisers."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 import torch
@@ -14,7 +16,6 @@ from tailwise._methods.part import Recipe
 from tailwise._methods.rebalancing.base import RegulariserSetting
 from tailwise._methods.rebalancing.heads import expert_weights
 from tailwise._methods.rebalancing.weights import SquareRootInverse
-from tailwise._model.network import Head
 from tailwise._utils import ProcessGroup
 
 BatchTargets = dict[str, Tensor]
@@ -67,7 +68,14 @@ class Objective:
         parts = {f"{name}.{field}": x for name, window in windows.items() for field, x in window._asdict().items()}
         return {name: torch.from_numpy(array) for name, array in arrays.items()} | parts
 
-    def loss(self, features: Tensor, head: Head, targets: BatchTargets, train_mask: Tensor, progress: float) -> Tensor:
+    def loss(
+        self,
+        features: Tensor,
+        head: Callable[[Tensor], Tensor],
+        targets: BatchTargets,
+        train_mask: Tensor,
+        progress: float,
+    ) -> Tensor:
         """Summed over members. `train_mask` is (members, rows)."""
         total: Tensor | float = 0.0
         for regularise in self._regularisers:

@@ -13,8 +13,9 @@ from tailwise._data.columns.frame import as_frame, has_names
 from tailwise._data.columns.label_roles import LabelRoles, one_column
 from tailwise._data.columns.roles import as_one_column, media_columns, named
 from tailwise._data.columns.schema import Rows, Schema
+from tailwise._data.constraints import read_constraints
 from tailwise._data.copies import features, find_copies
-from tailwise._data.diagnostics import screen_strays, warn_of_suspects
+from tailwise._data.diagnostics import has_weight, screen_strays, warn_of_suspects
 from tailwise._data.frequencies import count_pieces
 from tailwise._data.given_folds import read_cv, usable_folds
 from tailwise._data.hashing import digest
@@ -72,11 +73,11 @@ def prepare(
     used = table.where(table.observations.weight > 0)  # the others must leave no trace, in scales and levels either
     with numbered(used.observations.row_ids):
         config.adapter.check_early(used, check)
-        is_used = screen_strays(used, leave_out=is_auto(config.method))
+        is_used = has_weight if config.is_derived else screen_strays(used, leave_out=is_auto(config.method))
     used = used.where(is_used(used.observations))
     schema, rows, observations, unit = _read_rows(used, config, check)
     is_told = any(given is not None for given in (validation, config.cv, config.time))
-    if unit == 1:
+    if unit == 1 and not config.is_derived:
         rows, observations = _related(schema, rows, observations, is_told, is_streamed)
     observations = replace(observations, weight=observations.weight / observations.weight.mean())
     with numbered(observations.row_ids):
@@ -84,6 +85,8 @@ def prepare(
     target = TargetStats.fit(observations, config.kind, config.limits)
     if schema.roles.trials:  # a spike could lie above another row's trials
         target = replace(target, has_trials=True, spikes=[], spike_shares=[])
+    constraints = tuple(read_constraints(table.frame, schema, config.increasing, config.decreasing))
+    target = replace(target, is_constrained=bool(constraints))
     _warn_if_start_is_hidden(target, name)
     parts = parts_of(config.method, target)
     recipe = assemble(parts)
@@ -104,7 +107,7 @@ def prepare(
     data = FitData(
         config, schema, rows, observations, n_train, name, target, parts, choices, device, processes, seed, unit
     )
-    data = replace(data, time=one_column(table.frame, config.time, "the time"))
+    data = replace(data, time=one_column(table.frame, config.time, "the time"), constraints=constraints)
     check_same(processes, partial(_problem, data, is_streamed))
     if config.cv is not None:
         folds = read_cv(config.cv, table, observations.row_ids)
@@ -137,6 +140,7 @@ def _problem(data: FitData, is_streamed: bool) -> dict[str, object]:
     values = {name: x[:: data.unit] if x.dtype == object else x for name, x in data.rows.values.items()}
     settings = [config.kind, str(config.method), int(config.n_members), str(config.effort), config.limits, data.time]
     settings += [config.cv is None, config.checkpoint is None, config.time_limit is None]
+    settings += [(one.name, one.sign) for one in data.constraints]
     return {
         "version of tailwise": digest(),
         "settings": (settings, {name: choice.finetune for name, choice in data.choices.items()}),

@@ -29,6 +29,8 @@ class EffortPreset(NamedTuple):
     """The gain, in nats, for which a round earns another of twice the length."""
     regimes: tuple[Regime, ...] = (Regime(),)
     """Each is tried, and the best share the members."""
+    derived_regime: Regime = Regime(1.0, 0.15, 1.0)
+    """For lagged rows, which repeat each label several times."""
     embedding_regimes: tuple[Regime, ...] = ()
     """Also tried by `auto` on a frozen backbone's vectors, whose hundreds of entries are soon learned by heart."""
 

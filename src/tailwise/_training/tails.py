@@ -1,8 +1,9 @@
 """Fitting the far tails to held-out labels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.special import expit, exprel, logit
 from scipy.stats import genpareto
 
 from tailwise._data.observations import Observations
+from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import POSITIVE
 from tailwise._methods.families.calibration import ParetoTail, WaringTail
 from tailwise._methods.families.tails import WithTails, row_quantiles
@@ -25,6 +27,7 @@ _MAX_SHAPE = 0.95
 _PRIOR_MEANS = np.array([0.2, 0.7, 0.3])  # the shape, then the slopes on the two log widths
 _PRIOR_SDS = np.array([0.35, 0.3, 0.3])
 _LIMITS = [(0, _MAX_SHAPE), (-0.3, 1.3), (-0.3, 1.3)]
+_MONOTONE_LIMITS = [(0, _MAX_SHAPE), (0, 1), (0, 1)]
 _WEIGHT_SLOPE_SD = 0.3
 _EVIDENCE = 7.0  # the nats that a tail must gain where the family has a fair one already
 _LINEAR_EVIDENCE = 3.0
@@ -71,7 +74,7 @@ def fit_tails(held: EnsembleOutput, observations: Observations) -> FittedTails:
     for sign, bound in zip((-1, 1), target.bounds, strict=True):
         if bound is not None or (sign < 0 and target.positive is not None):
             continue
-        found = _nearest_tail(body, used, sign, family.log_unit(log_exposure))
+        found = _nearest_tail(partial(_Exceedances, body, used, family, log_exposure, target, sign), len(used))
         if found is None:
             continue
         exceedances, tail = found
@@ -89,15 +92,24 @@ class _Exceedances:
     """The labels that lie beyond one quantile of their own rows' distributions."""
 
     def __init__(
-        self, body: Distribution, observations: Observations, sign: int, level: float, log_unit: torch.Tensor
+        self,
+        body: Distribution,
+        observations: Observations,
+        family: WithTails,
+        log_exposure: torch.Tensor | None,
+        target: TargetStats,
+        sign: int,
+        level: float,
     ) -> None:
+        log_unit = family.log_unit(log_exposure)
+        self._is_constrained = target.is_constrained
         quantiles = row_quantiles(body, ParetoTail.quantile_levels(sign, level))
         self.thresholds = quantiles[:, 1].cpu().numpy()
         self._beyond = sign * (observations.y - self.thresholds) > 0
         self.excess = sign * (observations.y - self.thresholds)[self._beyond]
         self._weight = observations.effective_weight
         self._unit = log_unit[:, 0].exp().cpu().numpy()
-        log_widths = (ParetoTail.log_widths(quantiles) - log_unit).cpu().numpy()
+        log_widths = family.log_widths(quantiles, log_unit, target).cpu().numpy()
         self._start = ParetoTail(sign, level, 0.0, np.median(log_widths, 0).tolist(), [])
         self._x = log_widths - self._start.centres
         self._network_log_density = body[self._beyond].logpdf(observations.y[self._beyond])
@@ -124,7 +136,8 @@ class _Exceedances:
             prior = (((coefficients - usual) / [1, _WEIGHT_SLOPE_SD, _WEIGHT_SLOPE_SD]) ** 2).sum() / 2
             return float(prior - self._log_odds_terms(self._chances(coefficients.tolist())))
 
-        of_chance = minimize(chance_cost, usual, method="L-BFGS-B").x.round(3).tolist()
+        fixed = [(None, None), (0, 0), (0, 0)] if self._is_constrained else None
+        of_chance = minimize(chance_cost, usual, method="L-BFGS-B", bounds=fixed).x.round(3).tolist()
         expected = self._weight * self._chances(of_chance)
         weight = self._weight[self._beyond]
 
@@ -138,7 +151,8 @@ class _Exceedances:
                 prior - weight @ (self._log_density(parameters[0], balanced(parameters)) + np.log(self.excess))
             )
 
-        best = minimize(cost, _PRIOR_MEANS, method="L-BFGS-B", bounds=_LIMITS).x.round(3)
+        limits = _MONOTONE_LIMITS if self._is_constrained else _LIMITS
+        best = minimize(cost, _PRIOR_MEANS, method="L-BFGS-B", bounds=limits).x.round(3)
         return replace(self._start, shape=float(best[0]), coefficients=[of_chance, balanced(best)])
 
     def gain(self, tail: ParetoTail) -> float:
@@ -168,17 +182,15 @@ class _Exceedances:
                 _warn_of_no_mean(1 / shape)
 
 
-def _nearest_tail(
-    body: Distribution, observations: Observations, sign: int, log_unit: torch.Tensor
-) -> tuple[_Exceedances, ParetoTail] | None:
+def _nearest_tail(beyond: Callable[[float], _Exceedances], n_rows: int) -> tuple[_Exceedances, ParetoTail] | None:
     """The threshold moves outwards while the network describes what lies beyond it clearly better.
 
     A second mode or a shoulder does that. A Pareto tail that started before it would be far too heavy.
     """
-    level = float(np.clip(_ENOUGH_EXCEEDANCES / len(observations), 0.04, 0.15))
+    level = float(np.clip(_ENOUGH_EXCEEDANCES / n_rows, 0.04, 0.15))
     found = None
     while True:
-        exceedances = _Exceedances(body, observations, sign, level, log_unit)
+        exceedances = beyond(level)
         if len(exceedances.excess) < (3 if found is None else _FEWEST_EXCEEDANCES):
             return found
         found = exceedances, exceedances.fit()

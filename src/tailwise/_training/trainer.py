@@ -9,6 +9,7 @@ One that overfitted early is tried again from the start, shorter and gentler.
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -149,7 +150,8 @@ class Trainer:
         seed = self._schedule.seed + self._state.n_batches * self._processes.size + self._processes.rank
         with self._network.learning(seed, dropout > 0):
             features = self._network.features(batch.inputs, dropout=dropout)
-        loss = share * self._objective.loss(features, self._network.head, batch.targets, batch.train_mask.T, progress)
+        head = partial(self._network.outputs, batch.inputs)
+        loss = share * self._objective.loss(features, head, batch.targets, batch.train_mask.T, progress)
         self._optimiser.step(loss, rate, _GENTLE_DECAY if self._state.gentle else self._schedule.decay)
         self._kept["loss"][0] += loss.detach().nan_to_num() / batch.train_mask.shape[1]
         self._kept["loss"][1] += share

@@ -388,6 +388,11 @@ class Distribution(Core):
         uniform = np.random.default_rng(random_state).random(shape).clip(1e-16)
         return self._apply(np.asarray(uniform), lambda part, u: part._draw(u))
 
+    def _ordered_draws(self, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+        """(rows, draws), in rising order. They are stratified, so they stray less than independent ones."""
+        uniform = (np.arange(n_draws) + rng.random((len(self), n_draws))) / n_draws
+        return np.sort(self._apply(uniform.clip(1e-16, 1 - 1e-16).T, lambda part, u: part._draw(u)).T)
+
     def _draw_between(self, uniform: Tensor, low: Tensor, high: Tensor) -> Tensor:
         from tailwise.distributions._truncated import Truncated  # it subclasses this class
 

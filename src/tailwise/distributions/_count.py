@@ -13,6 +13,7 @@ from tailwise.distributions._family import Family
 REACH = 28.0
 """A count's span ends where its mass has fallen to about exp(−28) of the peak."""
 _UNDERFLOW = -650.0
+_N_KNOTS = 48
 _LARGEST = 1e150
 
 
@@ -99,13 +100,29 @@ class Count(Family):
         return search.gallop(lambda k: -self._sf(k), -q, guess, *self._support())
 
     def _draw(self, uniform: Tensor) -> Tensor:
-        if uniform.shape[1] < 64:
+        if uniform.shape[1] < _N_KNOTS:
             return self._bulk_ppf(uniform)
         # Many draws a row share one table of the cdf, unless the counts between them are many more.
-        low, high = self._bulk_ppf(torch.cat(uniform.aminmax(dim=1, keepdim=True), 1)).split(1, 1)
+        ends = torch.cat(uniform.aminmax(dim=1, keepdim=True), 1)
+        low, high = self._bulk_ppf(ends).split(1, 1)
         width = int((high - low).max()) + 1
-        if width > 8 * uniform.shape[1]:
-            return self._bulk_ppf(uniform)
+        if width > max(8 * uniform.shape[1], 8 * _N_KNOTS):
+            return self._draw_between_knots(uniform, ends)
         masses = self._log_mass(low + torch.arange(width, dtype=low.dtype, device=low.device)).exp()
         masses[:, :1] = self._cumulative(low)
         return (low + torch.searchsorted(masses.cumsum(1), uniform.contiguous())).minimum(high)
+
+    def _draw_between_knots(self, uniform: Tensor, ends: Tensor) -> Tensor:
+        """A count's root is nearly linear in its normal score. The cdf is exact at the knots, and near between."""
+        first, last = torch.special.ndtri(ends).split(1, 1)
+        shares = torch.linspace(0, 1, _N_KNOTS, dtype=ends.dtype, device=ends.device)
+        knots = self._bulk_ppf(torch.special.ndtr(first.lerp(last, shares)).clamp(1e-16, 1 - 1e-16))
+        scores = torch.special.ndtri(self._cumulative(knots).clamp(1e-17, 1 - 1e-16))
+        z = torch.special.ndtri(uniform).contiguous()
+        above = torch.searchsorted(scores, z).clamp_(1, _N_KNOTS - 1)
+        start, end = scores.gather(1, above - 1), scores.gather(1, above)
+        share = ((z - start) / (end - start).clamp_(min=1e-300)).clamp_(0, 1)
+        roots = (knots + 1).sqrt()
+        return (
+            roots.gather(1, above - 1).lerp_(roots.gather(1, above), share).square_() * (1 - 1e-15) - 1
+        ).ceil_() + 0.0

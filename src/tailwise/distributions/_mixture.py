@@ -129,14 +129,31 @@ class Mixture(Distribution):
         return solve(self, q, True)
 
     def _draw(self, uniform: Tensor) -> Tensor:
-        picked, within = _pick(self._weights, uniform)
-        return self._each(lambda part, u: part._draw(u), within).gather(1, picked)[:, 0]
+        return self._draws(self._weights, uniform, lambda part, u: part._draw(u))
+
+    def _draws(self, weights: Tensor, uniform: Tensor, draw: Callable[..., Tensor], *window: Tensor) -> Tensor:
+        """Each component is given only the numbers that picked it, padded to the most that any of its stack has."""
+        picked, within = _pick(weights, uniform)
+        picked, order = picked.sort(dim=1, stable=True)
+        within = within.gather(1, order)
+        place = torch.arange(picked.shape[1], device=picked.device) - torch.searchsorted(picked, picked)
+        row = torch.arange(self._n_rows, device=picked.device)[:, None] * self._depth + picked % self._depth
+        ends = [end.repeat_interleave(self._depth, 0) for end in window]
+        draws = torch.empty_like(uniform)
+        for number, stack in enumerate(self._stacks):
+            if bool((is_own := picked // self._depth == number).any()):
+                cells = row[is_own], place[is_own]
+                given = uniform.new_full((stack._n_rows, int(cells[1].max()) + 1), 0.5).index_put_(
+                    cells, within[is_own]
+                )
+                draws[is_own] = draw(stack, given, *ends)[cells]
+        return torch.empty_like(draws).scatter_(1, order, draws)
 
     def _draw_between(self, uniform: Tensor, low: Tensor, high: Tensor) -> Tensor:
         masses = self._each(lambda part, *window: part._mass(*window), low, high)[..., 0].clamp(min=0)
         weights = self._weights * masses
-        picked, within = _pick(weights / weights.sum(1, keepdim=True).clamp(min=LEAST_MASS), uniform)
-        return self._each(lambda part, *rest: part._draw_between(*rest), within, low, high).gather(1, picked)[:, 0]
+        weights = weights / weights.sum(1, keepdim=True).clamp(min=LEAST_MASS)
+        return self._draws(weights, uniform, lambda part, *rest: part._draw_between(*rest), low, high)
 
     def _partial(self, low: Tensor, high: Tensor, centre: Tensor, order: int) -> Tensor:
         moments = self._each(lambda part, *window: part._partial(*window, order), low, high, centre)
@@ -158,11 +175,11 @@ class Mixture(Distribution):
 
 
 def _pick(weights: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor]:
-    """One number serves twice: it picks the component, (n, 1, k), and its place within that share is uniform again."""
+    """One number serves twice: it picks the component, and its place within that share is uniform again."""
     ends = weights.cumsum(1)
     picked = torch.searchsorted(ends, uniform * ends[:, -1:])
     within = ((ends.gather(1, picked) - uniform) / weights.gather(1, picked)).clamp(1e-16, 1 - 1e-16)
-    return picked[:, None], within
+    return picked, within
 
 
 def broadcast(distribution: Distribution, shape: tuple[int, ...]) -> Core:

@@ -6,7 +6,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from tailwise._evaluation.evaluation import Evaluation
-from tailwise._evaluation.importance import permutation_importance
 from tailwise._evaluation.result import EvaluationResult
 from tailwise._utils import InputError
 from tailwise.plots._accuracy import along_target
@@ -123,7 +122,7 @@ def importance(evaluation: Evaluation) -> Figure:
         A new figure, which pyplot does not manage.
     """
     result = unwrap(evaluation)
-    growth = permutation_importance(result.predictor, result.features, result.feature_sample.y.to_numpy())
+    growth = result.importance
     shown = growth[:_MAX_BARS]
     n_columns = len(result.model.schema.used)
     label = "growth in error" + (f" (of the first {len(growth):,} columns)" if len(growth) < n_columns else "")

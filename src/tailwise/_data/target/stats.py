@@ -71,6 +71,7 @@ class TargetStats:
     """None if every label is exact. Otherwise the rest describes labels that were completed from the others."""
     has_trials: bool = False
     """Whether the exposure is a number of trials."""
+    is_constrained: bool = False
 
     @classmethod
     def fit(cls, observations: Observations, kind: Kind, bounds: Bounds = (None, None)) -> Self:

@@ -35,7 +35,7 @@ def _digest(paths: Iterable[Path]) -> str:
 
 
 @contextmanager
-def _library(name: str) -> Iterator[Any]:
+def quiet_library(name: str) -> Iterator[Any]:
     """Transformers, kept quiet."""
     transformers = require("transformers", "media", "a pretrained encoder")
     logging = transformers.utils.logging
@@ -86,7 +86,7 @@ class Pretrained:
             folder = Path(given).resolve()
             return cls(str(folder), _folder_revision(folder), _digest(_weight_files(folder)))
         name, _, revision = given.partition("@")
-        with _library(given) as transformers:
+        with quiet_library(given) as transformers:
             config = transformers.utils.cached_file(name, "config.json", revision=revision or None)
         folder = Path(config).parent
         if not (folder / "model.safetensors").exists():
@@ -104,7 +104,7 @@ class Pretrained:
         return self.digest == other.digest is not None
 
     @property
-    def _where(self) -> dict[str, Any]:
+    def where(self) -> dict[str, Any]:
         if not self.revision.startswith("sha256:"):
             return {"revision": self.revision}
         if not Path(self.name).is_dir() or _folder_revision(Path(self.name)) != self.revision:
@@ -115,28 +115,28 @@ class Pretrained:
         return {}
 
     def config(self) -> Any:
-        with _library(self.name) as transformers:
-            return transformers.AutoConfig.from_pretrained(self.name, trust_remote_code=False, **self._where)
+        with quiet_library(self.name) as transformers:
+            return transformers.AutoConfig.from_pretrained(self.name, trust_remote_code=False, **self.where)
 
     def model(self) -> Any:
         """No code from the hub is run, and no pickle is opened."""
         options = {"trust_remote_code": False, "use_safetensors": True}
-        with _library(self.name) as transformers, seeded(0, torch.device("cpu")):
-            return transformers.AutoModel.from_pretrained(self.name, **options, **self._where).float().eval()
+        with quiet_library(self.name) as transformers, seeded(0, torch.device("cpu")):
+            return transformers.AutoModel.from_pretrained(self.name, **options, **self.where).float().eval()
 
     def tokenizer(self) -> Any:
-        with _library(self.name) as transformers:
-            return transformers.AutoTokenizer.from_pretrained(self.name, trust_remote_code=False, **self._where)
+        with quiet_library(self.name) as transformers:
+            return transformers.AutoTokenizer.from_pretrained(self.name, trust_remote_code=False, **self.where)
 
     def colour_handling(self) -> tuple[list[list[float]], bool] | None:
         """The means and the deviations that the model expects to be divided out, and whether it takes blue first."""
-        with _library(self.name) as transformers:
+        with quiet_library(self.name) as transformers:
             try:
-                stated = transformers.ImageProcessingMixin.get_image_processor_dict(self.name, **self._where)[0]
+                stated = transformers.ImageProcessingMixin.get_image_processor_dict(self.name, **self.where)[0]
             except OSError:
                 return None
             try:
-                options = {"trust_remote_code": False} | self._where
+                options = {"trust_remote_code": False} | self.where
                 return _observed_colours(transformers.AutoImageProcessor.from_pretrained(self.name, **options))
             except (ImportError, OSError, ValueError, KeyError):  # some need torchvision, or code of their own
                 if stated.get("do_normalize") is False:

@@ -8,6 +8,7 @@ import torch
 
 from tailwise._data.columns.column import Column
 from tailwise._data.columns.schema import Rows
+from tailwise._data.constraints import Constraint
 from tailwise._encoders.base import Embedding, Encoder, EncoderContext, Inputs
 from tailwise._encoders.ridge import Ridge
 from tailwise._encoders.table import screening, trees
@@ -17,6 +18,7 @@ from tailwise._encoders.table.embedding import EmbeddingSizes, TableEmbedding
 from tailwise._encoders.table.forest import Forest
 from tailwise._encoders.table.level_means import level_means
 from tailwise._encoders.table.scales import NumericScaler
+from tailwise._encoders.table.shift import MonotoneShift
 
 _MIN_ROWS_FOR_TREES = 50
 
@@ -41,14 +43,18 @@ class TableEncoder(Encoder):
     """The positions among the kept features of those whose sums and differences the last forest reads too."""
     deep_forest: DeepForest | None = None
     helper_scales: list[NumericScaler] = field(default_factory=list)
+    constraints: list[Constraint] = field(default_factory=list)
+    """These are among the numbers. Trees learn with them, but only the shift ever sees a row's own values."""
 
     @classmethod
     def fit(cls, columns: list[Column], rows: Rows, context: EncoderContext) -> tuple[Self, Rows, Inputs]:
-        numbers = [column.name for column in columns if column.kind != "category"]
-        dates = [column.name for column in columns if column.kind == "date"]
-        n_levels = {column.name: len(column.levels) for column in columns if column.kind == "category"}
+        constrained = {one.name for one in context.constraints}
+        numbers = [column.name for column in columns if column.kind != "category" or column.name in constrained]
+        dates = [column.name for column in columns if column.kind == "date" and column.name not in constrained]
+        n_levels = {column.name: len(column.levels) for column in columns if column.name not in numbers}
         means = level_means([rows.values[name] for name in n_levels], list(n_levels.values()), context)
         self = cls(numbers, dates, list(n_levels), [table for table, _ in means], EmbeddingSizes.choose())
+        self = replace(self, constraints=list(context.constraints))
         ops = ArrayOps(rows.n)
         x = self._features(rows.values, ops)
         for k, (table, out_of_fold) in enumerate(means, self._first_category):
@@ -61,6 +67,7 @@ class TableEncoder(Encoder):
         helpers = list[np.ndarray]()
         if context.recipe.trees and context.deadline.left and kept and is_train.sum() >= _MIN_ROWS_FOR_TREES:
             self, helpers = self._with_helpers(x, ops, context)
+            helpers = self._blinded_helpers(x, helpers, context) if self.constraints and helpers else helpers
         self = replace(self, helper_scales=[NumericScaler.fit(values[is_train]) for values in helpers])
         return self, rows, self._inputs(rows.values, x, helpers, ops)
 
@@ -80,6 +87,41 @@ class TableEncoder(Encoder):
         self = replace(self, forests=grown.forests, turned=grown.turned, deep_forest=grown.deep_forest)
         return self, helpers + grown.out_of_fold
 
+    def _blinded_helpers(self, x: list[Any], helpers: list[np.ndarray], context: EncoderContext) -> list[np.ndarray]:
+        """Out of fold still, but as if every row had the usual value in each constrained column."""
+        n_rows = context.split.n_rows
+        ops = ArrayOps(n_rows)
+        fold = np.zeros(n_rows, int)
+        for number, (_, validation) in enumerate(context.split.folds):
+            fold[validation] = number
+        blind = self._blinded(x, ops)
+        ridge = [
+            own + new - old
+            for own, new, old in zip(helpers, self._ridge(blind, ops), self._ridge(x, ops), strict=False)
+        ]
+        held, whole = (self._trees(blind, ridge, one) for one in (ArrayOps(n_rows, fold), ops))
+        return ridge + [np.where(context.split.in_folds, *pair) for pair in zip(held, whole, strict=True)]
+
+    @property
+    def _constrained(self) -> list[int]:
+        return [self.numbers.index(one.name) for one in self.constraints]
+
+    def _blinded(self, x: list[Any], ops: ArrayOps) -> list[Any]:
+        """A missing value stays missing."""
+        usual = {k: ops.constant(np.array([self.scales[k].median])) for k in self._constrained}
+        return [0 * one + usual[k] if k in usual else one for k, one in enumerate(x)]
+
+    def _ridge(self, x: list[Any], ops: ArrayOps) -> list[Any]:
+        return [] if self.ridge is None else [ops.transform(self.scales, x) @ ops.constant(self.ridge.coefficients)]
+
+    def _trees(self, x: list[Any], ridge: list[Any], ops: ArrayOps) -> list[Any]:
+        scaled = self._scaled(x, ops) if self.turned or self.deep_forest else None
+        tree_x = trees.with_diagonals(ops.stack([x[k] for k in self.kept] + ridge), scaled, self.turned, ops)
+        boosted = [ops.trees(number, forest, tree_x) for number, forest in enumerate(self.forests)]
+        return (
+            boosted if self.deep_forest is None else [*boosted, ops.trees(len(self.forests), self.deep_forest, scaled)]
+        )
+
     def _scaled(self, x: list[Any], ops: ArrayOps) -> Any:
         return ops.transform([self.scales[k] for k in self.kept], [x[k] for k in self.kept])
 
@@ -88,13 +130,9 @@ class TableEncoder(Encoder):
 
     def compute(self, values: dict[str, Any], ops: ArrayOps) -> Inputs:
         x = self._features(values, ops)
-        helpers = [] if self.ridge is None else [ops.transform(self.scales, x) @ ops.constant(self.ridge.coefficients)]
-        scaled = self._scaled(x, ops) if self.turned or self.deep_forest else None
-        tree_x = trees.with_diagonals(ops.stack([x[k] for k in self.kept] + helpers), scaled, self.turned, ops)
-        helpers += [ops.trees(number, forest, tree_x) for number, forest in enumerate(self.forests)]
-        if self.deep_forest is not None:
-            helpers.append(ops.trees(len(self.forests), self.deep_forest, scaled))
-        return self._inputs(values, x, helpers, ops)
+        blind = self._blinded(x, ops)
+        ridge = self._ridge(blind, ops)
+        return self._inputs(values, x, ridge + self._trees(blind, ridge, ops), ops)
 
     def embedding(self, n_members: int, training: bool) -> Embedding:
         scales = [self.scales[k] for k in self._graded] + self.helper_scales
@@ -103,6 +141,11 @@ class TableEncoder(Encoder):
         n_bins = [len(scale.knots) - 1 for scale in scales if len(scale.knots) > 2]
         n_levels = [len(table) for table in tables if not self.has_flags(table)]
         return TableEmbedding(n_members, 1 + len(scales) + n_flags, n_bins, n_levels, self.sizes)
+
+    def shift(self, n_members: int, width: int, n_shifts: int) -> torch.nn.Module | None:
+        signs = [one.sign for one in self.constraints]
+        n_bins = [len(self.scales[k].knots) - 1 for k in self._constrained]
+        return MonotoneShift(n_members, width, n_shifts, signs, n_bins, self.sizes.n_bins) if signs else None
 
     def ood_features(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         ops = ArrayOps(rows.n)
@@ -134,13 +177,15 @@ class TableEncoder(Encoder):
         return [pair for position, pair in pairs if self.ridge is None or position in self.kept]
 
     def _features(self, values: dict[str, Any], ops: ArrayOps) -> list[Any]:
-        columns = [values[name] for name in self.numbers]
+        ranks = {one.name: ops.constant(one.ranks) for one in self.constraints if one.ranks is not None}
+        columns = [ranks[name][values[name]] if name in ranks else values[name] for name in self.numbers]
         columns += [part for name in self.dates for part in ops.calendar(values[name])]
         return columns + [ops.constant(x)[values[name]] for name, x in zip(self.categories, self.means, strict=True)]
 
     def _inputs(self, values: dict[str, Any], x: list[Any], helpers: list[Any], ops: ArrayOps) -> Inputs:
         scales = [self.scales[k] for k in self._graded] + self.helper_scales
-        graded = [x[k] for k in self._graded] + helpers
+        blind = self._blinded(x, ops)
+        graded = [blind[k] for k in self._graded] + helpers
         plain = [ops.constant(np.zeros(1)).repeat(ops.n_rows)]  # so that a table with no usable column has an input
         plain += [ops.transform(scales, graded)] if scales else []
         plain += [column != column for scale, column in zip(scales, graded, strict=True) if scale.has_gaps]  # is NaN
@@ -154,4 +199,8 @@ class TableEncoder(Encoder):
                 levels.append(offset + values[name] % len(table))
                 offset += len(table)
         inputs = {"plain": ops.tensor(plain, torch.float32), "positions": ops.tensor(positions, torch.float32)}
+        if self.constraints:
+            pairs = [(self.scales[k], x[k]) for k in self._constrained]
+            inputs["places"] = ops.tensor([ops.position(*pair) for pair in pairs], torch.float32)
+            inputs["lines"] = ops.tensor([ops.transform([scale], [one]) for scale, one in pairs], torch.float32)
         return inputs | {"levels": ops.tensor(levels, torch.int64)}

@@ -44,6 +44,8 @@ class LinearModel:
     """(columns, draws), whose products add up to the covariance of the location's coefficients."""
     directions: np.ndarray
     """(draws, members), adding up to zero over the members."""
+    slopes: np.ndarray | None = None
+    """(columns, members), of the shift. A constrained column has one here, and no coefficient or draw."""
 
     def members(self, x: Any, ops: ArrayOps) -> Inputs:
         """The members lie about the location, with exactly the variance that the coefficients' doubt gives it."""
@@ -54,6 +56,7 @@ class LinearModel:
         stretch = ((draws * draws).sum(1) / ((steps * steps).mean(1) + 1e-30)) ** 0.5
         locations = location.clip(*self.limits[0])[:, None] + steps * stretch[:, None]
         columns = {"locations": locations.clip(*self.limits[0]), "spread": spread.clip(*self.limits[1])}
+        columns |= {} if self.slopes is None else {"shift": x @ ops.constant(self.slopes)}
         return {name: ops.tensor([column], torch.float64) for name, column in columns.items()}
 
 
@@ -69,6 +72,20 @@ class LinearEncoder(TableEncoder):
 
     def embedding(self, n_members: int, training: bool) -> Embedding:
         return _Members(self.takes_log)
+
+    def shift(self, n_members: int, width: int, n_shifts: int) -> torch.nn.Module | None:
+        return None if self.linear.slopes is None else _Shift(n_shifts)
+
+
+class _Shift(torch.nn.Module):
+    """It has a slope on the last shift alone."""
+
+    def __init__(self, n_shifts: int) -> None:
+        super().__init__()
+        self._n_shifts = n_shifts
+
+    def forward(self, inputs: Inputs, features: Tensor, members: slice) -> Tensor:
+        return torch.nn.functional.pad(inputs["shift"].T[members, :, None], (self._n_shifts - 1, 0))
 
 
 class _Members(Embedding):

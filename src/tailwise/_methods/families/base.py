@@ -95,6 +95,15 @@ class Family(Part):
     def apply(self, recipe: Recipe) -> None:
         recipe.family = self
 
+    @property
+    def shifted(self) -> list[int]:
+        """The outputs that a constrained column moves."""
+        return [0]
+
+    @property
+    def has_extra_zeros(self) -> bool:
+        return False
+
     def check(self, y: np.ndarray, target: TargetStats) -> None:
         """Refuse labels outside the support."""
         if target.has_trials and not self.takes_trials:

@@ -37,11 +37,6 @@ class ParetoTail:
         """The median, the threshold, and a point a fifth as likely to be passed."""
         return [0.5, *((1 + sign) / 2 - sign * share for share in (level, level / 5))]
 
-    @staticmethod
-    def log_widths(quantiles: Tensor) -> Tensor:
-        """Of the gaps between those three quantiles, as (rows, 2)."""
-        return (quantiles[:, 1:] - quantiles[:, :-1]).abs().clamp(min=1e-30).log()
-
     def weight_and_scale(self, log_widths: Tensor) -> tuple[Tensor, Tensor]:
         """Each as (rows, 1)."""
         like: dict[str, Any] = {"dtype": log_widths.dtype, "device": log_widths.device}

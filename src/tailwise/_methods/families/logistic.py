@@ -25,7 +25,7 @@ class Logistic(LocationScaleLikelihood):
     def _link(self, raw: Tensor, target: TargetStats) -> tuple[Tensor, Tensor]:
         plain = target.plain
         warped = target.warped
-        if warped.floor is None:
+        if warped.floor is None or target.is_constrained:  # a spread that grew would let low quantiles fall
             return super()._link(raw, target)
         # The network works on the log scale, where a long tail is even. The distribution stays on the target's.
         constants = (warped.scale, warped.centre - math.log(plain.scale), (warped.floor - plain.centre) / plain.scale)
@@ -35,7 +35,7 @@ class Logistic(LocationScaleLikelihood):
         return floor + log_height.exp(), soft_clip(raw[1], -10, 4) + log_height + math.log(stretch)
 
     def first_output(self, value: float, target: TargetStats) -> float | None:
-        return float(target.warped(np.array(value)))
+        return float((target.plain if target.is_constrained else target.warped)(np.array(value)))
 
     def link(self, target: TargetStats) -> Link | None:
         return Link("mean", 0, target.plain.centre, target.plain.scale) if target.warped.floor is None else None

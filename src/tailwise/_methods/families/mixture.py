@@ -23,6 +23,10 @@ class Mixed(Wrapper):
 
     n_components: int
 
+    @property
+    def shifted(self) -> list[int]:
+        return list(range(self.n_components))
+
     def intercept(self, target: TargetStats) -> list[float]:
         offsets = np.linspace(-1, 1, self.n_components)  # components that start alike would stay alike
         location, *others = self.inner.intercept(target)

@@ -47,6 +47,17 @@ class WithTails(Wrapper):
         """What a positive amount's whole distribution is multiplied by. Its tail must follow, for its mean to."""
         return relative(log_exposure if self.support == POSITIVE else None).reshape(-1, 1)
 
+    def log_widths(self, quantiles: Tensor, log_unit: Tensor, target: TargetStats) -> Tensor:
+        """What a tail's chance and scale follow, as (rows, 2): the gaps between its three quantiles.
+
+        A gap may shrink as a constrained column rises. So then an amount's tail follows its threshold, and any other
+        tail is the same in every row.
+        """
+        if not target.is_constrained:
+            return (quantiles[:, 1:] - quantiles[:, :-1]).abs().clamp(min=1e-30).log() - log_unit
+        zeros = torch.zeros_like(quantiles[:, :1])
+        return torch.cat([quantiles[:, 1:2].log() - log_unit if self.support == POSITIVE else zeros, zeros], 1)
+
     def distribution(
         self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
     ) -> Core:
@@ -68,7 +79,7 @@ class WithTails(Wrapper):
                 continue
             quantiles = row_quantiles(body, tail.quantile_levels(tail.sign, tail.level))
             log_unit = self.log_unit(log_exposure)
-            weight, scale = tail.weight_and_scale(tail.log_widths(quantiles) - log_unit)
+            weight, scale = tail.weight_and_scale(self.log_widths(quantiles, log_unit, target))
             ends[tail.sign] = quantiles[:, 1:2]
             pareto = GeneralizedPareto._of(tail.shape * ones, scale * log_unit.exp(), tail.sign * ends[tail.sign])
             parts.append(pareto if tail.sign > 0 else Reflected._of(pareto))

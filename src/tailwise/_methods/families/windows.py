@@ -8,7 +8,6 @@ import torch
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import POSITIVE, Family, Window
-from tailwise._methods.families.zeros import Inflated
 
 _NARROW = 1e-5  # relative to its encoded ends, whose float32 could not tell much closer ones apart
 
@@ -25,7 +24,7 @@ def encode_windows(family: Family, observations: Observations, target: TargetSta
     if most is not None:
         high = np.where(observations.ends[1] >= most, np.inf, high)
     applies = ~observations.is_exact | np.isinf(low) | np.isinf(high)
-    if family.support == POSITIVE and not isinstance(family, Inflated):  # a duration of 0 was too short to record
+    if family.support == POSITIVE and not family.has_extra_zeros:  # a duration of 0 was too short to record
         is_zero = observations.ends[1] == 0
         high = np.where(is_zero, target.resolution / 2, high)
         applies |= is_zero

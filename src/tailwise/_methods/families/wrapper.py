@@ -35,6 +35,14 @@ class Wrapper(Likelihood):
         return raw, log_exposure
 
     @property
+    def shifted(self) -> list[int]:
+        return self.inner.shifted
+
+    @property
+    def has_extra_zeros(self) -> bool:
+        return self.inner.has_extra_zeros
+
+    @property
     def support(self) -> Support:  # type: ignore[override]
         return self.inner.support
 

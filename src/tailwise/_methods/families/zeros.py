@@ -22,6 +22,10 @@ from tailwise.distributions._core import Core
 class Inflated(Wrapper):
     """The last output is the logit of an extra zero."""
 
+    @property
+    def has_extra_zeros(self) -> bool:
+        return True
+
     def check(self, y: np.ndarray, target: TargetStats) -> None:
         if (y < 0).any():
             raise InputError(f"this method needs labels that are zero or more, but {offenders(y < 0, y, 'negative')}.")

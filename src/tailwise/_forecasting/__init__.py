@@ -1,0 +1,1 @@
+"""`Forecaster` and `backtest`, as a layer over the estimators."""

@@ -1,0 +1,240 @@
+"""Forecasts from rolling origins, scored beside two that need no model."""
+
+import os
+from functools import cached_property
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from tailwise._data.columns.frame import as_frame
+from tailwise._evaluation.evaluation import without_nan
+from tailwise._evaluation.finding import MIN_ROWS, Finding, Scores
+from tailwise._forecasting.forecaster import Forecaster
+from tailwise._forecasting.windows import BASELINES, COVERAGE, ORDER, Window, run_window
+from tailwise._series.clock import shown
+from tailwise._utils import InputError, counted, figure, percent, plain_table, progress_bar
+
+NAMES = {"seasonal_naive": "the seasonal naive forecast", "recent_quantiles": "each series' recent quantiles"}
+_N_WORST = 10
+_MAX_SHOWN_STEPS = 14
+_NOTABLE_BIAS = 0.1
+_NOTABLE_MISS = 0.05
+
+
+class Backtest:
+    """What `backtest` returns. Print it, take its figures from `to_dict`, or write its `report`."""
+
+    _windows: list[Window]
+
+    @classmethod
+    def _of(cls, windows: list[Window]) -> Self:
+        result = cls()
+        result._windows = windows
+        return result
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give every figure, ready for JSON.
+
+        Returns
+        -------
+        dict
+            "crps", "mase", "bias" and "coverage" over all forecasts, with the first two for each of the "baselines".
+            The same are under "by_step", "by_window" and "worst_series". "totals" has, for each series' sum over the
+            horizon, the "coverage" of its 90% interval and how often a 95% order covers it. What is undefined is None.
+        """
+        return dict(without_nan(self._scores))
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML file that works offline: a verdict, fan charts, scores by step and the worst series.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        """
+        from tailwise._report.forecasts import write_backtest  # Matplotlib is slow to import
+
+        write_backtest(self, Path(path))
+
+    def __repr__(self) -> str:
+        tables = [f"{heading}\n{plain_table(cells)}" for heading, cells in self._tables().items()]
+        findings = "\n".join(f"- {finding}" for finding in self._findings())
+        return "\n\n".join([f"{self._scores['target']}: {self._about()}", *tables, findings])
+
+    @cached_property
+    def _rows(self) -> pd.DataFrame:
+        return pd.concat(
+            {shown(one.forecast._recent.columns[-1]): one.rows for one in self._windows}, names=["origin", "row"]
+        )
+
+    @cached_property
+    def _scores(self) -> Scores:
+        rows = self._rows
+        totals = pd.concat([one.totals for one in self._windows])
+        fitted = self._windows[-1].forecast._output.fitted
+        sums = rows.groupby("series")[["crps", *(f"{name} crps" for name in BASELINES)]].sum()
+        worst = (sums["crps"] - sums.iloc[:, 1:].min(axis=1)).nlargest(_N_WORST).index
+        return {
+            "target": fitted.layout.target,
+            "horizon": fitted.plan.horizon,
+            "season": fitted.plan.main_season,
+            "windows": len(self._windows),
+            "series": len(sums),
+            "censored_share": float(rows["censored"].mean()),
+            **_means(rows),
+            "totals": {"count": len(totals), **totals.mean().to_dict()},
+            "by_step": {str(step): _means(own) for step, own in rows.groupby("step")},
+            "by_window": {origin: _means(own) for origin, own in rows.groupby("origin", sort=False)},
+            "worst_series": {name: _means(rows[rows["series"] == name]) for name in worst},
+        }
+
+    def _about(self) -> str:
+        scores = self._scores
+        steps = counted(scores["horizon"], "step")
+        windows = counted(scores["windows"], "window")
+        return f"{counted(scores['rows'], 'forecast')} of {scores['series']:,} series, in {windows} of {steps}"
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        scores = self._scores
+        width = -(-scores["horizon"] // _MAX_SHOWN_STEPS)
+        by_steps = (own for _, own in self._rows.groupby((self._rows["step"] - 1) // width))
+        steps = {" to ".join(map(str, sorted({own.step.min(), own.step.max()}))): _means(own) for own in by_steps}
+        tables = {"By the origin of the window": {"all": scores, **scores["by_window"]}, "By step": steps}
+        if scores["series"] > 1:
+            tables["The series that lose most to a baseline, or gain least"] = scores["worst_series"]
+        return {
+            heading: pd.DataFrame(map(_cells, parts.values()), [name[:30] for name in parts])
+            for heading, parts in tables.items()
+        }
+
+    def _findings(self) -> list[Finding]:
+        scores = self._scores
+        name, rival = min(scores["baselines"].items(), key=lambda item: item[1]["crps"])
+        gain = 1 - scores["crps"] / rival["crps"] if rival["crps"] else 0.0
+        detail = f"Its CRPS is {figure(scores['crps'])}, against {figure(rival['crps'])}."
+        findings = [
+            Finding(
+                "good" if gain >= 0.1 else "neutral",
+                f"The model has {percent(gain, 0)} less error than {NAMES[name]}.",
+                detail,
+            )
+            if gain >= 0.01
+            else Finding("bad", f"The model is no better than {NAMES[name]}.", detail),
+            _held(f"The {COVERAGE:.0%} intervals held", scores["coverage"], COVERAGE, scores["rows"], "value"),
+            _held(
+                f"A {ORDER:.0%} order for a series' whole horizon covered",
+                scores["totals"]["order_covers"],
+                ORDER,
+                scores["totals"]["count"],
+                "total",
+            ),
+        ]
+        if scores["bias"] == scores["bias"]:
+            headline = (
+                f"The means were {percent(abs(scores['bias']))} too {'high' if scores['bias'] > 0 else 'low'} in all."
+            )
+            findings.append(Finding("bad" if abs(scores["bias"]) > _NOTABLE_BIAS else "good", headline, ""))
+        if scores["censored_share"]:
+            detail = "Errors count only up to such a label. Coverage and bias lean on the model for what lies beyond."
+            findings.append(
+                Finding("neutral", f"{percent(scores['censored_share'], 0)} of the labels are censored.", detail)
+            )
+        return findings
+
+
+def _held(subject: str, share: float, wanted: float, count: int, noun: str) -> Finding:
+    if not count:
+        return Finding("neutral", f"No {noun} was seen in full.", "")
+    headline = f"{subject} {percent(share, 0)} of {counted(count, noun)}."
+    if count < MIN_ROWS:
+        return Finding("neutral", headline, "That is too few to judge. Use more windows.")
+    if abs(share - wanted) <= max(_NOTABLE_MISS, 2 * np.sqrt(wanted * (1 - wanted) / count)):
+        return Finding("good", headline, "")
+    caution = "Series often miss together, so look at each window."
+    return Finding(
+        "bad" if share < wanted else "neutral",
+        headline,
+        f"That is too {'few' if share < wanted else 'many'}. {caution}",
+    )
+
+
+def _means(rows: pd.DataFrame) -> Scores:
+    size = rows["real"].abs().sum()
+    return {
+        "rows": len(rows),
+        **{name: float(rows[name].mean()) for name in ("crps", "mase", "coverage")},
+        "bias": float((rows["mean"] - rows["real"]).sum() / size) if size else np.nan,
+        "baselines": {
+            one: {name: float(rows[f"{one} {name}"].mean()) for name in ("crps", "mase")} for one in BASELINES
+        },
+    }
+
+
+def _cells(scores: Scores) -> dict[str, str]:
+    naive, recent = scores["baselines"].values()
+    return {
+        "rows": f"{scores['rows']:,}",
+        "CRPS": figure(scores["crps"]),
+        "naive CRPS": figure(naive["crps"]),
+        "recent CRPS": figure(recent["crps"]),
+        "MASE": figure(scores["mase"]),
+        "naive MASE": figure(naive["mase"]),
+        "bias": percent(scores["bias"]),
+        f"in {COVERAGE:.0%} interval": percent(scores["coverage"]),
+    }
+
+
+def backtest(model: Forecaster, history: Any, target: str, *, windows: int = 3) -> Backtest:
+    """Forecast the last stretches of a history, each by a fresh fit to the rows before it, and score them.
+
+    Parameters
+    ----------
+    model : Forecaster
+        Only its settings are used, and it is left as it is.
+    history : table
+        One row for each series and time.
+    target : str
+        The column to forecast.
+    windows : int, default=3
+        How many stretches of one horizon each, the last of which ends with the history.
+
+    Returns
+    -------
+    Backtest
+        Print it, or call its `to_dict` or `report`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from tailwise import Forecaster, backtest
+    >>> history = pd.DataFrame({"week": range(80), "units": np.random.default_rng(0).poisson(20, 80)})
+    >>> model = Forecaster(time="week", horizon=4, effort="low", random_state=0)
+    >>> backtest(model, history, "units", windows=1).to_dict()["rows"]
+    4
+    """
+    if not isinstance(model, Forecaster):
+        raise InputError(f"model must be a Forecaster, but it is a {type(model).__name__}.")
+    if not isinstance(windows, Integral) or windows < 1:
+        raise InputError(f"windows must be a whole number, at least 1, but it is {windows!r}.")
+    model._config("continuous")
+    frame = as_frame(history)
+    layout = model._layout(frame, target)
+    table = layout.table(frame)
+    places = layout.clock.positions(table.times, layout.time)[0]
+    first, last = np.quantile(places[~np.isnan(table.y)], [0, 1]).astype(int)
+    if last + 1 - first - windows * model.horizon < max(model.horizon, 4):
+        raise InputError(
+            f"{counted(windows, 'window')} of {counted(model.horizon, 'step')} leave too little of the history's "
+            f"{last + 1 - first:,} steps to train on. Use fewer windows, or a shorter horizon."
+        )
+    results = []
+    for number in range(windows):
+        with progress_bar(bool(model.verbose)) as on_progress:
+            on_progress(f"Window {number + 1} of {windows}", 0)
+        results.append(run_window(clone(model), layout, table, places <= last - (windows - number) * model.horizon))
+    return Backtest._of(results)

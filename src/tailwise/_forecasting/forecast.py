@@ -1,0 +1,184 @@
+"""The forecasts from one origin: a distribution for each series and step, and paths through them."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from tailwise._data.columns.frame import find
+from tailwise._model.columns import beside, quantile_columns
+from tailwise._model.predictor import check_coverage
+from tailwise._model.totals import Total, Totals
+from tailwise._series.model import SeriesOutput
+from tailwise._utils import InputError
+from tailwise.distributions import Distribution
+
+STEP = "step"
+_MIN_DRAWS = 500
+_MAX_DRAWS = 5000
+_DRAWS_IN_ALL = 5_000_000
+_CELLS_PER_BLOCK = 2_000_000
+_ENOUGH_TO_RANK = 64
+
+
+class Forecast:
+    """What `Forecaster.forecast` returns. Its rows are series after series, each step after step.
+
+    Attributes
+    ----------
+    dist : tailwise.distributions.Distribution of shape (rows,)
+        One distribution for each row of `to_frame`. Its own `sample` draws the rows independently.
+    left_out : dict
+        The reason for each series that has no forecast, by its name.
+    """
+
+    dist: Distribution
+    left_out: dict[Any, str]
+    _output: SeriesOutput
+    _index: pd.DataFrame
+    """The series' columns and the time."""
+    _steps: np.ndarray
+    _attributes: pd.DataFrame
+    """The static columns as the user gave them, for each series."""
+    _names: np.ndarray
+    _groups: list[np.ndarray]
+    _recent: pd.DataFrame
+    """Each series' latest labels, with a column for each time."""
+
+    @classmethod
+    def _of(cls, output: SeriesOutput, left_out: dict[Any, str], **parts: Any) -> Self:
+        forecast = cls()
+        vars(forecast).update({f"_{name}": part for name, part in parts.items()}, _output=output)
+        forecast.dist = output.distribution
+        forecast.left_out = left_out
+        return forecast
+
+    def __repr__(self) -> str:
+        return f"Forecast({len(self._names):,} series, {self._horizon} steps)"
+
+    @property
+    def _horizon(self) -> int:
+        return self._output.fitted.plan.horizon
+
+    @cached_property
+    def _means(self) -> np.ndarray:
+        return self._output.member_moments[0].mean(1)
+
+    def to_frame(self, quantiles: ArrayLike = (), coverage: float = 0.9) -> pd.DataFrame:
+        """Give a row for each series and step.
+
+        Parameters
+        ----------
+        quantiles : array-like of float, default=()
+            Levels for more columns, such as [0.05, 0.95] for `q0.05` and `q0.95`.
+        coverage : float, default=0.9
+            The share that `lower` and `upper` should hold.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The series, the time and `step`, and then the columns of `tailwise predict`.
+        """
+        return self._frame(quantile_columns(self.dist, np.ravel(quantiles).tolist()), coverage)
+
+    def _frame(self, more: dict[str, np.ndarray], coverage: float) -> pd.DataFrame:
+        check_coverage(coverage)
+        output = self._output
+        model = output.fitted.model
+        uncertainty = output.uncertainty
+        lower, median, upper = self.dist.ppf([[(1 - coverage) / 2], [0.5], [(1 + coverage) / 2]])
+        columns = {
+            STEP: self._steps,
+            "prediction": self.dist.mode() if model.point == "mode" else self._means,
+            "mean": self._means,
+            "median": median,
+            "sd": np.sqrt(uncertainty.total),
+            "lower": lower,
+            "upper": upper,
+            "aleatoric_var": uncertainty.aleatoric,
+            "epistemic_var": uncertainty.epistemic,
+            "ood_score": model.ood_score(output.rows, output.output),
+        }
+        return beside(self._index, columns | more)
+
+    def sample(self, size: int, random_state: int | np.random.Generator | None = None) -> np.ndarray:
+        """Draw paths, which are dependent across steps and series as the held-out errors were.
+
+        Parameters
+        ----------
+        size : int
+            The number of paths.
+        random_state : int or numpy.random.Generator, default=None
+            The seed or the generator. By default the draws differ from call to call.
+
+        Returns
+        -------
+        ndarray of shape (size, rows)
+            Each column has the distribution of that row of `dist`.
+        """
+        if not isinstance(size, Integral) or size < 1:
+            raise InputError(f"size must be a whole number of paths, at least 1, but it is {size!r}.")
+        paths = np.empty((size, len(self._steps)))
+        for rows, draws in self._paths(max(size, _ENOUGH_TO_RANK), self._horizon, np.random.default_rng(random_state)):
+            paths[:, rows] = draws[:, :size].T
+        return paths
+
+    def _paths(self, n_draws: int, n_steps: int, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some rows, and their draws. Each row's own draws are put in the order of its normal scores."""
+        dependence = self._output.fitted.dependence
+        assert dependence is not None
+        size = max(1, _CELLS_PER_BLOCK // (n_draws * self._horizon))
+        every_row = np.arange(len(self._steps)).reshape(-1, self._horizon)
+        for series, z in dependence.draw(self._names, self._groups, n_draws, size, rng):
+            rows = every_row[series, :n_steps].ravel()
+            ordered = self.dist[rows]._ordered_draws(n_draws, rng)
+            draws = np.empty_like(ordered)
+            np.put_along_axis(draws, z[..., :n_steps].swapaxes(1, 2).reshape(-1, n_draws).argsort(1), ordered, 1)
+            yield rows, draws
+
+    def total(
+        self, by: str | Sequence[str] | None = None, steps: int | None = None
+    ) -> Distribution | dict[Any, Distribution]:
+        """Predict the distribution of a sum over steps and series, from the paths.
+
+        Parameters
+        ----------
+        by : str or list of str, default=None
+            Columns that name the series, static columns, the time or "step". There is a total for each combination.
+            None gives one total of everything.
+        steps : int, default=None
+            How many of the first steps to add up. None is all.
+
+        Returns
+        -------
+        tailwise.distributions.Distribution or dict
+            One distribution or, with `by`, a dict of them by level. For a list of columns, the keys are tuples.
+        """
+        is_one = isinstance(by, str) or not np.iterable(by)
+        levels, sums = self._totals([] if by is None else [by] if is_one else list(by), steps)  # type: ignore[list-item]
+        return sums[0] if by is None else {key[0] if is_one else key: sums[k] for key, k in levels.levels.items()}
+
+    def _totals(self, by: list[str], steps: int | None) -> tuple[Totals, Distribution]:
+        n_steps = self._horizon if steps is None else steps
+        if not isinstance(n_steps, Integral) or not 1 <= n_steps <= self._horizon:
+            raise InputError(
+                f"steps must be a whole number from 1 to the horizon, {self._horizon}, but it is {steps!r}."
+            )
+        attributes = self._attributes.iloc[np.arange(len(self._steps)) // self._horizon].reset_index(drop=True)
+        table = pd.DataFrame({STEP: self._steps}).assign(**attributes).assign(**self._index)
+        used = np.flatnonzero(self._steps <= n_steps)
+        levels = Totals(0)
+        group = np.zeros(len(self._steps), int)
+        group[used] = levels.number([table[name].iloc[used] for name in find(table, by, "to total by")], len(used))
+        levels.sizes = np.bincount(group[used])
+        n_draws = int(np.clip(_DRAWS_IN_ALL // len(used), _MIN_DRAWS * (1 + (len(levels.sizes) <= 20_000)), _MAX_DRAWS))
+        sums = np.zeros((len(levels.sizes), n_draws))
+        for rows, draws in self._paths(n_draws, n_steps, np.random.default_rng(0)):
+            order = np.argsort(group[rows], kind="stable")
+            present, first = np.unique(group[rows][order], return_index=True)
+            sums[present] += np.add.reduceat(draws[order], first)
+        return levels, Total(sums, np.bincount(group[used], self._means[used]))

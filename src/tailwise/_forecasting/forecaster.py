@@ -1,0 +1,344 @@
+"""One model of many series."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, fields
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Self, get_args
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from tailwise._data.columns.frame import as_frame, find
+from tailwise._data.columns.label_roles import one_column
+from tailwise._data.columns.roles import named
+from tailwise._data.constraints import read_constraints
+from tailwise._data.target.stats import Bounds, Kind
+from tailwise._data.validation import check_kind, check_labels, infer_kind
+from tailwise._forecasting.forecast import Forecast
+from tailwise._model.config import Columns, Effort, FitConfig, Location, draw_seed
+from tailwise._persistence import model_file
+from tailwise._series.clock import shown
+from tailwise._series.features import Requests, slack
+from tailwise._series.layout import Gaps, Layout, Reading, series_names
+from tailwise._series.model import SeriesModel
+from tailwise._series.panel import Panel
+from tailwise._utils import InputError, ProgressCallback, abridged, choices, numbered, offenders, progress_bar, warn
+from tailwise._utils.devices import find_device, threads
+
+MAX_HORIZON = 2000
+_NOT_WITH_ENCODER = ("increasing", "decreasing", "time_limit")
+_UNSAVED = ("device", "n_threads", "verbose")
+
+
+@dataclass(eq=False, repr=False)
+class Forecaster(BaseEstimator):
+    """Forecast the distribution of a count or a value at each coming step, for one series or many.
+
+    The table is long: one row for each series and time. A column with no role is static if it is constant within each
+    series, and is otherwise known only up to a forecast's origin.
+
+    Parameters
+    ----------
+    time : str
+        The column of dates, or of numbered periods.
+    horizon : int
+        How many steps to forecast.
+    series : str or list of str, default=None
+        The columns that tell series apart. None is for one series.
+    known : str or list of str, default=None
+        Columns that are given for the future too, such as prices.
+    freq : str, default=None
+        One of pandas' frequencies, such as "D" or "W-MON". None finds it from the times.
+    gaps : {"missing", "zero"}, default="missing"
+        What an absent row means. Under "zero", a series runs from its first row to the table's last time.
+    kind : {"count", "continuous"}, default=None
+        None infers it from the target.
+    method : str, default="auto"
+        As for the estimators.
+    n_members : int, default=5
+        The size of the ensemble.
+    effort : {"low", "medium", "high"}, default="medium"
+        Trades time for quality.
+    bounds : (float or None, float or None), default=None
+        The least and the greatest value of the target.
+    exposure : str, default=None
+        A column to which the mean is proportional, such as opening hours. The future must give it.
+    censored : str, default=None
+        A column that is true where the real value is at least the label. The forecast is then of demand, not sales.
+    category : str or list of str, default=None
+        Columns to read as categories although they hold numbers.
+    increasing : str or list of str, default=None
+        Known columns with whose future value the mean and every quantile never fall.
+    decreasing : str or list of str, default=None
+        Known columns with whose future value they never rise.
+    encoder : str or path, default=None
+        "amazon/chronos-2", or a folder with such a model. Held-out windows decide how far its forecasts count.
+    time_limit : float, default=None
+        The seconds that `fit` may take.
+    device : str, default="auto"
+        A PyTorch device. "auto" takes a CUDA device if there is one.
+    n_threads : int, default=None
+        None leaves the choice to PyTorch.
+    random_state : int or numpy.random.RandomState, default=None
+        On a CPU, one seed and one number of threads give one fit.
+    verbose : bool, default=False
+        Whether to show progress on stderr.
+
+    Attributes
+    ----------
+    freq_ : str
+        The frequency that was stated or found.
+    seasons_ : list of int
+        The lengths of the seasons that the history shows, in steps.
+    encoder_weight_ : float
+        From 0 to 1: how far the forecasts move towards the encoder's.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from tailwise import Forecaster
+    >>> history = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=140)})
+    >>> history["units"] = np.random.default_rng(0).poisson(np.where(history["date"].dt.day_of_week == 5, 30, 10))
+    >>> model = Forecaster(time="date", horizon=7, effort="low", random_state=0).fit(history, "units")
+    >>> forecast = model.forecast(history)
+    >>> int(forecast.dist.mean().argmax())  # Saturday
+    5
+    >>> bool(95 < forecast.total().ppf(0.95) < 125)  # the stock that covers the week, 19 times in 20
+    True
+    """
+
+    time: str
+    horizon: int
+    _: KW_ONLY
+    series: Columns = None
+    known: Columns = None
+    freq: str | None = None
+    gaps: Gaps = "missing"
+    kind: Kind | None = None
+    method: str = "auto"
+    n_members: int = 5
+    effort: Effort = "medium"
+    bounds: Bounds | None = None
+    exposure: str | None = None
+    censored: str | None = None
+    category: Columns = None
+    increasing: Columns = None
+    decreasing: Columns = None
+    encoder: Location | None = None
+    time_limit: float | None = None
+    device: str = "auto"
+    n_threads: int | None = None
+    random_state: int | np.random.RandomState | None = None
+    verbose: bool = False
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    def fit(self, history: Any, target: str) -> Self:
+        """Train on past forecasts of every series, and calibrate each step and the paths on held-out stretches of time.
+
+        Parameters
+        ----------
+        history : table
+            A pandas, Polars or Arrow table, with its rows in any order.
+        target : str
+            The column to forecast. A blank is a value that is not known.
+
+        Returns
+        -------
+        self
+            The fitted forecaster.
+        """
+        return self._fit(history, target, None, checks_future=False)
+
+    def _fit(self, history: Any, target: str, future: pd.DataFrame | None, checks_future: bool) -> Self:
+        """A future that will not do is better refused before training."""
+        from tailwise._forecasting.training import SeriesTrainer  # forecasting needs no part of training
+
+        config = self._config("continuous")
+        frame = as_frame(history)
+        layout = self._layout(frame, target)
+        y = layout.table(frame).y
+        config.kind = self.kind or infer_kind(y)[0]
+        _check_labels(y, layout.target, config.kind, config.limits)
+        signs = self._signs(frame, layout)
+        reading = layout.read(frame, future, self.horizon)
+        panel = reading.panel
+        if checks_future:
+            _live_series(reading, layout, self.horizon)
+        rng = np.random.default_rng(draw_seed(self.random_state))
+        config.random_state = int(rng.integers(2**31))
+        with self._working() as on_progress:
+            trainer = SeriesTrainer(panel, layout, config, find_device(self.device), rng, on_progress)
+            fitted = trainer.fit(int(self.horizon), signs, None if self.encoder is None else str(self.encoder))
+        settings = {one.name: getattr(self, one.name) for one in fields(self) if one.name not in _UNSAVED}
+        return self._adopt(fitted, settings)
+
+    def forecast(self, history: Any, future: Any = None) -> Forecast:
+        """Forecast the steps after the history's last label. The history may be newer than the model, or of new series.
+
+        Parameters
+        ----------
+        history : table
+            The series so far, with the training table's columns.
+        future : table, default=None
+            The known columns, for every series and step. By default they come from the history's rows after its last
+            label.
+
+        Returns
+        -------
+        Forecast
+            Call its `to_frame`, `total` or `sample`, or use its `dist`.
+        """
+        check_is_fitted(self)
+        fitted = self._fitted
+        layout = fitted.layout
+        horizon = fitted.plan.horizon
+        frame = as_frame(history)
+        y = layout.table(frame).y
+        _check_labels(y, layout.target, fitted.kind, (fitted.bounds[0], fitted.bounds[1]))
+        if not fitted.plan.is_signed and (y < 0).any():
+            raise InputError(
+                f"{layout.target!r} was never negative in training, but {offenders(y < 0, y, 'negative')}. Fit again."
+            )
+        reading = layout.read(frame, None if future is None else as_frame(future), horizon)
+        panel = reading.panel
+        series, left_out = _choose_series(reading, layout, horizon)
+        origins = panel.span[1][series]
+        window, step = np.divmod(np.arange(len(series) * horizon), horizon)
+        # An hour that comes twice may follow itself. It is then forecast as the next hour is.
+        leads = (reading.positions[step] - origins[window]).clip(1)
+        requests = Requests(series, origins, np.full(len(series), fitted.plan.length), window, leads)
+        with self._working() as on_progress:
+            on_progress("Forecasting", 0)
+            device = find_device(self.device)
+            output = fitted.output(fitted.plan.compute(panel, layout, requests), leads, device)
+            if (guide := fitted.guide) is not None:
+                centres = guide.centres(panel, layout, requests, device, on_progress)
+                output = output.moved(guide.weight * output.gaps_to(centres))
+        index = panel.keys.iloc[series[window]].reset_index(drop=True).assign(**{layout.time: reading.times[step]})
+        assert fitted.dependence is not None
+        groups = [panel.groups(name)[series] for name in fitted.dependence.groupings]
+        attributes = _attributes(frame, layout).loc[panel.names[series]]
+        parts = {"index": index, "steps": step + 1, "attributes": attributes, "names": panel.names[series]}
+        return Forecast._of(output, left_out, groups=groups, recent=_recent(panel, series, fitted), **parts)
+
+    def save(self, path: Location) -> None:
+        """Write the model, for `tailwise.load`. It holds no history.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. A failure leaves any earlier file whole.
+        """
+        check_is_fitted(self)
+        model_file.write(Path(path), self._settings, self._fitted)
+
+    def _adopt(self, fitted: SeriesModel, settings: dict[str, Any]) -> Self:
+        self._fitted = fitted
+        self._settings = settings
+        self.freq_ = str(fitted.layout.clock)
+        self.seasons_ = list(fitted.plan.seasons)
+        self.encoder_weight_ = 0.0 if fitted.guide is None else fitted.guide.weight
+        return self
+
+    @contextmanager
+    def _working(self) -> Iterator[ProgressCallback]:
+        with threads(self.n_threads), progress_bar(bool(self.verbose)) as on_progress:
+            yield on_progress
+
+    def _config(self, kind: Kind) -> FitConfig:
+        if not isinstance(self.horizon, Integral) or not 1 <= self.horizon <= MAX_HORIZON:
+            raise InputError(f"horizon must be a whole number from 1 to {MAX_HORIZON:,}, but it is {self.horizon!r}.")
+        if self.gaps not in get_args(Gaps):
+            raise InputError(f"gaps cannot be {self.gaps!r}. {choices(self.gaps, get_args(Gaps))}")
+        check_kind(self.kind or kind)
+        if self.encoder is not None and (given := [name for name in _NOT_WITH_ENCODER if getattr(self, name)]):
+            raise InputError(f"a pretrained forecaster cannot keep to {given[0]}. Leave out one of the two.")
+        shared = ("method", "n_members", "effort", "bounds", "time_limit", "device")
+        return FitConfig(kind=kind, **{name: getattr(self, name) for name in shared})
+
+    def _layout(self, frame: pd.DataFrame, target: str) -> Layout:
+        if not isinstance(target, str):
+            raise InputError(
+                f"target must be the name of a column of the history, but it is a {type(target).__name__}."
+            )
+        return Layout.fit(
+            frame,
+            time=find(frame, [self.time], "the time")[0],
+            series=named(frame, self.series, "the series"),
+            target=find(frame, [target], "the target")[0],
+            censored=one_column(frame, self.censored, "censored"),
+            gaps=self.gaps,
+            freq=self.freq,
+            known=named(frame, self.known, "known"),
+            exposure=one_column(frame, self.exposure, "the exposure"),
+            categories=named(frame, self.category, "a category"),
+        )
+
+    def _signs(self, frame: pd.DataFrame, layout: Layout) -> dict[str, int]:
+        for name in named(frame, self.increasing, "increasing") + named(frame, self.decreasing, "decreasing"):
+            if name not in named(frame, self.known, "known") or (name in layout.known and layout.n_levels(name)):
+                raise InputError(
+                    f"only a known column of numbers can be increasing or decreasing, and {name!r} is none."
+                )
+        return {one.name: one.sign for one in read_constraints(frame, layout.schema, self.increasing, self.decreasing)}
+
+
+def _check_labels(y: np.ndarray, name: str, kind: Kind, bounds: Bounds) -> None:
+    with numbered(np.flatnonzero(y == y)):
+        check_labels(y[y == y], name, kind, bounds)
+
+
+def _attributes(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """The columns that are constant within each series, by its name."""
+    others = frame.drop(columns=find(frame, [layout.time, layout.target], "the history"))
+    usable = [
+        name
+        for name in others
+        if name in layout.static or name in {c.name for c in layout.schema.columns if c.kind == "unused"}
+    ]
+    by_series = others[usable].groupby(series_names(frame, layout.series))
+    return by_series.last().loc[:, (by_series.nunique() <= 1).all()]
+
+
+def _live_series(reading: Reading, layout: Layout, horizon: int) -> np.ndarray:
+    """The mask of those that have a recent label. The future must have their rows."""
+    panel = reading.panel
+    last = panel.span[1]
+    is_live = (last >= 0) & (last >= last.max() - slack(horizon))
+    if layout.planned and (absent := ~reading.is_planned & is_live[:, None]).any():
+        series, step = np.argwhere(absent)[0]
+        raise InputError(
+            f"the future must give {abridged(list(map(repr, layout.planned)), 5)} for every series and step, "
+            f"but it has no row for {panel.name(series)} at {shown(reading.times[step])} ({absent.sum():,} absent in "
+            "all). Add such rows to the future table (future=, or --future), or leave the series out of the history."
+        )
+    return is_live
+
+
+def _choose_series(reading: Reading, layout: Layout, horizon: int) -> tuple[np.ndarray, dict[Any, str]]:
+    """Those that can be forecast, and the reason for each of the others."""
+    panel = reading.panel
+    last = panel.span[1]
+    is_live = _live_series(reading, layout, horizon)
+    rows = np.flatnonzero(~is_live)
+    reasons = ["it has no history" if last[row] < 0 else f"it ended at {shown(panel.grid[last[row]])}" for row in rows]
+    if reasons:
+        listed = [f"{panel.names[row]!r} ({reason})" for row, reason in zip(rows, reasons, strict=True)]
+        warn(f"{len(rows):,} of {len(panel):,} series are left out, and are in no total: {abridged(listed, 10)}.")
+    keys = [key if len(key) > 1 else key[0] for key in panel.keys.iloc[rows].itertuples(index=False, name=None)]
+    return np.flatnonzero(is_live), dict(zip(keys, reasons, strict=True))
+
+
+def _recent(panel: Panel, series: np.ndarray, fitted: SeriesModel) -> pd.DataFrame:
+    """The latest labels, with a column for each time."""
+    origin = int(panel.span[1].max())
+    length = min(max(4 * fitted.plan.horizon, 3 * fitted.plan.main_season, 60), origin + 1)
+    labels = panel.window(panel.y, series, np.full(len(series), origin), length)
+    return pd.DataFrame(labels, columns=panel.grid[origin + 1 - length : origin + 1])

@@ -1,0 +1,97 @@
+"""One window of a backtest: a fit to the rows before it, and the scores of its forecasts."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tailwise._data.observations import Observations
+from tailwise._forecasting import baselines
+from tailwise._forecasting.forecast import Forecast
+from tailwise._forecasting.forecaster import Forecaster
+from tailwise._series.layout import Layout, Table
+from tailwise.distributions import Empirical
+from tailwise.metrics._inexact import draw_labels, pit_range
+from tailwise.metrics._pit import pit_under, pit_within
+
+COVERAGE = 0.9
+ORDER = 0.95
+BASELINES = {"seasonal_naive": baselines.seasonal_naive, "recent_quantiles": baselines.recent_quantiles}
+
+
+class Window(NamedTuple):
+    forecast: Forecast
+    rows: pd.DataFrame
+    """The terms of the scores, for each forecast that has a label, by its row."""
+    totals: pd.DataFrame
+    """For each series that has every label."""
+
+
+def run_window(model: Forecaster, layout: Layout, table: Table, is_past: np.ndarray) -> Window:
+    """`layout` only reads the table. The model finds its own, from the past alone."""
+    history = table.frame[is_past]
+    model.fit(history, layout.target)
+    last = table.times[is_past & ~np.isnan(table.y)].sort_values()[-1:]
+    ahead = model._fitted.layout.clock.after(last, model.horizon)
+    given = pd.DataFrame({"name": table.names, "time": table.times, "row": np.arange(len(table.y))})
+    wanted = pd.MultiIndex.from_product([ahead, np.unique(table.names[is_past])], names=["time", "name"]).to_frame(
+        index=False
+    )
+    wanted = wanted.astype(given.dtypes[["time", "name"]])
+    # Where a row is absent, the series' latest one stands in for its known columns.
+    latest = pd.merge_asof(wanted, given.sort_values("time"), on="time", by="name")["row"]
+    future = table.frame.iloc[latest][[*layout.series, *model._fitted.layout.planned]]
+    forecast = model.forecast(history, future.assign(**{layout.time: wanted["time"].array}))
+    asked = pd.MultiIndex.from_arrays([forecast._names.repeat(model.horizon), forecast._index[layout.time]])
+    row = pd.MultiIndex.from_frame(given[["name", "time"]]).get_indexer(asked)
+    y = np.where(row >= 0, table.y[row], 0.0 if layout.gaps == "zero" else np.nan)
+    is_censored = (row >= 0) & (layout.censored is not None and layout.flags(table)[row] == 1)
+    return Window(forecast, _score_rows(forecast, y, is_censored), _score_totals(forecast, y, is_censored))
+
+
+def _observed(y: np.ndarray, is_censored: np.ndarray) -> Observations:
+    return Observations.of(y, low=np.nextafter(y, -np.inf), high=np.where(is_censored, np.inf, y))
+
+
+def _score_rows(forecast: Forecast, y: np.ndarray, is_censored: np.ndarray) -> pd.DataFrame:
+    """A censored label judges a forecast only up to itself."""
+    fitted = forecast._output.fitted
+    horizon = fitted.plan.horizon
+    seen = np.flatnonzero(y == y)
+    observed = _observed(y[seen], is_censored[seen])
+    dist = forecast.dist[seen]
+    y = y[seen]
+    cut = np.flatnonzero(is_censored[seen])
+    cap = np.where(is_censored[seen], y, np.inf)[:, None]
+    crps = dist.crps(y)
+    if len(cut):
+        crps[cut] = Empirical(np.minimum(dist[cut].ppf(baselines.LEVELS[:, None]).T, cap[cut])).crps(y[cut])
+    recent = forecast._recent.to_numpy()
+    unit = baselines.naive_error(recent, fitted.plan.main_season).repeat(horizon)[seen]
+    terms = {
+        "series": forecast._names.repeat(horizon)[seen],
+        "step": forecast._steps[seen],
+        "y": y,
+        "real": draw_labels(observed, dist, np.random.default_rng(0)).y,
+        "censored": is_censored[seen],
+        "mean": forecast._means[seen],
+        "coverage": pit_within(*pit_range(observed, dist, 0.0), COVERAGE),
+        "crps": crps,
+        "mase": np.abs(np.minimum(dist.median(), cap[:, 0]) - y) / unit,
+    }
+    for name, baseline in BASELINES.items():
+        quantiles = baseline(recent, fitted.plan.main_season, horizon)[seen].clip(
+            None if fitted.plan.is_signed else 0, cap
+        )
+        quantiles = quantiles.round() if fitted.kind == "count" else quantiles
+        terms[f"{name} crps"] = Empirical(quantiles).crps(y)
+        terms[f"{name} mase"] = np.abs(np.median(quantiles, 1) - y) / unit
+    return pd.DataFrame(terms, seen)
+
+
+def _score_totals(forecast: Forecast, y: np.ndarray, is_censored: np.ndarray) -> pd.DataFrame:
+    sums = y.reshape(len(forecast._names), -1).sum(1)
+    seen = np.flatnonzero(sums == sums)
+    observed = _observed(sums, is_censored.reshape(len(sums), -1).any(1))[seen]
+    pit = pit_range(observed, forecast._totals(forecast._output.fitted.layout.series, None)[1][seen], 0.0)
+    return pd.DataFrame({"coverage": pit_within(*pit, COVERAGE), "order_covers": pit_under(*pit, ORDER)})

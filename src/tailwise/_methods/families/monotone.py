@@ -1,0 +1,74 @@
+"""Where a constrained column acts: on the location of each component, and never on a spread or a weight.
+
+A mixture whose components all move one way moves that way itself, at every quantile. A positive amount is also
+multiplied as by an exposure, which makes a zero less likely.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tailwise._data.target.stats import TargetStats
+from tailwise._methods.families.base import POSITIVE, Labels, Link, relative
+from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.wrapper import Wrapper, as_likelihood
+from tailwise._methods.part import Part, Priority, Recipe
+from tailwise._utils import InputError
+from tailwise.distributions._core import Core
+
+_FURTHEST = 25.0  # nats
+
+
+def log_unit(target: TargetStats) -> float:
+    """The log of a positive amount's factor, for each 1 of the shift."""
+    assert target.positive is not None
+    return float(f"{target.positive.scale:.6g}")
+
+
+@dataclass(frozen=True)
+class Multiplied(Wrapper):
+    """The last output is the log of the factor."""
+
+    @property
+    def shifted(self) -> list[int]:
+        return [*self.inner.shifted, -1]
+
+    def intercept(self, target: TargetStats) -> list[float]:
+        return [*self.inner.intercept(target), 0.0]
+
+    def inner_arguments(
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats
+    ) -> tuple[Tensor, Tensor | None]:
+        return raw[:-1], torch.clamp(raw[-1] * log_unit(target), -_FURTHEST, _FURTHEST) + relative(log_exposure)
+
+    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
+        inner, log_exposure = self.inner_arguments(raw, labels.log_exposure, target)
+        return self.inner.log_likelihood(inner, labels._replace(log_exposure=log_exposure), target)
+
+    def link(self, target: TargetStats) -> Link | None:
+        return self.inner.link(target)
+
+    def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        return self.inner.location(*self.inner_arguments(raw, log_exposure, target), target)
+
+    def distribution(
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+    ) -> Core:
+        return self.inner.distribution(*self.inner_arguments(raw, log_exposure, target), target, spread)
+
+
+@dataclass(frozen=True)
+class Monotone(Part):
+    """`increasing` and `decreasing` bring it in."""
+
+    priority = Priority.MONOTONE
+
+    def apply(self, recipe: Recipe) -> None:
+        if recipe.heads.experts_differ:
+            raise InputError(
+                "a vote can change its winner from row to row, so it cannot keep increasing or decreasing. "
+                "Use auto, or a method with no experts."
+            )
+        if recipe.family.support == POSITIVE:
+            recipe.family = Multiplied(as_likelihood(recipe.family, "a constraint"))

@@ -1,0 +1,258 @@
+"""What each column of a long table is for, and reading such a table as a `Panel`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from tailwise._data.columns.frame import column, find
+from tailwise._data.columns.hints import DateOrder, hints_of
+from tailwise._data.columns.label_roles import LabelRoles
+from tailwise._data.columns.schema import Schema, as_numbers, usual_mark
+from tailwise._data.columns.text import as_text
+from tailwise._data.inexact import with_roles
+from tailwise._data.observations import Observations
+from tailwise._series.clock import Clock, like, read_times, shown
+from tailwise._series.panel import Panel
+from tailwise._utils import InputError, counted, offenders, warn
+
+Gaps = Literal["missing", "zero"]
+_MAX_CELLS = 200_000_000
+
+
+class Table(NamedTuple):
+    """A long table's rows, in their given order."""
+
+    frame: pd.DataFrame
+    names: np.ndarray
+    times: pd.Index
+    y: np.ndarray
+
+
+class Reading(NamedTuple):
+    panel: Panel
+    times: pd.Index
+    """Of the steps to forecast, with their zone."""
+    positions: np.ndarray
+    is_planned: np.ndarray
+    """(series, steps): whether the future table has the row."""
+
+
+def series_names(frame: pd.DataFrame, series: list[str]) -> np.ndarray:
+    """As text, so that 9 and "9" are one series."""
+    names = pd.Series("", range(len(frame)), "string")
+    for number, name in enumerate(series):
+        text = as_text(column(frame, name, "it names the series"))
+        if (is_blank := (text == "").to_numpy(bool)).any():
+            raise InputError(
+                f"in the series column {name!r}, {offenders(is_blank, text, 'empty')}. Fill or remove them."
+            )
+        names = names + " | " + text if number else text
+    return names.to_numpy(object)
+
+
+@dataclass(frozen=True)
+class Layout:
+    time: str
+    series: list[str]
+    target: str
+    censored: str | None
+    gaps: Gaps
+    dates: DateOrder | None
+    clock: Clock
+    schema: Schema
+    """Of the other columns, the exposure among them."""
+    known: list[str]
+    static: list[str]
+    past: list[str]
+
+    @classmethod
+    def fit(
+        cls,
+        frame: pd.DataFrame,
+        *,
+        time: str,
+        series: list[str],
+        target: str,
+        censored: str | None,
+        gaps: Gaps,
+        freq: str | None,
+        known: list[str],
+        exposure: str | None,
+        categories: list[str],
+    ) -> Self:
+        roles = [time, *series, target, *filter(None, [censored, exposure]), *known]
+        if twice := [name for name in roles if roles.count(name) > 1]:
+            raise InputError(f"column {twice[0]!r} is named for two roles, and can have one.")
+        times, order = read_times(frame[time], hints_of(frame), None)
+        clock = Clock.fit(times, freq, time)
+        codes = pd.factorize(series_names(frame, series))[0]
+        keys = series if len(series) > 1 else []
+        others = frame.drop(columns=[time, target, *filter(None, [censored]), *(set(series) - set(keys))])
+        is_past = times <= times[~np.isnan(_labels(frame, target))].max()
+        others = others[is_past].assign(**dict.fromkeys([] if others.shape[1] else [time], 0))
+        categories = [name for name in [*categories, *keys] if name in others]
+        schema, rows = Schema.infer(others, True, exposure, categories, [], Path())
+        values = _as_floats(schema, rows.values)
+        free = [one.name for one in schema.used if one.name not in known]
+        static = [name for name in free if _is_static(values[name], codes[is_past])]
+        past = [name for name in free if name not in static]
+        if idle := [one for one in schema.columns if one.name in known and one.kind == "unused"]:
+            warn(
+                f"the known column {idle[0].name!r} is not used, since its history is no guide ({idle[0].why_unused})."
+            )
+        known = [one.name for one in schema.used if one.name in known]
+        return cls(time, series, target, censored, gaps, order, clock, schema, known, static, past)
+
+    @property
+    def planned(self) -> list[str]:
+        """The columns that the future must give."""
+        return [*self.known, *filter(None, [self.schema.exposure])]
+
+    def n_levels(self, name: str) -> int:
+        """0 unless it is a category."""
+        return next(len(one.levels) for one in self.schema.used if one.name == name)
+
+    def table(self, frame: pd.DataFrame, is_future: bool = False) -> Table:
+        times = read_times(column(frame, self.time, "the time"), hints_of(frame), self.dates)[0]
+        y = np.full(len(frame), np.nan) if is_future else _labels(frame, self.target)
+        table = Table(frame, series_names(frame, self.series), times, y)
+        repeats = pd.DataFrame({"name": table.names, "time": times}).duplicated().to_numpy()
+        if repeats.any():
+            row = int(repeats.argmax())
+            which = f"series {table.names[row]!r}" if self.series else "it"
+            remedy = "name every column that tells series apart with series (--series)"
+            raise InputError(
+                f"the {'future' if is_future else 'history'} must have one row for each series and time, but {which} "
+                f"repeats {shown(times[row])} (row {row + 1}; {counted(int(repeats.sum()), 'repeat')} in all). "
+                f"Add such rows up, or {remedy}. If the clocks went back then, give the times their zone."
+            )
+        return table
+
+    def read(self, history: pd.DataFrame, future: pd.DataFrame | None, horizon: int) -> Reading:
+        """Rows after the last label stand in for a future table."""
+        whole = self.table(history)
+        last = whole.times[~np.isnan(whole.y)].sort_values()[-1:]
+        ahead = self.clock.after(last, horizon)
+        past = _take(whole, whole.times <= last[0])
+        plan = whole if future is None else self.table(future, is_future=True)
+        plan = plan._replace(times=like(plan.times, whole.times, self.time))
+        plan = _take(plan, plan.times.isin(ahead))
+        places, grid = self.clock.positions(past.times.append([plan.times, ahead]), self.time)
+        n_past = len(past.y)
+        places, steps = np.split(places, [n_past + len(plan.y)])
+        codes, names = _numbered(np.concatenate([past.names, plan.names]))
+        first = np.full(len(names), len(grid))
+        ends = np.full(len(names), 0)
+        np.minimum.at(first, codes, places)
+        np.maximum.at(ends, codes, places + 1)
+        origin = int(places[:n_past].max())
+        lengths = (np.maximum(ends, origin + 1) if self.gaps == "zero" else ends) - first
+        if lengths.sum() > _MAX_CELLS:
+            raise InputError(
+                f"the series may span {_MAX_CELLS:,} steps in all, gaps included, but span {lengths.sum():,}. "
+                "Keep the latest part of the history, or split the series."
+            )
+        cells = (np.cumsum(lengths) - lengths - first)[codes] + places
+
+        def spread(values: np.ndarray) -> np.ndarray:
+            flat = np.full(lengths.sum(), np.nan)
+            order = np.argsort(past.times.append(plan.times).to_numpy()[: len(values)], kind="stable")
+            flat[cells[order]] = values[order]  # of an hour that comes twice, the second counts
+            return flat
+
+        values = _as_floats(self.schema, self.schema.read(past.frame).values)
+        latest = np.argsort(places[:n_past], kind="stable")
+        static = {
+            name: pd.Series(values.pop(name)[latest])
+            .groupby(codes[latest])
+            .last()
+            .reindex(range(len(names)))
+            .to_numpy()
+            for name in self.static
+        }
+        if len(plan.y) and self.planned:
+            find(plan.frame, self.planned, "it is known ahead, so the future must give it")
+            schema = replace(self.schema, columns=[one for one in self.schema.used if one.name in self.known])
+            for name, more in _as_floats(schema, schema.read(plan.frame).values).items():
+                values[name] = np.concatenate([values[name], more])
+        keys = [
+            one.frame[find(one.frame, self.series, "the series")].set_axis(self.series, axis=1) for one in (past, plan)
+        ]
+        is_new = len(np.unique(codes[:n_past])) < len(names)
+        panel = Panel(
+            (pd.concat(keys) if is_new else keys[0])
+            .iloc[np.unique(codes, return_index=True)[1]]
+            .reset_index(drop=True),
+            names,
+            grid,
+            first,
+            lengths,
+            spread(past.y),
+            None if self.censored is None else spread(self.flags(past)),
+            {name: spread(x) for name, x in values.items()},
+            static,
+        )
+        is_planned = np.zeros((len(names), horizon), bool)
+        is_planned[codes[n_past:], ahead.get_indexer(plan.times)] = True
+        panel = self._with_gaps(panel, cells[:n_past], origin, self.clock.exists(grid, whole.times))
+        return Reading(panel, ahead, steps, is_planned)
+
+    def flags(self, table: Table) -> np.ndarray:
+        roles = LabelRoles(censored=self.censored)
+        return np.isinf(with_roles(Observations.of(table.y), table.frame, roles, hints_of(table.frame)).ends[1]) * 1.0
+
+    def _with_gaps(self, panel: Panel, given: np.ndarray, origin: int, exists: np.ndarray) -> Panel:
+        series = np.repeat(np.arange(len(panel)), panel.lengths)
+        positions = np.arange(len(series)) - (panel.offsets - panel.first)[series]
+        is_absent = exists[positions] & (positions <= (origin if self.gaps == "zero" else panel.span[1][series]))
+        is_absent[given] = False
+        if not is_absent.any():
+            return panel
+        if self.gaps == "missing":
+            cell = is_absent.argmax()
+            warn(
+                f"the history has gaps: {counted(int(is_absent.sum()), 'row')} absent, in "
+                f"{len(np.unique(series[is_absent])):,} of {len(panel):,} series (first: {panel.name(series[cell])}, "
+                f"{shown(panel.grid[positions[cell]])}). They count as unknown. If they are zeros, pass --gaps zero "
+                '(gaps="zero" in Python).'
+            )
+            return panel
+        # A blank here would tell the model that the label is zero, and no future row is blank.
+        carried = {name: pd.Series(x).groupby(series).ffill().to_numpy() for name, x in panel.columns.items()}
+        columns = {name: np.where(is_absent, carried[name], x) for name, x in panel.columns.items()}
+        censored = None if panel.censored is None else np.where(is_absent, 0.0, panel.censored)
+        return replace(panel, y=np.where(is_absent, 0.0, panel.y), censored=censored, columns=columns)
+
+
+def _labels(frame: pd.DataFrame, target: str) -> np.ndarray:
+    y = as_numbers(column(frame, target, "the target"), hints_of(frame), usual_mark(frame))
+    if np.isnan(y).all():
+        raise InputError(f"no row of the history has a value of {target!r}.")
+    return y
+
+
+def _numbered(names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's series, and their names in order. Ids that are all whole numbers come in the order of those."""
+    codes, distinct = pd.factorize(names, sort=True)
+    if not all(name.replace(" | ", "").isdecimal() for name in distinct):
+        return codes, distinct
+    order = np.array(sorted(range(len(distinct)), key=lambda k: list(map(int, distinct[k].split(" | ")))))
+    return order.argsort()[codes], distinct[order]
+
+
+def _take(table: Table, kept: np.ndarray) -> Table:
+    return table if kept.all() else Table(table.frame[kept], table.names[kept], table.times[kept], table.y[kept])
+
+
+def _as_floats(schema: Schema, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A new level is missing."""
+    categories = {one.name for one in schema.used if one.kind == "category"}
+    return {name: np.where(x < 0, np.nan, x) if name in categories else x for name, x in values.items()}
+
+
+def _is_static(values: np.ndarray, codes: np.ndarray) -> bool:
+    by_series = pd.Series(values).groupby(codes)
+    return bool(codes.max() > 0 and not (by_series.max() > by_series.min()).any())

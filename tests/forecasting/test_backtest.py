@@ -1,0 +1,120 @@
+"""Backtests, the two commands, and a pretrained forecaster."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from series import QUICK, long, sales
+
+import tailwise
+from tailwise import Forecaster, InputError, TailwiseWarning, backtest
+from tailwise._forecasting import baselines
+from tailwise._series import pretrained
+
+TABLE = sales(6, 98).drop(columns="rate")
+FLAGS = ["--target", "y", "--time", "t", "--series", "id", "--horizon", 7, "--effort", "low", "--members", 2]
+MODEL = Forecaster("t", 7, series="id", known="promo", **QUICK)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return backtest(MODEL, TABLE, "y", windows=1)
+
+
+def test_a_window_knows_nothing_of_its_future(result):
+    is_later = TABLE["t"] > "2024-03-31"
+    changed = TABLE.assign(y=TABLE["y"].mask(is_later, 100.5 * TABLE["y"]), store=TABLE["store"].mask(is_later, "new"))
+    frames = [one._windows[0].forecast.to_frame() for one in (result, backtest(MODEL, changed, "y", windows=1))]
+    pd.testing.assert_frame_equal(*frames, check_exact=True)
+    assert not hasattr(MODEL, "freq_")
+
+
+def test_the_scores_are_those_of_the_forecasts(result):
+    forecast = result._windows[0].forecast
+    rows = forecast.to_frame().merge(TABLE)
+    scores = json.loads(json.dumps(result.to_dict()))
+    assert (scores["rows"], scores["season"], list(scores["by_window"])) == (42, 7, ["2024-03-31"])
+    assert scores["crps"] == pytest.approx(forecast.dist.crps(rows["y"]).mean())
+    assert scores["bias"] == pytest.approx(rows["mean"].sum() / rows["y"].sum() - 1)
+    past = TABLE[TABLE["t"] <= "2024-03-31"].groupby("id").tail(60)
+    units = past.groupby("id")["y"].diff(7).abs().groupby(past["id"]).mean()
+    assert scores["mase"] == pytest.approx(((rows["median"] - rows["y"]).abs() / rows["id"].map(units)).mean())
+    assert scores["crps"] < 0.65 * min(one["crps"] for one in scores["baselines"].values())
+    assert scores["totals"]["count"] == 6
+    assert "less error than" in str(result)
+
+
+def test_the_baselines():
+    recent = np.array([[1.0, 2, 3, 1, 2, 3, 1, np.nan, 3]])
+    np.testing.assert_array_equal(np.unique(baselines.seasonal_naive(recent, 3, 4), axis=1), [[1], [2], [3], [1]])
+    assert baselines.recent_quantiles(recent, 3, 2).mean(1) == pytest.approx([2, 2], abs=0.03)
+
+
+def test_too_many_windows():
+    with pytest.raises(InputError, match="fewer windows"):
+        backtest(MODEL, TABLE, "y", windows=14)
+
+
+def test_from_a_sales_file_to_an_order(run, result):
+    is_past = TABLE["t"] <= "2024-03-31"
+    TABLE[is_past].sample(frac=1, random_state=0).to_csv("sales.csv", index=False)
+    TABLE[~is_past].drop(columns="y").to_csv("plan.csv", index=False)
+    given = ["sales.csv", "--future", "plan.csv"]
+    status, printed, _ = run("forecast", *given, *FLAGS, "--quantiles", 0.95, "--out", "f.csv", "--save", "m")
+    assert status == 0 and "Known:      promo\nStatic:     store\n" in printed
+    wanted = result._windows[0].forecast
+    pd.testing.assert_frame_equal(pd.read_csv("f.csv", parse_dates=["t"]), wanted.to_frame([0.95]), check_dtype=False)
+    assert run("forecast", *given, "--model", "m", "--steps", 4, "--quantiles", 0.95, "--out", "o.csv")[0] == 0
+    orders = {name: total.ppf(0.95) for name, total in wanted.total("id", 4).items()}
+    assert pd.read_csv("o.csv", index_col="id")["q0.95"].to_dict() == orders
+    assert json.loads(run("inspect", "m", "--json")[1])["seasons"] == [7]
+    for words, cause in [
+        (["forecast", *given, "--model", "m", "--horizon", 9, "--out", "x.csv"], "fitted with --horizon as 7"),
+        (["forecast", *given, "--model", "m", "--out", "plan.csv"], "would be overwritten"),
+        (["forecast", "sales.csv", *FLAGS, "--known", "promo", "--out", "x.csv"], "future must give 'promo'"),
+        (["forecast", "sales.csv", "--out", "x.csv"], "--target is missing"),
+        (["predict", "m", "sales.csv", "--out", "x.csv"], "is a forecaster"),
+        (["export", "m", "--out", "x.onnx"], "is a forecaster"),
+    ]:
+        status, _, error = run(*words)
+        assert status == 2 and cause in error
+
+
+@pytest.fixture(scope="module")
+def tiny_chronos(tmp_path_factory):
+    chronos = pytest.importorskip("chronos.chronos2")
+    patches = {"input_patch_size": 16, "input_patch_stride": 16, "output_patch_size": 16, "max_output_patches": 4}
+    own = patches | {"context_length": 64, "quantiles": pretrained.DECILES, "use_reg_token": True}
+    sizes = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2}
+    config = chronos.Chronos2CoreConfig(**sizes, chronos_config=own, chronos_pipeline_class="Chronos2Pipeline")
+    folder = tmp_path_factory.mktemp("chronos")
+    torch.manual_seed(0)
+    chronos.Chronos2Model(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize("is_right", [True, False])
+def test_held_out_windows_decide_how_far_a_pretrained_forecaster_counts(tiny_chronos, monkeypatch, tmp_path, is_right):
+    """The real pipeline runs, and its answers are then replaced: by the true means, or by noise."""
+    rng = np.random.default_rng(0)
+    rate = np.exp(3 + 0.5 * rng.normal(size=(6, 62)))
+    table = long(rng.poisson(rate), range(62), price=rng.random(rate.shape))
+    history = table[table["t"] < 60]
+    centres = pretrained.Guide.centres
+
+    def answer(self, panel, layout, requests, *more):
+        assert np.isfinite(centres(self, panel, layout, requests, *more)).all()
+        return rate[requests.targets] if is_right else 400 * rng.random(len(requests.leads)) ** 8
+
+    monkeypatch.setattr(pretrained.Guide, "centres", answer)
+    model = Forecaster("t", 2, series="id", known="price", encoder=tiny_chronos, **QUICK)
+    if not is_right:
+        with pytest.warns(TailwiseWarning, match="is not used"):
+            assert model.fit(history, "y").encoder_weight_ == 0
+        return
+    model.fit(history, "y").save(tmp_path / "m")
+    dist = tailwise.load(tmp_path / "m").forecast(history, table).dist
+    assert model.encoder_weight_ > 0.7 and dist.discrete
+    np.testing.assert_allclose(dist.mean(), rate[:, 60:].ravel(), rtol=0.25)

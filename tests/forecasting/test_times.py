@@ -1,0 +1,112 @@
+"""Frequencies, zones, gaps and repeats. Only one of these needs a fit."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from series import QUICK, long
+
+from tailwise import Forecaster, InputError, TailwiseWarning
+from tailwise._series.decomposition import find_seasons
+
+
+def read(frame, horizon=3, **settings):
+    model = Forecaster("t", horizon, series="id", **settings)
+    return model._layout(frame, "y").read(frame, None, horizon)
+
+
+def panel(times):
+    return long(np.arange(2 * len(times)).reshape(2, -1), times)
+
+
+RULES = {
+    "first of the month": pd.date_range("2020-01-01", periods=33, freq="MS"),
+    "last of the month": pd.date_range("2020-01-31", periods=33, freq="ME"),
+    "middle of the month": pd.date_range("2020-01-01", periods=33, freq="MS") + pd.Timedelta(days=14),
+    "Tuesdays": pd.date_range("2020-01-07", periods=33, freq="W-TUE"),
+    "fortnights": pd.date_range("2020-01-07", periods=33, freq="2W-TUE"),
+    "working days": pd.date_range("2020-01-02", periods=33, freq="B"),
+    "closed on Sundays": pd.bdate_range("2020-01-01", periods=66, freq="C", weekmask="1111110"),
+    "quarters": pd.date_range("2010-03-31", periods=33, freq="QE"),
+    "years": pd.date_range("1990-01-01", periods=33, freq="YS"),
+    "quarter hours": pd.date_range("2020-01-01 09:15", periods=33, freq="15min"),
+    "local days": pd.date_range("2024-02-29", periods=33, tz="Europe/Berlin"),
+    "six hours of UTC": pd.date_range("2024-03-25", periods=33, freq="6h", tz="UTC").tz_convert("Europe/Berlin"),
+    "periods": pd.Index(range(1, 34)),
+    "every fifth year": pd.Index(range(1850, 2015, 5)),
+}
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("as_text", [False, True])
+def test_the_future_follows_the_same_rule(rule, as_text):
+    times = RULES[rule]
+    if as_text and rule == "local days":  # text has no zone's name, and this stretch ends before the clocks change
+        times = pd.date_range("2024-03-20", periods=33, tz="Europe/Berlin")
+    frame = panel(times[:-3])
+    with warnings.catch_warnings(action="error"):
+        assert list(read(frame.astype({"t": str}) if as_text else frame).times) == list(times[-3:])
+    with pytest.warns(TailwiseWarning, match="4 rows absent"):
+        assert list(read(panel(times[:-3].delete([1, 7]))).times) == list(times[-3:])
+
+
+@pytest.mark.parametrize(
+    ("times", "freq", "cause"),
+    [
+        (RULES["Tuesdays"], "W-MON", "must follow the frequency W-MON"),
+        (RULES["Tuesdays"], "D", "no two times"),
+        (RULES["working days"], "MS", "must follow"),
+        (RULES["periods"], "D", "numbered periods"),
+        (RULES["Tuesdays"], "weekly", "pandas' names"),
+        (RULES["Tuesdays"].insert(5, pd.Timestamp("2020-02-05")), None, "2020-02-05 does not"),
+        (pd.to_datetime(np.sort(np.random.default_rng(0).uniform(0, 1e7, 40).round()), unit="s"), None, "no regular"),
+        (pd.Index([202311, 202312, 202401, 202402]), None, "dates written as numbers"),
+        (pd.Index(["spring", "summer"]), None, "must hold dates"),
+    ],
+)
+def test_times_that_contradict_a_frequency_are_refused(times, freq, cause):
+    with pytest.raises(InputError, match=cause):
+        read(panel(times), freq=freq)
+
+
+def test_gaps_are_counted_and_are_zeros_only_when_told():
+    days = pd.date_range("2024-01-01", periods=28)
+    frame = long(np.where(days.day_of_week == 5, 50, 10)[None], days).drop([3, 4, 16])
+    with pytest.warns(TailwiseWarning, match=r"3 rows absent.*'s0', 2024-01-04.*--gaps zero"):
+        y = read(frame).panel.y
+    assert np.flatnonzero(y == 50).tolist() == [5, 12, 19, 26]
+    assert np.flatnonzero(np.isnan(y)).tolist() == [3, 4, 16]
+    with warnings.catch_warnings(action="error"):
+        assert np.flatnonzero(read(frame, gaps="zero").panel.y == 0).tolist() == [3, 4, 16]
+
+
+def test_a_zero_that_stands_for_an_absent_row_has_the_last_price():
+    frame = long(np.ones((1, 9)), range(9), price=np.arange(9.0)).drop(4)
+    assert read(frame, gaps="zero", known="price").panel.columns["price"][3:6].tolist() == [3, 3, 5]
+
+
+def test_a_repeat_is_named_before_training():
+    frame = long(np.ones((300, 20)), pd.date_range("2024-01-01", periods=20))
+    with pytest.raises(InputError, match="series 's299' repeats 2024-01-18"):
+        Forecaster("t", 2, series="id").fit(pd.concat([frame, frame[-3:-2]]), "y")
+
+
+@pytest.mark.parametrize(("period", "usual", "found"), [(7, [7, 12], [7]), (10, [], [10]), (None, [7, 12], [])])
+def test_seasons_come_from_the_data(period, usual, found):
+    rng = np.random.default_rng(0)
+    walks = rng.normal(size=(8, 200)).cumsum(1)
+    assert find_seasons(walks + (3 * np.sin(2 * np.pi * np.arange(200) / period) if period else 0), usual) == found
+
+
+def test_a_peak_stays_at_eight_when_the_clocks_change():
+    hours = pd.date_range("2024-03-20", "2024-11-05", freq="h", tz="Europe/Berlin")
+    frame = long(np.random.default_rng(0).poisson(np.where(hours.hour == 8, 60, 5))[None], hours).drop(columns="id")
+    with warnings.catch_warnings(action="error", category=TailwiseWarning):
+        model = Forecaster("t", 30, **QUICK).fit(frame[(hours.month < 5)], "y")
+        for end in ("2024-03-30 20:00", "2024-04-01 20:00", "2024-10-26 20:00", "2024-10-28 20:00"):
+            is_past = hours <= pd.Timestamp(end, tz=hours.tz)
+            forecast = model.forecast(frame[is_past]).to_frame()
+            assert list(forecast["t"]) == list(hours[~is_past][:30])
+            assert forecast["t"].dt.tz == hours.tz
+            assert forecast["t"][forecast["mean"] > 30].dt.hour.tolist() == [8]
