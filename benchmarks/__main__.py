@@ -14,6 +14,9 @@ from tailwise import TailwiseWarning
 NAMES = (
     "peers",
     "speed",
+    "answers",
+    "forecasts",
+    "constraints",
     "papers",
     "trust",
     "coverage",
@@ -32,6 +35,7 @@ parser.add_argument("data", nargs="?", type=Path, help="a folder of data sets, l
 parser.add_argument("--only", nargs="+", metavar="PART", help="run only these data sets or parts")
 parser.add_argument("--without", nargs="+", default=[], metavar="PEER", help="peers not to run")
 parser.add_argument("--seeds", type=int, default=10, help="the fits of each simulated table")
+parser.add_argument("--encoder", help="a pretrained forecaster to score too")
 parser.add_argument("--threads", type=int, default=1)
 parser.add_argument("--pictures", type=Path, default=Path("docs/pictures"), metavar="FOLDER")
 arguments = parser.parse_args()

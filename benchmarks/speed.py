@@ -114,9 +114,6 @@ def threads() -> Iterator[Ratio]:
         "on one",
         *best_times([partial(fit, X, y, n_threads=n) for n in (2, 1)], 2, time.perf_counter),
     )
-    model = fit(X[:5000], y[:5000])
-    asks = [lambda n=n: model.set_params(n_threads=n).predict_interval(X) for n in (2, 1)]
-    yield "intervals on two threads, wall time", "on one", *best_times(asks, 2, time.perf_counter)
 
 
 def run(arguments: argparse.Namespace) -> None:

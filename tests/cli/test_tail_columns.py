@@ -7,7 +7,7 @@ from scipy import integrate, stats
 from tables import BRIEF, QUICK, counts
 
 import tailwise
-from tailwise._cli.predicting import _layer_mean
+from tailwise._cli.asked import _layer_mean
 from tailwise.distributions import GeneralizedPareto, Normal
 
 PREDICT = ("predict", "m", "t.csv", "--out", "p.csv")

@@ -104,7 +104,7 @@ def test_a_true_constraint_is_learned_with_its_interaction_and_conformal_interva
         X = pd.DataFrame(
             {"smoker": rng.random(n) < 0.5, "size": rng.choice(["small", "mid", "big"], n), "x": rng.random(n)}
         )
-        X["size"] = pd.Categorical(X["size"], ["small", "mid", "big"], ordered=True)
+        X["size"] = pd.Categorical(X["size"], ["small", "mid", "big", "huge"], ordered=True)
         truth = 3 * X["smoker"] * (X["x"] > 0.5) + X["size"].cat.codes
         return X, truth, truth + 0.5 * rng.normal(size=n)
 
@@ -112,6 +112,7 @@ def test_a_true_constraint_is_learned_with_its_interaction_and_conformal_interva
     model = Regressor(increasing=["x", "size"], n_members=2, random_state=0).fit(X, y)
     new, truth, y = table(3000, 1)
     assert np.abs(model.predict(new) - truth).mean() < 0.13
+    assert (model.predict(new[:50].assign(size="huge")) >= model.predict(new[:50].assign(size="big"))).all()
     low, high = model.calibrate(new[:1000], y[:1000]).predict_interval(new[1000:], 0.8).T
     assert y[1000:].between(low, high).mean() == pytest.approx(0.8, abs=0.035)
 

@@ -125,7 +125,7 @@ def test_the_command_writes_the_parts(model, run):
         == 0
     )
     written = pd.read_csv("p.csv")
-    assert list(written)[:3] == ["input_policy", "prediction", "base"]
+    assert list(written)[:3] == ["policy", "prediction", "base"]
     np.testing.assert_allclose(written[list(X)], explain(model, X[:5], X[:40], 0.9).parts, atol=1e-9)
 
 

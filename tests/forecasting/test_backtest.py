@@ -52,6 +52,13 @@ def test_the_baselines():
     assert baselines.recent_quantiles(recent, 3, 2).mean(1) == pytest.approx([2, 2], abs=0.03)
 
 
+def test_windows_stay_apart_where_a_slow_mover_has_no_rows():
+    days = pd.date_range("2024-01-01", periods=60)
+    sold = pd.DataFrame({"t": days, "y": 1 + np.arange(60) % 3}).iloc[[*range(0, 38, 2), 59]]
+    scores = backtest(Forecaster("t", 5, freq="D", gaps="zero", **QUICK), sold, "y", windows=2).to_dict()
+    assert (scores["rows"], list(scores["by_window"])) == (10, ["2024-02-19", "2024-02-24"])
+
+
 def test_too_many_windows():
     with pytest.raises(InputError, match="fewer windows"):
         backtest(MODEL, TABLE, "y", windows=14)

@@ -60,6 +60,8 @@ def test_a_missing_future_row_is_named(model):
         model.forecast(HISTORY, PLAN.drop(9))
     with pytest.raises(InputError, match="future must give 'promo'"):
         model.forecast(HISTORY)
+    with pytest.raises(InputError, match="never blank in training, but it is for series 's0' at 2024-05-07"):
+        model.forecast(HISTORY, PLAN.assign(promo=PLAN["promo"].mask(PLAN.index == 1)))
 
 
 def test_rows_after_the_last_label_are_a_future(model, forecast):
@@ -88,8 +90,9 @@ def test_the_order_of_rows_and_the_type_of_ids_do_not_matter(model, forecast, dt
 def test_awkward_series_get_a_sane_forecast_or_are_named(model):
     names = [*AWKWARD["id"].unique(), "new"]
     plan = pd.DataFrame([(name, day, 0) for name in names for day in PLAN["t"].unique()], columns=PLAN.columns)
-    with pytest.warns(TailwiseWarning, match="2 of 20 series are left out.*'ended'.*'new'"):
+    with pytest.warns(TailwiseWarning) as caught:
         forecast = model.forecast(AWKWARD, plan)
+    assert "2 of 20 series are left out" in str(caught[0].message) and "'late' (2024-05-03)" in str(caught[1].message)
     assert forecast.left_out == {"ended": "it ended at 2023-05-07", "new": "it has no history"}
     frame = forecast.to_frame()
     means = frame.groupby("id")["mean"].median()
@@ -139,14 +142,17 @@ def test_random_walks_spread_and_add_up_as_they_should():
     assert np.mean(sums) == pytest.approx(np.sqrt(385), rel=0.12)
 
 
+@pytest.mark.filterwarnings("ignore:.*rest on the family's shape")
 def test_sold_out_days_give_a_forecast_of_demand():
     rng = np.random.default_rng(0)
-    demand = rng.poisson(20, (20, 100))
-    stock = rng.integers(10, 30, demand.shape)
+    demand = rng.poisson(20, (6, 100))
+    stock = rng.integers(12, 23, demand.shape)
     history = long(np.minimum(demand, stock), range(100), sold_out=demand >= stock)
     assert history["y"].mean() < 17.5
     model = Forecaster("t", 3, series="id", censored="sold_out", **QUICK).fit(history, "y")
-    assert model.forecast(history).dist.mean().mean() == pytest.approx(20, rel=0.04)
+    dist = model.forecast(history).dist
+    assert dist.mean().mean() == pytest.approx(20, rel=0.05)
+    assert dist.ppf(0.95).mean() == pytest.approx(28, rel=0.12)
 
 
 def test_amounts_with_zeros_an_exposure_a_bound_and_a_price_that_only_lowers():

@@ -28,6 +28,7 @@ RULES = {
     "fortnights": pd.date_range("2020-01-07", periods=33, freq="2W-TUE"),
     "working days": pd.date_range("2020-01-02", periods=33, freq="B"),
     "closed on Sundays": pd.bdate_range("2020-01-01", periods=66, freq="C", weekmask="1111110"),
+    "twice a month": pd.date_range("2020-01-01", periods=33, freq="SMS"),
     "quarters": pd.date_range("2010-03-31", periods=33, freq="QE"),
     "years": pd.date_range("1990-01-01", periods=33, freq="YS"),
     "quarter hours": pd.date_range("2020-01-01 09:15", periods=33, freq="15min"),
@@ -61,7 +62,8 @@ def test_the_future_follows_the_same_rule(rule, as_text):
         (RULES["Tuesdays"], "weekly", "pandas' names"),
         (RULES["Tuesdays"].insert(5, pd.Timestamp("2020-02-05")), None, "2020-02-05 does not"),
         (pd.to_datetime(np.sort(np.random.default_rng(0).uniform(0, 1e7, 40).round()), unit="s"), None, "no regular"),
-        (pd.Index([202311, 202312, 202401, 202402]), None, "dates written as numbers"),
+        (pd.Index([202410, 202411, 202412]), None, "dates written as numbers"),
+        (pd.Index([20233, 20234, 20241]), None, "dates written as numbers"),
         (pd.Index(["spring", "summer"]), None, "must hold dates"),
     ],
 )
@@ -81,9 +83,12 @@ def test_gaps_are_counted_and_are_zeros_only_when_told():
         assert np.flatnonzero(read(frame, gaps="zero").panel.y == 0).tolist() == [3, 4, 16]
 
 
-def test_a_zero_that_stands_for_an_absent_row_has_the_last_price():
-    frame = long(np.ones((1, 9)), range(9), price=np.arange(9.0)).drop(4)
-    assert read(frame, gaps="zero", known="price").panel.columns["price"][3:6].tolist() == [3, 3, 5]
+def test_an_absent_zero_takes_its_known_values_from_its_time_or_its_series():
+    frame = long(np.ones((2, 30)), range(30), holiday=np.arange(30.0) % 4, price=np.arange(60.0).reshape(2, 30))
+    columns = read(frame.drop(4), gaps="zero", known=["holiday", "price"]).panel.columns
+    assert (columns["holiday"][3:6].tolist(), columns["price"][3:6].tolist()) == ([3, 0, 1], [3, 3, 5])
+    with pytest.raises(InputError, match="'price' has no value in the 9 absent rows"):
+        read(frame.drop(range(2, 20, 2)), gaps="zero", known=["holiday", "price"])
 
 
 def test_a_repeat_is_named_before_training():

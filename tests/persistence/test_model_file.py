@@ -33,7 +33,7 @@ def parts(path):
 
 def packed(document, arrays, extra=(), sealed=True):
     if sealed:
-        document = document | {"checksum": checksum(document.get("content"), arrays)}
+        document = document | {"checksum": checksum([document.get("content"), document.get("description")], arrays)}
     with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
         archive.writestr("model.json", json.dumps(document, indent=1))
         archive.writestr("arrays.safetensors", safetensors.numpy.save(arrays))

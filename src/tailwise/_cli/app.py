@@ -135,14 +135,14 @@ def backtest(
 @app.command()
 def inspect(model: ModelFile, json: Json = False) -> None:
     """Show what a model is, and which columns it needs."""
-    from tailwise._cli import describing
+    from tailwise._cli import inspecting
 
-    describing.inspect(model, json)
+    inspecting.inspect(model, json)
 
 
 @app.command()
 def export(model: ModelFile, *, out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")]) -> None:
     """Write a table model as ONNX, to be run without PyTorch."""
-    from tailwise._cli import describing
+    from tailwise._cli import inspecting
 
-    describing.export(model, out)
+    inspecting.export(model, out)

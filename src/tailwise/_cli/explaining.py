@@ -33,7 +33,9 @@ def explain(model: Path, table: Path, options: ExplainOptions, reading: Reading,
             raise InputError("explain is for one value a row, and this model predicts maps.")
         why = explain_frame(predictor, frame, background, of)
         columns = {"prediction": why.base + why.parts.sum(axis=1).to_numpy(), "base": why.base}
-        columns |= {f"part_{name}" if name in columns else name: part.to_numpy() for name, part in why.parts.items()}
+        taken = {*columns, *kept}
+        parts = {name: part.to_numpy() for name, part in why.parts.items() if name not in kept or part.any()}
+        columns |= {f"part_{name}" if name in taken else name: part for name, part in parts.items()}
         n_written = write_table([beside(kept, columns)], options.out)
         if options.report is not None:
             from tailwise._report.explanations import write_explanation

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from tailwise._cli import describing
 from tailwise._cli.inputs import by_column, model_settings, note, numbers, root, show, source
 from tailwise._cli.options import CompareOptions, FitOptions, Learning, Machine, Reading
 from tailwise._data.adapters import adapter_for
@@ -17,6 +16,7 @@ from tailwise._data.target.stats import Kind
 from tailwise._data.validation import infer_kind
 from tailwise._estimators.regressors import ESTIMATORS
 from tailwise._evaluation.compare import compare as compare_methods
+from tailwise._persistence import description
 from tailwise._training.checkpoint import SUFFIX
 from tailwise._training.data import FitData
 from tailwise._utils import InputError, check_writable, counted, find_process_group, is_rank_zero, progress_bar
@@ -90,15 +90,15 @@ def fit(path: Path, learning: Learning, options: FitOptions, reading: Reading, m
         if is_rank_zero():
             print(f"Target {data.target_name!r}, in {counted(data.n_table_rows, 'row')}: {kind}{why_kind}.")
             if data.schema.roles.of_inexact:
-                print(describing.labels(data.observations[: data.n_train], is_sample=data.spool is not None))
-            print(describing.columns(data.schema, data.choices), flush=True)
+                print(description.labels(data.observations[: data.n_train], is_sample=data.spool is not None))
+            print(description.columns(data.schema, data.choices), flush=True)
 
     estimator = ESTIMATORS[kind](options.method, checkpoint=options.checkpoint, **settings)
     config = replace(estimator._config(), started=machine.started)
     estimator._fit(table, config, _labelled(learning.valid, learning, reading), on_read)
     if is_rank_zero():
         estimator.save(options.out)
-        print(describing.outcome(estimator._model), f"Saved {options.out}.", sep="\n")
+        print(description.outcome(estimator._model), f"Saved {options.out}.", sep="\n")
 
 
 def _take_up_checkpoints(prefix: Path, resume: bool) -> None:

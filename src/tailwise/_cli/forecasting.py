@@ -2,19 +2,21 @@
 
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from tailwise._cli import describing
 from tailwise._cli.asked import asked_columns, check_asked, total_table
 from tailwise._cli.inputs import by_column, model_settings, note, show, source
 from tailwise._cli.options import ForecastOptions, Machine, Reading, SeriesOptions
 from tailwise._data.columns.frame import as_frame, find, listed
+from tailwise._data.columns.roles import named
 from tailwise._data.columns.text import as_text
 from tailwise._data.io.writing import table_format, write_table
 from tailwise._forecasting.forecast import STEP
 from tailwise._forecasting.forecaster import Forecaster
 from tailwise._loading import load
+from tailwise._persistence import description
 from tailwise._series.layout import series_names
 from tailwise._utils import InputError, abridged, check_writable, counted
 
@@ -30,7 +32,9 @@ def _forecaster(history: pd.DataFrame, flags: SeriesOptions, reading: Reading, m
     if flags.target is None or flags.time is None or flags.horizon is None:
         absent = next(name for name in ("target", "time", "horizon") if getattr(flags, name) is None)
         raise InputError(f"--{absent} is missing. A fit needs --target, --time and --horizon.")
-    lists = {name: listed(history, getattr(flags, name), f"named by --{name}") or None for name in _LISTS}
+    lists: dict[str, Any] = {
+        name: listed(history, getattr(flags, name), f"named by --{name}") or None for name in _LISTS
+    }
     same = {name: getattr(flags, name) for name in ("freq", "gaps", "kind", "method")}
     encoder = by_column(reading.encoder, "--encoder")
     return Forecaster(
@@ -40,7 +44,7 @@ def _forecaster(history: pd.DataFrame, flags: SeriesOptions, reading: Reading, m
 
 def _known_columns(history: pd.DataFrame, future: pd.DataFrame, model: Forecaster, target: str) -> list[str]:
     """The future table's columns, but for those that have a role or never change within a series."""
-    series = list(model.series or ())  # type: ignore[arg-type]
+    series = named(history, model.series, "the series")
     roles = find(history, filter(None, [model.time, target, model.censored, model.exposure, *series]), "it has a role")
     names = pd.concat([pd.Series(series_names(table, series)) for table in (history, future)]).to_numpy()
     known = []
@@ -54,14 +58,16 @@ def _known_columns(history: pd.DataFrame, future: pd.DataFrame, model: Forecaste
     return known
 
 
-def _saved(flags: SeriesOptions, path: Path, reading: Reading, machine: Machine) -> Forecaster:
+def _saved(history: pd.DataFrame, flags: SeriesOptions, path: Path, reading: Reading, machine: Machine) -> Forecaster:
     model = load(path, encoder=by_column(reading.encoder, "--encoder"))
     if not isinstance(model, Forecaster):
         raise InputError(f"{path} is a model of rows, for `tailwise predict`. A forecaster comes from --save.")
     own = model.get_params() | {"target": model._fitted.layout.target, "kind": model._fitted.kind}
     own |= {"members": model.n_members, "seed": model.random_state, "drop": flags.drop}
     own |= {name: [own[name]] for name in _LISTS if isinstance(own[name], str)}
-    given = model_settings(flags)
+    given = model_settings(flags) | {
+        name: listed(history, getattr(flags, name), f"named by --{name}") for name in _LISTS
+    }
     for one in fields(flags):
         if (value := getattr(flags, one.name)) != one.default and given.get(one.name, value) != own[one.name]:
             flag = f"--{one.name.replace('_', '-')}"
@@ -84,17 +90,23 @@ def forecast(path: Path, flags: SeriesOptions, options: ForecastOptions, reading
     model = (
         _forecaster(history, flags, reading, machine)
         if options.model is None
-        else _saved(flags, options.model, reading, machine)
+        else _saved(history, flags, options.model, reading, machine)
     )
     if options.steps is not None and not 1 <= options.steps <= model.horizon:
         raise InputError(f"--steps must be from 1 to the horizon, {model.horizon}, but it is {options.steps}.")
     by = listed(history.iloc[:1].assign(**{STEP: 1}), options.total_by, "named by --total-by")
+    names = series_names(history, named(history, model.series, "the series"))
+    for name in set(by) - {STEP, *named(history, model.time, "the time")}:
+        if as_text(history[name]).replace("", None).groupby(names).nunique().max() > 1:
+            raise InputError(
+                f"--total-by takes the time, or columns that are constant within a series, and {name!r} is not."
+            )
     if options.model is None:
         assert flags.target is not None
         if future is not None and model.known is None:
             model.known = _known_columns(history, future, model, flags.target) or None
         model._fit(history, flags.target, future, checks_future=True)
-        print(describing.forecaster(model._fitted), flush=True)
+        print(description.forecaster(model._fitted), flush=True)
     if options.save is not None:
         model.save(options.save)
         print(f"Saved {options.save}.")

@@ -28,7 +28,7 @@ from tailwise._model.rare_focus import check_rare_focus
 from tailwise._model.totals import Totals
 from tailwise._persistence import model_file
 from tailwise._utils import InputError, check_writable, counted, numbered, percent, progress_bar, warn
-from tailwise._utils.devices import find_device, threads
+from tailwise._utils.devices import find_device, in_parallel, threads
 from tailwise.distributions import Distribution
 
 _SECONDS_PER_NOTE = 5
@@ -63,20 +63,24 @@ def predict(model: Path, table: Path, options: PredictOptions, reading: Reading,
         Totals.check_levels([as_text(frame[name]) for name in listed(frame, by, _TOTAL_BY)] for frame in frames)
     tally = Counter[str]()
 
-    def counting(batches: Iterable[PredictionBatch]) -> Iterator[PredictionBatch]:
-        for batch in batches:
-            tally.update(rows=batch.rows.n, strange=int((batch.ood_score > STRANGE).sum()))
-            yield batch
+    def count(batch: PredictionBatch) -> PredictionBatch:
+        tally.update(rows=batch.rows.n, strange=int((batch.ood_score > STRANGE).sum()))
+        return batch
 
     with ExitStack() as opened:
         predictor = opened.enter_context(open_predictor(model, table, reading, machine))
         has_maps = predictor.model.schema.dense and not options.total_by
         maps = opened.enter_context(Maps.beside(options.out)) if has_maps else None
-        batches = counting(predictor.batches(chunks(table, reading, machine)))
+        batches = predictor.batches(chunks(table, reading, machine))
         if options.total_by:
-            n_written = write_table([_totals(batches, predictor.model.n_rows, options.total_by, options)], options.out)
+            n_written = write_table(
+                [_totals(map(count, batches), predictor.model.n_rows, options.total_by, options)], options.out
+            )
         else:
-            n_written = write_table((_rows(batch, options, maps) for batch in batches), options.out)
+            answers = in_parallel(lambda batch: (batch, _columns(batch, options)), batches, predictor.device)
+            n_written = write_table(
+                (_rows(count(batch), columns, options, maps) for batch, columns in answers), options.out
+            )
     if too_many_strange(tally["strange"], tally["rows"]):
         warn(
             f"{tally['strange']:,} of {counted(tally['rows'], predictor.adapter.unit)} "
@@ -98,8 +102,14 @@ def _check(options: PredictOptions) -> None:
         raise InputError("--given-above cannot go with --total-by, --rare-focus or --point vote.")
 
 
-def _rows(batch: PredictionBatch, options: PredictOptions, maps: Maps | None) -> pd.DataFrame:
+def _rows(
+    batch: PredictionBatch, columns: dict[str, np.ndarray], options: PredictOptions, maps: Maps | None
+) -> pd.DataFrame:
     kept = batch.frame[listed(batch.frame, options.keep, "named by --keep")].iloc[np.unique(batch.positions)]
+    return beside(kept, columns if maps is None else maps.add(columns, batch.shape))
+
+
+def _columns(batch: PredictionBatch, options: PredictOptions) -> dict[str, np.ndarray]:
     if options.given_above is None:
         distribution = batch.output.watched
         uncertainty = batch.output.uncertainty
@@ -112,7 +122,7 @@ def _rows(batch: PredictionBatch, options: PredictOptions, maps: Maps | None) ->
         point = options.point or batch.model.point
         prediction = getattr(distribution, "mean" if point == "vote" else point)()
         mean = distribution.mean()
-    columns = {
+    return {
         "prediction": prediction,
         "mean": mean,
         "median": distribution.median(),
@@ -123,7 +133,6 @@ def _rows(batch: PredictionBatch, options: PredictOptions, maps: Maps | None) ->
         "epistemic_var": uncertainty.epistemic,
         "ood_score": batch.ood_score,
     } | asked_columns(distribution, options)
-    return beside(kept, columns if maps is None else maps.add(columns, batch.shape))
 
 
 def _conditioned(batch: PredictionBatch, name: str) -> tuple[Distribution, Uncertainty]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
+import scipy
 
 from tailwise._data.columns.column import Column
 from tailwise._data.columns.schema import Rows, Schema
@@ -31,7 +31,7 @@ def warn_of_suspects(schema: Schema, rows: Rows, observations: Observations, has
     if rows.n < _MIN_ROWS or not np.ptp(y):
         return
     some = np.linspace(0, rows.n - 1, min(rows.n, _MAX_ROWS)).astype(int)
-    ranks = rankdata(y[some])
+    ranks = scipy.stats.rankdata(y[some])
     for column in schema.used:
         if column.sources:
             continue
@@ -88,7 +88,7 @@ def _gives_away(column: Column, values: np.ndarray, ranks: np.ndarray) -> bool:
     if column.kind == "category":
         within = ranks - pd.Series(ranks).groupby(values).transform("mean")
         return bool(len(np.unique(values)) < len(values) / 5 and within.var() < 0.002 * ranks.var())
-    return bool(abs(np.corrcoef(rankdata(values[known]), ranks[known])[0, 1]) > 0.998)
+    return bool(abs(np.corrcoef(scipy.stats.rankdata(values[known]), ranks[known])[0, 1]) > 0.998)
 
 
 def _sentinel(values: np.ndarray) -> int | None:
@@ -107,7 +107,7 @@ def come_in_runs(observations: Observations) -> bool:
     """Whether neighbouring rows have nearly the same label, with no groups to keep them together."""
     if observations.groups is not None:
         return False
-    ranks = rankdata(observations.y)
+    ranks = scipy.stats.rankdata(observations.y)
     adjacent = np.diff(observations.row_ids) == 1
     steps = np.diff(ranks)[adjacent]
     is_sorted = min((steps > 0).sum(), (steps < 0).sum()) < 5

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, PredefinedSplit, StratifiedKFold
 
 from tailwise._data.observations import Observations
 from tailwise._utils import InputError
@@ -27,6 +26,8 @@ class Fold(NamedTuple):
 
 def k_fold(observations: Observations, rng: np.random.Generator) -> Iterator[Fold]:
     """Groups stay whole. Unless they mix labels, every fold gets its share of the rare ones."""
+    from sklearn.model_selection import GroupKFold, PredefinedSplit
+
     _, first, groups = np.unique(observations.group_codes(), return_index=True, return_inverse=True)
     if observations.groups is not None and len(first) == 1:
         raise InputError("groups must mark at least two groups, so that one can be held out, but all rows share one.")
@@ -44,6 +45,8 @@ def k_fold(observations: Observations, rng: np.random.Generator) -> Iterator[Fol
 
 
 def _stratified(y: np.ndarray, n_folds: int, rng: np.random.Generator) -> np.ndarray:
+    from sklearn.model_selection import StratifiedKFold
+
     n = len(y)
     ranks = np.lexsort((rng.random(n), -y)).argsort()
     size = n_folds * -(-n // (n_folds * _MAX_STRATA))

@@ -28,7 +28,7 @@ from tailwise._model.predictor import PredictionBatch, Predictor
 from tailwise._model.totals import Totals
 from tailwise._persistence import model_file
 from tailwise._utils import InputError, ProgressCallback, progress_bar
-from tailwise._utils.devices import find_device, threads
+from tailwise._utils.devices import find_device, in_parallel, threads
 from tailwise.distributions import Distribution
 from tailwise.metrics._inexact import concordance
 
@@ -415,4 +415,7 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
 
     def _gather(self, X: Any, compute: Callable[[PredictionBatch], np.ndarray]) -> np.ndarray:
         with self._predicting(X) as (predictor, frame):
-            return predictor.adapter.collect([(compute(batch), batch.shape) for batch in predictor.batches([frame])])
+            answers = in_parallel(
+                lambda batch: (compute(batch), batch.shape), predictor.batches([frame]), predictor.device
+            )
+            return predictor.adapter.collect(list(answers))

@@ -43,7 +43,7 @@ def total_terms(
 
 def _capped_moments(part: Core, tail: Tensor) -> Tensor:
     """The quantile c with this much beyond it, and the mean and variance of min(Y, c), as (n, 3)."""
-    cap = part._isf(tail[:, :1])
+    cap = part._ppf(1 - tail[:, :1])
     _, first, second = part._partial(part._full(-math.inf), cap, cap, 2)
     return torch.cat([cap, cap + first, (second - first * first).clamp(min=0)], 1)
 

@@ -1,6 +1,5 @@
 """A fitted model's scores on labelled rows."""
 
-import json
 import math
 import os
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from tailwise._evaluation.summary import summarise
 from tailwise._evaluation.tail_findings import level_name, row_count
 from tailwise._methods.families.base import Point
 from tailwise._utils import InputError, counted, figure, percent, plain_table
+from tailwise._utils.formatting import without_nan
 
 _MAX_SHOWN_GROUPS = 30
 _LINE_WIDTH = 120
@@ -105,10 +105,6 @@ class Evaluation:
             cells = pd.DataFrame(scores["ood"]).T.map("{:.3f}".format).rename(columns=str.upper)
             tables[f"Telling {counted(scores['ood_rows'], 'strange row')} from these"] = cells
         return tables
-
-
-def without_nan(data: Any) -> Any:
-    return json.loads(json.dumps(data), parse_constant=lambda _: None)
 
 
 def _errors(scores: Scores) -> dict[str, str]:

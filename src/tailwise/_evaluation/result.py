@@ -20,8 +20,9 @@ from tailwise._evaluation.rows import decision_terms, score_rows
 from tailwise._methods.families.base import Point
 from tailwise._model.fitted import Model
 from tailwise._model.output import EnsembleOutput
-from tailwise._model.predictor import Predictor
+from tailwise._model.predictor import PredictionBatch, Predictor
 from tailwise._utils import InputError, silent
+from tailwise._utils.devices import in_parallel
 
 _FEATURE_SAMPLE_SIZE = 2000
 
@@ -78,16 +79,23 @@ def evaluate_chunks(
             examples.add(table.where(pd.notna(table.observations.y)))
             yield table
 
-    for batch in predictor.labelled_batches(tables()):
+    def scored(batch: PredictionBatch) -> tuple[PredictionBatch, pd.DataFrame | None, tuple[pd.DataFrame, ...]]:
+        of_inexact = score_inexact_rows(batch) if model.schema.roles.of_inexact else None  # any row may be censored
+        if not batch.observations.is_plain:
+            return batch, of_inexact, ()
+        predicted, terms = score_rows(batch, point, rare_focus)
+        return batch, of_inexact, (predicted, terms.join(decision_terms(batch, predicted)))
+
+    for batch, of_inexact, of_exact in in_parallel(scored, predictor.labelled_batches(tables()), predictor.device):
         n_missing -= len(np.unique(batch.positions))
         groups = None if by is None else as_text(batch.levels(by, "to score by"))
         is_plain &= batch.observations.is_plain
-        if model.schema.roles.of_inexact:  # any later row may be censored
-            predicted = score_inexact_rows(batch)
+        if of_inexact is not None:
+            predicted = of_inexact
             inexact.add(predicted, groups)
         if is_plain:
-            predicted, terms = score_rows(batch, point, rare_focus)
-            accumulator.add(predicted, terms.join(decision_terms(batch, predicted)), groups)
+            predicted, terms = of_exact
+            accumulator.add(predicted, terms, groups)
         features.add(batch.rows)
         feature_sample.add(predicted)
     if not is_plain and (point is not None or rare_focus is not None):

@@ -226,15 +226,27 @@ def backtest(model: Forecaster, history: Any, target: str, *, windows: int = 3) 
     layout = model._layout(frame, target)
     table = layout.table(frame)
     places = layout.clock.positions(table.times, layout.time)[0]
-    first, last = np.quantile(places[~np.isnan(table.y)], [0, 1]).astype(int)
-    if last + 1 - first - windows * model.horizon < max(model.horizon, 4):
-        raise InputError(
-            f"{counted(windows, 'window')} of {counted(model.horizon, 'step')} leave too little of the history's "
-            f"{last + 1 - first:,} steps to train on. Use fewer windows, or a shorter horizon."
-        )
+    labelled = np.unique(places[~np.isnan(table.y)])
+    origins = _origins(labelled, model.horizon, windows, layout.gaps == "zero")
     results = []
-    for number in range(windows):
+    for number, origin in enumerate(origins):
         with progress_bar(bool(model.verbose)) as on_progress:
             on_progress(f"Window {number + 1} of {windows}", 0)
-        results.append(run_window(clone(model), layout, table, places <= last - (windows - number) * model.horizon))
+        n_silent = int(origin - labelled[labelled <= origin][-1])
+        results.append(run_window(clone(model), layout, table, places <= origin, n_silent))
     return Backtest._of(results)
+
+
+def _origins(labelled: np.ndarray, horizon: int, count: int, gaps_are_zeros: bool) -> list[int]:
+    """Positions a horizon or more apart. Each has a label, and another within the horizon."""
+    seen = np.arange(labelled[0], labelled[-1] + 1) if gaps_are_zeros else labelled
+    usable = seen[:-1][(np.diff(seen) <= horizon) & (seen[:-1] + 1 - seen[0] >= max(horizon, 4))]
+    origins = [int(seen[-1])]
+    while len(origins) <= count:
+        if not len(earlier := usable[usable <= origins[-1] - horizon]):
+            raise InputError(
+                f"{counted(count, 'window')} of {counted(horizon, 'step')} leave too little of the history's "
+                f"{len(seen):,} steps to train on. Use fewer windows, or a shorter horizon."
+            )
+        origins.append(int(earlier[-1]))
+    return origins[:0:-1]

@@ -173,7 +173,13 @@ class Forecast:
         used = np.flatnonzero(self._steps <= n_steps)
         levels = Totals(0)
         group = np.zeros(len(self._steps), int)
-        group[used] = levels.number([table[name].iloc[used] for name in find(table, by, "to total by")], len(used))
+        group[used] = levels.number(
+            [
+                table[name].iloc[used]
+                for name in find(table, by, "to total by, which must be the time or constant within each series")
+            ],
+            len(used),
+        )
         levels.sizes = np.bincount(group[used])
         n_draws = int(np.clip(_DRAWS_IN_ALL // len(used), _MIN_DRAWS * (1 + (len(levels.sizes) <= 20_000)), _MAX_DRAWS))
         sums = np.zeros((len(levels.sizes), n_draws))

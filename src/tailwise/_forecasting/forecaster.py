@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from tailwise._data.columns.frame import as_frame, find
 from tailwise._data.columns.label_roles import one_column
 from tailwise._data.columns.roles import named
+from tailwise._data.columns.text import distinct_words
 from tailwise._data.constraints import read_constraints
 from tailwise._data.target.stats import Bounds, Kind
 from tailwise._data.validation import check_kind, check_labels, infer_kind
@@ -206,7 +207,15 @@ class Forecaster(BaseEstimator):
             raise InputError(
                 f"{layout.target!r} was never negative in training, but {offenders(y < 0, y, 'negative')}. Fit again."
             )
-        reading = layout.read(frame, None if future is None else as_frame(future), horizon)
+        future = None if future is None else as_frame(future)
+        if future is not None and (
+            ignored := [name for name in layout.past if name in future and future[name].notna().any()]
+        ):
+            warn(
+                f"the future's {abridged(list(map(repr, ignored)), 5)} is not read. To plan with a column, name it "
+                "as known when you fit."
+            )
+        reading = layout.read(frame, future, horizon)
         panel = reading.panel
         series, left_out = _choose_series(reading, layout, horizon)
         origins = panel.span[1][series]
@@ -287,7 +296,9 @@ class Forecaster(BaseEstimator):
                 raise InputError(
                     f"only a known column of numbers can be increasing or decreasing, and {name!r} is none."
                 )
-        return {one.name: one.sign for one in read_constraints(frame, layout.schema, self.increasing, self.decreasing)}
+        return {
+            one.name: one.sign for one in read_constraints(frame, layout.schema, self.increasing, self.decreasing)[1]
+        }
 
 
 def _check_labels(y: np.ndarray, name: str, kind: Kind, bounds: Bounds) -> None:
@@ -303,8 +314,10 @@ def _attributes(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
         for name in others
         if name in layout.static or name in {c.name for c in layout.schema.columns if c.kind == "unused"}
     ]
-    by_series = others[usable].groupby(series_names(frame, layout.series))
-    return by_series.last().loc[:, (by_series.nunique() <= 1).all()]
+    codes, names = pd.factorize(series_names(frame, layout.series))
+    words = {name: pd.Series(distinct_words(others[name])[0]).where(others[name].notna().to_numpy()) for name in usable}
+    constant = [name for name in usable if words[name].groupby(codes).nunique().max() <= 1]
+    return others[constant].groupby(codes).last().set_axis(names)
 
 
 def _live_series(reading: Reading, layout: Layout, horizon: int) -> np.ndarray:
@@ -319,6 +332,16 @@ def _live_series(reading: Reading, layout: Layout, horizon: int) -> np.ndarray:
             f"but it has no row for {panel.name(series)} at {shown(reading.times[step])} ({absent.sum():,} absent in "
             "all). Add such rows to the future table (future=, or --future), or leave the series out of the history."
         )
+    for name in layout.never_blank:
+        if (
+            blank := np.isnan(panel.at(panel.columns[name], np.arange(len(panel))[:, None], reading.positions))
+            & is_live[:, None]
+        ).any():
+            series, step = np.argwhere(blank)[0]
+            raise InputError(
+                f"the known column {name!r} was never blank in training, but it is for {panel.name(series)} at "
+                f"{shown(reading.times[step])} ({blank.sum():,} blank in all). Fill it in."
+            )
     return is_live
 
 
@@ -332,6 +355,12 @@ def _choose_series(reading: Reading, layout: Layout, horizon: int) -> tuple[np.n
     if reasons:
         listed = [f"{panel.names[row]!r} ({reason})" for row, reason in zip(rows, reasons, strict=True)]
         warn(f"{len(rows):,} of {len(panel):,} series are left out, and are in no total: {abridged(listed, 10)}.")
+    if len(late := np.flatnonzero(is_live & (last < last.max()))):
+        listed = [f"{panel.names[row]!r} ({shown(panel.grid[last[row]])})" for row in late]
+        warn(
+            f"{len(late):,} of {len(panel):,} series lack their latest labels, and are forecast as if they go on, from "
+            f"their last: {abridged(listed, 5)}. If one has ended, leave it out."
+        )
     keys = [key if len(key) > 1 else key[0] for key in panel.keys.iloc[rows].itertuples(index=False, name=None)]
     return np.flatnonzero(is_live), dict(zip(keys, reasons, strict=True))
 

@@ -27,16 +27,16 @@ from tailwise._training.spread import ScoredOutput
 from tailwise._utils import InputError, ProgressCallback, counted, percent, warn
 from tailwise.metrics._inexact import log_likelihoods, pit_range
 
-_ROWS = {"low": 12_000, "medium": 40_000, "high": 100_000}
-_TOKENS = {"low": 4000, "medium": 12_000, "high": 36_000}
+_ROWS = {"low": 10_000, "medium": 30_000, "high": 100_000}
+_TOKENS = {"low": 3000, "medium": 8000, "high": 24_000}
 _WEIGHTS = np.arange(11) / 10
 _ROWS_PER_SECOND = 500  # of a time limit
 _ROWS_PER_BAND = 2500
 _STRAY = 30  # times as far from the plain forecast as one label in 200 is
 _UPPER = "upper end"
 _MANY_BEYOND = 0.05
-_POWER = 0.4  # of its scale that a row counts by, since errors in large values cost more
-_MAX_WEIGHT = 6.0
+_POWER = 0.5  # of its scale that a row counts by, since errors in large values cost more
+_MAX_WEIGHT = 8.0
 _FEW_ROWS = 100
 _MAX_STEP = 0.5  # of a log factor
 _MAX_GROUPINGS = 6
@@ -109,6 +109,10 @@ class SeriesTrainer:
 
     def _fit_estimator(self, plan: FeaturePlan, requests: Requests, features: Features, blocks: Blocks) -> Model:
         observed = self._observations(requests)
+        if np.isinf(observed.ends[1]).all():
+            raise InputError(
+                f"column {self.layout.censored!r} marks every label as censored, which leaves nothing to learn from."
+            )
         kept = self._without_strays(observed.y, features, requests)
         table = as_table(features, self.layout)
         config = replace(self.config, is_derived=True, increasing=plan.constrained(1), decreasing=plan.constrained(-1))
@@ -198,8 +202,7 @@ class SeriesTrainer:
         narrowing = math.exp(
             np.clip(_excess(held, observed) - _excess(held.moved(weight * gaps), observed), -_MAX_STEP, _MAX_STEP)
         )
-        factors = [round(factor * narrowing, 2) for factor in fitted.factors]
-        return replace(fitted, guide=Guide(source, weight), factors=factors)
+        return replace(fitted, guide=Guide(source, weight, round(narrowing, 2)))
 
     def _scores(self, held: SeriesOutput, observed: Observations, requests: Requests) -> list[Scores]:
         both = np.zeros((2, len(requests.series), held.fitted.plan.horizon))

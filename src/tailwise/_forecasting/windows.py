@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from tailwise._data.columns.text import as_text
 from tailwise._data.observations import Observations
 from tailwise._forecasting import baselines
 from tailwise._forecasting.forecast import Forecast
@@ -27,26 +28,40 @@ class Window(NamedTuple):
     """For each series that has every label."""
 
 
-def run_window(model: Forecaster, layout: Layout, table: Table, is_past: np.ndarray) -> Window:
-    """`layout` only reads the table. The model finds its own, from the past alone."""
-    history = table.frame[is_past]
-    model.fit(history, layout.target)
-    last = table.times[is_past & ~np.isnan(table.y)].sort_values()[-1:]
-    ahead = model._fitted.layout.clock.after(last, model.horizon)
+def run_window(model: Forecaster, layout: Layout, table: Table, is_past: np.ndarray, n_silent: int) -> Window:
+    """`layout` only reads the table. The model finds its own, from the past alone.
+
+    The past ends with `n_silent` steps that are zeros, and have no row.
+    """
     given = pd.DataFrame({"name": table.names, "time": table.times, "row": np.arange(len(table.y))})
-    wanted = pd.MultiIndex.from_product([ahead, np.unique(table.names[is_past])], names=["time", "name"]).to_frame(
-        index=False
+    history = table.frame[is_past]
+    labelled = given[is_past & ~np.isnan(table.y)].sort_values("time")[-1:]
+    times = layout.clock.after(pd.Index(labelled["time"]), n_silent + model.horizon)
+    if n_silent:
+        zero = table.frame.iloc[labelled["row"]]
+        history = pd.concat([history, zero]).assign(**{layout.time: table.times[is_past].append(times[[n_silent - 1]])})
+        history[layout.target] = np.append(table.y[is_past], 0)
+    model.fit(history, layout.target)
+    forecast = model.forecast(
+        history, _future(model._fitted.layout, table, given, np.unique(table.names[is_past]), times[n_silent:])
     )
-    wanted = wanted.astype(given.dtypes[["time", "name"]])
-    # Where a row is absent, the series' latest one stands in for its known columns.
-    latest = pd.merge_asof(wanted, given.sort_values("time"), on="time", by="name")["row"]
-    future = table.frame.iloc[latest][[*layout.series, *model._fitted.layout.planned]]
-    forecast = model.forecast(history, future.assign(**{layout.time: wanted["time"].array}))
     asked = pd.MultiIndex.from_arrays([forecast._names.repeat(model.horizon), forecast._index[layout.time]])
     row = pd.MultiIndex.from_frame(given[["name", "time"]]).get_indexer(asked)
     y = np.where(row >= 0, table.y[row], 0.0 if layout.gaps == "zero" else np.nan)
     is_censored = (row >= 0) & (layout.censored is not None and layout.flags(table)[row] == 1)
     return Window(forecast, _score_rows(forecast, y, is_censored), _score_totals(forecast, y, is_censored))
+
+
+def _future(layout: Layout, table: Table, given: pd.DataFrame, names: np.ndarray, times: pd.Index) -> pd.DataFrame:
+    """An absent row has the values that all series share at its time, or else its series' latest."""
+    wanted = pd.MultiIndex.from_product([times, names], names=["time", "name"]).to_frame(index=False)
+    wanted = wanted.astype(given.dtypes[["time", "name"]])
+    own, anyones = (pd.merge_asof(wanted, given.sort_values("time"), on="time", by=by)["row"] for by in ("name", None))
+    future = table.frame[layout.series].iloc[own].assign(**{layout.time: wanted["time"].array})
+    for name in layout.planned:
+        is_shared = as_text(table.frame[name]).groupby(table.times).nunique().max() == 1
+        future[name] = table.frame[name].iloc[anyones if is_shared else own].array
+    return future
 
 
 def _observed(y: np.ndarray, is_censored: np.ndarray) -> Observations:
@@ -92,6 +107,6 @@ def _score_rows(forecast: Forecast, y: np.ndarray, is_censored: np.ndarray) -> p
 def _score_totals(forecast: Forecast, y: np.ndarray, is_censored: np.ndarray) -> pd.DataFrame:
     sums = y.reshape(len(forecast._names), -1).sum(1)
     seen = np.flatnonzero(sums == sums)
-    observed = _observed(sums, is_censored.reshape(len(sums), -1).any(1))[seen]
+    observed = _observed(sums, is_censored.reshape(len(sums), -1).sum(1) > 0)[seen]
     pit = pit_range(observed, forecast._totals(forecast._output.fitted.layout.series, None)[1][seen], 0.0)
     return pd.DataFrame({"coverage": pit_within(*pit, COVERAGE), "order_covers": pit_under(*pit, ORDER)})

@@ -1,8 +1,7 @@
 """A weighted Gaussian mixture on one axis. scikit-learn's takes no weights."""
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import ndtr
+import scipy
 
 
 def fit_gaussian_mixture(
@@ -38,7 +37,7 @@ def stretch(parts: np.ndarray, factor: float) -> np.ndarray:
     """
     weights, means, deviations = np.ascontiguousarray(parts)  # so that a loaded model rounds as the fitted one did
     ends = (means - deviations).min(), (means + deviations).max()
-    median = brentq(lambda x: weights @ ndtr((x - means) / deviations) - 0.5, *ends)
+    median = scipy.optimize.brentq(lambda x: weights @ scipy.special.ndtr((x - means) / deviations) - 0.5, *ends)
     narrowness = weights @ (np.exp(-0.5 * ((median - means) / deviations) ** 2) / deviations)
     factors = factor ** (1 / (1 + ((means - median) * narrowness / 8) ** 2))
     return np.stack([weights, median + factors * (means - median), factors * deviations])

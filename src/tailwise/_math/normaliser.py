@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from tailwise._math.counts import LOG_TWO_PI, deviance, deviance_window, log_base
+from tailwise._utils.devices import cells_per_block
 
 _N_HEAD = 10
 _N_TAIL = 16
@@ -105,7 +106,8 @@ def in_chunks(compute: Callable[..., Tensor], *arguments: Tensor) -> Tensor:
     """So that the nodes stay in the processor's cache. An exported graph cannot loop over its rows."""
     if torch.compiler.is_compiling():
         return compute(*arguments)
-    return torch.cat([compute(*piece) for piece in zip(*(whole.split(4096) for whole in arguments), strict=True)])
+    size = cells_per_block(arguments[0].device) // 32
+    return torch.cat([compute(*piece) for piece in zip(*(whole.split(size) for whole in arguments), strict=True)])
 
 
 def true_moments(log_mu: Tensor, log_gamma: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,34 +1,50 @@
 """Adaptive integrals, and sums over long runs of integers, for many rows at once."""
 
+import functools
 import math
 from collections.abc import Callable
 
+import numpy as np
 import torch
+from numpy.polynomial import chebyshev
 from torch import Tensor
 
 Integrand = Callable[[Tensor], Tensor]
 """Points (n, k) to values (n_outputs, n, k). The first output must be monotone, so that no feature can hide."""
 
 _TOLERANCE = 1e-7
+_SMOOTH_TOLERANCE = 1e-6  # on the error of nine points, where seventeen are used
 _DEEPEST = 64
 _SHORT_RUN = 192
 
 
-def _extrapolate(values: Tensor, step: Tensor, to_step: float) -> tuple[Tensor, Tensor]:
+@functools.cache
+def _clenshaw_curtis(device: torch.device) -> tuple[Tensor, Tensor]:
+    """Seventeen points from 0 to 8. Their weights give the integral, and what it differs by from that of nine."""
+    nodes = chebyshev.chebpts2(17)
+    weights = np.zeros((17, 2))
+    for column, stride in enumerate((1, 2)):
+        degree = 16 // stride
+        areas = chebyshev.chebval(1, chebyshev.chebint(np.eye(degree + 1), lbnd=-1))
+        weights[::stride, column] = 4 * np.linalg.solve(chebyshev.chebvander(nodes[::stride], degree).T, areas)
+    with torch.inference_mode(False):
+        return torch.tensor(4 * (nodes + 1), device=device), torch.tensor(weights @ [[1, 1], [0, -1]], device=device)
+
+
+def _extrapolate(values: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
     """Romberg's rule on nine points, and its error.
 
-    A trapezoid sum is a polynomial in the square of its step. At a step of 0 that is the integral, and at 1 it is
-    the sum over the integers.
+    A trapezoid sum is a polynomial in the square of its step. At a step of 1 it is the sum over the integers.
     """
     ends = (values[..., 0] + values[..., 8]) / 2
     sums = [stride * (values[..., ::stride].sum(-1) - ends) for stride in (1, 2, 4, 8)]
-    at = (to_step / step).square() if to_step else 0.0
+    at = step.square().reciprocal()
     for level in range(1, 4):
         rough = sums[0]
         sums = [
             sums[i] + (sums[i] - sums[i + 1]) * (4**i - at) / (4 ** (i + level) - 4**i) for i in range(len(sums) - 1)
         ]
-    whole = step * sums[0] + to_step * (values[..., 0] - values[..., 8]) / 2
+    whole = step * sums[0] + (values[..., 0] - values[..., 8]) / 2
     return whole, (step * (sums[0] - rough)).abs()
 
 
@@ -46,19 +62,21 @@ def _adapt(
 
     With `jumps`, the integrand may jump at a panel's far end, and is read just before it.
     """
-    offsets = torch.arange(9, dtype=start.dtype, device=start.device)
+    offsets, weights = _clenshaw_curtis(start.device)
+    offsets = torch.arange(9, dtype=start.dtype, device=start.device) if to_step else offsets
     live, start, step = _compact(step > 0, start, step)  # rows are padded to one number of panels
     total: Tensor | float = 0.0
     for depth in range(_DEEPEST):
         step = step.clamp(min=to_step)
         points = start[..., None] + step[..., None] * offsets
         if jumps:
-            points[..., 8] = start.maximum(points[..., 8] - 1e-14 * (start.abs() + 8 * step))
-        estimate, error = _extrapolate(integrand(points.flatten(1)).unflatten(2, (-1, 9)), step, to_step)
+            points[..., -1] = start.maximum(points[..., -1] - 1e-14 * (start.abs() + 8 * step))
+        values = integrand(points.flatten(1)).unflatten(2, (-1, len(offsets)))
+        estimate, error = _extrapolate(values, step) if to_step else (values @ weights * step[..., None]).unbind(-1)
         estimate = estimate.where(live, 0.0)
         size = (known + total + estimate.sum(-1, keepdim=True)).abs()
         resolvable = (step > 1e-13 * start.abs()) & (step > to_step) & (depth < _DEEPEST - 1)
-        split = live & resolvable & (error > _TOLERANCE * size).any(0)
+        split = live & resolvable & (error.abs() > (_TOLERANCE if to_step else _SMOOTH_TOLERANCE) * size).any(0)
         total = total + (estimate * ~split).sum(-1, keepdim=True)
         if not bool(split.any()):
             break

@@ -5,7 +5,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from tailwise._utils.devices import steps_per_read
+
 Curve = Callable[[Tensor], Tensor]
+_FEW_ROWS = 64
+_LAST_STEP = 1e-6  # Newton's method squares the miss, so the step after this one needs no check
 
 
 def bisect_integers(cdf: Curve, q: Tensor, low: Tensor, high: Tensor) -> Tensor:
@@ -22,10 +26,11 @@ def gallop(cdf: Curve, q: Tensor, guess: Tensor, low: Tensor, high: Tensor) -> T
     probe = guess.round().clamp(low, high)
     stride = 1.0
     low, high = low.expand_as(probe), high.expand_as(probe)
-    for _ in range(256):
+    every = steps_per_read(probe.device)
+    for count in range(1, 257):
         reached = cdf(probe) >= q
         low, high = torch.where(reached, low, torch.minimum(probe + 1, high)), torch.where(reached, probe, high)
-        if not bool((low < high).any()):
+        if count % every == 0 and not bool((low < high).any()):
             break
         middle = ((low + high) / 2).floor()
         probe = torch.where(reached, torch.maximum(probe - stride, middle), torch.minimum(probe + stride, middle))
@@ -41,22 +46,29 @@ def _middle(low: Tensor, high: Tensor) -> Tensor:
 
 
 def invert(
-    cdf: Curve, pdf: Curve, q: Tensor, guess: Tensor, low: Tensor, high: Tensor, falling: bool = False
+    cdf: Curve,
+    pdf: Curve,
+    q: Tensor,
+    guess: Tensor,
+    low: Tensor,
+    high: Tensor,
+    falling: bool = False,
+    of_rows: Callable[[Tensor], tuple[Curve, Curve]] | None = None,
 ) -> Tensor:
     """Where `cdf` meets q in [low, high]: Newton's method on the logit, bisecting when that strays or stalls.
 
-    With `falling`, the curve is a survival function.
+    With `falling`, the curve is a survival function. `of_rows` gives both curves for some rows, so that a few slow
+    ones need not keep all the others busy.
     """
     target = q.logit()
     x = guess
     previous = high - low
     done = torch.zeros_like(x, dtype=torch.bool)
-    for _ in range(200):
+    every = steps_per_read(x.device)
+    for count in range(1, 201):
         p = cdf(x)
         miss = p.logit() - target if falling else target - p.logit()
         done = done | (miss.abs() < 1e-11) | (high - low <= 4e-16 * x.abs()) | ((p - q).abs() <= 2e-16 * q)
-        if bool(done.all()):
-            break
         low, high = torch.where(miss > 0, x, low), torch.where(miss > 0, high, x)
         step = miss * p * (1 - p) / pdf(x)
         done |= (step != 0) & (x + step == x)  # no float lies nearer
@@ -64,7 +76,20 @@ def invert(
         moved = torch.where(sound, x + step, _middle(low, high))
         x = torch.where(done, x, moved)
         previous = torch.where(sound, step.abs(), high - low)
+        done |= sound & (miss.abs() < _LAST_STEP)
+        if count % every:
+            continue
+        n_left = len(left := (~done.all(1)).nonzero()[:, 0])
+        if not n_left:
+            break
+        if of_rows is not None and len(x) > _FEW_ROWS and n_left < len(x) / 3:
+            rest = invert(*of_rows(left), q[left], x[left], low[left], high[left], falling, _within(of_rows, left))
+            return x.index_copy(0, left, rest)
     return x
+
+
+def _within(of_rows: Callable[[Tensor], tuple[Curve, Curve]], kept: Tensor) -> Callable[[Tensor], tuple[Curve, Curve]]:
+    return lambda rows: of_rows(kept[rows])
 
 
 def climb(log_prob: Curve, candidates: Tensor, whole: bool) -> Tensor:

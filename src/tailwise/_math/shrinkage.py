@@ -8,7 +8,7 @@ coefficient's prior. So it needs no cross-validation, and it gives the coefficie
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cholesky, lapack
+import scipy
 
 N_DRAWS = 64
 _SCALES = np.append(2.5 ** np.arange(2, -7, -1.0), 0)  # in deviations of the label, for a standardised column
@@ -127,4 +127,4 @@ class ShrinkageRegression:
 def _inverse_root(matrix: np.ndarray) -> np.ndarray:
     """Of the lower Cholesky factor."""
     matrix[np.diag_indices_from(matrix)] *= 1 + 1e-12
-    return lapack.dtrtri(cholesky(matrix, lower=True, check_finite=False), lower=1)[0]
+    return scipy.linalg.lapack.dtrtri(scipy.linalg.cholesky(matrix, lower=True, check_finite=False), lower=1)[0]

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 import torch
-from scipy import special
 from torch import Tensor
 
 
@@ -17,18 +17,18 @@ def incomplete_gamma(a: Tensor, x: Tensor, upper: bool) -> Tensor:
     """The regularised integral up to x, or from x on."""
     if torch.compiler.is_compiling() and not upper:  # an exported graph cannot call SciPy
         return torch.special.gammainc(a, x)
-    return on_host(special.gammaincc if upper else special.gammainc, a, x)
+    return on_host(scipy.special.gammaincc if upper else scipy.special.gammainc, a, x)
 
 
 def incomplete_beta(a: Tensor, b: Tensor, x: Tensor, upper: bool) -> Tensor:
     """The regularised integral up to x, or from x on."""
-    lower = on_host(special.betainc, a, b, x)
+    lower = on_host(scipy.special.betainc, a, b, x)
     if not upper:
         return lower
     rest = 1 - lower
     small = rest < 1e-3  # SciPy's complement is several times slower, so it is kept for where it matters
     if bool(small.any()):
-        rest[small] = on_host(special.betaincc, *(part.expand_as(rest)[small] for part in (a, b, x)))
+        rest[small] = on_host(scipy.special.betaincc, *(part.expand_as(rest)[small] for part in (a, b, x)))
     return rest
 
 
@@ -59,7 +59,7 @@ def truncated_normal(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.
     a, b = np.sort([sign * low, sign * high], axis=0).clip(-1e3, 1e3)
     is_narrow = b - a < 1e-4
     a = np.where(is_narrow, b - 1, a)
-    log_mass = special.log_ndtr(b) + np.log(-np.expm1(special.log_ndtr(a) - special.log_ndtr(b)))
+    log_mass = scipy.special.log_ndtr(b) + np.log(-np.expm1(scipy.special.log_ndtr(a) - scipy.special.log_ndtr(b)))
     at_a, at_b = (np.exp(-x * x / 2 - log_mass) / np.sqrt(2 * np.pi) for x in (a, b))
     variance = (1 + a * at_a - b * at_b - (at_a - at_b) ** 2).clip(0, 1)
     return sign * np.where(is_narrow, b, at_a - at_b), variance * ~is_narrow

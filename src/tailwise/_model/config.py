@@ -11,7 +11,6 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
-from sklearn.utils import check_random_state
 
 from tailwise._data.adapters import RowAdapter, adapter_for
 from tailwise._data.columns.label_roles import MEANINGS
@@ -130,6 +129,8 @@ class FitConfig(Parameters):
 
 
 def draw_seed(random_state: Any) -> int:
+    from sklearn.utils import check_random_state
+
     if random_state is None:  # drawing from NumPy's global state would change it
         return secrets.randbits(31)
     if isinstance(random_state, np.random.Generator):

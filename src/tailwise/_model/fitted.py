@@ -23,9 +23,10 @@ from tailwise._model.novelty import Novelty
 from tailwise._model.output import EnsembleOutput
 from tailwise._model.rare_focus import FocusRule
 from tailwise._utils import ProgressCallback, silent
+from tailwise._utils.devices import cells_per_block
 
 CHUNK_SIZE = 16_384
-_ROWS_PER_PASS = 512
+_CELLS_PER_ROW = 512  # of one layer of all members
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,8 @@ class Model:
     def raw(self, inputs: Inputs, device: torch.device) -> torch.Tensor:
         network = self._network(device)
         outputs = []
-        for pieces in zip(*(tensor.split(_ROWS_PER_PASS) for tensor in inputs.values()), strict=True):
+        size = cells_per_block(device) // _CELLS_PER_ROW
+        for pieces in zip(*(tensor.split(size) for tensor in inputs.values()), strict=True):
             moved = (piece.to(device, torch.float64 if piece.is_floating_point() else None) for piece in pieces)
             outputs.append(network(dict(zip(inputs, moved, strict=True))))
         return torch.cat(outputs, -1)

@@ -10,8 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-from scipy.cluster.vq import kmeans2
-from scipy.special import bdtrc, logsumexp
+import scipy
 
 STRANGE = 0.95
 _MAX_AXES = 32
@@ -23,7 +22,7 @@ _HANDICAPS = (0.0, 0.0, 0.0, 2.5)  # noisy rows are ordinary too, so the varianc
 def too_many_strange(n_strange: int, n_rows: int) -> bool:
     """Whether it is over twice the usual share, and more than chance would give."""
     usual = 1 - STRANGE
-    return n_strange > 2 * usual * n_rows and bool(bdtrc(n_strange - 1, n_rows, 1.3 * usual) < 1e-3)
+    return n_strange > 2 * usual * n_rows and bool(scipy.special.bdtrc(n_strange - 1, n_rows, 1.3 * usual) < 1e-3)
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def _clusters(x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     """The rows of each k-means cluster that is large enough not to give a row away."""
     count = int(np.clip(len(x) // (8 * x.shape[1] + 20), 1, _MAX_CLUSTERS))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # an empty cluster is dropped
-        _, nearest = kmeans2(x, x[rng.choice(len(x), count, replace=False)], iter=12, minit="matrix")
+        _, nearest = scipy.cluster.vq.kmeans2(x, x[rng.choice(len(x), count, replace=False)], iter=12, minit="matrix")
     return [x[nearest == k] for k in np.flatnonzero(np.bincount(nearest) >= _MIN_CLUSTER)] or [x]
 
 
@@ -94,7 +93,9 @@ class Novelty:
         x = (ood_features - self.centre) @ self.axes
         clusters = zip(self.means, self.whiteners, strict=True)
         distances = np.array([(((x - mean) @ whitener) ** 2).sum(1) for mean, whitener in clusters])
-        sparseness = logsumexp(self.log_weights) - logsumexp(self.log_weights[:, None] - distances / 2, axis=0)
+        sparseness = np.logaddexp.reduce(self.log_weights) - np.logaddexp.reduce(
+            self.log_weights[:, None] - distances / 2, axis=0
+        )
         aside = np.linalg.norm(ood_features - self.centre - x @ self.axes.T, axis=1) * (len(self.axes) > self.max_axes)
         return [np.log1p(sparseness.clip(0)), np.log1p(aside), np.log1p(range_excess), np.log(variance + 1e-300) / 8]
 

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, cast, get_args
 
 import numpy as np
@@ -16,6 +15,7 @@ from tailwise._methods.families.calibration import SpreadCalibration
 from tailwise._methods.part import Recipe
 from tailwise._methods.rebalancing.heads import Vote, expert_weights
 from tailwise._utils import InputError, choices
+from tailwise._utils.caching import cached_property
 from tailwise.distributions import Clipped, Distribution, Mixture, Rounded
 from tailwise.distributions._core import Core
 

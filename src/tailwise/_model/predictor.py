@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from tailwise._model.fitted import Model
 from tailwise._model.output import EnsembleOutput
 from tailwise._model.rare_focus import check_rare_focus, focused_median
 from tailwise._utils import InputError, ProgressCallback, numbered, silent
+from tailwise._utils.caching import cached_property
 from tailwise.metrics._inexact import survival_at
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from tailwise._data.target.histogram import Histogram
 from tailwise._utils import InputError
@@ -37,7 +37,7 @@ class FocusRule:
 
     def weights(self, counts: np.ndarray, power: float) -> np.ndarray:
         sigma = max(0.5, self.smoothing * len(counts))
-        smooth = gaussian_filter1d(counts, sigma, mode="nearest") if len(counts) > 20 else counts
+        smooth = scipy.ndimage.gaussian_filter1d(counts, sigma, mode="nearest") if len(counts) > 20 else counts
         frequency = np.maximum(smooth, max(1.0, _FLOOR * smooth.max())) / max(smooth.max(), 1.0)
         as_rare = (smooth <= smooth[:, None]) @ counts / counts.sum()
         return frequency ** (-self.slope * power) * (1 + (self.step**power - 1) / (1 + (as_rare / _RARE_SHARE) ** 6))

@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from tailwise._data.media.files import READ_ERRORS
-from tailwise._persistence import codec
 from tailwise._persistence.integrity import checksum
-from tailwise._persistence.migrations import FORMAT, migrate
+from tailwise._persistence.migrations import FORMAT
 from tailwise._utils import InputError, replacing
+from tailwise._utils.files import READ_ERRORS
 
 _DOCUMENT = "model.json"
 _ARRAYS = "arrays.safetensors"
@@ -23,11 +22,13 @@ _MAX_BYTES = {_DOCUMENT: 256 << 20, _ARRAYS: 4 << 30}
 _DAMAGE = (*READ_ERRORS, ArithmeticError, AssertionError, AttributeError, MemoryError, safetensors.SafetensorError)
 
 
-def write(path: Path, content: object) -> None:
-    arrays: dict[str, np.ndarray] = {}
-    encoded = codec.encode(content, arrays)
-    document = {"format": FORMAT, "written_by": version("tailwise"), "checksum": checksum(encoded, arrays)}
-    text = json.dumps(document | {"content": encoded}, allow_nan=False)
+def write(path: Path, content: Any, arrays: dict[str, np.ndarray], description: dict[str, str]) -> None:
+    document = {
+        "format": FORMAT,
+        "written_by": version("tailwise"),
+        "checksum": checksum([content, description], arrays),
+    }
+    text = json.dumps(document | {"description": description, "content": content}, allow_nan=False)
     members = {_DOCUMENT: text.encode(), _ARRAYS: safetensors.numpy.save(arrays)}
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, data in members.items():  # a bare ZipInfo has a fixed date, so one model gives one file
@@ -35,8 +36,8 @@ def write(path: Path, content: object) -> None:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[tuple[Any, int]]:
-    """The file's content and its format. An error in reading it, or in the block that checks it, means damage."""
+def opened(path: Path) -> Iterator[tuple[Any, dict[str, np.ndarray]]]:
+    """The document and the arrays. An error in reading them, or in the block that checks them, means damage."""
     if not path.is_file():
         raise InputError(f"there is no model file at {path}.")
     number = FORMAT
@@ -45,10 +46,11 @@ def opened(path: Path) -> Iterator[tuple[Any, int]]:
             document = json.loads(_member(archive, _DOCUMENT))
             number = int(document["format"])
             arrays = safetensors.numpy.load(_member(archive, _ARRAYS))
-        if number > 1 and document["checksum"] != checksum(document["content"], arrays):
+        if not 1 <= number <= FORMAT:
+            raise ValueError(f"unknown format {number}")
+        if number > 1 and document["checksum"] != checksum([document["content"], document["description"]], arrays):
             raise ValueError("it does not match its checksum")
-        migrate(document["content"], number)
-        yield codec.decode(document["content"], arrays), number
+        yield document, arrays
     except _DAMAGE as error:
         if number > FORMAT:
             raise InputError(

@@ -82,8 +82,6 @@ FORMAT = 1 + len(_MIGRATIONS)
 
 def migrate(content: Any, number: int) -> None:
     """Bring the content of a file of this format up to the current one, in place."""
-    if not 1 <= number <= FORMAT:
-        raise ValueError(f"unknown format {number}")
     for migration in _MIGRATIONS[number - 1 :]:
         for node in list(_nodes(content)):
             migration(node)

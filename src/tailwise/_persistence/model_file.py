@@ -13,8 +13,10 @@ from tailwise._encoders.media.choice import for_column
 from tailwise._encoders.media.encoder import MediaEncoder
 from tailwise._model.config import FitConfig
 from tailwise._model.fitted import Model
-from tailwise._persistence import archive
+from tailwise._persistence import archive, codec
 from tailwise._persistence.codec import saved_fields
+from tailwise._persistence.description import describe
+from tailwise._persistence.migrations import FORMAT, migrate
 from tailwise._series.model import SeriesModel
 from tailwise._utils import InputError
 
@@ -37,15 +39,22 @@ def settings_of(config: FitConfig) -> dict[str, Any]:
 
 
 def write(path: Path, settings: dict[str, Any], model: Model | SeriesModel) -> None:
-    archive.write(path, {"settings": _plain(settings), "model": model})
+    arrays: dict[str, np.ndarray] = {}
+    settings = _plain(settings)
+    content = codec.encode({"settings": settings, "model": model}, arrays)
+    archive.write(path, content, arrays, describe(settings, model, FORMAT))
 
 
-def read(path: Path, encoder: Any) -> tuple[dict[str, Any], Model | SeriesModel, int]:
+def read(path: Path, encoder: Any, checks: bool = True) -> tuple[dict[str, Any], Model | SeriesModel, int]:
     """The settings, the model, and the format that the file has."""
-    with archive.opened(path) as (content, number):
+    with archive.opened(path) as (document, arrays):
+        number = int(document["format"])
+        migrate(document["content"], number)
+        content = codec.decode(document["content"], arrays)
         model = content["model"]
         is_series = isinstance(model, SeriesModel)
-        Model.check(model.model if is_series else model)
+        if checks:
+            Model.check(model.model if is_series else model)
         settings = {
             name: content["settings"][name] for name in (content["settings"] if is_series else saved_fields(FitConfig))
         }

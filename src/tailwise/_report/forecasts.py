@@ -39,7 +39,7 @@ def write_forecast(forecast: Forecast, path: Path, steps: int | None) -> None:
     layout = forecast._output.fitted.layout
     span = counted(steps or forecast._horizon, "step")
     whole = forecast._totals([], steps)[1][0]
-    low, high = whole.interval(COVERAGE)
+    low, high = map(float, whole.interval(COVERAGE))
     detail = f"Nine times in ten it will lie between {figure(low)} and {figure(high)}."
     findings = [Finding("neutral", f"The total over {span} is expected to be {figure(float(whole.mean()))}.", detail)]
     if forecast.left_out:

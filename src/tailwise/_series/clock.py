@@ -67,10 +67,10 @@ def _periods(values: pd.Series, hints: Hints) -> pd.Index:
     if (bad := ~(np.abs(numbers) < 2**53) | (numbers != numbers.round())).any():
         raise InputError(f"{rule}, but {offenders(bad, numbers, 'neither')}.")
     distinct = np.unique(numbers).astype(np.int64)
-    for size, most in ((100, 53), (10_000, 1231)):  # 202401 or 20240131
+    for size, most in ((10, 4), (100, 53), (10_000, 1231)):  # 20244, 202412 or 20241231
         years, rest = np.divmod(distinct, size)
         is_dated = years.min() >= 1900 and years.max() <= 2200 and rest.min() >= 1 and rest.max() <= most
-        if is_dated and np.diff(distinct, prepend=distinct[0]).max() > 40:
+        if is_dated:
             raise InputError(f"{rule}, but it holds dates written as numbers, such as {distinct[0]}. Convert them.")
     return pd.Index(numbers.astype(np.int64))
 
@@ -104,7 +104,8 @@ class Clock:
     """If not, times with a zone are evenly spaced in UTC alone."""
 
     @classmethod
-    def fit(cls, times: pd.Index, freq: str | None, name: str) -> Self:
+    def fit(cls, times: pd.Index, freq: str | None, name: str, is_sparse: bool) -> Self:
+        """Unless the table `is_sparse`, some two of its times must be one step apart."""
         distinct = times.unique().sort_values()
         if len(distinct) < 2:
             raise InputError(f"the time column {name!r} must hold several times, but every row has {shown(times[0])}.")
@@ -112,8 +113,16 @@ class Clock:
             if freq is not None:
                 raise InputError(f"freq is for dates, and column {name!r} holds numbered periods. Leave it out.")
             return cls(None, int(np.gcd.reduce(np.diff(distinct))))
-        if freq is not None:
-            return cls._stated(distinct, freq, name)
+        clock = cls._found(distinct, name) if freq is None else cls._stated(distinct, freq, name)
+        if np.diff(clock.positions(distinct, name)[0]).min() > 1 and not is_sparse:
+            raise InputError(
+                f"no two times in {name!r} are one step of {clock} apart. Name their frequency with freq (--freq) or, "
+                'if the absent rows are zeros, pass --gaps zero (gaps="zero" in Python).'
+            )
+        return clock
+
+    @classmethod
+    def _found(cls, distinct: pd.DatetimeIndex, name: str) -> Self:
         fits = [(clock, *clock._fit_to(distinct)) for clock in cls._candidates(distinct)]
         most = min((fit for fit in fits if fit[2].mean() >= _MOSTLY), key=lambda fit: fit[1], default=None)
         every = min((fit for fit in fits if fit[2].all()), key=lambda fit: fit[1], default=None)
@@ -142,19 +151,22 @@ class Clock:
         weekly = f"W-{_WEEKDAYS[distinct[0].weekday()].upper()}"
         stated = cls(offset.freqstr.replace("W-SUN", weekly) if str(freq).endswith("W") else offset.freqstr)
         clocks = (stated, replace(stated, on_wall=False))
-        clock = next((one for one in clocks if one._fit_to(distinct)[1].all()), stated)
-        if np.diff(clock.positions(distinct, name)[0]).min() > 1:
-            raise InputError(f"freq is {freq!r}, but no two times in {name!r} are so near. Leave it out, or mend it.")
-        return clock
+        return next((one for one in clocks if one._fit_to(distinct)[1].all()), stated)
 
     @classmethod
     def _candidates(cls, distinct: pd.DatetimeIndex) -> list[Self]:
         """Gaps defeat `infer_freq` on the whole, so it is asked about many short stretches."""
         local = distinct.tz_localize(None).unique().sort_values()
-        clocks = [cls("D"), cls("B"), cls("MS"), cls("ME")]
+        months = int(np.gcd.reduce(np.diff(12 * local.year + local.month))) or 1
+        names = {to_offset(one).freqstr for one in ("D", "B", "SMS", "SME", "BMS", "BME", f"{months}MS", f"{months}ME")}
+        clocks = [cls(name) for name in sorted(names, key=lambda name: (name[0] in "BS", name))]
         for on_wall in (True, False) if distinct.tz else (True,):
             ticks = local if on_wall else distinct.tz_convert(None)
-            starts = np.unique(np.linspace(0, max(len(ticks) - 3, 0), 40).astype(int)) if len(ticks) > 2 else []
+            starts = (
+                np.unique(np.linspace(0, max(len(ticks) - 3, 0), 40).astype(int))
+                if len(ticks) > 2
+                else np.zeros(0, int)
+            )
             with warnings.catch_warnings(action="ignore"):  # that it will give an offset, which does as well
                 found = [pd.infer_freq(ticks[start : start + size]) for start in starts for size in (3, 12)]
             names = {to_offset(one).freqstr for one in [*filter(None, found), ticks.diff().min()]}
@@ -163,7 +175,6 @@ class Clock:
         if 1 < len(worked) < 7 and (local[-1] - local[0]).days >= 56 and len(local) > 6 * len(worked):
             clocks.append(cls("C", weekdays=" ".join(_WEEKDAYS[worked])))
         if local.day.nunique() == 1 and 1 < local[0].day <= 28:
-            months = int(np.gcd.reduce(np.diff(12 * local.year + local.month))) or 1
             clocks.append(cls(to_offset(f"{months}MS").freqstr, days_late=local[0].day - 1))
         return clocks
 

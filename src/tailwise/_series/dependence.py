@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import nnls
-from scipy.special import ndtri
+import scipy
 
 from tailwise._math.special import truncated_normal
 
@@ -33,8 +32,8 @@ class Scores(NamedTuple):
 
 def normal_scores(pit_low: np.ndarray, pit_high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`z` and `information`. A small count hides most of its normal score, and would otherwise hide its dependence."""
-    low = ndtri(pit_low.clip(_LEAST_PIT, 1 - 2 * _LEAST_PIT))
-    high = np.maximum(ndtri(pit_high.clip(2 * _LEAST_PIT, 1 - _LEAST_PIT)), low + 1e-3)
+    low = scipy.special.ndtri(pit_low.clip(_LEAST_PIT, 1 - 2 * _LEAST_PIT))
+    high = np.maximum(scipy.special.ndtri(pit_high.clip(2 * _LEAST_PIT, 1 - _LEAST_PIT)), low + 1e-3)
     z, variance = truncated_normal(low, high)
     return z, 1 - variance
 
@@ -127,7 +126,9 @@ def _between_series(windows: list[Scores], codes: list[np.ndarray]) -> np.ndarra
             moments[k] += shares @ (x @ x.T)[pairs]
             gram[k] += (shares * (weight @ weight.T)[pairs]) @ shares.T
     roots = np.linalg.cholesky(gram + np.eye(len(codes)) * (1 + 1e-9 * gram.max()))
-    return np.array([nnls(root.T, np.linalg.solve(root, y))[0] for root, y in zip(roots, moments, strict=True)])
+    return np.array(
+        [scipy.optimize.nnls(root.T, np.linalg.solve(root, y))[0] for root, y in zip(roots, moments, strict=True)]
+    )
 
 
 def _shared_part(steps: np.ndarray, at_once: float, overall: float) -> np.ndarray:

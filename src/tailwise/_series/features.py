@@ -30,7 +30,7 @@ _SHARE_FLOOR = 0.02  # of the offset
 
 def slack(horizon: int) -> int:
     """How many of its latest labels a series may lack, and still be forecast. Leads are trained so much further."""
-    return max(horizon, 3)
+    return max(horizon // 2, 3)
 
 
 class Requests(NamedTuple):
@@ -126,7 +126,7 @@ class FeaturePlan:
             with np.errstate(invalid="ignore", divide="ignore"):
                 parts.append(_Windows(self, panel, layout, chunk).features())
         values = {name: np.concatenate([part.values[name] for part in parts]) for name in parts[0].values}
-        values |= {name: values[name].clip(*ends) for name, ends in self.ranges.items()}
+        values |= {name: values[name].clip(low, high) for name, (low, high) in self.ranges.items()}
         return Features(values, np.concatenate([p.centre for p in parts]), np.concatenate([p.scale for p in parts]))
 
 

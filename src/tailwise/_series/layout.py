@@ -19,6 +19,7 @@ from tailwise._series.panel import Panel
 from tailwise._utils import InputError, counted, offenders, warn
 
 Gaps = Literal["missing", "zero"]
+_MAX_CARRIED = 0.05
 _MAX_CELLS = 200_000_000
 
 
@@ -67,6 +68,8 @@ class Layout:
     known: list[str]
     static: list[str]
     past: list[str]
+    never_blank: list[str]
+    """Among the known numbers."""
 
     @classmethod
     def fit(
@@ -87,7 +90,7 @@ class Layout:
         if twice := [name for name in roles if roles.count(name) > 1]:
             raise InputError(f"column {twice[0]!r} is named for two roles, and can have one.")
         times, order = read_times(frame[time], hints_of(frame), None)
-        clock = Clock.fit(times, freq, time)
+        clock = Clock.fit(times, freq, time, gaps == "zero")
         codes = pd.factorize(series_names(frame, series))[0]
         keys = series if len(series) > 1 else []
         others = frame.drop(columns=[time, target, *filter(None, [censored]), *(set(series) - set(keys))])
@@ -104,7 +107,12 @@ class Layout:
                 f"the known column {idle[0].name!r} is not used, since its history is no guide ({idle[0].why_unused})."
             )
         known = [one.name for one in schema.used if one.name in known]
-        return cls(time, series, target, censored, gaps, order, clock, schema, known, static, past)
+        full = [
+            one.name
+            for one in schema.used
+            if one.name in known and not (one.levels or np.isnan(values[one.name]).any())
+        ]
+        return cls(time, series, target, censored, gaps, order, clock, schema, known, static, past, full)
 
     @property
     def planned(self) -> list[str]:
@@ -220,11 +228,31 @@ class Layout:
                 '(gaps="zero" in Python).'
             )
             return panel
-        # A blank here would tell the model that the label is zero, and no future row is blank.
-        carried = {name: pd.Series(x).groupby(series).ffill().to_numpy() for name, x in panel.columns.items()}
-        columns = {name: np.where(is_absent, carried[name], x) for name, x in panel.columns.items()}
+        columns = {
+            name: self._filled(name, pd.Series(x), series, positions, is_absent) for name, x in panel.columns.items()
+        }
         censored = None if panel.censored is None else np.where(is_absent, 0.0, panel.censored)
         return replace(panel, y=np.where(is_absent, 0.0, panel.y), censored=censored, columns=columns)
+
+    def _filled(
+        self, name: str, values: pd.Series, series: np.ndarray, positions: np.ndarray, is_absent: np.ndarray
+    ) -> np.ndarray:
+        """An absent row takes the value that all series share at its time, or else its series' last one.
+
+        A planned column then changes only where there was a sale, which would give the label away.
+        """
+        by_time = values.groupby(positions)
+        if by_time.count().max() > 1 and not (by_time.max() > by_time.min()).any():
+            values = values.mask(is_absent, by_time.transform("max"))
+        is_carried = is_absent & values.isna().to_numpy()
+        by_series = values.groupby(series)
+        if name in self.planned and is_carried.mean() > _MAX_CARRIED and (by_series.max() > by_series.min()).any():
+            raise InputError(
+                f"the known column {name!r} has no value in the {is_carried.sum():,} absent rows that count as zeros, "
+                "so the model would see it change only when there was a sale. Add those rows, with their values and a "
+                "label of 0, or drop the column."
+            )
+        return values.mask(is_carried, by_series.ffill()).to_numpy()
 
 
 def _labels(frame: pd.DataFrame, target: str) -> np.ndarray:

@@ -107,7 +107,8 @@ class SeriesOutput:
 
     @cached_property
     def _factors(self) -> np.ndarray:
-        return np.array(self.fitted.factors)[bands(self.leads).clip(max=len(self.fitted.factors) - 1)]
+        factors = np.array(self.fitted.factors) * (1 if self.fitted.guide is None else self.fitted.guide.factor)
+        return factors[bands(self.leads).clip(max=len(self.fitted.factors) - 1)]
 
     @cached_property
     def _parts(self) -> list[tuple[np.ndarray, EnsembleOutput]]:

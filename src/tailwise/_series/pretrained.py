@@ -1,7 +1,7 @@
 """A pretrained forecaster, whose forecasts move the model's own as far as held-out windows bear out."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,12 +43,14 @@ class Guide:
     source: Pretrained
     weight: float
     """The share of the gap between the two forecasts that is closed."""
+    factor: float = 1.0
+    """Multiplies the spread, since the two together err less."""
 
     def moved(self, folder: str) -> "Guide":
         source = Pretrained.find(folder)
         if not self.source.is_copied_in(source):
             raise InputError(f"the model was fitted with {self.source}, and {folder} holds other weights.")
-        return Guide(source, self.weight)
+        return replace(self, source=source)
 
     def centres(
         self, panel: Panel, layout: Layout, requests: Requests, device: torch.device, on_progress: ProgressCallback

@@ -18,7 +18,7 @@ def balance(output: EnsembleOutput, weight: np.ndarray, mean_label: float) -> fl
 
 
 def fit_level(output: EnsembleOutput, weight: np.ndarray, mean_label: float) -> tuple[float, float]:
-    """The level, and the balance that it gives. The balance is linear in it, and proportional but for spikes."""
+    """The level, and the balance that it gives. The balance is nearly linear in it, and often proportional."""
     before = balance(output, weight, mean_label)
     if abs(before - 1) < _CLOSE_ENOUGH:
         return 1.0, before
@@ -28,8 +28,11 @@ def fit_level(output: EnsembleOutput, weight: np.ndarray, mean_label: float) -> 
     furthest = max(0.2 * width if width else np.inf, abs(before - 1) - _TOLERATED)
     gap = float(np.clip(1 - before, -furthest, furthest))
     slope = before
-    if output.target.spikes:
-        slope = balance(replace(output, spread=replace(output.spread, level=2.0)), weight, mean_label) - before
+    if output.target.spikes or output.target.kind == "count":
+        trial = float(np.clip(1 + gap / max(before, 1e-9), 0.5, 2))
+        slope = (balance(replace(output, spread=replace(output.spread, level=trial)), weight, mean_label) - before) / (
+            trial - 1
+        )
     level = round(float(np.clip(1 + gap / max(slope, 1e-9), 0.5, 2)), 4)
     return level, before + slope * (level - 1)
 

@@ -85,7 +85,9 @@ def prepare(
     target = TargetStats.fit(observations, config.kind, config.limits)
     if schema.roles.trials:  # a spike could lie above another row's trials
         target = replace(target, has_trials=True, spikes=[], spike_shares=[])
-    constraints = tuple(read_constraints(table.frame, schema, config.increasing, config.decreasing))
+    if target.follow_up is not None and (config.is_derived or (config.kind == "count" and schema.roles.censored)):
+        target = replace(target, follow_up=replace(target.follow_up, may_never_end=False))
+    schema, constraints = read_constraints(table.frame, schema, config.increasing, config.decreasing)
     target = replace(target, is_constrained=bool(constraints))
     _warn_if_start_is_hidden(target, name)
     parts = parts_of(config.method, target)

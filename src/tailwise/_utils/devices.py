@@ -2,14 +2,22 @@
 
 import functools
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from itertools import chain, islice
 from numbers import Integral
+from typing import TypeVar
 
 import torch
 from threadpoolctl import ThreadpoolController
 
 from tailwise._utils.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_MAX_WORKERS = 8
 
 
 def find_device(name: str) -> torch.device:
@@ -73,3 +81,38 @@ def threads(n_threads: int | None) -> Iterator[None]:
             _Limit.n_holders -= 1
             if not _Limit.n_holders:
                 _Limit.undo.close()
+
+
+def cells_per_block(device: torch.device) -> int:
+    """How many numbers one operation should take: a core's cache holds few, and an accelerator idles on so few."""
+    return 1 << 17 if device.type == "cpu" else 1 << 25
+
+
+def steps_per_read(device: torch.device) -> int:
+    """How many steps a search takes before it looks whether it is done. Each look makes an accelerator wait."""
+    return 1 if device.type == "cpu" else 8
+
+
+def in_parallel(compute: Callable[[Item], Result], items: Iterable[Item], device: torch.device) -> Iterator[Result]:
+    """In order. Each of PyTorch's threads takes whole items, since single operations are too small to share out."""
+    n_threads = torch.get_num_threads()
+    items = iter(items)
+    first = list(islice(items, 2)) if n_threads > 1 and device.type == "cpu" else []
+    if len(first) < 2:
+        yield from map(compute, chain(first, items))
+        return
+    try:
+        with ThreadPoolExecutor(min(n_threads, _MAX_WORKERS), initializer=_take_one_thread) as pool:
+            waiting = deque[Future[Result]]()
+            for item in chain(first, items):
+                waiting.append(pool.submit(compute, item))
+                if len(waiting) > min(n_threads, _MAX_WORKERS):
+                    yield waiting.popleft().result()
+            yield from (future.result() for future in waiting)
+    finally:
+        torch.set_num_threads(n_threads)  # which new threads start from
+
+
+def _take_one_thread() -> None:
+    torch.get_num_threads()  # the first call in a thread sets it up, and would undo the next
+    torch.set_num_threads(1)

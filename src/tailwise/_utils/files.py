@@ -2,6 +2,8 @@
 
 import os
 import secrets
+import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +11,10 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from tailwise._utils.errors import InputError
+
+ARCHIVE_ERRORS = (OSError, EOFError, ValueError, LookupError, zlib.error, zipfile.BadZipFile)
+READ_ERRORS = (*ARCHIVE_ERRORS, TypeError, RuntimeError, SyntaxError)
+"""What reading and decoding a bad file can raise."""
 
 
 def check_writable(path: Path, inputs: Iterable[Path | None] = ()) -> None:

@@ -1,5 +1,6 @@
 """Numbers and tables as people read them."""
 
+import json
 import math
 from typing import Any
 
@@ -25,3 +26,7 @@ def plain_table(cells: Any) -> str:
     """Of a pandas frame."""
     widths = {name: max(len(str(name)), *map(len, map(str, cells[name]))) + 1 for name in cells}
     return str(cells.rename_axis(None).to_string(col_space=widths))
+
+
+def without_nan(data: Any) -> Any:
+    return json.loads(json.dumps(data), parse_constant=lambda _: None)

@@ -6,9 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
 from tailwise._utils.processes import is_rank_zero
 
 _SECONDS_PER_LINE = 15
@@ -48,6 +45,9 @@ def progress_bar(verbose: bool) -> Iterator[ProgressCallback]:
     if not verbose or not is_rank_zero():
         yield silent
         return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
     console = Console(stderr=True)
     stages = dict[str, float]()
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())

@@ -9,13 +9,12 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from tailwise._utils.devices import cells_per_block
 from tailwise._utils.errors import warn
 from tailwise.distributions._core import Core
 from tailwise.distributions._parameters import checked
 
-_CELLS_PER_BLOCK = 1 << 17  # rows × components × points: about what a core's cache holds
 _LEAST_POINTS = 48  # what a table or a quadrature holds for each component, however few points are asked for
-_SPANS_PER_BLOCK = 1 << 15  # rows × components: a truncated count builds its tables to find its span
 
 
 _MATERIAL_CHANCE = 0.05
@@ -403,7 +402,7 @@ class Distribution(Core):
         quantiles = self._apply(
             np.where(inside, levels, 0.5),
             lambda part, q: part._isf(q) if upper else part._ppf(q),
-            _LEAST_POINTS if self.discrete else 6,  # a continuous search builds no table, so more rows fit
+            _LEAST_POINTS if self.discrete else 3,  # a continuous search builds no table, so more rows fit
         )
         if inside.all():
             return quantiles
@@ -417,7 +416,7 @@ class Distribution(Core):
     def _mean_and_var(self) -> np.ndarray:
         """Both moments from one pass, as (2, *shape)."""
         pair = np.zeros((2,) + (1,) * len(self.shape))
-        return self._apply(pair, lambda part, _: torch.cat(part._moments(), 1))
+        return self._apply(pair, lambda part, _: torch.cat(part._moments(), 1), _LEAST_POINTS if self.discrete else 4)
 
     def _at(
         self, y: ArrayLike, compute: Callable[[Core, Tensor], Tensor], far_below: float, far_above: ArrayLike
@@ -447,15 +446,14 @@ class Distribution(Core):
         return result.transpose(np.argsort(axes))[()]
 
     def _blocks(self, n_points: int) -> Iterator[tuple[Tensor | slice, Core]]:
-        size = max(1, _CELLS_PER_BLOCK // (self._n_components * n_points))
+        n_cells = cells_per_block(self._device)
+        size = max(1, n_cells // (self._n_components * n_points))
         if math.prod(self.shape) <= size:
             yield slice(None), self
             return
         order = torch.arange(math.prod(self.shape), device=self._device)
         if self.discrete:  # a block costs what its widest row does, so like goes with like
-            spans = (
-                self._take(rows)._span() for rows in order.split(max(size, _SPANS_PER_BLOCK // self._n_components))
-            )
+            spans = (self._take(rows)._span() for rows in order.split(max(size, n_cells // 4 // self._n_components)))
             widths = torch.cat([high - low for low, high in spans])
             order = (32 * widths.log1p()).to(torch.int16).ravel().argsort(stable=True)
         for rows in order.split(size):

@@ -14,6 +14,7 @@ from torch import Tensor
 from tailwise._math import search
 from tailwise._math.moments import inf_for_nan
 from tailwise.distributions import _areas
+from tailwise.distributions._masses import Masses
 
 TAIL = 1e-12
 """The probability that may lie beyond either end of a span."""
@@ -40,6 +41,11 @@ class Grid:
             return index
         # 3 × 0.1 is not 0.3, and an interval's end must equal the label that it names.
         return (self.origin + self.step * index).round(decimals=9 - math.floor(math.log10(self.step)))
+
+
+def as_planes(values: Tensor, depth: int) -> Tensor:
+    """From (n × depth, k) to (depth × k, 1, n). With rows innermost, sums over components run at full speed."""
+    return values.reshape(-1, depth * values.shape[1]).T.contiguous()[:, None]
 
 
 class Core(ABC):
@@ -118,6 +124,17 @@ class Core(ABC):
             setattr(picked, name, getattr(self, name))
         picked.shape = (len(rows),)
         return picked
+
+    def _planes(self, depth: int) -> "tuple[Core, Tensor | None] | None":
+        """Of a stack with `depth` rows for each of n, if one elementwise formula serves all its components.
+
+        It gives that formula's distribution and the components' weights, if any, each as (components, 1, n).
+        """
+        return None
+
+    def _masses(self) -> Masses | None:
+        """All the probability of a count, if it is cheap to list on counts that the rows share."""
+        return None
 
     def _at_cells(self, cells: Tensor) -> Self:
         """One row for each true cell of an (n, k) mask."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Self
 
 import torch
@@ -11,8 +11,10 @@ from torch import Tensor
 
 from tailwise._math import counts, search
 from tailwise._math.normaliser import in_chunks, log_mu_for_mean
+from tailwise._utils.caching import cached_property
 from tailwise.distributions._count import REACH, Count
 from tailwise.distributions._double_poisson_sums import MAX_TABLE, Series, Table
+from tailwise.distributions._masses import Masses
 from tailwise.distributions._parameters import checked, columns
 
 
@@ -83,6 +85,10 @@ class DoublePoisson(Count):
             (narrow, Table(*(parameter[narrow] for parameter in parameters))),
             (~narrow, Series(*(parameter[~narrow] for parameter in parameters))),
         ]
+
+    def _masses(self) -> Masses | None:
+        sums = self._sums[0][1]
+        return sums if len(self._sums) == 1 and isinstance(sums, Table) and sums.is_shared else None
 
     def _ask(self, question: Callable[[Table | Series, Tensor], Tensor], argument: Tensor) -> Tensor:
         answer = torch.empty_like(argument)

@@ -5,7 +5,6 @@ Parameters are (n, 1). Counts passed to `crps` lie within the window.
 
 import functools
 import math
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -14,14 +13,12 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from tailwise._math import counts, search
+from tailwise._utils.caching import cached_property
+from tailwise.distributions._masses import Masses, steps
 
 MAX_TABLE = 256
 _N_HEAD = 32
 _DEGREE = 48
-
-
-def _steps(count: int, like: Tensor) -> Tensor:
-    return torch.arange(count, dtype=like.dtype, device=like.device)
 
 
 @functools.cache
@@ -31,7 +28,7 @@ def _basis(device: torch.device) -> Tensor:
     return torch.stack([k - torch.xlogy(k, k), k, counts.log_base(k), torch.ones_like(k)]) / math.log(2)
 
 
-class Table:
+class Table(Masses):
     """Every term of a narrow window."""
 
     def __init__(self, log_mu: Tensor, log_gamma: Tensor, low: Tensor, high: Tensor) -> None:
@@ -40,63 +37,37 @@ class Table:
         width = int((high - low).max()) + 1
         self._log_mu = log_mu
         self._log_gamma = log_gamma
-        if last < 2 * MAX_TABLE and last - first < 3 * width:
+        self.is_shared = last < 2 * MAX_TABLE and last - first < 3 * width
+        if self.is_shared:
             # On counts that all rows share, the log kernel is one matrix product.
             gamma = log_gamma.exp()
             factors = [gamma, gamma * log_mu, torch.ones_like(gamma), 0.5 * log_gamma - gamma * log_mu.exp()]
             bits = torch.cat(factors, 1) @ _basis(low.device)[:, first : last + 1]
-            self._start = torch.full_like(low, first)
+            self.start = torch.full_like(low, first)
         else:
-            bits = counts.double_poisson_log_kernel(low + _steps(width, low), log_mu, log_gamma) / math.log(2)
-            self._start = low
+            bits = counts.double_poisson_log_kernel(low + steps(width, low), log_mu, log_gamma) / math.log(2)
+            self.start = low
         self._peak: Tensor | float = 0.0
         if log_gamma.max() > 5:  # only then can every term underflow
             self._peak = bits.amax(1, keepdim=True)
             bits.sub_(self._peak).clamp_(min=-1000)
-        self._kernel = bits.exp2_()
+        self.kernel = bits.exp2_()
 
     @property
     def log_z(self) -> Tensor:
-        return self._kernel.sum(1, keepdim=True).log() + self._peak * math.log(2)
-
-    @cached_property
-    def _cumulative(self) -> Tensor:
-        running = self._kernel.cumsum(1)
-        return running.div_(running[:, -1:].clone())
-
-    def cdf(self, k: Tensor) -> Tensor:
-        place = k - self._start
-        return self._cumulative.gather(1, place.clamp(0, self._kernel.shape[1] - 1).long()) * (place >= 0)
-
-    def ppf(self, q: Tensor) -> Tensor:
-        return self._start + torch.searchsorted(self._cumulative, q.contiguous())
-
-    def moments(self) -> Tensor:
-        steps = _steps(self._kernel.shape[1], self._kernel)
-        sums = self._kernel @ torch.stack([torch.ones_like(steps), steps, steps * steps], 1)
-        mean, square = (sums[:, 1:] / sums[:, :1]).split(1, 1)
-        return torch.cat([self._start + mean, (square - mean * mean).clamp(min=0)], 1)
+        return self.kernel.sum(1, keepdim=True).log() + self._peak * math.log(2)
 
     def tail_moments(self, k: Tensor, upper: bool) -> Tensor:
         """E[Y − μ] beside E[(Y − μ)²], over the counts above k or over those up to it."""
-        gap = self._start - self._log_mu.exp() + _steps(self._kernel.shape[1], self._kernel)
-        terms = self._kernel / self._kernel.sum(1, keepdim=True)
-        place = (k - self._start + 1).clamp(0, terms.shape[1]).long()
+        gap = self.start - self._log_mu.exp() + steps(self.kernel.shape[1], self.kernel)
+        terms = self.kernel / self.kernel.sum(1, keepdim=True)
+        place = (k - self.start + 1).clamp(0, terms.shape[1]).long()
         moments = []
         for _ in range(2):
             terms = terms * gap
             running = pad(terms.flip(1).cumsum(1).flip(1), (0, 1)) if upper else pad(terms.cumsum(1), (1, 0))
             moments.append(running.gather(1, place))
         return torch.cat(moments, 1)
-
-    def crps(self, k: Tensor) -> Tensor:
-        # Σ (F − [j ≥ k])² = Σ F² − 2 Σ_{j ≥ k} F + the number of j ≥ k.
-        cdf = self._cumulative
-        place = (k - self._start).long()
-        running = cdf.cumsum(1)
-        onward = running[:, -1:] - running.gather(1, place) + cdf.gather(1, place)
-        squares = torch.linalg.vector_norm(cdf, dim=1, keepdim=True).square()
-        return (squares - 2 * onward + (cdf.shape[1] - place)).clamp(min=0)
 
 
 @functools.cache
@@ -135,7 +106,7 @@ class Series:
         bits = stirling.addcmul_(deviance, self._gamma.T, value=-1).mul_(1 / math.log(2))
         self._kernel = bits.exp2_().div_(root).mul_((self._gamma.T / (2 * math.pi)).sqrt())
 
-        self._counts = _steps(_N_HEAD if bool((low < _N_HEAD).any()) else 1, low)
+        self._counts = steps(_N_HEAD if bool((low < _N_HEAD).any()) else 1, low)
         self._head = counts.double_poisson_log_kernel(self._counts, log_mu, log_gamma).exp() * (low < _N_HEAD)
         self._z = self._head.sum(1, keepdim=True) + self._total(self._kernel)
 

@@ -2,8 +2,8 @@
 
 import math
 
+import scipy
 import torch
-from scipy import special
 from torch import Tensor
 
 from tailwise._math.counts import poisson_log_mass
@@ -50,10 +50,10 @@ class Gamma(ShapeScale):
         return torch.where(far, self._log_density(y) + (y / fraction).log(), tail.log())
 
     def _ppf(self, q: Tensor) -> Tensor:
-        return self._scale * on_host(special.gammaincinv, self._concentration, q)
+        return self._scale * on_host(scipy.special.gammaincinv, self._concentration, q)
 
     def _isf(self, q: Tensor) -> Tensor:
-        return self._scale * on_host(special.gammainccinv, self._concentration, q)
+        return self._scale * on_host(scipy.special.gammainccinv, self._concentration, q)
 
     def _tail_moments(self, t: Tensor, mass: Tensor, upper: bool) -> tuple[Tensor, Tensor]:
         a = self._concentration

@@ -3,8 +3,8 @@
 import math
 from abc import abstractmethod
 
+import scipy
 import torch
-from scipy import special
 from torch import Tensor
 
 from tailwise._math.special import on_host
@@ -41,5 +41,5 @@ class Katz(Count):
         cells = (lean > 8).expand_as(q)
         if bool(cells.any()):
             shape, scale, centre = (part.expand_as(q)[cells] for part in (4 * var / lean.square(), lean / 2, mean))
-            guess[cells] = centre + scale * (on_host(special.gammaincinv, shape, q[cells]) - shape)
+            guess[cells] = centre + scale * (on_host(scipy.special.gammaincinv, shape, q[cells]) - shape)
         return guess

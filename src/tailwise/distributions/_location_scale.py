@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import torch
 from numpy.typing import ArrayLike
@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from tailwise._math.counts import LOG_TWO_PI
+from tailwise.distributions._core import as_planes
 from tailwise.distributions._family import Family
 from tailwise.distributions._parameters import checked, columns
 
@@ -49,6 +50,9 @@ class LocationScale(Family):
     @abstractmethod
     def _standard_tail(z: Tensor) -> tuple[Tensor, Tensor]:
         """E[Z; Z > z] and E[Z²; Z > z], for z ≥ 0."""
+
+    def _planes(self, depth: int) -> tuple[Self, None]:
+        return self._bare(as_planes(self._loc, depth), as_planes(self._scale, depth)), None
 
     def _z(self, y: Tensor) -> Tensor:
         return (y - self._loc) / self._scale

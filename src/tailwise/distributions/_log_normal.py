@@ -1,6 +1,7 @@
 """The log-normal, for positive amounts."""
 
 import math
+from typing import Self
 
 import torch
 from numpy.typing import ArrayLike
@@ -36,6 +37,11 @@ class LogNormal(Family):
 
     def _set(self, mu: Tensor, sigma: Tensor) -> None:
         self._logs = Normal._of(mu, sigma)
+
+    def _planes(self, depth: int) -> tuple[Self, None]:
+        planes = type(self).__new__(type(self))
+        planes._logs = self._logs._planes(depth)[0]
+        return planes, None
 
     def _support(self) -> tuple[Tensor, Tensor]:
         return self._full(0.0), self._full(math.inf)

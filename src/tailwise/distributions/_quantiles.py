@@ -18,11 +18,17 @@ def solve(distribution: Core, q: Tensor, upper: bool) -> Tensor:
         return _on_grid(distribution, q, low, high, upper)
     if torch.equal(low, high):
         return high
-    curve = distribution._sf if upper else distribution._cdf
+
+    def curves(part: Core) -> tuple[search.Curve, search.Curve]:
+        return part._sf if upper else part._cdf, part._pdf
+
+    curve, pdf = curves(distribution)
     knots = quadrature.distinct(distribution._knots())
     if knots.shape[1]:
         low, high = _between_knots(curve, q, knots, low, high, upper)
-    return search.invert(curve, distribution._pdf, q, guess.clamp(low, high), low, high, upper)
+    return search.invert(
+        curve, pdf, q, guess.clamp(low, high), low, high, upper, lambda rows: curves(distribution._take(rows))
+    )
 
 
 def settle(distribution: Core, q: Tensor, near: Tensor) -> Tensor:

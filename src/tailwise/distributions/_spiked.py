@@ -1,13 +1,13 @@
 """Extra probability at a few fixed amounts."""
 
 import math
-from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from tailwise._math.moments import inf_for_nan, powers, weigh
+from tailwise._utils.caching import cached_property
 from tailwise.distributions._core import Core
 from tailwise.distributions._quantiles import solve
 from tailwise.distributions._wrapper import Wrapper

@@ -1,7 +1,6 @@
 """A distribution given that its value lies in a window."""
 
 import math
-from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from tailwise._utils.caching import cached_property
 from tailwise._utils.errors import InputError
 from tailwise.distributions._base import Distribution
 from tailwise.distributions._core import LEAST_MASS, TAIL, Core

@@ -1,9 +1,8 @@
 """How well a score tells out-of-distribution rows from ordinary ones."""
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.stats import rankdata
-from sklearn.metrics import average_precision_score, roc_auc_score
 
 from tailwise.metrics._arrays import as_vectors
 
@@ -12,7 +11,7 @@ def _pooled(ordinary: ArrayLike, strange: ArrayLike) -> tuple[np.ndarray, np.nda
     """Which rows are strange, and the scores' ranks, which are finite even where a variance is not."""
     (usual,) = as_vectors(ordinary=ordinary)
     (unusual,) = as_vectors(strange=strange)
-    return np.repeat([0, 1], [len(usual), len(unusual)]), rankdata(np.concatenate([usual, unusual]))
+    return np.repeat([0, 1], [len(usual), len(unusual)]), scipy.stats.rankdata(np.concatenate([usual, unusual]))
 
 
 def auroc(ordinary: ArrayLike, strange: ArrayLike) -> float:
@@ -30,6 +29,8 @@ def auroc(ordinary: ArrayLike, strange: ArrayLike) -> float:
     float
         1 is perfect, and 0.5 is chance.
     """
+    from sklearn.metrics import roc_auc_score
+
     return float(roc_auc_score(*_pooled(ordinary, strange)))
 
 
@@ -48,6 +49,8 @@ def aupr(ordinary: ArrayLike, strange: ArrayLike) -> float:
     float
         From 0 to 1. Higher is better.
     """
+    from sklearn.metrics import average_precision_score
+
     return float(average_precision_score(*_pooled(ordinary, strange)))
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import xlogy
-from scipy.stats import rankdata
+import scipy
 
 
 def point_terms(y: np.ndarray, prediction: np.ndarray) -> dict[str, np.ndarray]:
@@ -55,7 +54,7 @@ def deviance_terms(y: np.ndarray, mean: np.ndarray, power: float) -> np.ndarray:
     usable = (mean > 0) & np.isfinite(mean)
     mu = np.where(usable, mean, 1.0)
     if power == 1:
-        half = xlogy(y, y / mu) - y + mu
+        half = scipy.special.xlogy(y, y / mu) - y + mu
     elif power == 2:
         half = (y / mu - 1) - np.log(y / mu)
     else:
@@ -66,4 +65,4 @@ def deviance_terms(y: np.ndarray, mean: np.ndarray, power: float) -> np.ndarray:
 
 def lorenz_area(y: np.ndarray, order: np.ndarray) -> float:
     """Proportional to the area between the diagonal and the Lorenz curve, which is straight across tied rows."""
-    return float((rankdata(order) - (len(y) + 1) / 2) @ (y - y.min()))
+    return float((scipy.stats.rankdata(order) - (len(y) + 1) / 2) @ (y - y.min()))

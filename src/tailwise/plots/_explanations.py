@@ -1,6 +1,7 @@
 """The effect of one column, and the parts of one row's answer."""
 
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -48,7 +49,7 @@ def effect(curve: pd.DataFrame) -> Figure:
     for panel, label in zip(panels, [literal(about["target"]), *["range"] * is_apart, "rows"], strict=True):
         styled(panel, y=label)
     top, wide, bottom = panels[0], panels[-2], panels[-1]
-    bands = [
+    bands: list[tuple[Any, ...]] = [
         (wide, curve["lower"], curve["upper"], PALE, f"{about['coverage']:.0%} of outcomes"),
         (top, *doubt.T, "#a6c3e3", "its doubt"),
     ]

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import sparse
-from sklearn.utils import check_array
+import scipy
 
 from tailwise._data.columns.arrow import from_arrow, series_from_arrow
 from tailwise._utils import InputError, abridged, choices
@@ -73,7 +72,9 @@ def unmasked(values: np.ma.MaskedArray) -> np.ndarray:
 
 
 def _as_array(X: Any) -> np.ndarray:
-    if sparse.issparse(X):
+    from sklearn.utils import check_array
+
+    if scipy.sparse.issparse(X):
         if math.prod(X.shape) > MAX_SPARSE_CELLS:
             raise InputError(
                 f"a sparse matrix may have {MAX_SPARSE_CELLS:,} cells, zeros included, but its shape is {X.shape}. "

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 import torch
-from scipy.sparse import issparse
 
 from tailwise._data.columns.column import Column, ColumnKind
 from tailwise._data.columns.frame import find, has_names
@@ -26,7 +26,13 @@ def named(frame: pd.DataFrame, given: Any, role: str) -> list[str]:
 
 def as_one_column(X: Any) -> Any:
     """A bare stack of images, list of clouds or list of texts, as a table. Any other table stays as it is."""
-    if has_names(X) or isinstance(X, pd.DataFrame | str) or issparse(X) or not hasattr(X, "__len__") or not len(X):
+    if (
+        has_names(X)
+        or isinstance(X, pd.DataFrame | str)
+        or scipy.sparse.issparse(X)
+        or not hasattr(X, "__len__")
+        or not len(X)
+    ):
         return X
     cells = X.detach().cpu().numpy() if isinstance(X, torch.Tensor) else X
     first = next(iter(cells))

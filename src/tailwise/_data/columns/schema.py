@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from sklearn.utils import column_or_1d
 
 from tailwise._data.columns import numbers
 from tailwise._data.columns.arrow import series_from_arrow
@@ -177,6 +176,8 @@ def _finite(name: str, values: np.ndarray) -> np.ndarray:
 
 def as_series(values: Any, name: str, n_rows: int) -> pd.Series:
     """One value for each row, taken by position. A Series keeps its own name."""
+    from sklearn.utils import column_or_1d
+
     if isinstance(values, pd.Series):
         values = plain_series(values)
     elif hasattr(values, "to_arrow") and not has_names(values):  # Polars

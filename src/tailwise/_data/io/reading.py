@@ -15,11 +15,11 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from tailwise._data.columns.hints import Hints
-from tailwise._data.io import delimited, json_lines, parquet, workbook
+from tailwise._data.io import delimited, json_lines, workbook
 from tailwise._data.io.layout import Notify
 from tailwise._data.io.summaries import without_summaries
-from tailwise._data.media.files import ARCHIVE_ERRORS
 from tailwise._utils import InputError
+from tailwise._utils.files import ARCHIVE_ERRORS
 
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _SAMPLE_BYTES = 32 << 20
@@ -71,6 +71,8 @@ class Source:
 
     def _open(self) -> tuple[Hints, Iterator[pd.DataFrame]]:
         if self.is_parquet:
+            from tailwise._data.io import parquet
+
             return self.hints, parquet.chunks(self.path, self._notify)
         if self._start.startswith(b"PK\x03\x04"):
             return self.hints, without_summaries(partial(workbook.chunks, self.path, self.sheet), self._notify)

@@ -4,16 +4,12 @@ import functools
 import os
 import unicodedata
 import zipfile
-import zlib
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from tailwise._utils import InputError
 from tailwise._utils.limits import MAX_FILE_BYTES
 
-ARCHIVE_ERRORS = (OSError, EOFError, ValueError, LookupError, zlib.error, zipfile.BadZipFile)
-READ_ERRORS = (*ARCHIVE_ERRORS, TypeError, RuntimeError, SyntaxError)
-"""What reading and decoding a bad file can raise."""
 _UTF8_FLAG = 1 << 11
 
 

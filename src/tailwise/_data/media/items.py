@@ -10,8 +10,9 @@ import pandas as pd
 
 from tailwise._data.columns.text import as_text
 from tailwise._data.media import arrays, images
-from tailwise._data.media.files import READ_ERRORS, File
+from tailwise._data.media.files import File
 from tailwise._utils import InputError, row_number
+from tailwise._utils.files import READ_ERRORS
 
 MEDIA_KINDS = ("text", "pair", "image", "points", "array")
 _CHECKS: dict[str, Callable] = {"image": images.check, "points": arrays.cloud, "array": arrays.finite_array}

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import stats
-from scipy.special import ndtri
+import scipy
 
 from tailwise._data.observations import Observations
 from tailwise._math.special import truncated_normal
@@ -26,7 +25,7 @@ class SurvivalCurve(NamedTuple):
     def fit(cls, y: np.ndarray, is_censored: np.ndarray, weight: np.ndarray, entry: np.ndarray | None = None) -> Self:
         """Kaplan–Meier. SciPy's takes no weights or entries, so with those the product is worked out here."""
         if entry is None and not np.ptp(weight):
-            found = stats.ecdf(stats.CensoredData.right_censored(y, is_censored)).sf
+            found = scipy.stats.ecdf(scipy.stats.CensoredData.right_censored(y, is_censored)).sf
             return cls(found.quantiles, found.probabilities)
         times, place = np.unique(y, return_inverse=True)
         at_risk = np.bincount(place, weight)[::-1].cumsum()[::-1]
@@ -58,6 +57,8 @@ class FollowUp:
     """If rows had to pass an entry, the value under which too few were watched to show the target's shape, or −inf."""
     times: list[float]
     """Where survival is scored: quantiles of the values that were seen."""
+    may_never_end: bool = True
+    """Whether some values may lie far beyond the end, as the cured do. Demand past a full shelf lies just beyond."""
 
     @classmethod
     def fit(cls, observations: Observations) -> Self:
@@ -112,7 +113,7 @@ def as_normal_scores(observations: Observations) -> Observations:
     rates = replace(observations, y=y, low=low, high=high / exposure)
     curve = SurvivalCurve.of(rates)
     least = 0.5 / len(y)
-    low, high = (np.where(np.isinf(x), x, -ndtri(curve(x).clip(least, 1 - least))) for x in rates.ends)
+    low, high = (np.where(np.isinf(x), x, -scipy.special.ndtri(curve(x).clip(least, 1 - least))) for x in rates.ends)
     scores = truncated_normal(low, high)[0]
     is_exact = observations.is_exact | (high <= low)
     return replace(observations, y=scores, low=np.where(is_exact, scores, low), high=np.where(is_exact, scores, high))

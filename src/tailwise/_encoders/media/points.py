@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import scipy
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor, nn
 
 from tailwise._data.media.arrays import cloud
@@ -59,7 +59,10 @@ class PointsBackbone(Backbone):
         points = np.vstack(clouds)
         scale = np.where(points.std(0) > 0, points.std(0), 1)
         scale[:3] = np.sqrt(np.mean([xyz[:, :3].var(0) for xyz in clouds])) or 1
-        gaps = np.concatenate([KDTree(xyz[:, :3]).query(xyz[:, :3], [2])[0].ravel() for xyz in clouds]) / scale[0]
+        gaps = (
+            np.concatenate([scipy.spatial.KDTree(xyz[:, :3]).query(xyz[:, :3], [2])[0].ravel() for xyz in clouds])
+            / scale[0]
+        )
         gaps = gaps[(gaps > 0) & (gaps < np.inf)]
         return cls(points.mean(0), scale, float(np.median(gaps)) if len(gaps) else 1.0, float(size))
 
@@ -115,7 +118,9 @@ class _CloudNetwork(Body):
         start = 0
         for number, whole in enumerate(map(cloud, items)):
             points = (_thinned(whole) - backbone.centre) / backbone.scale
-            distances, near = KDTree(points[:, :3]).query(points[:, :3], list(range(2, _N_NEIGHBOURS + 2)))
+            distances, near = scipy.spatial.KDTree(points[:, :3]).query(
+                points[:, :3], list(range(2, _N_NEIGHBOURS + 2))
+            )
             distances = (distances / backbone.spacing).clip(max=99)
             parts.append((points, start + near % len(points), distances, np.full(len(points), number)))
             sizes.append(len(whole) / backbone.usual_size)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 _MAX_AXES = 256
 
@@ -22,6 +21,8 @@ class Projection:
 
     @classmethod
     def fit(cls, x: np.ndarray, n_direct: int) -> Self:
+        from sklearn.utils.extmath import randomized_svd
+
         centre, scale = x.mean(0, dtype=float), x.std(0, dtype=float)
         scale = np.where(scale > 1e-6 * np.abs(centre), scale, np.inf)  # a constant entry is dropped
         usual = np.median(scale[n_direct:])

@@ -10,7 +10,6 @@ from tailwise._data.observations import Observations
 from tailwise._data.splitters import Fold
 from tailwise._encoders.base import EncoderContext
 from tailwise._encoders.table.forest import Forest
-from tailwise._encoders.table.sklearn_trees import Booster, as_forest
 
 _MIN_ROWS = 1000
 _MAX_ROWS = 100_000
@@ -43,6 +42,8 @@ class FittedTrees(NamedTuple):
 
 def grow(x: np.ndarray, context: EncoderContext, fold: Fold, settings: TreeSettings, seed: int) -> FittedTrees:
     """Trees on the fold's training rows, stopped early on its validation rows."""
+    from tailwise._encoders.table.sklearn_trees import Booster, as_forest
+
     rng = np.random.default_rng(seed)
     most = int(np.clip(context.deadline.left * _CELLS_PER_SECOND / x.shape[1], _MIN_ROWS, _MAX_ROWS))
     train, check = (np.sort(rng.permutation(side)[:most]) for side in fold)

@@ -5,10 +5,9 @@ They are large, so a model has them only if held-out rows show a clear gain.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
 
 from tailwise._data.splitters import Fold
 from tailwise._encoders.base import EncoderContext
@@ -96,7 +95,9 @@ class DeepForest:
         return self.value.take(nodes).reshape(*self.roots.shape, -1).mean(1, dtype=float).T
 
 
-def _grow(x: np.ndarray, fold: Fold, context: EncoderContext) -> ExtraTreesRegressor:
+def _grow(x: np.ndarray, fold: Fold, context: EncoderContext) -> Any:
+    from sklearn.ensemble import ExtraTreesRegressor
+
     rows = context.rng.permutation(fold.train)[:_MAX_ROWS]
     n_trees = round(_N_TREES * context.patience)
     seed = int(context.rng.integers(2**31))

@@ -1,6 +1,7 @@
 """The trained part of the table encoder."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import torch
@@ -47,15 +48,33 @@ class TableEmbedding(Embedding):
         self.register_buffer("bins", bins.float(), persistent=False)
         self.register_buffer("usual", usual.clamp(min=0), persistent=False)
 
+    def _ramps(self, positions: Tensor, bin_table: Tensor) -> Tensor:
+        """(rows, numbers, members × d)"""
+        filled = (positions.T.contiguous()[:, :, None] - self.bins).clamp_(0, 1).sub_(self.usual)
+        return (filled @ (0.3 * bin_table).flatten(2)).transpose(0, 1)
+
+    @cached_property
+    def _at_knots(self) -> Tensor:
+        knots = torch.arange(len(self.bins) + 2).to(self.bins)[:, None].expand(-1, len(self.bin_table))
+        return self._ramps(knots, self.bin_table).flatten(0, 1)
+
+    def _numbers(self, positions: Tensor, bin_table: Tensor) -> Tensor:
+        """A fitted model, which is in float64, reads the straight line between two knots in place of every ramp."""
+        if positions.dtype != torch.float64 or torch.compiler.is_compiling() or bin_table.shape != self.bin_table.shape:
+            return self._ramps(positions, bin_table)
+        n_numbers = len(bin_table)
+        under = (positions.long() * n_numbers + torch.arange(n_numbers, device=positions.device)).ravel()
+        low, high = (self._at_knots.index_select(0, knots) for knots in (under, under + n_numbers))
+        return low.lerp_(high, positions.frac().reshape(-1, 1))
+
     def forward(self, inputs: Inputs, members: slice) -> Tensor:
         bin_table = self.bin_table[:, :, members]
         n_rows = inputs["plain"].shape[0]
         n_numbers, _, n_members, d_number = bin_table.shape
         parts = [inputs["plain"].expand(n_members, -1, -1)]
         if n_numbers:
-            filled = (inputs["positions"].T.contiguous()[:, :, None] - self.bins).clamp_(0, 1).sub_(self.usual)
-            numbers = (filled @ (0.3 * bin_table).flatten(2)).view(n_numbers, n_rows, n_members, d_number)
-            parts.append(numbers.permute(2, 1, 0, 3).flatten(2))
+            numbers = self._numbers(inputs["positions"], bin_table).view(n_rows, n_numbers, n_members, d_number)
+            parts.append(numbers.permute(2, 0, 1, 3).flatten(2))
         if len(self.level_table):
             table = self.level_table[:, members].flatten(1)
             levels = torch.nn.functional.embedding(inputs["levels"], table).unflatten(2, (n_members, -1))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri
+import torch
 
 N_BINS = 40
 
@@ -60,5 +60,5 @@ class NumericScaler:
 
     def normal_score(self, values: np.ndarray) -> np.ndarray:
         """About standard normal on training rows. Beyond their range it goes on growing."""
-        scores = ndtri(self.shares.clip(0.003, 0.997))
+        scores = torch.special.ndtri(torch.from_numpy(self.shares.clip(0.003, 0.997))).numpy()
         return np.interp(self._filled(values), self.knots, scores) + np.arcsinh(self.excess(values))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from tailwise._data.splitters import Fold
 from tailwise._encoders.base import EncoderContext
@@ -39,7 +39,7 @@ def useful_columns(x: np.ndarray, scaled: np.ndarray, context: EncoderContext) -
     for signal in (y, errors):
         centred = signal - signal.mean()
         evidence = np.abs(centred @ scaled) / np.sqrt((centred**2) @ scaled**2 + 1e-12)
-        kept |= evidence > -ndtri(0.01 / x.shape[1])
+        kept |= evidence > -scipy.special.ndtri(0.01 / x.shape[1])
     loss = grow(x[:, kept], probe, folds[0], DEEP, seed).loss if kept.any() else y[halves[1]].var() / 2
     if kept.mean() > 0.7 or loss > (1.02 + 1 / np.sqrt(len(rows))) * grown[0].loss:
         return np.arange(x.shape[1])

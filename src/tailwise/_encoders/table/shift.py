@@ -14,8 +14,8 @@ from tailwise._encoders.base import Inputs
 
 _N_STRETCHES = 4
 _N_UNITS = 4
-_PACE = 1.0
-_GATE_PACE = 0.3
+_PACE = 1.5
+_GATE_PACE = 0.7
 _START = 0.3  # the rise over a column's range, in deviations of the target
 
 

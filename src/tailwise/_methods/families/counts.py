@@ -159,6 +159,8 @@ class _DoublePoissonHead(CountFamily):
         self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
     ) -> Core:
         log_mean, log_gamma = self._log_mean(raw, None, target), limited_log_gamma(raw[1])
+        if target.exposure_unit is None and log_exposure is not None:  # it is the level alone, which need not be exact
+            log_mean, log_exposure = log_mean + log_exposure, None
         if not target.exposure_varies:
             log_mu = self._log_mu(log_mean, log_gamma)
             if spread.factor == 1 and log_exposure is None:

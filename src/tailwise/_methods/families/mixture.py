@@ -38,6 +38,8 @@ class Mixed(Wrapper):
         follow_up = target.follow_up
         if follow_up is None or follow_up.end is None or follow_up.share_beyond < _MANY_BEYOND:
             return None
+        if not follow_up.may_never_end:
+            return None
         n_seen = self.n_components - 1
         seen = np.quantile(follow_up.times, (np.arange(n_seen) + 0.5) / n_seen)
         far = follow_up.end + _FAR * (follow_up.end - min(follow_up.times[0], 0))

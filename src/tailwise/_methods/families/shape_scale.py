@@ -5,8 +5,8 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 import torch
-from scipy import special
 from torch import Tensor
 
 from tailwise import distributions
@@ -104,7 +104,7 @@ class Gamma(_ShapeScale):
 
     def _start(self, deviation: float) -> tuple[float, float]:
         shape = (1 + math.sqrt(1 + 4 * deviation**2)) / (2 * deviation**2)  # Var log Y is about 1/k + 1/k²
-        return shape, math.log(shape) - float(special.digamma(shape))
+        return shape, math.log(shape) - float(scipy.special.digamma(shape))
 
     def _log_density(self, log_shape: Tensor, z: Tensor) -> Tensor:
         shape = log_shape.exp()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from tailwise._data.observations import Observations
 from tailwise._data.target.histogram import Histogram
@@ -29,7 +29,9 @@ def kernel_density(train: Observations, bandwidth: float | None) -> tuple[Histog
     fine = Histogram.fit(train.y, train.weight, n_bins=1024)
     if bandwidth is None:
         bandwidth = 1.06 * float(train.y.clip(fine.start, fine.edges[-1]).std()) * len(train) ** -0.2
-    smooth = gaussian_filter1d(fine.counts, float(np.clip(bandwidth / fine.width, 0.1, 4096)), mode="constant")
+    smooth = scipy.ndimage.gaussian_filter1d(
+        fine.counts, float(np.clip(bandwidth / fine.width, 0.1, 4096)), mode="constant"
+    )
     return fine, smooth * (Histogram.fit(train.y).width / fine.width)
 
 

@@ -1,11 +1,10 @@
-"""A model in words: `inspect`, `export`, and what `fit` prints."""
+"""A model in words: what `inspect` and `fit` print."""
 
 import json
 import textwrap
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,11 @@ from tailwise._data.columns.schema import Schema
 from tailwise._data.observations import Observations
 from tailwise._encoders.media.choice import BackboneChoice
 from tailwise._encoders.media.encoder import MediaEncoder
-from tailwise._evaluation.evaluation import without_nan
 from tailwise._model.fitted import Model
 from tailwise._model.held_out import HeldOut
-from tailwise._persistence import model_file
 from tailwise._series.model import SeriesModel
-from tailwise._utils import abridged, check_writable, counted, figure, percent, progress_bar
+from tailwise._utils import abridged, counted, figure, percent
+from tailwise._utils.formatting import without_nan
 
 _ENDINGS = {
     "converged": "it had stopped gaining",
@@ -127,13 +125,13 @@ def forecaster(fitted: SeriesModel) -> str:
     return "\n".join(f"{name.capitalize().replace('_', ' ') + ':':12}{fact}" for name, fact in facts.items() if fact)
 
 
-def inspect(path: Path, as_json: bool) -> None:
-    settings, model, file_format = model_file.read(path, None)
+def describe(settings: dict[str, Any], model: Model | SeriesModel, file_format: int) -> dict[str, str]:
+    """What `inspect` prints, as "text" and as "json". A file holds it, so that it can be shown without the model."""
     if isinstance(model, SeriesModel):
-        print(
-            json.dumps(_forecaster_facts(model) | {"format": file_format}, indent=2) if as_json else forecaster(model)
-        )
-        return
+        return {
+            "text": forecaster(model),
+            "json": json.dumps(_forecaster_facts(model) | {"format": file_format}, indent=2),
+        }
     conformal = model.conformal
     intervals = f"from the model's distribution, its spread calibrated by a factor of {model.spread.factor:.2f}"
     if conformal is not None:
@@ -156,24 +154,13 @@ def inspect(path: Path, as_json: bool) -> None:
         "format": file_format,
     }
     encoders = {one.column: one for one in model.encoders if isinstance(one, MediaEncoder)}
-    if as_json:
-        more = {
-            "members": model.n_members,
-            "exposure": model.schema.exposure,
-            "columns": {column.name: column.kind for column in model.schema.columns},
-            "encoders": {name: _encoder(encoder) for name, encoder in encoders.items()},
-            "held_out": asdict(model.held_out),
-        }
-        print(json.dumps(without_nan(facts | more), indent=2))
-        return
-    print(*(f"{name.capitalize() + ':':12}{fact}" for name, fact in facts.items() if fact is not None), sep="\n")
-    print(columns(model.schema, encoders), outcome(model), sep="\n")
-
-
-def export(path: Path, out: Path) -> None:
-    from tailwise._export.writing import write_onnx
-
-    check_writable(out, [path])
-    with progress_bar(verbose=True) as on_progress:
-        described = write_onnx(model_file.of_rows(model_file.read(path, None)[1], path), out, on_progress)
-    print(described, f"Wrote {out}.", sep="\n")
+    more = {
+        "members": model.n_members,
+        "exposure": model.schema.exposure,
+        "columns": {column.name: column.kind for column in model.schema.columns},
+        "encoders": {name: _encoder(encoder) for name, encoder in encoders.items()},
+        "held_out": asdict(model.held_out),
+    }
+    lines = [f"{name.capitalize() + ':':12}{fact}" for name, fact in facts.items() if fact is not None]
+    text = "\n".join([*lines, columns(model.schema, encoders), outcome(model)])
+    return {"text": text, "json": json.dumps(without_nan(facts | more), indent=2)}
