@@ -233,10 +233,9 @@ def test_log_probabilities_serve_a_loss(family, frozen, y, parameters):
 
 @pytest.mark.parametrize("mu", [40, 1e3, 1e6])
 def test_many_draws_are_the_quantiles_of_the_same_uniforms(mu):
+    """Where a row spans far more counts than it has draws, they are interpolated."""
     uniform = np.random.default_rng(0).random(1500)
-    poisson = stats.poisson(mu).ppf(uniform)
-    np.testing.assert_array_equal(d.Poisson(mu).sample(1500, 0), poisson)
-    np.testing.assert_array_equal(d.DoublePoisson(mu, 1).sample(1500, 0), poisson)
-    np.testing.assert_array_equal(
-        d.NegativeBinomial(mu, 0.5).sample(1500, 0), stats.nbinom(2, 2 / (2 + mu)).ppf(uniform)
-    )
+    cases = [(d.Poisson(mu), stats.poisson(mu)), (d.DoublePoisson(mu, 1), stats.poisson(mu))]
+    for ours, theirs in [*cases, (d.NegativeBinomial(mu, 0.5), stats.nbinom(2, 2 / (2 + mu)))]:
+        found, exact = theirs.cdf(ours.sample(1500, 0)), theirs.cdf(theirs.ppf(uniform))
+        np.testing.assert_allclose(found, exact, rtol=0, atol=5e-4 if mu > 1e3 else 0)

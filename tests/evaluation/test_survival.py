@@ -57,7 +57,8 @@ def test_kaplan_meier_with_entries_and_weights():
 
 
 @pytest.mark.parametrize(("stretch", "verdict"), [(1, "agrees with Kaplan"), (0.8, "too high"), (1.25, "too low")])
-def test_the_verdict(model, stretch, verdict):
+def test_the_verdict(stretch, verdict):
+    model = Regressor("log_normal", event="died", random_state=0, effort="low").fit(*followed(2500, 0))
     assert verdict in str(evaluate(model, *followed(800, 3, stretch)))
 
 

@@ -78,10 +78,10 @@ def test_sampled_parts_are_near_those_of_the_shap_package(wide, monkeypatch):
     model, X = wide
     background = X[100:160]
     masker = shap.maskers.Independent(background.to_numpy(), max_samples=60)
-    exact = shap.explainers.Exact(model.predict, masker)(X[:2].to_numpy(), silent=True)
+    exact = shap.explainers.Exact(lambda rows: model.predict(rows, point="mean"), masker)(X[:2].to_numpy(), silent=True)
     ours = explain(model, X[:2], background).to_shap()
     np.testing.assert_allclose(ours.base_values, exact.base_values, atol=1e-8)
-    assert np.abs(ours.values - exact.values).mean() < 0.06 * np.abs(exact.values).mean()
+    assert np.abs(ours.values - exact.values).mean() < 0.04 * np.abs(exact.values).mean()
     assert ours.feature_names == list(X)
 
 

@@ -98,6 +98,9 @@ LABELS = {
 
 def fitted(method, label, X, **settings):
     kind = CountRegressor if label in ("heaped", "many") else Regressor
+    if method.endswith("+monotone"):
+        X = X.assign(kind=pd.Categorical(X["kind"], ["w", "v", "u"], ordered=True))
+        settings |= {"increasing": [name for name in ("a", "kind") if name in X], "decreasing": "b"}
     model = kind(method, exposure="years" if label == "cost" else None, **QUICK | settings)
     model.fit(X, LABELS[label](np.exp(signal(table(len(X), 0))), np.random.default_rng(0)))
     if label == "signed":  # so few rows need not bear out a tail on each side
@@ -118,6 +121,7 @@ def assert_is_the_distribution(found, family, expected, label):
     ("method", "label"),
     [
         ("uvote", "amount"),
+        ("log_normal+mixture+tails+zero_inflated+monotone", "cost"),
         ("log_normal+mixture+tails+spikes+zero_inflated+trees", "cost"),
         ("logistic+tails", "signed"),
         ("double_poisson+mixture+tails+spikes+trees", "heaped"),
@@ -141,7 +145,7 @@ def test_what_is_traced_gives_what_python_does(method, label):
 @pytest.mark.parametrize(
     ("method", "label", "columns", "n_members"),
     [
-        ("logistic+mixture+trees", "rating", slice(None), 2),
+        ("logistic+mixture+trees+monotone", "rating", slice(None), 2),
         ("laplace+uvote", "rating", ["a"], 1),
         ("gaussian+linear", "amount", ["a", "b", "kind"], 2),
         ("log_normal+tails+spikes+zero_inflated", "cost", ["a", "years"], 1),

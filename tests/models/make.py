@@ -1,6 +1,6 @@
 """Add the models that this folder lacks for the installed release's format, each with its answers.
 
-Run it when a release is made. No file is ever rewritten. It uses public names alone, so that any release can run it.
+Run it when a release is made. No file is ever rewritten.
 """
 
 import io
@@ -18,9 +18,11 @@ import torch
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from pictures import clouds, image_encoder, squares, text_encoder, texts
+from series import sales
 from tables import amounts, counts
 
-from tailwise import CountRegressor, Regressor, load, nn
+from tailwise import CountRegressor, Forecaster, Regressor, load, nn
+from tailwise._persistence.integrity import checksum
 
 FOLDER = Path(__file__).parent
 TEXT_ENCODER = FOLDER / "encoders" / "bert"
@@ -32,6 +34,16 @@ CONTINUOUS_METHODS += ["l1+heads", "uvote(vote=inverse_scale)", "uvote(uncertain
 CONTINUOUS_METHODS += ["rrt+lds+fds+ranksim", "inv+laplace+uncalibrated", "denseweight"]
 COUNT_METHODS = ["poisson", "negative_binomial", "double_poisson", "ddpn", "uvote+ddpn", "logistic+uncalibrated"]
 COUNT_METHODS += ["negative_binomial+mixture+zero_inflated"]
+
+SINCE_FORMAT_2 = {
+    "gamma": (Regressor, "gamma+tails", {}),
+    "weibull": (Regressor, "weibull", {"event": "ended"}),
+    "linear": (Regressor, "log_normal+tails+linear", {"increasing": "a"}),
+    "monotone": (Regressor, "log_normal+mixture+tails+trees", {"increasing": ["a", "kind"], "decreasing": "b"}),
+    "binomial": (CountRegressor, "binomial", {"trials": "seats"}),
+    "beta_binomial": (CountRegressor, "beta_binomial", {"trials": "seats"}),
+    "flexible_binomial": (CountRegressor, "auto", {"trials": "seats"}),
+}
 
 
 def rich(X):
@@ -57,7 +69,7 @@ def own_encoder(name):
     return (encoders | dict.fromkeys(["tuned_images", "dense"], IMAGE_ENCODER)).get(name)
 
 
-def cases():
+def cases(number):
     X, y = counts(200)
     Z, z = amounts(200)
     words, stars = texts(40)
@@ -85,6 +97,43 @@ def cases():
     yield "tuned_images", CountRegressor("auto+media(size=24)", image=0, finetune="all"), images, n_squares
     small = images[:, ::6, ::6]
     yield "dense", Regressor("laplace+media(size=16)", image=0, dense=True), small, small[..., 0] / 100
+    if number < 2:
+        return
+    for name, (kind, method, settings) in SINCE_FORMAT_2.items():
+        table = Z.assign(
+            ended=z < 3, seats=40, kind=pd.Categorical(Z["kind"], ["w", "v", "u"], ordered=name == "monotone")
+        )
+        yield (
+            name,
+            kind(method, **settings),
+            table,
+            y if kind is CountRegressor else z.clip(max=3 if name == "weibull" else None),
+        )
+    rng = np.random.default_rng(0)
+    X, y = counts(1500)
+    yield "wild_count", CountRegressor("poisson+tails"), X, np.floor(y * (1 + rng.pareto(1.5, 1500)) ** (rng.random(1500) < 0.05))
+    neighbours = pd.DataFrame(rng.normal(size=(650, 6)).repeat(2, 0) + 0.001 * rng.normal(size=(1300, 6))).add_prefix(
+        "c"
+    )
+    yield "neighbours", Regressor(), neighbours, rng.normal(size=650).repeat(2) + 0.1 * rng.normal(size=1300)
+
+
+def forecasters():
+    """Each with its history and its future."""
+    table = sales(4, 75).drop(columns="rate")
+    table = table.assign(visits=table["y"] + 1.5, hours=1 + table.index % 2, sold_out=table["y"] > 100)
+    for name, y, settings in [
+        ("count", table["y"], {"censored": "sold_out"}),
+        ("amount", 1.5 * table["y"], {"exposure": "hours", "increasing": "promo"}),
+        ("signed", np.log(table["y"] + 1) - 3, {}),
+    ]:
+        model = Forecaster("t", 5, series="id", known="promo", n_members=2, random_state=0, n_threads=1, **settings)
+        rows = table.assign(y=y.where(table["t"] < "2024-03-11"), t=table["t"].dt.strftime("%Y-%m-%d"))
+        yield name, model.set_params(method="auto+training(width=8,epochs=12)", effort="low"), rows
+
+
+def forecast_answers(model, table):
+    return model.forecast(table).to_frame([0.001, 0.999]).select_dtypes("number").to_numpy()
 
 
 def file_name(method):
@@ -133,13 +182,17 @@ def link_answers():
 def shrink(path):
     """Drop this folder's path from a model, and repeat a few values through its large arrays so that they deflate."""
     with zipfile.ZipFile(path) as archive:
-        document = archive.read("model.json").decode().replace(json.dumps(f"{FOLDER.resolve()}/")[1:-1], "")
+        document = json.loads(archive.read("model.json").decode().replace(json.dumps(f"{FOLDER.resolve()}/")[1:-1], ""))
         arrays = safetensors.numpy.load(archive.read("arrays.safetensors"))
     for key, array in arrays.items():
         if array.ndim == 4 and array.size > 4000:
             arrays[key] = np.resize(array.ravel()[:251], array.shape)
+    document["checksum"] = checksum([document["content"], document["description"]], arrays)
     with zipfile.ZipFile(path, "w") as archive:
-        for name, data in {"model.json": document, "arrays.safetensors": safetensors.numpy.save(arrays)}.items():
+        for name, data in {
+            "model.json": json.dumps(document),
+            "arrays.safetensors": safetensors.numpy.save(arrays),
+        }.items():
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
 
 
@@ -155,14 +208,14 @@ def main():
         if not folder.exists():
             make(folder)
     number = current_format()
-    for name, model, X, y in cases():
+    for name, model, X, y in cases(number):
         path = FOLDER / f"{number}-{name}.tailwise"
         if path.exists():
             continue
-        method = f"{model.method}+training(width=8,epochs=12)"
+        method = model.method if "linear" in model.method else f"{model.method}+training(width=8,epochs=12)"
         model.set_params(method=method, n_members=2, random_state=0, n_threads=1)
         model.set_params(encoder=own_encoder(name) or model.encoder).fit(X, y)
-        if name in ("continuous", "rating"):
+        if name in ("continuous", "rating", "monotone"):
             model.calibrate(X, y, by="kind")
         model.save(path)
         shrink(path)
@@ -170,6 +223,11 @@ def main():
         rows = questions(X)
         kept = {"answers": answers(model, as_given(rows)), "more_answers": more_answers(model, as_given(rows))}
         np.savez_compressed(path.with_suffix(".npz"), **kept, **rows)
+    for name, model, table in forecasters():
+        if not (path := FOLDER / f"{number}-forecast_{name}.tailwise").exists():
+            kept = {"table": table.to_json()}
+            model.fit(as_given(kept), "y").save(path)
+            np.savez_compressed(path.with_suffix(".npz"), answers=forecast_answers(load(path), as_given(kept)), **kept)
     if not (FOLDER / f"links-{number}.npz").exists():
         np.savez_compressed(FOLDER / f"links-{number}.npz", **link_answers())
 

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 import numpy as np
 import pytest
-from models.make import FOLDER, answers, as_given, cases, link_answers, more_answers, own_encoder
+from models.make import FOLDER, answers, as_given, cases, forecast_answers, link_answers, more_answers, own_encoder
 
 import tailwise
 from tailwise._methods.families.base import Family
@@ -16,9 +16,9 @@ from tailwise._persistence.migrations import FORMAT
 from tailwise._persistence.tags import CLASSES
 
 MODELS = sorted(FOLDER.glob("*.tailwise"))
-UNRELEASED = {"gamma", "weibull", "binomial", "beta_binomial", "pareto_tail", "waring_tail"}
-UNRELEASED |= {"design", "linear_model", "linear_encoder", "deep_forest", "flexible_binomial", "follow_up"}
+UNRELEASED = set()
 """Families and tags that no saved model holds yet."""
+FORECASTERS = [path for path in MODELS if "forecast" in path.stem]
 TUNABLE = ("count", "continuous", "uvote", "wide", "hurdle", "negative_binomial")
 TUNED = {
     "_model.network._DEPTH": 5,
@@ -36,17 +36,20 @@ def opened(path):
 
 def assert_answers_as_it_did(model, path):
     kept = np.load(path.with_suffix(".npz"))
+    if path in FORECASTERS:
+        return np.testing.assert_allclose(forecast_answers(model, as_given(kept)), kept["answers"], 1e-5, 1e-5)
     has_backbone = any(column.sources for column in model._model.schema.used)
     tolerance = 2e-3 if has_backbone else 1e-6  # backbones run in float32
     np.testing.assert_allclose(answers(model, as_given(kept)), kept["answers"], tolerance, tolerance)
     if "more_answers" in kept:
         np.testing.assert_allclose(more_answers(model, as_given(kept)), kept["more_answers"], tolerance, tolerance)
+    return None
 
 
-@pytest.mark.filterwarnings("ignore:.*not among the calibration rows")
+@pytest.mark.filterwarnings("ignore::tailwise.TailwiseWarning")
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
 def test_it_answers_as_it_did(path):
-    if path.stem in ("1-dense", "1-tuned_images") and version("transformers").startswith("4."):
+    if path.stem[2:] in ("dense", "tuned_images") and version("transformers").startswith("4."):
         pytest.skip("saved under Transformers 5, whose ViT has other hidden states and other names for its weights")
     assert_answers_as_it_did(opened(path), path)
 
@@ -79,15 +82,17 @@ def test_inspect_gives_the_format_of_the_file(run):
 def test_every_released_format_has_its_models():
     for number in range(1, FORMAT if "dev" in tailwise.__version__ else FORMAT + 1):
         assert (FOLDER / f"links-{number}.npz").exists()
-        assert all((FOLDER / f"{number}-{name}.tailwise").exists() for name, *_ in cases())
+        assert all((FOLDER / f"{number}-{name}.tailwise").exists() for name, *_ in cases(number))
 
 
 def test_the_models_cover_every_tag_and_every_released_family():
     tags, methods = set(), ""
     for path in MODELS:
-        model = opened(path)._model
+        model = opened(path)._fitted if path in FORECASTERS else opened(path)._model
         tags |= set(re.findall(r'"@": "(\w+)"', json.dumps(codec.encode(model, {}))))
-        methods += f" {model.method}"
-    assert tags - {"array", "map", "float"} == set(CLASSES) - UNRELEASED
+        methods += f" {getattr(model, 'method', '')}"
+    assert tags - {"array", "map", "float"} == set(CLASSES) - UNRELEASED - {
+        "guide"
+    }  # whose fields output_names.txt pins
     released = {name for name, part in PARTS.items() if issubclass(part, Family)} - UNRELEASED
     assert released | {"mixture", "zero_inflated", "heads", "uvote"} <= set(re.findall(r"\w+", methods))

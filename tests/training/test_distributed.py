@@ -145,8 +145,9 @@ def test_the_dask_example_on_a_local_cluster(tmp_path):
     for number in range(3):
         X[200 * number : 200 * (number + 1)].to_parquet(tmp_path / "in" / f"{number}.parquet")
     example = Path(__file__).parents[2] / "examples" / "score_with_dask.py"
-    subprocess.run(
-        [sys.executable, example, tmp_path / "m", tmp_path / "in", tmp_path / "out"], check=True, timeout=300
+    printed = subprocess.check_output(
+        [sys.executable, example, tmp_path / "m", tmp_path / "in", tmp_path / "out"], text=True, timeout=300
     )
+    assert sorted(line.split()[0] for line in printed.splitlines() if " opened " in line) == ["0", "1"]
     found = pd.read_parquet(tmp_path / "out")
     np.testing.assert_allclose(found[["lower", "upper"]], model.predict_interval(X))

@@ -19,6 +19,7 @@ from tailwise.distributions import Normal
 
 ABOUT = "tailwise effect"
 _MAX_VALUES = 30
+_NEARBY = 0.15  # of the rows, which bear on one value of a number
 _JACKKNIFE = 2.0  # members share four fifths of their rows, so they differ half as much as fresh fits would
 
 
@@ -71,7 +72,10 @@ def effect_of(predictor: Predictor, rows: Rows, column: Column, coverage: float,
         output = model.output(varied, predictor.device)
         output.watched._warn_if_mean_is_a_guess()
         by_member = output.member_moments[0].mean(0)
-        doubt = by_member.std() * (1 if model.recipe.linear else _JACKKNIFE) if model.n_members > 1 else np.nan
+        # Members can agree on too smooth a curve. The noise of the rows nearby says what they could have missed.
+        n_near = model.n_rows * (shares[number] if column.kind == "category" else max(shares[number], _NEARBY))
+        noise = np.sqrt(output.body.uncertainty.aleatoric.mean() / max(n_near, 1))
+        doubt = np.hypot(by_member.std() * (1 if model.recipe.linear else _JACKKNIFE), noise)
         band = by_member.mean() + doubt * np.array(Normal().interval(coverage))
         answers.append([by_member.mean(), *band.clip(*output.support), *np.mean(output.watched.interval(coverage), 1)])
     frame = pd.DataFrame(answers, columns=["mean", "mean_lower", "mean_upper", "lower", "upper"])

@@ -63,6 +63,7 @@ def invert(
     target = q.logit()
     x = guess
     previous = high - low
+    short = 10 * _LAST_STEP * previous  # between two far modes, a tiny miss can still be a long way
     done = torch.zeros_like(x, dtype=torch.bool)
     every = steps_per_read(x.device)
     for count in range(1, 201):
@@ -76,7 +77,7 @@ def invert(
         moved = torch.where(sound, x + step, _middle(low, high))
         x = torch.where(done, x, moved)
         previous = torch.where(sound, step.abs(), high - low)
-        done |= sound & (miss.abs() < _LAST_STEP)
+        done |= sound & (miss.abs() < _LAST_STEP) & (step.abs() < short)
         if count % every:
             continue
         n_left = len(left := (~done.all(1)).nonzero()[:, 0])

@@ -83,21 +83,25 @@ def threads(n_threads: int | None) -> Iterator[None]:
                 _Limit.undo.close()
 
 
+def _is_accelerator(device: torch.device) -> bool:
+    return device.type != "cpu"
+
+
 def cells_per_block(device: torch.device) -> int:
     """How many numbers one operation should take: a core's cache holds few, and an accelerator idles on so few."""
-    return 1 << 17 if device.type == "cpu" else 1 << 25
+    return 1 << 25 if _is_accelerator(device) else 1 << 17
 
 
 def steps_per_read(device: torch.device) -> int:
     """How many steps a search takes before it looks whether it is done. Each look makes an accelerator wait."""
-    return 1 if device.type == "cpu" else 8
+    return 8 if _is_accelerator(device) else 1
 
 
 def in_parallel(compute: Callable[[Item], Result], items: Iterable[Item], device: torch.device) -> Iterator[Result]:
     """In order. Each of PyTorch's threads takes whole items, since single operations are too small to share out."""
     n_threads = torch.get_num_threads()
     items = iter(items)
-    first = list(islice(items, 2)) if n_threads > 1 and device.type == "cpu" else []
+    first = list(islice(items, 2)) if n_threads > 1 and not _is_accelerator(device) else []
     if len(first) < 2:
         yield from map(compute, chain(first, items))
         return

@@ -16,6 +16,7 @@ from tailwise.plots._style import blank, canvas, legend, literal, name_rows, sty
 
 _MAX_PARTS = 8
 _MAX_STRONGEST = 15
+_NEGLIGIBLE = 0.02
 _DWARFED = 5.0
 
 
@@ -41,14 +42,15 @@ def effect(curve: pd.DataFrame) -> Figure:
     is_date = values.dtype.kind == "M"
     is_level = values.dtype.kind not in "fM"
     x = np.arange(len(curve)) if is_level else date2num(values) if is_date else values.to_numpy()
-    doubt = curve[["mean_lower", "mean_upper"]].apply(lambda end: end.fillna(curve["mean"])).to_numpy()
+    doubt = curve[["mean_lower", "mean_upper"]].to_numpy()
     is_apart = bool(np.ptp(curve[["lower", "upper"]].to_numpy()) > _DWARFED * np.ptp(doubt))
     picture = blank(3.9 if is_apart else 3.4)
     heights = [5, 2, 1] if is_apart else [6, 1]
     panels = list(picture.subplots(len(heights), sharex=True, height_ratios=heights))
     for panel, label in zip(panels, [literal(about["target"]), *["range"] * is_apart, "rows"], strict=True):
-        styled(panel, y=label)
+        styled(panel, y=label).use_sticky_edges = label == "rows"
     top, wide, bottom = panels[0], panels[-2], panels[-1]
+    top.margins(y=0.1)
     bands: list[tuple[Any, ...]] = [
         (wide, curve["lower"], curve["upper"], PALE, f"{about['coverage']:.0%} of outcomes"),
         (top, *doubt.T, "#a6c3e3", "its doubt"),
@@ -60,7 +62,6 @@ def effect(curve: pd.DataFrame) -> Figure:
             if is_level
             else panel.fill_between(x, low, high, color=colour, label=label)
         )
-        panel.use_sticky_edges = False
         drawn.append(draw)
     drawn += top.plot(x, curve["mean"], "o" if is_level else "-", color=BLUE, markersize=5, label="mean")
     wide.locator_params(axis="y", nbins=2 if is_apart else 6)
@@ -109,6 +110,7 @@ def explanation(why: Explanation, row: int | None = 0) -> Figure:
         raise InputError(f"this plot takes what tailwise.explain returns, but got a {type(why).__name__}.")
     if row is None:
         sizes = why.parts.abs().mean().nlargest(_MAX_STRONGEST)
+        sizes = sizes[sizes > 0]
         picture, axes = canvas(f"average change in the {literal(why._subject, 34)}", height=1 + 0.25 * len(sizes))
         axes.barh(range(len(sizes)), sizes, color=BLUE)
         name_rows(axes, [literal(str(name)) for name in sizes.index])
@@ -117,7 +119,8 @@ def explanation(why: Explanation, row: int | None = 0) -> Figure:
         raise InputError(f"row must be a position among the {counted(len(why.base), 'row')}, but it is {row!r}.")
     parts = why.parts.iloc[row].to_numpy()
     order = np.argsort(-np.abs(parts), kind="stable")[: np.count_nonzero(parts)]
-    named, rest = np.split(order, [_MAX_PARTS - (len(order) > _MAX_PARTS)])
+    n_named = min(int((np.abs(parts) > _NEGLIGIBLE * np.abs(parts).max()).sum()), _MAX_PARTS - 1)
+    named, rest = np.split(order, [n_named + (len(order) == n_named + 1)])
     names = [literal(str(why.parts.columns[k]), 18) + _cell(why._values.iloc[row, k]) for k in named]
     steps = np.append(parts[named], parts[rest].sum() if len(rest) else [])
     names += [counted(len(rest), "other column")] if len(rest) else []
