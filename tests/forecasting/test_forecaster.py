@@ -64,6 +64,11 @@ def test_a_missing_future_row_is_named(model):
         model.forecast(HISTORY, PLAN.assign(promo=PLAN["promo"].mask(PLAN.index == 1)))
 
 
+def test_a_plan_in_another_unit_is_named(model):
+    with pytest.warns(TailwiseWarning, match="'promo' lay between 0 and 1 in training, but is 100"):
+        model.forecast(HISTORY, PLAN.assign(promo=100 * PLAN["promo"]))
+
+
 def test_rows_after_the_last_label_are_a_future(model, forecast):
     together = pd.concat([HISTORY, FUTURE.drop(columns=["y", "rate"])])
     pd.testing.assert_frame_equal(model.forecast(together).to_frame(), forecast.to_frame())
@@ -155,6 +160,7 @@ def test_sold_out_days_give_a_forecast_of_demand():
     assert dist.ppf(0.95).mean() == pytest.approx(28, rel=0.12)
 
 
+@pytest.mark.filterwarnings("ignore:.*Check the unit")
 def test_amounts_with_zeros_an_exposure_a_bound_and_a_price_that_only_lowers():
     rng = np.random.default_rng(0)
     hours, price = rng.uniform(0.5, 2, (2, 15, 84))

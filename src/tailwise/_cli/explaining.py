@@ -34,7 +34,11 @@ def explain(model: Path, table: Path, options: ExplainOptions, reading: Reading,
         why = explain_frame(predictor, frame, background, of)
         columns = {"prediction": why.base + why.parts.sum(axis=1).to_numpy(), "base": why.base}
         taken = {*columns, *kept}
-        parts = {name: part.to_numpy() for name, part in why.parts.items() if name not in kept or part.any()}
+        parts = {
+            name: part.to_numpy()
+            for name, part in why.parts.items()
+            if name not in {*kept, predictor.model.target_name} or part.any()
+        }
         columns |= {f"part_{name}" if name in taken else name: part for name, part in parts.items()}
         n_written = write_table([beside(kept, columns)], options.out)
         if options.report is not None:
@@ -42,6 +46,9 @@ def explain(model: Path, table: Path, options: ExplainOptions, reading: Reading,
 
             usual = frame if background is None else background
             some = usual.sample(min(len(usual), 2000), random_state=0)
-            write_explanation(why, predictor, read_rows(predictor, some), options.report)
+            about = f"the {counted(len(usual), 'row')} of {(options.background or table).name}"
+            write_explanation(why, predictor, read_rows(predictor, some), about, options.report)
             note(f"Wrote {options.report}.")
+    if background is None:
+        note("These rows are compared with each other. To compare them with others, pass --background.")
     print(f"Wrote the parts of {counted(n_written, 'row')} to {options.out}.")

@@ -122,7 +122,7 @@ def forecast(path: Path, flags: SeriesOptions, options: ForecastOptions, reading
     if options.report is not None:
         from tailwise._report.forecasts import write_forecast
 
-        write_forecast(result, options.report, options.steps)
+        write_forecast(result, options.report, by, options.steps)
         note(f"Wrote {options.report}.")
 
 

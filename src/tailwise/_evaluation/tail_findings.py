@@ -29,6 +29,8 @@ def tail_findings(scores: Scores) -> Iterator[Finding]:
         yield Finding("neutral", f"The {level_name(levels[0])} quantile is passed far too seldom.", detail)
     elif tested and all(_FAR_LESS < times[level] < _SERIOUS for level in tested):
         yield Finding("good", f"The tail holds out to the {level_name(tested[-1])} quantile.", detail)
+    elif any(times[level] >= _SERIOUS for level in tested):
+        yield Finding("neutral", "The far quantiles are passed more often than expected, which may be chance.", detail)
 
 
 def passed_too_often(scores: Scores) -> list[str]:

@@ -123,7 +123,7 @@ class Backtest:
                 detail,
             )
             if gain >= 0.01
-            else Finding("bad", f"The model is no better than {NAMES[name]}.", detail),
+            else Finding("bad", f"The model is {'worse' if gain < -0.01 else 'no better'} than {NAMES[name]}.", detail),
             _held(f"The {COVERAGE:.0%} intervals held", scores["coverage"], COVERAGE, scores["rows"], "value"),
             _held(
                 f"A {ORDER:.0%} order for a series' whole horizon covered",
@@ -158,7 +158,7 @@ def _held(subject: str, share: float, wanted: float, count: int, noun: str) -> F
     return Finding(
         "bad" if share < wanted else "neutral",
         headline,
-        f"That is too {'few' if share < wanted else 'many'}. {caution}",
+        f"The forecasts were too {'sure' if share < wanted else 'cautious'}. {caution}",
     )
 
 

@@ -20,11 +20,11 @@ from tailwise._data.constraints import read_constraints
 from tailwise._data.target.stats import Bounds, Kind
 from tailwise._data.validation import check_kind, check_labels, infer_kind
 from tailwise._forecasting.forecast import Forecast
+from tailwise._forecasting.origins import choose_series, live_series
 from tailwise._model.config import Columns, Effort, FitConfig, Location, draw_seed
 from tailwise._persistence import model_file
-from tailwise._series.clock import shown
-from tailwise._series.features import Requests, slack
-from tailwise._series.layout import Gaps, Layout, Reading, series_names
+from tailwise._series.features import Requests
+from tailwise._series.layout import Gaps, Layout, series_names
 from tailwise._series.model import SeriesModel
 from tailwise._series.panel import Panel
 from tailwise._utils import InputError, ProgressCallback, abridged, choices, numbered, offenders, progress_bar, warn
@@ -171,7 +171,7 @@ class Forecaster(BaseEstimator):
         reading = layout.read(frame, future, self.horizon)
         panel = reading.panel
         if checks_future:
-            _live_series(reading, layout, self.horizon)
+            live_series(reading, layout, self.horizon)
         rng = np.random.default_rng(draw_seed(self.random_state))
         config.random_state = int(rng.integers(2**31))
         with self._working() as on_progress:
@@ -217,7 +217,7 @@ class Forecaster(BaseEstimator):
             )
         reading = layout.read(frame, future, horizon)
         panel = reading.panel
-        series, left_out = _choose_series(reading, layout, horizon)
+        series, left_out = choose_series(reading, layout, horizon)
         origins = panel.span[1][series]
         window, step = np.divmod(np.arange(len(series) * horizon), horizon)
         # An hour that comes twice may follow itself. It is then forecast as the next hour is.
@@ -318,51 +318,6 @@ def _attributes(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     words = {name: pd.Series(distinct_words(others[name])[0]).where(others[name].notna().to_numpy()) for name in usable}
     constant = [name for name in usable if words[name].groupby(codes).nunique().max() <= 1]
     return others[constant].groupby(codes).last().set_axis(names)
-
-
-def _live_series(reading: Reading, layout: Layout, horizon: int) -> np.ndarray:
-    """The mask of those that have a recent label. The future must have their rows."""
-    panel = reading.panel
-    last = panel.span[1]
-    is_live = (last >= 0) & (last >= last.max() - slack(horizon))
-    if layout.planned and (absent := ~reading.is_planned & is_live[:, None]).any():
-        series, step = np.argwhere(absent)[0]
-        raise InputError(
-            f"the future must give {abridged(list(map(repr, layout.planned)), 5)} for every series and step, "
-            f"but it has no row for {panel.name(series)} at {shown(reading.times[step])} ({absent.sum():,} absent in "
-            "all). Add such rows to the future table (future=, or --future), or leave the series out of the history."
-        )
-    for name in layout.never_blank:
-        if (
-            blank := np.isnan(panel.at(panel.columns[name], np.arange(len(panel))[:, None], reading.positions))
-            & is_live[:, None]
-        ).any():
-            series, step = np.argwhere(blank)[0]
-            raise InputError(
-                f"the known column {name!r} was never blank in training, but it is for {panel.name(series)} at "
-                f"{shown(reading.times[step])} ({blank.sum():,} blank in all). Fill it in."
-            )
-    return is_live
-
-
-def _choose_series(reading: Reading, layout: Layout, horizon: int) -> tuple[np.ndarray, dict[Any, str]]:
-    """Those that can be forecast, and the reason for each of the others."""
-    panel = reading.panel
-    last = panel.span[1]
-    is_live = _live_series(reading, layout, horizon)
-    rows = np.flatnonzero(~is_live)
-    reasons = ["it has no history" if last[row] < 0 else f"it ended at {shown(panel.grid[last[row]])}" for row in rows]
-    if reasons:
-        listed = [f"{panel.names[row]!r} ({reason})" for row, reason in zip(rows, reasons, strict=True)]
-        warn(f"{len(rows):,} of {len(panel):,} series are left out, and are in no total: {abridged(listed, 10)}.")
-    if len(late := np.flatnonzero(is_live & (last < last.max()))):
-        listed = [f"{panel.names[row]!r} ({shown(panel.grid[last[row]])})" for row in late]
-        warn(
-            f"{len(late):,} of {len(panel):,} series lack their latest labels, and are forecast as if they go on, from "
-            f"their last: {abridged(listed, 5)}. If one has ended, leave it out."
-        )
-    keys = [key if len(key) > 1 else key[0] for key in panel.keys.iloc[rows].itertuples(index=False, name=None)]
-    return np.flatnonzero(is_live), dict(zip(keys, reasons, strict=True))
 
 
 def _recent(panel: Panel, series: np.ndarray, fitted: SeriesModel) -> pd.DataFrame:

@@ -70,11 +70,14 @@ def outcome(model: Model) -> str:
         ending = _ENDINGS[model.histories[-1].ended]
         training = f"Trained {counted(model.n_members, 'member')} for {n_steps:,} steps, until {ending}"
     lines = [f"{training}.", f"On {counted(held.rows, 'held-out row')}: {_scores(held)}"]
+    lines += [f"It is kept {word} in {names}." for word, names in _constraints(_signs(model)).items()]
     if held.balance is not None:
         lines.append(f"Balance: its means add up to {held.balance:.3f} of the training labels' total.")
     if (follow_up := model.target.follow_up) is not None and follow_up.end is not None:
         share = percent(follow_up.share_beyond, 0)
-        lines.append(f"Follow-up ends at {follow_up.end:g}, with {share} of values still beyond it, by Kaplan–Meier.")
+        lines.append(
+            f"Follow-up ends at the value {follow_up.end:,g}, with {share} of values still beyond it, by Kaplan–Meier."
+        )
     return "\n".join(lines)
 
 
@@ -87,6 +90,10 @@ def _scores(held: HeldOut) -> str:
         return scores
     baseline = f"Ignoring the features gives {figure(held.baseline_brier)}."
     return f"{scores} Its Brier score is {figure(held.brier)}. {baseline}"
+
+
+def _signs(model: Model) -> dict[str, int]:
+    return {one.name: one.sign for encoder in model.encoders for one in getattr(encoder, "constraints", ())}
 
 
 def _constraints(signs: dict[str, int]) -> dict[str, str]:
@@ -144,9 +151,6 @@ def describe(settings: dict[str, Any], model: Model | SeriesModel, file_format: 
         "parts": model.short_method,
         "point": model.point,
         "bounds": model.target.bounds if model.target.bounds != [None, None] else None,
-        **_constraints(
-            {one.name: one.sign for encoder in model.encoders for one in getattr(encoder, "constraints", ())}
-        ),
         "effort": settings["effort"],
         "seed": settings["random_state"],
         "rows": model.n_rows,
@@ -156,6 +160,7 @@ def describe(settings: dict[str, Any], model: Model | SeriesModel, file_format: 
     encoders = {one.column: one for one in model.encoders if isinstance(one, MediaEncoder)}
     more = {
         "members": model.n_members,
+        **_constraints(_signs(model)),
         "exposure": model.schema.exposure,
         "columns": {column.name: column.kind for column in model.schema.columns},
         "encoders": {name: _encoder(encoder) for name, encoder in encoders.items()},

@@ -73,8 +73,8 @@ def explained_sections(result: EvaluationResult, is_inexact: bool) -> dict[str, 
     }
 
 
-def write_explanation(why: Explanation, predictor: Predictor, rows: Rows, path: Path) -> None:
-    """`rows` are those that the effects are averaged over."""
+def write_explanation(why: Explanation, predictor: Predictor, rows: Rows, background: str, path: Path) -> None:
+    """`rows` are some of the background, which the effects are averaged over."""
     answers = why.base + why.parts.sum(axis=1).to_numpy()
     strength = why.parts.abs().mean().sort_values(ascending=False)
     order = np.argsort(-answers, kind="stable")
@@ -84,7 +84,11 @@ def write_explanation(why: Explanation, predictor: Predictor, rows: Rows, path: 
         named[order[-1]] += ", the lowest"
     top = why.parts.iloc[order[0]]
     findings = [
-        Finding("neutral", f"The usual {why._subject} is {figure(why.base[0])}.", "Each row is compared with that."),
+        Finding(
+            "neutral",
+            f"The usual {why._subject} is {figure(why.base[0])}.",
+            f"That is over {background}. Each row is compared with it.",
+        ),
         Finding(
             "neutral", f"{strength.index[0]} matters most.", f"It moves a row by {figure(strength.iloc[0])} on average."
         ),

@@ -35,7 +35,7 @@ def _largest(forecast: Forecast) -> np.ndarray:
     return np.argsort(-np.abs(forecast._means).reshape(len(forecast._names), -1).sum(1), kind="stable")
 
 
-def write_forecast(forecast: Forecast, path: Path, steps: int | None) -> None:
+def write_forecast(forecast: Forecast, path: Path, by: list[str], steps: int | None) -> None:
     layout = forecast._output.fitted.layout
     span = counted(steps or forecast._horizon, "step")
     whole = forecast._totals([], steps)[1][0]
@@ -46,17 +46,19 @@ def write_forecast(forecast: Forecast, path: Path, steps: int | None) -> None:
         listed = abridged([f"{name} ({why})" for name, why in forecast.left_out.items()], 10)
         findings.append(Finding("bad", f"{len(forecast.left_out):,} series are left out.", listed))
     origin = shown(forecast._recent.columns[-1])
-    largest = _largest(forecast)[:_N_LISTED]
-    sums = forecast._totals(layout.series, steps)[1][largest]
+    totals, sums = forecast._totals(by or layout.series, steps)
+    largest = np.argsort(-np.abs(sums.mean()), kind="stable")[:_N_LISTED]
+    sums = sums[largest]
     columns = {"mean": sums.mean(), "5%": sums.ppf(0.05), "median": sums.median(), "95%": sums.ppf(0.95)}
-    names = [name or layout.target for name in forecast._names[largest]]
+    names = pd.Index([" | ".join(map(shown, key)) or layout.target for key in totals.levels])[largest]
+    heading = f"{'The largest totals' if len(totals.levels) > _N_LISTED else 'Totals'} over {span}"
     write_page(
         path,
         title=f"Forecasting {layout.target}",
         about=f"{len(forecast._names):,} series, for {counted(forecast._horizon, 'step')} after {origin}.",
         findings=findings,
-        sections={"The largest series": _fans(forecast, largest[:_N_FANS])},
-        tables={f"Totals over {span}": pd.DataFrame(columns, names).map(figure)},
+        sections={"The largest series": _fans(forecast, _largest(forecast)[:_N_FANS])},
+        tables={heading: pd.DataFrame(columns, names).map(figure)},
         glossary=f"{_BANDS} Stock up to a total's 95% covers it 19 times in 20. A backtest checks that.",
     )
 

@@ -55,6 +55,8 @@ def write_evaluation(evaluation: Evaluation, path: Path) -> None:
     notes += "." if is_inexact(scores) else f", and the tables give the errors of its {scores['point']}."
     if len(result.features) < scores["rows"] and not is_inexact(scores):
         notes += " The figures count every row. UCE, Gini and most pictures use an even sample."
+    if (follow_up := model.target.follow_up) is not None and follow_up.end is not None:
+        notes += f" No training row was followed past the value {follow_up.end:,g}, so answers beyond it are guesses."
     tiles = _inexact_tiles(scores) if is_inexact(scores) else _tiles(scores)
     content: dict[str, Any] = {"findings": summarise(scores), "tiles": tiles, "tables": evaluation._tables()}
     content["sections"] = {heading: cards for heading, cards in sections.items() if cards}

@@ -70,6 +70,8 @@ class Layout:
     past: list[str]
     never_blank: list[str]
     """Among the known numbers."""
+    ranges: dict[str, list[float]]
+    """Of the known numbers and the exposure."""
 
     @classmethod
     def fit(
@@ -112,7 +114,12 @@ class Layout:
             for one in schema.used
             if one.name in known and not (one.levels or np.isnan(values[one.name]).any())
         ]
-        return cls(time, series, target, censored, gaps, order, clock, schema, known, static, past, full)
+        numbers = [one.name for one in schema.used if one.name in known and one.kind == "number"]
+        ranges = {
+            name: [float(np.nanmin(values[name])), float(np.nanmax(values[name]))]
+            for name in [*numbers, *filter(None, [schema.exposure])]
+        }
+        return cls(time, series, target, censored, gaps, order, clock, schema, known, static, past, full, ranges)
 
     @property
     def planned(self) -> list[str]:

@@ -178,7 +178,11 @@ class LinearTrainer:
         slopes = fit.coefficients[:, None] + fit.draws @ directions
         slopes = slopes * (slopes * signs[:, None] > 0)
         slopes *= (fit.coefficients / np.where(slopes.any(1), slopes.mean(1), np.inf))[:, None]
-        return replace(linear, slopes=slopes / self._shift_unit(link))
+        shift = x @ (fit.coefficients - of_location)
+        limits.append(
+            [float(end) / self._shift_unit(link) for end in (shift.min() - reach[0], shift.max() + reach[1] / 2)]
+        )
+        return replace(linear, slopes=slopes / self._shift_unit(link), limits=limits)
 
     def _shift_unit(self, link: Link) -> float:
         """How far the linear predictor moves for each 1 of the shift."""

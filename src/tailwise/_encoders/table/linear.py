@@ -39,7 +39,7 @@ class LinearModel:
     coefficients: np.ndarray
     """(columns, 2)"""
     limits: list[list[float]]
-    """The least and the greatest value of each."""
+    """The least and the greatest value of each, and of any shift."""
     draws: np.ndarray
     """(columns, draws), whose products add up to the covariance of the location's coefficients."""
     directions: np.ndarray
@@ -56,7 +56,7 @@ class LinearModel:
         stretch = ((draws * draws).sum(1) / ((steps * steps).mean(1) + 1e-30)) ** 0.5
         locations = location.clip(*self.limits[0])[:, None] + steps * stretch[:, None]
         columns = {"locations": locations.clip(*self.limits[0]), "spread": spread.clip(*self.limits[1])}
-        columns |= {} if self.slopes is None else {"shift": x @ ops.constant(self.slopes)}
+        columns |= {} if self.slopes is None else {"shift": (x @ ops.constant(self.slopes)).clip(*self.limits[2])}
         return {name: ops.tensor([column], torch.float64) for name, column in columns.items()}
 
 

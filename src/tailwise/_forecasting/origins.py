@@ -1,0 +1,75 @@
+"""Which series can be forecast from a history, and whether their future is given as it should be."""
+
+from typing import Any
+
+import numpy as np
+
+from tailwise._series.clock import shown
+from tailwise._series.features import slack
+from tailwise._series.layout import Layout, Reading
+from tailwise._utils import InputError, abridged, warn
+
+_FAR = 2.0  # training ranges beyond either end
+
+
+def live_series(reading: Reading, layout: Layout, horizon: int) -> np.ndarray:
+    """The mask of those that have a recent label. The future must have their rows."""
+    panel = reading.panel
+    last = panel.span[1]
+    is_live = (last >= 0) & (last >= last.max() - slack(horizon))
+    if layout.planned and (absent := ~reading.is_planned & is_live[:, None]).any():
+        series, step = np.argwhere(absent)[0]
+        raise InputError(
+            f"the future must give {abridged(list(map(repr, layout.planned)), 5)} for every series and "
+            f"all {horizon} steps, but it has no row for {panel.name(series)} at {shown(reading.times[step])} "
+            f"({absent.sum():,} absent in all). Add such rows to the future table (future=, or --future), or leave "
+            "the series out of the history."
+        )
+    for name in layout.never_blank:
+        if (
+            blank := np.isnan(panel.at(panel.columns[name], np.arange(len(panel))[:, None], reading.positions))
+            & is_live[:, None]
+        ).any():
+            series, step = np.argwhere(blank)[0]
+            raise InputError(
+                f"the known column {name!r} was never blank in training, but it is for {panel.name(series)} at "
+                f"{shown(reading.times[step])} ({blank.sum():,} blank in all). Fill it in."
+            )
+    return is_live
+
+
+def choose_series(reading: Reading, layout: Layout, horizon: int) -> tuple[np.ndarray, dict[Any, str]]:
+    """Those that can be forecast, and the reason for each of the others."""
+    panel = reading.panel
+    last = panel.span[1]
+    is_live = live_series(reading, layout, horizon)
+    _warn_of_far_values(reading, layout, np.flatnonzero(is_live))
+    rows = np.flatnonzero(~is_live)
+    reasons = ["it has no history" if last[row] < 0 else f"it ended at {shown(panel.grid[last[row]])}" for row in rows]
+    if reasons:
+        listed = [f"{panel.names[row]!r} ({reason})" for row, reason in zip(rows, reasons, strict=True)]
+        warn(f"{len(rows):,} of {len(panel):,} series are left out, and are in no total: {abridged(listed, 10)}.")
+    if len(late := np.flatnonzero(is_live & (last < last.max()))):
+        listed = [f"{panel.names[row]!r} ({shown(panel.grid[last[row]])})" for row in late]
+        warn(
+            f"{len(late):,} of {len(panel):,} series lack their latest labels, and are forecast as if they go on, from "
+            f"their last: {abridged(listed, 5)}. If one has ended, leave it out."
+        )
+    keys = [key if len(key) > 1 else key[0] for key in panel.keys.iloc[rows].itertuples(index=False, name=None)]
+    return np.flatnonzero(is_live), dict(zip(keys, reasons, strict=True))
+
+
+def _warn_of_far_values(reading: Reading, layout: Layout, series: np.ndarray) -> None:
+    panel = reading.panel
+    for name, (low, high) in layout.ranges.items():
+        planned = panel.at(panel.columns[name], series[:, None], reading.positions)
+        margin = _FAR * (high - low) or _FAR * abs(high)
+        if (
+            is_far := (planned < max(low - margin, low / 20 if low > 0 else -np.inf)) | (planned > high + margin)
+        ).any():
+            row, step = np.argwhere(is_far)[0]
+            warn(
+                f"{name!r} lay between {low:g} and {high:g} in training, but is {planned[row, step]:g} for "
+                f"{panel.name(series[row])} at {shown(reading.times[step])} ({is_far.sum():,} such in all). Those "
+                "forecasts are guesses. Check the unit."
+            )
