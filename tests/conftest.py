@@ -14,6 +14,13 @@ settings.register_profile("quick", max_examples=30, deadline=None, derandomize=T
 settings.load_profile("quick")
 torch.set_num_threads(1)
 
+SLOW_FILES = ("export", "recovery", "forecaster", "docs", "media", "calibration", "awkward_targets", "distributed")
+
+
+def pytest_collection_modifyitems(items):
+    """Each worker takes whole files, so a slow one must not come last."""
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in SLOW_FILES)
+
 
 @pytest.fixture(autouse=True, scope="session")
 def one_thread():

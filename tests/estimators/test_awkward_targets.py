@@ -30,7 +30,7 @@ def test_a_few_flagged_rows_among_zeros(method):
 def test_the_dispersion_does_not_drift_to_where_the_likelihood_is_flat():
     flag = np.arange(365) % 31 == 0
     y = flag * np.random.default_rng(0).poisson(80, 365)
-    fits = [CountRegressor(random_state=seed).fit(flag[:, None], y) for seed in range(3)]
+    fits = [CountRegressor(n_members=2, random_state=seed).fit(flag[:, None], y) for seed in range(3)]
     assert np.median([model.predict_dist([[True]]).std() for model in fits]) < 40  # the truth is 9, and geometric 80
 
 

@@ -121,7 +121,7 @@ def assert_is_the_distribution(found, family, expected, label):
     ("method", "label"),
     [
         ("uvote", "amount"),
-        ("log_normal+mixture+tails+zero_inflated+monotone", "cost"),
+        ("log_normal+mixture+tails+spikes+zero_inflated+monotone", "cost"),
         ("log_normal+mixture+tails+spikes+zero_inflated+trees", "cost"),
         ("logistic+tails", "signed"),
         ("double_poisson+mixture+tails+spikes+trees", "heaped"),

@@ -10,12 +10,19 @@ from series import QUICK, long, sales
 
 import tailwise
 from tailwise import Forecaster, InputError, TailwiseWarning, backtest
-from tailwise._forecasting import baselines
+from tailwise._forecasting import baselines, training
 from tailwise._series import pretrained
 
 TABLE = sales(6, 98).drop(columns="rate")
 FLAGS = ["--target", "y", "--time", "t", "--series", "id", "--horizon", 7, "--effort", "low", "--members", 2]
 MODEL = Forecaster("t", 7, series="id", known="promo", **QUICK)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_rows():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(training._ROWS, "low", 2000)
+        yield
 
 
 @pytest.fixture(scope="module")

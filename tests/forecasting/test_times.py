@@ -8,6 +8,7 @@ import pytest
 from series import QUICK, long
 
 from tailwise import Forecaster, InputError, TailwiseWarning
+from tailwise._forecasting import training
 from tailwise._series.decomposition import find_seasons
 
 
@@ -104,11 +105,12 @@ def test_seasons_come_from_the_data(period, usual, found):
     assert find_seasons(walks + (3 * np.sin(2 * np.pi * np.arange(200) / period) if period else 0), usual) == found
 
 
-def test_a_peak_stays_at_eight_when_the_clocks_change():
+def test_a_peak_stays_at_eight_when_the_clocks_change(monkeypatch):
+    monkeypatch.setitem(training._ROWS, "low", 2000)
     hours = pd.date_range("2024-03-20", "2024-11-05", freq="h", tz="Europe/Berlin")
     frame = long(np.random.default_rng(0).poisson(np.where(hours.hour == 8, 60, 5))[None], hours).drop(columns="id")
     with warnings.catch_warnings(action="error", category=TailwiseWarning):
-        model = Forecaster("t", 30, **QUICK).fit(frame[(hours.month < 5)], "y")
+        model = Forecaster("t", 30, **QUICK).fit(frame[hours < "2024-04-08"], "y")
         for end in ("2024-03-30 20:00", "2024-04-01 20:00", "2024-10-26 20:00", "2024-10-28 20:00"):
             is_past = hours <= pd.Timestamp(end, tz=hours.tz)
             forecast = model.forecast(frame[is_past]).to_frame()

@@ -1,5 +1,7 @@
 """On simulated rows, each method finds what its loss says it should."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,7 +18,7 @@ COUNT_FAMILIES = ["auto", "poisson", "negative_binomial", "double_poisson", "ddp
 
 
 def fit(kind, method, y, X=X, **settings):
-    return kind(method + "+uncalibrated", n_members=2, random_state=0, **settings).fit(X, y)
+    return kind(method + "+uncalibrated", n_members=2, random_state=0, **{"effort": "low"} | settings).fit(X, y)
 
 
 def rng():
@@ -46,20 +48,22 @@ def test_a_point_loss_finds_its_own_point(method, point):
 @pytest.mark.parametrize(("method", "slope"), [("l2", 0.5), ("l2+sqinv", 0.667), ("bmc", 1), ("gai", 1)])
 def test_rebalancing_undoes_the_pull_to_the_middle(method, slope):
     y, noise = rng().normal(size=(2, N))  # given x = y + noise, E[y] is x / 2; with the prior divided out it is x
-    low, high = fit(Regressor, method, y, (y + noise)[:, None]).predict([[-1.2], [1.2]])
+    low, high = fit(Regressor, method, y, (y + noise)[:, None], effort="medium").predict([[-1.2], [1.2]])
     assert (high - low) / 2.4 == pytest.approx(slope, abs=0.13)
+
+
+@functools.cache
+def error_on_rare_labels(method):
+    y, noise = rng().normal(size=(2, N))
+    x, rare = (y + noise)[:, None], np.abs(y) > 2
+    return metrics.mae(y[rare], fit(Regressor, method, y, x).predict(x[rare]))
 
 
 @pytest.mark.parametrize(
     "method", ["inv", "sqinv", "lds", "denseweight", "rrt", "lds+fds", "sqinv+ranksim", "uvote(vote=average)"]
 )
 def test_weights_lower_the_error_on_rare_labels(method):
-    y, noise = rng().normal(size=(2, N))
-    x, rare = (y + noise)[:, None], np.abs(y) > 2
-    weighted, plain = (
-        metrics.mae(y[rare], fit(Regressor, name, y, x, effort="low").predict(x[rare])) for name in (method, "l1")
-    )
-    assert weighted < 0.9 * plain
+    assert error_on_rare_labels(method) < 0.9 * error_on_rare_labels("l1")
 
 
 @pytest.mark.parametrize(
@@ -83,7 +87,7 @@ def test_counts(method, truth):
 def test_structural_zeros(method):
     random = rng()
     found = (
-        CountRegressor(method, random_state=0)
+        CountRegressor(method, effort="low", n_members=2, random_state=0)
         .fit(X, random.poisson(5, N) * (random.random(N) > 0.6))
         .predict_dist(BOTH)
     )
@@ -94,7 +98,7 @@ def test_structural_zeros(method):
 def test_amounts_that_are_zero_or_positive():
     random = rng()
     y = random.lognormal(7, 0.8, N) * (random.random(N) < np.take([0.2, 0.6], SIDE))
-    found = Regressor(random_state=0).fit(X, y).predict_dist(BOTH)
+    found = Regressor(effort="low", n_members=2, random_state=0).fit(X, y).predict_dist(BOTH)
     np.testing.assert_allclose(found.cdf([[-1e-9], [0]]), [[0, 0], [0.8, 0.4]], atol=0.03)
     np.testing.assert_allclose(found.mean(), np.array([0.2, 0.6]) * np.exp(7.32), rtol=0.15)
 
@@ -107,7 +111,7 @@ AMOUNTS = [("gamma", Gamma([0.7, 6], [100, 50])), ("weibull", Weibull([0.8, 3], 
 def test_positive_amounts(method, truth, bounds):
     low, high = bounds or (0, np.inf)
     y = truth[SIDE].sample(random_state=0).clip(low, high)
-    predicted = fit(Regressor, method, y, bounds=bounds, effort="low").predict_dist(BOTH)
+    predicted = fit(Regressor, method, y, bounds=bounds).predict_dist(BOTH)
     places = [[20], [100], [250], [329]]
     np.testing.assert_allclose(predicted.cdf(places), truth.cdf(places), atol=0.03)
     np.testing.assert_allclose(predicted.mean(), [y[side == SIDE].mean() for side in (0, 1)], rtol=0.05)
@@ -120,7 +124,12 @@ def test_positive_amounts_with_zeros_a_mixture_an_exposure_and_a_cap(method, tru
     some = 1 - 0.5**years
     y = (truth[SIDE].sample(random_state=1) * years * 0.5 / some * (random.random(N) < some)).clip(max=600)
     model = Regressor(
-        f"{method}+mixture(components=2)+zero_inflated", exposure="years", bounds=(0, 600), effort="low", random_state=0
+        f"{method}+mixture(components=2)+zero_inflated",
+        exposure="years",
+        bounds=(0, 600),
+        effort="low",
+        n_members=2,
+        random_state=0,
     ).fit(pd.DataFrame({"side": SIDE, "years": years}), y)
     predicted = model.predict_dist(pd.DataFrame({"side": [0, 1], "years": 1}))
     np.testing.assert_allclose(predicted.cdf(0), 0.5, atol=0.04)
@@ -133,7 +142,7 @@ def test_positive_amounts_with_zeros_a_mixture_an_exposure_and_a_cap(method, tru
 )
 def test_counts_out_of_n(method, truth):
     y = truth[SIDE].sample(random_state=0)
-    predicted = fit(CountRegressor, method, y, bounds=(0, 10), effort="low").predict_dist(BOTH)
+    predicted = fit(CountRegressor, method, y, bounds=(0, 10)).predict_dist(BOTH)
     every_count = np.arange(11)[:, None]
     np.testing.assert_allclose(predicted.pmf(every_count), truth.pmf(every_count), atol=0.03)
     np.testing.assert_allclose(predicted.std(), truth.std(), rtol=0.08)
@@ -239,7 +248,7 @@ def test_nothing_falls_outside_the_bounds(kind, method, bounds):
 @pytest.mark.parametrize("method", ["poisson", "negative_binomial"])
 def test_a_count_on_a_bound_is_trained_as_censored(rate, bounds, method):
     y = rng().poisson(rate, N).clip(*bounds)
-    found = fit(CountRegressor, method, y, np.ones((N, 1)), bounds=bounds, effort="low").predict_dist([[1]])
+    found = fit(CountRegressor, method, y, np.ones((N, 1)), bounds=bounds).predict_dist([[1]])
     bound = bounds[1] or bounds[0]
     assert found.pmf(bound)[0] == pytest.approx((y == bound).mean(), abs=0.03)
     assert found.mean()[0] == pytest.approx(y.mean(), abs=0.1 * y.std())

@@ -29,6 +29,7 @@ from tailwise.metrics._inexact import log_likelihoods, pit_range
 
 _ROWS = {"low": 10_000, "medium": 30_000, "high": 100_000}
 _TOKENS = {"low": 3000, "medium": 8000, "high": 24_000}
+_USUAL_WEIGHT = 0.5
 _WEIGHTS = np.arange(11) / 10
 _ROWS_PER_SECOND = 500  # of a time limit
 _ROWS_PER_BAND = 2500
@@ -199,6 +200,8 @@ class SeriesTrainer:
         if not weight:
             warn(f"{source.name} did not improve the forecasts of held-out windows, so it is not used.")
             return fitted
+        # The model has trained on both sides of a held-out window, and the encoder has not, so this one is too low.
+        weight = round(max(weight, (weight + _USUAL_WEIGHT) / 2), 2)
         narrowing = math.exp(
             np.clip(_excess(held, observed) - _excess(held.moved(weight * gaps), observed), -_MAX_STEP, _MAX_STEP)
         )

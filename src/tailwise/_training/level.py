@@ -18,7 +18,7 @@ def balance(output: EnsembleOutput, weight: np.ndarray, mean_label: float) -> fl
 
 
 def fit_level(output: EnsembleOutput, weight: np.ndarray, mean_label: float) -> tuple[float, float]:
-    """The level, and the balance that it gives. The balance is nearly linear in it, and often proportional."""
+    """The level, and the balance that it gives."""
     before = balance(output, weight, mean_label)
     if abs(before - 1) < _CLOSE_ENOUGH:
         return 1.0, before
@@ -27,14 +27,23 @@ def fit_level(output: EnsembleOutput, weight: np.ndarray, mean_label: float) -> 
     width = float(np.median((high - low) / middle.clip(1e-30)))
     furthest = max(0.2 * width if width else np.inf, abs(before - 1) - _TOLERATED)
     gap = float(np.clip(1 - before, -furthest, furthest))
-    slope = before
-    if output.target.spikes or output.target.kind == "count":
-        trial = float(np.clip(1 + gap / max(before, 1e-9), 0.5, 2))
-        slope = (balance(replace(output, spread=replace(output.spread, level=trial)), weight, mean_label) - before) / (
-            trial - 1
-        )
-    level = round(float(np.clip(1 + gap / max(slope, 1e-9), 0.5, 2)), 4)
-    return level, before + slope * (level - 1)
+    level = _within_limits(1 + gap / max(before, 1e-9))
+    if not output.target.spikes and output.target.kind != "count":
+        return level, before * level
+
+    def balance_at(level: float) -> float:
+        return balance(replace(output, spread=replace(output.spread, level=level)), weight, mean_label)
+
+    # Spikes do not follow the level, and a narrow count follows it in steps. So each level is tried before it is kept.
+    tried = {1.0: before, level: balance_at(level)}
+    if abs(tried[level] - before - gap) > _CLOSE_ENOUGH / 4 and (rise := tried[level] - before):
+        level = _within_limits(1 + gap * (level - 1) / rise)
+        tried[level] = balance_at(level)
+    return min(tried.items(), key=lambda item: abs(item[1] - before - gap))
+
+
+def _within_limits(level: float) -> float:
+    return round(float(np.clip(level, 0.5, 2)), 4)
 
 
 def level_error(held: EnsembleOutput, observations: Observations, fitted: FittedTails, n_rows: int) -> float:

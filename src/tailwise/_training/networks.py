@@ -201,7 +201,8 @@ class _VariantTrainer:
         generator = torch.Generator().manual_seed(data.seed)
         n_units = data.n_all_rows // self._unit
         schedule = TrainingSchedule.choose(n_units, data.config.effort, recipe, self.finetune, data.seed)
-        schedule = replace(schedule.under(regime), min_progress=_MIN_PROGRESS_TO_REFIT if self.split.refit else 0.0)
+        runs_on = self.split.refit or data.config.is_derived  # a few stretches of time are too noisy to stop early on
+        schedule = replace(schedule.under(regime), min_progress=_MIN_PROGRESS_TO_REFIT if runs_on else 0.0)
         with seeded(data.seed, torch.device("cpu")):
             embeddings = [encoder.embedding(n_members, training=True) for encoder in self.encoders]
         architecture = Architecture.choose(schedule.width, recipe, data.target)
