@@ -6,14 +6,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 import tailwise
-from benchmarks.common import best_times, configured, show
+from benchmarks.common import configured, show
 from benchmarks.speed import fit, table
 
 NEEDS_DATA = False
@@ -63,30 +61,12 @@ def streamed() -> None:
     show("100,000 rows sorted by the target, with a sample of 30,000", pd.DataFrame({"CRPS": scores}), 4)
 
 
-def latency() -> None:
-    from catboost import CatBoostRegressor
-
-    X, amount, count = table(5000)
-    levels, row = ",".join(map(str, np.r_[1, 5:100:5, 99] / 100)), X[:1]
-    rival = CatBoostRegressor(
-        loss_function=f"MultiQuantile:alpha={levels}",
-        iterations=300,
-        learning_rate=0.1,
-        verbose=0,
-        allow_writing_files=False,
-    )
-    asks = {"CatBoost": partial(rival.fit(X, amount, cat_features=["level"]).predict, row, thread_count=1)}
-    asks |= {name: partial(fit(X, y).predict_interval, row) for name, y in (("a value", amount), ("a count", count))}
-    times = 1000 * best_times(list(asks.values()), 200, time.perf_counter)
-    show("One pandas row's interval", pd.DataFrame({"ms": times, "ratio": times / times[0]}, list(asks)), 2)
-
-
 def run(arguments: argparse.Namespace) -> None:
-    parts = arguments.only or ["1e6", "1e7", "streamed", "latency"]
+    parts = arguments.only or ["1e6", "1e7", "streamed"]
     for part in parts:
         size, _, only = part.partition(":")
-        if part in ("streamed", "latency"):
-            {"streamed": streamed, "latency": latency}[part]()
+        if part == "streamed":
+            streamed()
         else:
             commands = only.split(",") if only else ["fit", "predict", "evaluate"]
             show("Streaming", pd.DataFrame(_large(int(float(size)), commands, arguments.threads)).T, 0)

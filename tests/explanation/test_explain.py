@@ -4,7 +4,9 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from tables import QUICK
+import torch
+from pictures import squares
+from tables import BRIEF, QUICK
 
 import tailwise
 from tailwise import InputError, effect, explain, plots
@@ -88,6 +90,17 @@ def test_sampled_parts_are_near_those_of_the_shap_package(wide, monkeypatch):
 def test_the_spread_has_its_own_cause(wide):
     model, X = wide
     assert explain(model, X[:20], X, of="sd").parts.abs().mean().idxmax() == "c1"
+
+
+def test_an_image_is_one_part():
+    images, y = squares(40)
+    table = pd.DataFrame({"photo": list(images), "hour": np.arange(40) % 4})
+    module = torch.nn.Sequential(torch.nn.Conv2d(3, 2, 6, 6), torch.nn.ReLU())
+    model = tailwise.Regressor("gaussian+media(size=24)" + BRIEF, image="photo", encoder=module, **QUICK).fit(table, y)
+    why = explain(model, table[:1], table[4:5])  # which differ in their images alone
+    first, other = model.predict(table.iloc[[0, 4]], point="mean")
+    np.testing.assert_allclose(why.parts, [[first - other, 0]], atol=1e-6)
+    assert first != other and len(plots.explanation(why).axes[0].patches) == 1
 
 
 def test_an_effect_is_the_average_of_predictions(model):

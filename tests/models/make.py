@@ -111,7 +111,8 @@ def cases(number):
         )
     rng = np.random.default_rng(0)
     X, y = counts(1500)
-    yield "wild_count", CountRegressor("poisson+tails"), X, np.floor(y * (1 + rng.pareto(1.5, 1500)) ** (rng.random(1500) < 0.05))
+    wild = np.floor(y * (1 + rng.pareto(1.5, 1500)) ** (rng.random(1500) < 0.05))
+    yield "wild_count", CountRegressor("poisson+tails"), X, wild
     neighbours = pd.DataFrame(rng.normal(size=(650, 6)).repeat(2, 0) + 0.001 * rng.normal(size=(1300, 6))).add_prefix(
         "c"
     )

@@ -4,13 +4,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
-from tables import QUICK, counts, noisy_line
+from series import long
+from tables import BRIEF, QUICK, counts, noisy_line
 
 import tailwise
 from tailwise import plots
 from tailwise._evaluation.accumulator import SAMPLE_SIZE
 from tailwise._evaluation.importance import permutation_importance
 from tailwise._evaluation.summary import summarise
+from tailwise._forecasting import training
 
 HOSTILE = '<script>document.title="run"</script><b id="x">$\\frac{$ 日本\x07'
 
@@ -51,10 +53,26 @@ def test_the_report_in_a_browser(browser, tmp_path):
             "Common and rare values",
         ]
         assert {"Rootogram", "Who wins the vote", "Strange rows"} <= set(page.locator("figure h3").all_inner_texts())
+        assert {"a", "A high row", "A low row"} <= set(page.locator("figure h3").all_inner_texts())
         assert not page.locator("script, #x").count()
         assert "<script>" in page.inner_text("h1")
         assert "ignores the features" in page.locator(".verdict li").first.inner_text()
         assert page.locator(".verdict").bounding_box()["y"] < 400
+
+
+def test_the_pages_of_an_explanation_and_a_backtest_in_a_browser(browser, run, tmp_path, monkeypatch):
+    monkeypatch.setitem(training._ROWS, "low", 2000)
+    table = long(np.random.default_rng(0).poisson(9, (5, 30)), range(30), **{HOSTILE: np.arange(30) % 2})
+    table = table.replace({"s0": HOSTILE})
+    model = tailwise.Forecaster("t", 3, series="id", method="poisson" + BRIEF, **QUICK)
+    tailwise.backtest(model, table, "y", windows=1).report("b.html")
+    tailwise.CountRegressor("poisson" + BRIEF, **QUICK).fit(table.drop(columns="y"), table["y"]).save("m")
+    table[25:35].to_parquet("t.parquet")
+    assert run("explain", "m", "t.parquet", "--out", "p.csv", "--report", "e.html")[0] == 0
+    for name, heading in (("b.html", "Error by step"), ("e.html", "The average size of each column's part")):
+        page = opened(browser, tmp_path / name, 360)
+        assert heading in page.locator("figure h3").all_inner_texts()
+        assert "<script>" in page.inner_text("main") and not page.locator("script, #x").count()
 
 
 def test_the_comparison_in_a_browser(browser, tmp_path):

@@ -32,6 +32,7 @@ _TOKENS = {"low": 3000, "medium": 8000, "high": 24_000}
 _USUAL_WEIGHT = 0.5
 _WEIGHTS = np.arange(11) / 10
 _ROWS_PER_SECOND = 500  # of a time limit
+_CALIBRATION_SHARE = 0.2  # of a time limit, which is kept for the steps and the paths
 _ROWS_PER_BAND = 2500
 _STRAY = 30  # times as far from the plain forecast as one label in 200 is
 _UPPER = "upper end"
@@ -133,7 +134,7 @@ class SeriesTrainer:
         block = blocks.of(requests.targets[1])[kept]
         fold = blocks.folds[block]
         cv = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
-        config = replace(config, cv=cv)
+        config = replace(config, cv=cv, started=config.started - _CALIBRATION_SHARE * (config.time_limit or 0))
         labels = pd.Series(np.where(np.isinf(y), np.nan, y)[kept], name=self.layout.target)
         weight = ((features.scale / np.median(features.scale)) ** _POWER).clip(1 / _MAX_WEIGHT, _MAX_WEIGHT)
         labelled = read_table(table[kept], labels, config, weight=weight[kept], groups=block)

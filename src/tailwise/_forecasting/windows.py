@@ -36,7 +36,7 @@ def run_window(model: Forecaster, layout: Layout, table: Table, is_past: np.ndar
     given = pd.DataFrame({"name": table.names, "time": table.times, "row": np.arange(len(table.y))})
     history = table.frame[is_past]
     labelled = given[is_past & ~np.isnan(table.y)].sort_values("time")[-1:]
-    times = layout.clock.after(pd.Index(labelled["time"]), n_silent + model.horizon)
+    times = layout.clock.after(pd.Index(labelled["time"]), n_silent + model.horizon, layout.time)
     if n_silent:
         zero = table.frame.iloc[labelled["row"]]
         history = pd.concat([history, zero]).assign(**{layout.time: table.times[is_past].append(times[[n_silent - 1]])})

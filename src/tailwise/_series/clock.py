@@ -246,11 +246,11 @@ class Clock:
     def _counts_instants(self, times: pd.Index) -> bool:
         return getattr(times, "tz", None) is not None and (not self.on_wall or self.days < 1.01 / 24)
 
-    def after(self, last: pd.Index, n_steps: int) -> pd.Index:
+    def after(self, last: pd.Index, n_steps: int, name: str) -> pd.Index:
         """The times that follow the one in `last`, in its zone."""
         if self._counts_instants(last):
             return pd.date_range(last[0], periods=n_steps + 1, freq=pd.Timedelta(days=self.days).round("ms"))[1:]
-        grid = self.positions(last, "", n_steps)[1][1:]
+        grid = self.positions(last, name, n_steps)[1][1:]
         if getattr(last, "tz", None) is None:
             return grid
         return grid.tz_localize(last.tz, ambiguous=np.ones(n_steps, bool), nonexistent="shift_forward")

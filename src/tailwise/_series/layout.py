@@ -150,7 +150,7 @@ class Layout:
         """Rows after the last label stand in for a future table."""
         whole = self.table(history)
         last = whole.times[~np.isnan(whole.y)].sort_values()[-1:]
-        ahead = self.clock.after(last, horizon)
+        ahead = self.clock.after(last, horizon, self.time)
         past = _take(whole, whole.times <= last[0])
         plan = whole if future is None else self.table(future, is_future=True)
         plan = plan._replace(times=like(plan.times, whole.times, self.time))
