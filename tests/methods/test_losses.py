@@ -13,7 +13,7 @@ from tailwise._data.target.stats import TargetStats
 from tailwise._math.gamma_tail import log_gamma_tail
 from tailwise._methods import names
 from tailwise._methods.families.balanced_mse import _prior
-from tailwise._methods.families.base import Labels, SpreadCalibration
+from tailwise._methods.families.base import Labels, SpreadCalibration, soft_clip
 from tailwise._methods.rebalancing.base import RegulariserSetting
 from tailwise._methods.rebalancing.heads import expert_weights
 from tailwise._methods.rebalancing.ranksim import _BlackBoxRank
@@ -330,3 +330,13 @@ def test_ranksim_backward_pass():
     scores, g = torch.tensor([0.1, 0.5, 0.3], requires_grad=True), torch.tensor([0.3, -0.05, 0.0])
     _BlackBoxRank.apply(scores, torch.tensor(3)).backward(g)
     np.testing.assert_allclose(scores.grad, (stats.rankdata([0.7, 0.4, 0.3]) - np.array([1, 3, 2])) / 3 / 2, atol=1e-6)
+
+
+@pytest.mark.parametrize("wanted", [-100.0, 0.0, 100.0])
+def test_an_output_far_past_its_limit_is_drawn_back_and_never_pushed_further(wanted):
+    x = torch.tensor([-45.0, -1.0, 30.0], requires_grad=True)
+    clipped = soft_clip(x, -22, 8)
+    ((clipped - wanted).square() / 2).sum().backward()
+    pull = np.array([-22, -1, 8]) - wanted
+    np.testing.assert_allclose(clipped.detach(), [-22, -1, 8], atol=1e-5)
+    np.testing.assert_allclose(x.grad, [min(pull[0], 0), pull[1], max(pull[2], 0)], atol=1e-4)

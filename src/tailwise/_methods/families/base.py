@@ -12,7 +12,7 @@ from typing import ClassVar, Literal, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import hardshrink, softplus
 
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
@@ -23,6 +23,7 @@ from tailwise.distributions._core import Core, Grid
 
 Point = Literal["mean", "median", "mode", "vote"]
 Source = Literal["features", "detached", "constant"]
+_FAR_PAST = 3.0
 
 
 class Support(NamedTuple):
@@ -202,7 +203,14 @@ class Likelihood(Family):
 
 def soft_clip(x: Tensor, low: float, high: float) -> Tensor:
     """Like clamp, but an output that has strayed keeps a gradient to come back by."""
-    return x + softplus(low - x, beta=2) - softplus(x - high, beta=2)
+    clipped = x + softplus(low - x, beta=2) - softplus(x - high, beta=2)
+    if not x.requires_grad or x.dtype == torch.float64:  # a linear model's line search needs the true slope
+        return clipped
+    # Far past a limit the slope is nil, and one wild step would leave a rare kind of row there for good.
+    past = hardshrink((x - clipped).detach(), _FAR_PAST)
+    way_back = x - x.detach()
+    way_back.register_hook(lambda gradient: gradient * (gradient * past > 0))
+    return clipped + way_back
 
 
 def relative(log_exposure: Tensor | None) -> Tensor:
