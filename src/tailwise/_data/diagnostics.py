@@ -49,7 +49,7 @@ def warn_of_suspects(schema: Schema, rows: Rows, observations: Observations, has
                 f"{where} often holds {code}, far from its other values. If that means missing, pass --missing {code}."
             )
             break
-    if not has_validation and come_in_runs(observations):
+    if not has_validation and (_maps_come_in_runs if schema.dense else come_in_runs)(observations):
         remedy = _FOR_FRAMES if any(column.kind == "image" for column in schema.used) else _FOR_READINGS
         warn(
             "neighbouring rows have nearly the same label, as readings in a series do, so the intervals may be too "
@@ -105,10 +105,18 @@ def _sentinel(values: np.ndarray) -> int | None:
 
 def come_in_runs(observations: Observations) -> bool:
     """Whether neighbouring rows have nearly the same label, with no groups to keep them together."""
-    if observations.groups is not None:
-        return False
-    ranks = scipy.stats.rankdata(observations.y)
-    adjacent = np.diff(observations.row_ids) == 1
-    steps = np.diff(ranks)[adjacent]
+    return observations.groups is None and _change_slowly(observations.y, observations.row_ids, 200)
+
+
+def _maps_come_in_runs(pixels: Observations) -> bool:
+    """The same of each map's mean. An image's pixels are always a group, so only fewer groups are the user's."""
+    means = pd.Series(pixels.y).groupby(pixels.row_ids).mean()
+    has_groups = len(np.unique(pixels.group_codes())) < len(means)
+    return not has_groups and _change_slowly(means.to_numpy(), means.index.to_numpy(), _MIN_ROWS)
+
+
+def _change_slowly(y: np.ndarray, row_ids: np.ndarray, least_steps: int) -> bool:
+    ranks = scipy.stats.rankdata(y)
+    steps = np.diff(ranks)[np.diff(row_ids) == 1]
     is_sorted = min((steps > 0).sum(), (steps < 0).sum()) < 5
-    return bool(len(steps) > 200 and not is_sorted and np.mean(steps**2) < 0.2 * ranks.var())
+    return bool(len(steps) > least_steps and not is_sorted and np.mean(steps**2) < 0.2 * ranks.var())
