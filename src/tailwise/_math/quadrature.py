@@ -13,22 +13,26 @@ Integrand = Callable[[Tensor], Tensor]
 """Points (n, k) to values (n_outputs, n, k). The first output must be monotone, so that no feature can hide."""
 
 _TOLERANCE = 1e-7
-_SMOOTH_TOLERANCE = 1e-6  # on the error of nine points, where seventeen are used
+_SMOOTH_TOLERANCE = 1e-6  # on the last terms, which overstate the error
 _DEEPEST = 64
 _SHORT_RUN = 192
 
 
 @functools.cache
 def _clenshaw_curtis(device: torch.device) -> tuple[Tensor, Tensor]:
-    """Seventeen points from 0 to 8. Their weights give the integral, and what it differs by from that of nine."""
+    """Seventeen points from 0 to 8. Their weights give the integral, and the last two Chebyshev terms' sizes."""
     nodes = chebyshev.chebpts2(17)
-    weights = np.zeros((17, 2))
-    for column, stride in enumerate((1, 2)):
-        degree = 16 // stride
-        areas = chebyshev.chebval(1, chebyshev.chebint(np.eye(degree + 1), lbnd=-1))
-        weights[::stride, column] = 4 * np.linalg.solve(chebyshev.chebvander(nodes[::stride], degree).T, areas)
+    to_terms = np.linalg.inv(chebyshev.chebvander(nodes, 16))
+    areas = chebyshev.chebval(1, chebyshev.chebint(np.eye(17), lbnd=-1))
+    weights = 4 * np.vstack([areas @ to_terms, to_terms[-2:]]).T
     with torch.inference_mode(False):
-        return torch.tensor(4 * (nodes + 1), device=device), torch.tensor(weights @ [[1, 1], [0, -1]], device=device)
+        return torch.tensor(4 * (nodes + 1), device=device), torch.tensor(weights, device=device)
+
+
+def _integrated(values: Tensor, step: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """The integral, and a bound on its error. One term may vanish by chance, but hardly two."""
+    sums = values @ weights * step[..., None]
+    return sums[..., 0], sums[..., 1].abs() + sums[..., 2].abs()
 
 
 def _extrapolate(values: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
@@ -72,11 +76,11 @@ def _adapt(
         if jumps:
             points[..., -1] = start.maximum(points[..., -1] - 1e-14 * (start.abs() + 8 * step))
         values = integrand(points.flatten(1)).unflatten(2, (-1, len(offsets)))
-        estimate, error = _extrapolate(values, step) if to_step else (values @ weights * step[..., None]).unbind(-1)
+        estimate, error = _extrapolate(values, step) if to_step else _integrated(values, step, weights)
         estimate = estimate.where(live, 0.0)
         size = (known + total + estimate.sum(-1, keepdim=True)).abs()
         resolvable = (step > 1e-13 * start.abs()) & (step > to_step) & (depth < _DEEPEST - 1)
-        split = live & resolvable & (error.abs() > (_TOLERANCE if to_step else _SMOOTH_TOLERANCE) * size).any(0)
+        split = live & resolvable & (error > (_TOLERANCE if to_step else _SMOOTH_TOLERANCE) * size).any(0)
         total = total + (estimate * ~split).sum(-1, keepdim=True)
         if not bool(split.any()):
             break

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from tailwise._utils.caching import cached_property
 from tailwise._utils.devices import cells_per_block
 from tailwise._utils.errors import warn
 from tailwise.distributions._core import Core
@@ -451,10 +452,15 @@ class Distribution(Core):
         if math.prod(self.shape) <= size:
             yield slice(None), self
             return
-        order = torch.arange(math.prod(self.shape), device=self._device)
-        if self.discrete:  # a block costs what its widest row does, so like goes with like
-            spans = (self._take(rows)._span() for rows in order.split(max(size, n_cells // 4 // self._n_components)))
-            widths = torch.cat([high - low for low, high in spans])
-            order = (32 * widths.log1p()).to(torch.int16).ravel().argsort(stable=True)
-        for rows in order.split(size):
+        for rows in self._order.split(size):
             yield rows.cpu(), self._take(rows)
+
+    @cached_property
+    def _order(self) -> Tensor:
+        """Of the rows. On a grid a block costs what its widest row does, so like goes with like."""
+        order = torch.arange(math.prod(self.shape), device=self._device)
+        if not self.discrete:
+            return order
+        size = max(1, cells_per_block(self._device) // 4 // self._n_components)
+        widths = torch.cat([high - low for low, high in (self._take(rows)._span() for rows in order.split(size))])
+        return (32 * widths.log1p()).to(torch.int16).ravel().argsort(stable=True)

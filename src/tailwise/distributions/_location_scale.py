@@ -136,7 +136,11 @@ class Normal(LocationScale):
         return density, z * density + torch.erfc(z / math.sqrt(2)) / 2
 
     def _cdf(self, y: Tensor) -> Tensor:
-        return torch.erfc(self._z(y) / -math.sqrt(2)) / 2
+        return self._z(y).mul_(-math.sqrt(0.5)).erfc_().mul_(0.5)
+
+    def _pdf(self, y: Tensor) -> Tensor:
+        # exp2 stays quick where it underflows, and exp does not.
+        return self._z(y).square_().mul_(-0.5 / math.log(2)).exp2_().div_(self._scale).mul_(math.exp(-LOG_TWO_PI / 2))
 
     def _tail_mass(self, t: Tensor, upper: bool) -> Tensor:
         return torch.erfc(self._z(t) / math.sqrt(2)) / 2 if upper else self._cdf(t)

@@ -50,6 +50,10 @@ class LogNormal(Family):
         log_y = y.clamp(min=0).log()
         return torch.where(y > 0, self._logs._log_prob(log_y) - log_y, -math.inf)
 
+    def _pdf(self, y: Tensor) -> Tensor:
+        y = y.clamp(min=1e-300)
+        return self._logs._pdf(y.log()).div_(y)
+
     def _cdf(self, y: Tensor) -> Tensor:
         return self._logs._cdf(y.clamp(min=0).log())
 

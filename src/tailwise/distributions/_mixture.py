@@ -1,5 +1,6 @@
 """Weighted mixtures. An ensemble is one."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Self, cast
 
@@ -18,6 +19,7 @@ from tailwise.distributions._masses import Masses
 from tailwise.distributions._parameters import checked
 from tailwise.distributions._quantiles import solve
 
+_FEW_COMPONENTS = 5
 _LEAST_LEVEL = 1e-6  # under which a table, whose error is absolute, will not do
 
 
@@ -104,7 +106,10 @@ class Mixture(Distribution):
         return answers[0] if len(answers) == 1 else torch.cat(answers, -2)
 
     def _average(self, values: Tensor) -> Tensor:
-        return (self._weights[..., None] * values).sum(1)
+        shares = self._weights[..., None] * values
+        if shares.shape[1] > _FEW_COMPONENTS:
+            return shares.sum(1)
+        return functools.reduce(torch.add, shares.unbind(1))  # a sum over a short middle axis is slow
 
     def _expectation(self, values: Tensor) -> Tensor:
         """The average of values that may be infinite."""

@@ -6,6 +6,7 @@ all rows share one tail shape, and the network gives only where each row's tail 
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -16,7 +17,7 @@ from tailwise._methods.families.base import POSITIVE, Labels, Link, relative
 from tailwise._methods.families.calibration import SpreadCalibration, WaringTail
 from tailwise._methods.families.wrapper import Wrapper, as_likelihood
 from tailwise._methods.part import Part, Priority, Recipe
-from tailwise.distributions import GeneralizedPareto, Mixture
+from tailwise.distributions import Distribution, GeneralizedPareto, Mixture
 from tailwise.distributions._core import Core
 from tailwise.distributions._reflected import Reflected
 from tailwise.distributions._truncated import Truncated
@@ -92,7 +93,9 @@ def row_quantiles(body: Core, levels: list[float]) -> Tensor:
     """(rows, levels). An exported graph cannot loop until a search is done, so it takes a fixed number of steps."""
     q = torch.zeros_like(body._column) + torch.tensor(levels, dtype=torch.float64, device=body._device)
     if not torch.compiler.is_compiling():
-        return body._ppf(q)
+        for rows, part in cast(Distribution, body)._blocks(len(levels)):
+            q[rows] = part._ppf(q[rows])
+        return q
     mean, variance = body._moments()
     reach = (variance / torch.minimum(q, 1 - q)).sqrt()  # by Chebyshev's inequality
     return subdivide(body._cdf, q, mean - reach, mean + reach)
