@@ -1,4 +1,4 @@
-"""Tables larger than memory, and one row's latency. It makes its own data, and runs each command in its own process."""
+"""Tables larger than memory. It makes its own data, and runs each command in its own process."""
 
 import argparse
 import os

@@ -266,6 +266,22 @@ def test_dense_regression(run, folders, encoder, method, monkeypatch):
         assert run("calibrate", "m", *table, "--out", "m2")[0] == 0
 
 
+@pytest.mark.parametrize("cure", [None, "groups", "unrelated"])
+def test_maps_of_a_video_get_a_warning(folders, monkeypatch, recwarn, cure):
+    monkeypatch.setattr("tailwise._data.adapters.PixelAdapter.rows_per_unit", lambda *_: 64)
+    X = squares(48)[0][:, :8, :8]
+    depth = 1000 + 300 * np.sin(np.arange(48) / 6)
+    depth = np.random.default_rng(0).permutation(depth) if cure == "unrelated" else depth
+    method = "laplace+training(epochs=1)" + SMALL
+    model = Regressor(method, image="image", dense=True, encoder=folders["vit"], **QUICK)
+    model.fit(
+        pd.DataFrame({"image": list(X)}),
+        depth[:, None, None] + X[..., 0] / 20,
+        groups=np.arange(48) // 5 if cure == "groups" else None,
+    )
+    assert any("ten stretches" in str(one.message) for one in recwarn) == (cure is None)
+
+
 def test_frames_of_a_video(folders):
     images, y = squares(260)
     order = np.lexsort((y * np.where(np.arange(260) % 4 % 2, -1, 1), np.arange(260) % 4))  # the count rises and falls

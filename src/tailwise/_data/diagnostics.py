@@ -49,12 +49,23 @@ def warn_of_suspects(schema: Schema, rows: Rows, observations: Observations, has
                 f"{where} often holds {code}, far from its other values. If that means missing, pass --missing {code}."
             )
             break
-    if not has_validation and (_maps_come_in_runs if schema.dense else come_in_runs)(observations):
-        remedy = _FOR_FRAMES if any(column.kind == "image" for column in schema.used) else _FOR_READINGS
-        warn(
-            "neighbouring rows have nearly the same label, as readings in a series do, so the intervals may be too "
-            f"narrow. {remedy}"
-        )
+    if not has_validation and come_in_runs(observations):
+        _warn_of_runs(_FOR_FRAMES if any(column.kind == "image" for column in schema.used) else _FOR_READINGS)
+
+
+def warn_of_video(pixels: Observations) -> None:
+    """By each map's mean. An image's pixels are always a group, so only fewer groups are the user's."""
+    means = pd.Series(pixels.y).groupby(pixels.row_ids).mean()
+    has_groups = len(np.unique(pixels.group_codes())) < len(means)
+    if not has_groups and _change_slowly(means.to_numpy(), means.index.to_numpy(), _MIN_ROWS):
+        _warn_of_runs(_FOR_FRAMES)
+
+
+def _warn_of_runs(remedy: str) -> None:
+    warn(
+        "neighbouring rows have nearly the same label, as readings in a series do, so the intervals may be too "
+        f"narrow. {remedy}"
+    )
 
 
 def has_weight(observations: Observations) -> np.ndarray:
@@ -106,13 +117,6 @@ def _sentinel(values: np.ndarray) -> int | None:
 def come_in_runs(observations: Observations) -> bool:
     """Whether neighbouring rows have nearly the same label, with no groups to keep them together."""
     return observations.groups is None and _change_slowly(observations.y, observations.row_ids, 200)
-
-
-def _maps_come_in_runs(pixels: Observations) -> bool:
-    """The same of each map's mean. An image's pixels are always a group, so only fewer groups are the user's."""
-    means = pd.Series(pixels.y).groupby(pixels.row_ids).mean()
-    has_groups = len(np.unique(pixels.group_codes())) < len(means)
-    return not has_groups and _change_slowly(means.to_numpy(), means.index.to_numpy(), _MIN_ROWS)
 
 
 def _change_slowly(y: np.ndarray, row_ids: np.ndarray, least_steps: int) -> bool:

@@ -15,7 +15,7 @@ from tailwise._data.columns.roles import as_one_column, media_columns, named
 from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.constraints import read_constraints
 from tailwise._data.copies import features, find_copies
-from tailwise._data.diagnostics import has_weight, screen_strays, warn_of_suspects
+from tailwise._data.diagnostics import has_weight, screen_strays, warn_of_suspects, warn_of_video
 from tailwise._data.frequencies import count_pieces
 from tailwise._data.given_folds import read_cv, usable_folds
 from tailwise._data.hashing import digest
@@ -79,6 +79,8 @@ def prepare(
     is_told = any(given is not None for given in (validation, config.cv, config.time))
     if unit == 1 and not config.is_derived:
         rows, observations = _related(schema, rows, observations, is_told, is_streamed)
+    elif schema.dense and not is_told:
+        warn_of_video(observations)
     observations = replace(observations, weight=observations.weight / observations.weight.mean())
     with numbered(observations.row_ids):
         check_learnable(observations, schema.roles, config.kind == "count")

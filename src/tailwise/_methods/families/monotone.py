@@ -6,11 +6,10 @@ multiplied as by an exposure, which makes a zero less likely.
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from tailwise._data.target.stats import TargetStats
-from tailwise._methods.families.base import POSITIVE, Labels, Link, relative
+from tailwise._methods.families.base import POSITIVE, Labels, Link, relative, soft_clip
 from tailwise._methods.families.calibration import SpreadCalibration
 from tailwise._methods.families.wrapper import Wrapper, as_likelihood
 from tailwise._methods.part import Part, Priority, Recipe
@@ -40,7 +39,7 @@ class Multiplied(Wrapper):
     def inner_arguments(
         self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats
     ) -> tuple[Tensor, Tensor | None]:
-        return raw[:-1], torch.clamp(raw[-1] * log_unit(target), -_FURTHEST, _FURTHEST) + relative(log_exposure)
+        return raw[:-1], soft_clip(raw[-1] * log_unit(target), -_FURTHEST, _FURTHEST) + relative(log_exposure)
 
     def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
         inner, log_exposure = self.inner_arguments(raw, labels.log_exposure, target)
