@@ -4,7 +4,7 @@ import pytest
 from tables import QUICK
 
 from tailwise import Regressor, evaluate, metrics
-from tailwise._model.novelty import too_many_strange
+from tailwise._model.novelty import Novelty, too_many_strange
 
 
 def related_columns(n, seed):
@@ -46,3 +46,13 @@ def test_shuffled_columns_are_found(model):
 def test_chance_alone_raises_no_alarm():
     assert not any(too_many_strange(*counts) for counts in [(1, 1), (2, 5), (70, 1000), (9000, 100_000)])
     assert all(too_many_strange(*counts) for counts in [(4, 4), (150, 1000)])
+
+
+def test_columns_that_repeat_each_other_leave_no_rounding_error_to_rank():
+    rng = np.random.default_rng(0)
+    known, held_out, new = rng.normal(size=(3, 500, 5)) @ rng.normal(size=(5, 40))
+    others = np.zeros(500), np.ones(500)
+    novelty = Novelty.fit(known, (held_out, *others), rng)
+    scores = novelty.score(new, *others)
+    np.testing.assert_allclose(novelty.score(new + 1e-13 * rng.normal(size=new.shape), *others), scores, atol=1e-8)
+    assert novelty.score(new + 0.1 * rng.normal(size=new.shape), *others).mean() > 0.95

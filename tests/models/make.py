@@ -107,7 +107,7 @@ def cases(number):
             name,
             kind(method, **settings),
             table,
-            y if kind is CountRegressor else z.clip(max=3 if name == "weibull" else None),
+            y if kind is CountRegressor else z.clip(max=3 if name == "weibull" else np.inf),
         )
     rng = np.random.default_rng(0)
     X, y = counts(1500)

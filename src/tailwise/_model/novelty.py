@@ -16,6 +16,7 @@ STRANGE = 0.95
 _MAX_AXES = 32
 _MAX_CLUSTERS = 16
 _MIN_CLUSTER = 5
+_ROUNDING = 1e-9  # where columns repeat each other, the axes span them all, and what is left over is no sign
 _HANDICAPS = (0.0, 0.0, 0.0, 2.5)  # noisy rows are ordinary too, so the variance must be rare indeed to count
 
 
@@ -97,6 +98,7 @@ class Novelty:
             self.log_weights[:, None] - distances / 2, axis=0
         )
         aside = np.linalg.norm(ood_features - self.centre - x @ self.axes.T, axis=1) * (len(self.axes) > self.max_axes)
+        aside = aside * (aside > _ROUNDING)
         return [np.log1p(sparseness.clip(0)), np.log1p(aside), np.log1p(range_excess), np.log(variance + 1e-300) / 8]
 
     def _surprise(self, *evidence: np.ndarray) -> np.ndarray:
