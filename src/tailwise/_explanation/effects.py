@@ -74,10 +74,12 @@ def effect_of(predictor: Predictor, rows: Rows, column: Column, coverage: float,
         by_member = output.member_moments[0].mean(0)
         # Members can agree on too smooth a curve. The noise of the rows nearby says what they could have missed.
         n_near = model.n_rows * (shares[number] if column.kind == "category" else max(shares[number], _NEARBY))
-        noise = np.sqrt(output.body.uncertainty.aleatoric.mean() / max(n_near, 1))
+        lower, upper = np.mean(output.watched.interval(coverage), 1)
+        variance = output.body.uncertainty.aleatoric.mean()
+        noise = np.sqrt((variance if np.isfinite(variance) else (upper - lower) ** 2) / max(n_near, 1))
         doubt = np.hypot(by_member.std() * (1 if model.recipe.linear else _JACKKNIFE), noise)
         band = by_member.mean() + doubt * np.array(Normal().interval(coverage))
-        answers.append([by_member.mean(), *band.clip(*output.support), *np.mean(output.watched.interval(coverage), 1)])
+        answers.append([by_member.mean(), *band.clip(*output.support), lower, upper])
     frame = pd.DataFrame(answers, columns=["mean", "mean_lower", "mean_upper", "lower", "upper"])
     frame.insert(0, "value", shown_values(column, grid))
     frame.attrs[ABOUT] = {
