@@ -119,7 +119,9 @@ class _Calibration:
             observations = self._completed(held, data.observations[picked])
             of_member = calibrate_spread(ScoredOutput(held[:_MAX_TRAINED], observations[:_MAX_TRAINED]), None)
         alone = replace(held.by(self.rng.integers(held.n_members, size=len(observations))), spread=of_member)
-        fitted = fit_tails(alone, observations)
+        # One member of a linear model may lie far from a row that the others, and so the model, allow for.
+        is_whole = held.recipe.linear is not None and held.recipe.family.support.discrete
+        fitted = fit_tails(replace(held, spread=of_member) if is_whole else alone, observations)
         error = math.hypot(level_error(alone, observations, fitted, data.n_all_rows), strayed)
         return replace(
             spread, tails=fitted.tails, level_sd=error / (1 if data.target.positive is None else data.mean_label)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy.optimize import minimize
-from scipy.special import expit, exprel, logit
+from scipy.special import expit, exprel, logit, logsumexp
 from scipy.stats import genpareto
 
 from tailwise._data.observations import Observations
@@ -33,6 +33,8 @@ _EVIDENCE = 7.0  # the nats that a tail must gain where the family has a fair on
 _LINEAR_EVIDENCE = 3.0
 _ENOUGH_EXCEEDANCES = 200
 _FEWEST_EXCEEDANCES = 10
+_MOST_UNSEEN = 3.0  # what a count's tail may add to the means, over the labels that it accounts for
+_HARMLESS = 0.01  # of the means
 
 
 class FittedTails(NamedTuple):
@@ -50,15 +52,18 @@ def tails_of(family: object) -> WithTails | None:
 
 
 def fit_tails(held: EnsembleOutput, observations: Observations) -> FittedTails:
-    """`held` has one member for each row. Zeros and spikes that have probabilities of their own play no part."""
+    """`held` has one member for each row, unless it is of counts.
+
+    Zeros and spikes that have probabilities of their own play no part.
+    """
     target = held.target
     family = held.recipe.family
     rows = np.flatnonzero(~np.isin(observations.y, target.spikes + ([0] if family.support == POSITIVE else [])))
     caps = np.full(len(observations), np.inf)
     if len(rows) < 20 or not np.ptp(observations.y[rows]) or (family.grid(target) and not family.support.discrete):
         return FittedTails([], caps)
-    raw = held.raw[:, 0, 0, rows]
-    log_exposure = None if held.log_exposure is None else held.log_exposure[rows]
+    raw = held.raw[:, :, 0, rows].mT.flatten(1)
+    log_exposure = None if held.log_exposure is None else held.log_exposure[rows].repeat_interleave(held.n_members)
     while not isinstance(family, WithTails):
         assert isinstance(family, Wrapper)
         raw, log_exposure = family.inner_arguments(raw, log_exposure, target)
@@ -67,7 +72,7 @@ def fit_tails(held: EnsembleOutput, observations: Observations) -> FittedTails:
     assert isinstance(body, Distribution)
     used = observations[rows]
     if family.support.discrete:
-        means = family.location(raw, log_exposure, target)[:, None].cpu()
+        means = family.location(raw, log_exposure, target).view(len(rows), -1).cpu()
         return FittedTails([] if target.bounds[1] is not None else _fit_waring(body, means, used), caps)
     tails: list[ParetoTail | WaringTail] = []
     error = 0.0
@@ -216,9 +221,11 @@ def _warn_of_no_mean(index: float) -> None:
 
 
 def _fit_waring(body: Distribution, means: torch.Tensor, observations: Observations) -> list[ParetoTail | WaringTail]:
+    """`means` is (rows, members), and so is `body`, but flat."""
     y = observations.y.round()
     weight = observations.effective_weight
-    log_mass = body.logpmf(y).clip(-700)
+    log_mass = logsumexp(body.logpmf(y.repeat(means.shape[1])).reshape(means.shape).clip(-700), 1)
+    total_mean = weight @ means.mean(1).numpy()
 
     def tail(parameters: np.ndarray) -> WaringTail:
         return WaringTail(float(expit(parameters[0])), math.exp(parameters[1]), float(1 / parameters[2]))
@@ -226,7 +233,12 @@ def _fit_waring(body: Distribution, means: torch.Tensor, observations: Observati
     def loss(parameters: np.ndarray) -> float:
         share, ratio, index = vars(tail(parameters)).values()
         heavy = Waring._bare(ratio * means, torch.full_like(means, index))._log_mass(torch.from_numpy(y)[:, None])
-        return -float(weight @ (np.logaddexp(math.log1p(-share), math.log(share) + heavy.numpy()[:, 0] - log_mass)))
+        of_tail = math.log(share) + heavy.logsumexp(1).numpy() - log_mass
+        gains = np.logaddexp(math.log1p(-share), of_tail)
+        # A few rows whose means are far too small would ask for a vast ratio, which every other row's mean would get.
+        seen = weight @ (y * np.exp(of_tail - gains))
+        excess = math.log(share * ratio * total_mean / (_MOST_UNSEEN * seen + _HARMLESS * total_mean))
+        return float(weight.sum() * max(excess, 0) ** 2 - weight @ gains)
 
     # The likelihood is slow to search, and it can only gain where the network's tail has been surprised.
     starts = [np.array([log_odds, log_ratio, 0.4]) for log_odds, log_ratio in ((-7, 3), (-5, 1.5), (-3, 1), (-3, 0))]
