@@ -7,10 +7,15 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import stats
 from tables import QUICK
 
 from tailwise import CountRegressor, Regressor, TailwiseWarning, load
+from tailwise._data.observations import Observations
+from tailwise._methods.families.calibration import WaringTail
+from tailwise._training.tails import _fit_waring
+from tailwise.distributions import Poisson
 
 NOISES = {
     "log-normal 1": stats.lognorm(1),
@@ -161,3 +166,18 @@ def test_fit_prints_its_balance(run):
     status, out, _ = run("fit", "costs.csv", "--target", "cost", "--out", "model", "--effort", "low")
     balance = load("model").predict(pd.DataFrame({"x": X[:500, 0]})).sum() / y[:500].sum()
     assert status == 0 and f"{balance:.3f}" in out
+
+
+def test_rows_whose_means_are_far_too_small_give_the_others_no_vast_tail():
+    y = np.random.default_rng(0).poisson(10, 1000).astype(float)
+    means = np.where(np.arange(1000) < 25, 0.02, 10.0)
+    (tail,) = _fit_waring(Poisson(means), torch.tensor(means)[:, None], Observations.of(y))
+    assert tail.weight * tail.ratio < 0.25
+
+
+def test_means_that_cannot_be_balanced_are_named(monkeypatch):
+    tail = WaringTail(weight=0.025, ratio=400.0, index=3.0)
+    monkeypatch.setattr("tailwise._training.tails._fit_waring", lambda *_: [tail])
+    rng = np.random.default_rng(0)
+    with pytest.warns(TailwiseWarning, match="add up to 5.. times"):
+        CountRegressor("poisson+tails+linear", random_state=0).fit(rng.normal(size=(200, 1)), rng.poisson(10, 200))

@@ -5,6 +5,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from series import QUICK, long, sales
 
 import tailwise
@@ -200,3 +201,16 @@ def test_amounts_with_zeros_an_exposure_a_bound_and_a_price_that_only_lowers():
 def test_bad_settings_are_refused_by_name(settings, cause):
     with pytest.raises(InputError, match=cause), warnings.catch_warnings(action="error"):
         Forecaster(**{"time": "t", "horizon": 7, "series": "id"} | settings).fit(HISTORY, "y")
+
+
+@pytest.mark.parametrize("sizes", [[1], [1, 0.3, 3]])
+def test_steady_weekly_sales_get_their_true_mean_and_far_quantile(sizes):
+    days = pd.date_range("2024-01-01", periods=140 // len(sizes) + 7)
+    rates = np.outer(sizes, np.where(days.day_of_week == 5, 30, 10))
+    table = pd.DataFrame({"sku": np.arange(len(sizes)).repeat(len(days) - 7), "date": np.tile(days[:-7], len(sizes))})
+    table["units"] = np.random.default_rng(0).poisson(rates[:, :-7]).ravel()
+    model = Forecaster(time="date", series="sku", horizon=7, effort="low", random_state=0)
+    found = model.fit(table, "units").forecast(table).dist
+    truth = stats.poisson(rates[:, -7:].ravel())
+    assert found.mean().sum() == pytest.approx(truth.mean().sum(), rel=0.1)
+    assert found.ppf(0.999).sum() == pytest.approx(truth.ppf(0.999).sum(), rel=0.25)

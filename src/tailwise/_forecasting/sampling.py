@@ -36,6 +36,10 @@ def _labelled(panel: Panel, requests: Requests) -> Requests:
 def training_requests(panel: Panel, plan: FeaturePlan, n_rows: int, rng: np.random.Generator) -> Requests:
     """Recent origins are likelier. A few see only their last steps, as a new series does, and a few look further."""
     series, origins = panel.labelled
+    # Before a season has passed every forecast is blind, and the one fold that held them all would set the far tail.
+    is_used = origins - origins.min() >= min(plan.main_season - 1, np.ptp(origins) // 5)
+    is_used |= not (is_used & (origins < panel.span[1][series])).any()
+    series, origins = series[is_used], origins[is_used]
     room = panel.span[1][series] - origins
     n_rows = min(n_rows, max(_USES_OF_A_LABEL * len(series), 2000))
     n_origins = min(int((room > 0).sum()), n_rows // min(plan.horizon, 2), _MAX_CELLS // plan.length)

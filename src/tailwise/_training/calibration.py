@@ -20,6 +20,7 @@ from tailwise._training.candidate import Candidate, HeldRows
 from tailwise._training.level import balance, drift, fit_level, level_error
 from tailwise._training.spread import Flattery, ScoredOutput, calibrate_spread, spreads_for_tails, widened_for_latest
 from tailwise._training.tails import fit_tails, tails_of
+from tailwise._utils import warn
 from tailwise._utils.deadline import Deadline
 from tailwise.metrics._inexact import draw_labels
 
@@ -30,6 +31,7 @@ _MAX_SCORED = 1000
 _MAX_KNOWN = 10_000
 _MAX_TUNED = 2000
 _MAX_BEYOND = 0.02
+_FAR_OFF = 0.2  # of a balance
 _PILOT_ROWS = 600
 _CHEAPER = 10  # a row's quick point, than its mean
 
@@ -174,6 +176,11 @@ class _Calibration:
         if not adjust:
             return model, balance(output, weight, mean_label) if mean_label > 0 else None
         level, ratio = fit_level(output, weight, mean_label)
+        if abs(ratio - 1) > _FAR_OFF:
+            warn(
+                f"the means add up to {ratio:.2g} times the training labels' total, and no level mends that. "
+                "Do not rely on means or totals. Look for mistyped labels, or try another method."
+            )
         return replace(model, spread=replace(model.spread, level=level)), ratio
 
     def _novelty(self, model: Model, predicted: HeldRows, checked: np.ndarray) -> Novelty:
