@@ -90,8 +90,8 @@ def scale() -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if "scale" in (arguments.only or ["scale"]):
+        scale()  # first, since a process inherits its parent's peak memory
     folders = [path.parent for path in sorted(arguments.data.glob("*/about.json"))]
     if folders := [folder for folder in folders if folder.name in (arguments.only or [folder.name])]:
         accuracy(folders, arguments.encoder)
-    if "scale" in (arguments.only or ["scale"]):
-        scale()
