@@ -16,6 +16,7 @@ from catboost import CatBoostRegressor
 import tailwise
 from benchmarks.common import best_times, show
 from benchmarks.speed import Ratio, fit, table
+from tailwise._utils import counted
 
 NEEDS_DATA = False
 
@@ -33,7 +34,7 @@ def asking() -> Iterator[Ratio]:
         ask_peer = partial(peer.fit(X[:10_000], y[:10_000], verbose=False).predict, thread_count=1)
         for rows, repeats in ((new, 2), (new[:1], 100)):
             times = best_times([partial(model.predict_interval, rows), partial(ask_peer, rows)], repeats)
-            yield f"intervals of {name}, {len(rows):,} rows", "CatBoost", *times
+            yield f"intervals of {name}, {counted(len(rows), 'row')}", "CatBoost", *times
         some = new[:10_000]
         works = [partial(tailwise.evaluate, model, some, y[10_000:20_000]), partial(model.predict_interval, some)]
         yield f"evaluate {name}, 10,000 rows", "its intervals", *best_times(works, 1)
