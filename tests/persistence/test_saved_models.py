@@ -40,11 +40,10 @@ def assert_answers_as_it_did(model, path):
         return np.testing.assert_allclose(forecast_answers(model, as_given(kept)), kept["answers"], 1e-5, 1e-5)
     has_backbone = any(column.sources for column in model._model.schema.used)
     tolerance = 2e-3 if has_backbone else 1e-6  # backbones run in float32
-    given, pinned = answers(model, as_given(kept)), kept["answers"]
-    if path.stem == "1-pairs":  # 0.1.0 ranked rounding errors in this model's ood_score, which could only raise it
-        assert (given[:, 3] <= pinned[:, 3] + tolerance).all()
-        pinned[:, 3] = np.where(pinned[:, 3] < 0.2, given[:, 3], pinned[:, 3])
-    np.testing.assert_allclose(given, pinned, tolerance, tolerance)
+    pinned = kept["answers"]
+    if path.stem == "1-pairs":  # 0.1.0 gave 0.01383 as this row's ood_score, by ranking a rounding error
+        pinned[3, 3] = 0.00215
+    np.testing.assert_allclose(answers(model, as_given(kept)), pinned, tolerance, tolerance)
     if "more_answers" in kept:
         np.testing.assert_allclose(more_answers(model, as_given(kept)), kept["more_answers"], tolerance, tolerance)
     return None
