@@ -4,6 +4,7 @@ import io
 import json
 import sys
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -265,3 +266,13 @@ def test_too_many_totals_are_refused_before_a_row_is_predicted(run, model, monke
 def test_numbered_columns_are_matched_by_number():
     X = pd.DataFrame([[1.0, 5.0], [2.0, 7.0]])
     np.testing.assert_array_equal(read_as(inferred(X)[0], X[[1, 0]])["x0"], [1, 2])
+
+
+def test_columns_of_numbers_read_alike_whatever_their_types():
+    schema = inferred(pd.DataFrame(np.eye(5), columns=list("abcde")))[0]
+    given = {"e": [3, -9], "other": [0, 0], "d": ["3,5", "-9"], "C": np.float32([3.5, -9]), "a": [np.inf, 1.0]}
+    frame = pd.DataFrame(given | {"b": pd.array([3, None], "Int64")})
+    with pytest.warns(TailwiseWarning, match="in column 'a', 1 row is infinite"):
+        found = replace(schema, missing=["-9"]).read(frame).values
+    expected = {"a": [np.nan, 1], "b": [3, np.nan], "c": [3.5, np.nan], "d": [3.5, np.nan], "e": [3, np.nan]}
+    np.testing.assert_equal(found, {name: np.array(one) for name, one in expected.items()})

@@ -66,7 +66,7 @@ class Column:
         held = _held(values)
         if held is not None and (held == "date") == (self.kind == "date"):
             parsed, learned = self._from_type(values, held, learning)
-            return _without(parsed, hints.missing), learned
+            return without_missing(parsed, hints.missing), learned
         text = as_text(values).rename(self.name)
         present = ~is_missing(text, hints.missing)
         parsed, learned = self._from_text(text, present, hints, learning)
@@ -75,7 +75,7 @@ class Column:
                 f"column {self.name!r} holds {self.kind}s, but {offenders(stray, text, 'not')}. Mend the values, "
                 "pass --missing WORD for one that means missing or, in fit, name the column with --category."
             )
-        return _without(parsed, hints.missing), learned
+        return without_missing(parsed, hints.missing), learned
 
     def _from_type(self, values: pd.Series, held: Held, learning: bool) -> tuple[np.ndarray, "Column"]:
         if held == "date":
@@ -138,7 +138,7 @@ def _distinct(values: pd.Series) -> tuple[np.ndarray, list[str]]:
     return codes, [" ".join(unicodedata.normalize("NFC", word).split()) for word in distinct]
 
 
-def _without(values: np.ndarray, missing: tuple[str, ...]) -> np.ndarray:
+def without_missing(values: np.ndarray, missing: tuple[str, ...]) -> np.ndarray:
     if not missing:
         return values
     return np.where(np.isin(values, pd.to_numeric(list(missing), errors="coerce")), np.nan, values)

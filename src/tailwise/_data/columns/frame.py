@@ -23,7 +23,7 @@ _NUMBERED = "tailwise numbered"
 def has_names(X: Any) -> bool:
     """A label of any type is a name, but for the 0, 1, 2 and so on that pandas gives to columns that have none."""
     if isinstance(X, pd.DataFrame):
-        return list(map(str, X.columns)) != list(map(str, range(X.shape[1]))) or _has_text_labels(X)
+        return _has_text_labels(X) or list(map(str, X.columns)) != list(map(str, range(X.shape[1])))
     return hasattr(X, "__arrow_c_stream__") and (hasattr(X, "columns") or hasattr(X, "column_names"))
 
 
@@ -41,14 +41,17 @@ def as_frame(X: Any) -> pd.DataFrame:
         frame = pd.DataFrame(_as_array(X))
     if 0 in frame.shape:
         raise InputError(f"the table is empty: it has {frame.shape[0]} rows and {frame.shape[1]} columns.")
-    names = list(map(str, frame.columns)) if has_names(X) else [f"x{position}" for position in range(frame.shape[1])]
+    labels = frame.columns.tolist()
+    names = list(map(str, labels)) if has_names(X) else [f"x{position}" for position in range(len(labels))]
     if len(set(names)) < len(names):
         raise InputError(f"the table has two columns named {Counter(names).most_common(1)[0][0]!r}. Rename one.")
-    if names != list(frame.columns):
+    if names != labels:
         is_numbered = has_names(X) and not _has_text_labels(frame)
         frame = frame.set_axis(names, axis=1)
         frame.attrs |= {_NUMBERED: True} if is_numbered else {}
-    if unusual := [name for name, dtype in zip(names, frame.dtypes, strict=True) if isinstance(dtype, _UNUSUAL)]:
+    if unusual := [
+        name for name, dtype in zip(names, frame.dtypes.tolist(), strict=True) if isinstance(dtype, _UNUSUAL)
+    ]:
         frame = frame.copy(deep=False)
         for name in unusual:
             frame[name] = plain_series(frame[name])

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from tailwise._data.columns import numbers
 from tailwise._data.columns.arrow import series_from_arrow
-from tailwise._data.columns.column import Column, infer
+from tailwise._data.columns.column import Column, infer, without_missing
 from tailwise._data.columns.frame import find, has_names, plain_series, unmasked
 from tailwise._data.columns.hints import Decimal, Hints, hints_of
 from tailwise._data.columns.label_roles import LabelRoles
@@ -25,6 +25,7 @@ from tailwise._utils.limits import MAX_COUNT
 EXPOSURE = "the model's exposure"
 TRIALS = "the model's trials"
 FEATURE = "a feature of the model"
+_LARGEST = 1e150  # beyond that, a square overflows
 
 
 @dataclass(frozen=True)
@@ -107,13 +108,17 @@ class Schema:
 
     def read(self, frame: pd.DataFrame, root: Path = Path()) -> Rows:
         hints = self.hints(frame)
-        mark = usual_mark(frame)
-        values = {}
         needed = [name for column in self.used for name in column.sources or [column.name]]
         spelling = dict(zip(needed, find(frame, needed, FEATURE), strict=True))
+        numeric = [spelling[column.name] for column in self.used if column.kind == "number"]
+        plain = _plain_numbers(frame, numeric, hints)
+        mark = None if len(plain) == len(numeric) else usual_mark(frame)
+        values = {}
         for column in self.used:
             if column.sources:
                 values[column.name] = _items(column, frame, hints, root)
+            elif spelling[column.name] in plain:
+                values[column.name] = plain[spelling[column.name]]
             else:
                 read = column.marked(mark).read(frame[spelling[column.name]], hints)
                 values[column.name] = _finite(column.name, read)
@@ -133,7 +138,7 @@ class Schema:
         if self.exposure is None:
             return {}
         given = frame[find(frame, [self.exposure], TRIALS if self.roles.trials else EXPOSURE)[0]]
-        values = as_numbers(given, hints, usual_mark(frame))
+        values = as_numbers(given, hints, None if given.dtype.kind in "iuf" else usual_mark(frame))
         if self.roles.trials and (bad := ~((values >= 1) & (values <= MAX_COUNT) & (values == values.round()))).any():
             raise InputError(
                 f"trials column {self.exposure!r} must hold whole numbers from 1 to 1e12, but "
@@ -167,8 +172,19 @@ def _items(column: Column, frame: pd.DataFrame, hints: Hints, root: Path) -> np.
     return read_items(column.kind, sources, root)
 
 
+def _plain_numbers(frame: pd.DataFrame, names: list[str], hints: Hints) -> dict[str, np.ndarray]:
+    """Those of these columns that need no parsing and no warning. For a few rows, one reading of all is far quicker."""
+    wanted = set(names)
+    labels = frame.columns.tolist()
+    is_plain = [isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes.tolist()]
+    places = [place for place, label in enumerate(labels) if is_plain[place] and label in wanted]
+    block = without_missing(np.ascontiguousarray(frame.take(places, axis=1).to_numpy(float).T), hints.missing)
+    is_endless = (np.abs(block) > _LARGEST).any(1)
+    return {labels[place]: block[k] for k, place in enumerate(places) if not is_endless[k]}
+
+
 def _finite(name: str, values: np.ndarray) -> np.ndarray:
-    if (endless := np.abs(values) > 1e150).any():  # beyond that, a square overflows
+    if (endless := np.abs(values) > _LARGEST).any():
         warn(f"in column {name!r}, {offenders(endless, values, 'infinite')}. They are read as missing.")
         return np.where(endless, np.nan, values)
     return values
