@@ -28,7 +28,7 @@ class RowAdapter:
     """For an ordinary target, where each row of the table is one row of the model's."""
 
     unit = "row"
-    chunk_size = labelled_chunk_size = 50_000
+    chunk_size = labelled_chunk_size = 12_500
 
     def label(
         self,

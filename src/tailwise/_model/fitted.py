@@ -26,7 +26,7 @@ from tailwise._utils import ProgressCallback, silent
 from tailwise._utils.devices import cells_per_block
 
 CHUNK_SIZE = 16_384
-_CELLS_PER_ROW = 512  # of one layer of all members
+_CELLS_PER_ROW = 256  # about one layer of all members
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,10 @@ class Model:
                     shift_of(self.encoders, head),
                 )
             network.load_state_dict({name: torch.tensor(array) for name, array in self.weights.items()}, assign=True)
-            self._networks[device] = network.to(device, torch.float64).requires_grad_(False)
+            network.to(device, torch.float64).requires_grad_(False)
+            for matrix in (p for name, p in network.layers.named_parameters() if name.endswith("matrix")):
+                matrix.data = matrix.mT.contiguous().mT  # stored by columns, a product takes a fifth less time
+            self._networks[device] = network
         return self._networks[device]
 
     def check(self) -> None:

@@ -71,7 +71,8 @@ class Layer(Module):
         self.bias = _uniform(0.1, (n_members, 1, d_out), generator)
 
     def forward(self, x: Tensor, members: slice) -> Tensor:
-        return torch.nn.functional.silu(torch.baddbmm(self.bias[members], x, self.matrix[members]))
+        x = torch.baddbmm(self.bias[members], x, self.matrix[members])
+        return torch.nn.functional.silu(x, inplace=not x.requires_grad)
 
 
 class Head(Module):

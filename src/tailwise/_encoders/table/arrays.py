@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tailwise._encoders.table.scales import NumericScaler
+from tailwise._encoders.table.scales import NumericScaler, transform
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class ArrayOps:
         return [(whole + 3) % 7, np.where(np.isnan(days), np.nan, day_of_year), np.round((days - whole) * 24, 6)]
 
     def transform(self, scales: list[NumericScaler], columns: list[Any]) -> Any:
-        return self.stack([scale.transform(values) for scale, values in zip(scales, columns, strict=True)])
+        return transform(scales, self.stack(columns))
 
     def position(self, scale: NumericScaler, values: Any) -> Any:
         return scale.position(values)

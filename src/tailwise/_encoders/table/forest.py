@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 _TREES_PER_BLOCK = 128
-_BYTES_PER_CHUNK = 1 << 20
+_BYTES_PER_CHUNK = 1 << 18
 
 
 class _Masks(NamedTuple):
@@ -90,11 +90,14 @@ class Forest:
         missing = [[len(cuts) + 1] for cuts in masks.thresholds]
         slots = np.where(np.isnan(columns), missing, slots) + masks.starts[:, None]
         first_leaf = np.arange(n_trees, dtype=np.int32) * n_leaves - 1
-        size = max(1, _BYTES_PER_CHUNK // (n_trees * len(slots) * masks.table.itemsize), 8)
+        size = max(1, _BYTES_PER_CHUNK // (n_trees * masks.table.itemsize), 8)
         sums = np.empty((len(x), len(self.first_trees)))
         for start in range(0, len(x), size):
-            picked = masks.table.take(masks.entries[slots[:, start : start + size]], axis=0)
-            allowed = np.bitwise_and.reduce(picked).reshape(picked.shape[1], -1)[:, :n_trees]
+            first, *others = masks.entries.take(slots[:, start : start + size], axis=0)
+            allowed = masks.table.take(first, axis=0)
+            for entries in others:
+                allowed &= masks.table.take(entries, axis=0)
+            allowed = allowed.reshape(len(first), -1)[:, :n_trees]
             leaf = np.bitwise_count(allowed ^ (allowed - allowed.dtype.type(1)))  # the lowest bit's place, plus 1
             values = self.leaves.take(first_leaf + leaf)
             sums[start : start + size] = np.add.reduceat(values, self.first_trees, 1, dtype=float)

@@ -46,10 +46,6 @@ class NumericScaler:
     def _filled(self, values: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(values), self.median, values)
 
-    def transform(self, values: np.ndarray) -> np.ndarray:
-        """Linear among ordinary values, and logarithmic far from them."""
-        return (np.arcsinh((self._filled(values) - self.median) / self.width) - self.centre) / self.deviation
-
     def position(self, values: np.ndarray) -> np.ndarray:
         return np.interp(self._filled(values), self.knots, np.arange(len(self.knots)))
 
@@ -62,3 +58,11 @@ class NumericScaler:
         """About standard normal on training rows. Beyond their range it goes on growing."""
         scores = torch.special.ndtri(torch.from_numpy(self.shares.clip(0.003, 0.997))).numpy()
         return np.interp(self._filled(values), self.knots, scores) + np.arcsinh(self.excess(values))
+
+
+def transform(scales: list[NumericScaler], x: np.ndarray) -> np.ndarray:
+    """Each column by its own scale: linear among ordinary values, and logarithmic far from them."""
+    median, width, centre, deviation = np.reshape(
+        [[s.median, s.width, s.centre, s.deviation] for s in scales], (-1, 4)
+    ).T
+    return (np.arcsinh((np.where(np.isnan(x), median, x) - median) / width) - centre) / deviation
