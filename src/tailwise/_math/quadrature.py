@@ -14,6 +14,7 @@ Integrand = Callable[[Tensor], Tensor]
 
 _TOLERANCE = 1e-7
 _SMOOTH_TOLERANCE = 1e-6  # on the last terms, which overstate the error
+_PANEL_ENDS = (-16.0, -6.0, -2.0, -0.7, 0.7, 2.0, 4.0, 16.0, 32.0)
 _DEEPEST = 64
 _SHORT_RUN = 192
 
@@ -115,15 +116,60 @@ def distinct(knots: Tensor) -> Tensor:
     return ordered.sort(1).values[:, : int(ordered.isfinite().sum(1).max())].contiguous()
 
 
-def integrate(integrand: Integrand, origin: Tensor, reach: Tensor, knots: Tensor | None = None) -> Tensor:
+def integrate(integrand: Integrand, origin: Tensor, reach: Tensor, knots: Tensor) -> Tensor:
     """The area between `origin` and `origin + reach`, both (n, 1), on whichever side that is.
 
     The integrand may jump or bend at the `knots`, (n, m), and is continuous from the right there.
     """
-    if knots is None:
-        return _adapt(integrand, torch.minimum(origin, origin + reach), reach.abs() / 8, 0.0)
     starts, lengths = _stretches(origin, reach, knots)
     return _adapt(integrand, starts, lengths / 8, 0.0, jumps=True)
+
+
+def integrate_about(
+    of_rows: Callable[[Tensor], Callable[[Tensor], Tensor]], centre: Tensor, scale: Tensor, edges: Tensor
+) -> Tensor:
+    """The area from each row's least edge to its greatest, on panels that widen away from the centre.
+
+    `of_rows` gives the integrand of some rows. It must be monotone between edges, and continuous from the right.
+    Each panel that needs halving becomes a row of its own, so that no row waits for a harder one.
+    """
+    low, high = edges.aminmax(dim=1, keepdim=True)
+    scale = scale.where(scale > 0, high - low).clamp(min=1e-300)
+    places = centre.new_tensor(_PANEL_ENDS)
+    towards_bound = (centre - low) * (1.4 * places.clamp(max=0)).expm1()  # by ratios, where the low end is near
+    usual = centre + torch.maximum(scale * places.sinh(), towards_bound)
+    edges = torch.cat([edges, usual.clamp(low, high)], 1).sort(1).values
+    _, starts, ends = _compact(edges.diff(dim=1) > 0, edges[:, :-1], edges[:, 1:])
+    rows = torch.arange(len(centre), device=centre.device)
+    total = torch.zeros_like(centre)
+    for depth in range(_DEEPEST):
+        areas, errors, middles = _over_panels(of_rows(rows), centre[rows], scale[rows], starts, ends)
+        size = total.index_add(0, rows, areas.sum(1, keepdim=True))[rows]
+        resolvable = (ends - starts > 1e-12 * (starts.abs() + scale[rows])) & (depth < _DEEPEST - 1)
+        split = resolvable & (errors > _SMOOTH_TOLERANCE * size)
+        total.index_add_(0, rows, areas.masked_fill_(split, 0.0).sum(1, keepdim=True))
+        rows = rows[split.nonzero()[:, 0]]
+        if not len(rows):
+            break
+        cuts = torch.stack([starts, middles, ends], -1)[split]
+        starts, ends = cuts[:, :2], cuts[:, 1:]
+    return total
+
+
+def _over_panels(
+    integrand: Callable[[Tensor], Tensor], centre: Tensor, scale: Tensor, starts: Tensor, ends: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each panel's area, its error and its middle, all in t, where x = centre + scale × sinh t."""
+    offsets, weights = _clenshaw_curtis(centre.device)
+    first, last = (((end - centre) / scale).asinh() for end in (starts, ends))
+    step = (last - first) / 8
+    growth = torch.addcmul(first[..., None], step[..., None], offsets).exp_()
+    shrinkage = growth.reciprocal()
+    points = torch.addcmul(centre[..., None], scale[..., None] / 2, growth - shrinkage)
+    before_ends = starts.maximum(ends - 1e-14 * (starts.abs() + ends.abs()))
+    points.clamp_(starts[..., None], before_ends[..., None])
+    values = integrand(points.flatten(1)).reshape(points.shape) * growth.add_(shrinkage)
+    return *_integrated(values, step * scale / 2, weights), points[..., len(offsets) // 2]
 
 
 def add_up(summand: Integrand, origin: Tensor, reach: Tensor, knots: Tensor | None = None) -> Tensor:
@@ -149,7 +195,7 @@ def add_up(summand: Integrand, origin: Tensor, reach: Tensor, knots: Tensor | No
     return singles + _adapt(summand, starts, step, 1.0, singles)
 
 
-def integrate_far(integrand: Integrand, origin: Tensor, end: Tensor, scale: Tensor, known: Tensor) -> Tensor:
+def _integrate_far(integrand: Integrand, origin: Tensor, end: Tensor, scale: Tensor, known: Tensor) -> Tensor:
     """The area between `origin` and `end`, in the log of the distance from a point `scale` short of the origin.
 
     A power law decays exponentially there. The tolerance is relative to this area and the `known` one together.
@@ -168,7 +214,7 @@ def integrate_far(integrand: Integrand, origin: Tensor, end: Tensor, scale: Tens
 
 
 def add_up_far(summand: Integrand, origin: Tensor, end: Tensor, scale: Tensor, known: Tensor) -> Tensor:
-    """As `integrate_far`, for the sum over the integers from the lower of `origin` and `end` to just under the higher.
+    """As `_integrate_far`, for the sum over the integers from the lower of `origin` and `end` to just under the higher.
 
     The area under the straight lines that join the terms is that sum, but for half of each end.
     """
@@ -179,4 +225,4 @@ def add_up_far(summand: Integrand, origin: Tensor, end: Tensor, scale: Tensor, k
         return left + (right - left) * (x - k)
 
     first, last = summand(torch.cat([torch.minimum(origin, end), torch.maximum(origin, end)], 1)).chunk(2, -1)
-    return integrate_far(joined, origin, end, scale, known) + (first - last) / 2
+    return _integrate_far(joined, origin, end, scale, known) + (first - last) / 2

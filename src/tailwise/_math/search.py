@@ -9,6 +9,7 @@ from tailwise._utils.devices import steps_per_read
 
 Curve = Callable[[Tensor], Tensor]
 _FEW_ROWS = 64
+_PLAIN_STEPS = 6
 _LAST_STEP = 1e-6  # Newton's method squares the miss, so the step after this one needs no check
 
 
@@ -45,6 +46,39 @@ def _middle(low: Tensor, high: Tensor) -> Tensor:
     return torch.where(apart, high.sign() * low.abs().sqrt() * high.abs().sqrt(), (low + high) / 2)
 
 
+def approach(
+    cdf: Curve, pdf: Curve, q: Tensor, guess: Tensor, low: Tensor, high: Tensor, falling: bool
+) -> tuple[Tensor, Tensor]:
+    """`invert` without its guards, which cost as much as the curves do. It also gives the rows that still need them."""
+    target = q.logit()
+    x = guess
+    short = _short_step(low, high)
+    flat = 1e3 * (high - low)
+    before = torch.full_like(x, torch.inf)
+    is_read = steps_per_read(x.device) == 1
+    for _ in range(_PLAIN_STEPS):
+        p = cdf(x)
+        miss = _miss(p, target, falling)
+        run = p.addcmul(p, p, value=-1).div_(pdf(x))  # for each 1 that the logit rises
+        step = miss * run
+        x = (x + step.nan_to_num(0.0, 0.0, 0.0)).clamp_(low, high)
+        done = (miss.abs_() < _LAST_STEP) & (step.abs_() < short) & (run < flat)
+        if is_read and int(((miss < before / 2) & ~done).any(1).sum()) <= len(x) / 10:
+            break
+        before = miss
+    return x, (~done & (low < high)).any(1).nonzero()[:, 0]
+
+
+def _short_step(low: Tensor, high: Tensor) -> Tensor:
+    """Between two far modes, a tiny miss can still be a long way."""
+    return 10 * _LAST_STEP * (high - low)
+
+
+def _miss(p: Tensor, target: Tensor, falling: bool) -> Tensor:
+    """How far the logit of p is short of the target."""
+    return p.logit() - target if falling else target - p.logit()
+
+
 def invert(
     cdf: Curve,
     pdf: Curve,
@@ -63,21 +97,25 @@ def invert(
     target = q.logit()
     x = guess
     previous = high - low
-    short = 10 * _LAST_STEP * previous  # between two far modes, a tiny miss can still be a long way
+    short = _short_step(low, high)
     done = torch.zeros_like(x, dtype=torch.bool)
     every = steps_per_read(x.device)
     for count in range(1, 201):
         p = cdf(x)
-        miss = p.logit() - target if falling else target - p.logit()
+        miss = _miss(p, target, falling)
+        step = miss * p * (1 - p) / pdf(x)
         done = done | (miss.abs() < 1e-11) | (high - low <= 4e-16 * x.abs()) | ((p - q).abs() <= 2e-16 * q)
         low, high = torch.where(miss > 0, x, low), torch.where(miss > 0, high, x)
-        step = miss * p * (1 - p) / pdf(x)
-        done |= (step != 0) & (x + step == x)  # no float lies nearer
-        sound = (x + step >= low) & (x + step <= high) & (step.abs() <= 0.7 * previous) & (x + step != x)
-        moved = torch.where(sound, x + step, _middle(low, high))
+        moved = x + step
+        size = step.abs()
+        stalls = moved == x
+        done |= stalls & (size > 0)  # no float lies nearer
+        sound = (moved.clamp(low, high) == moved) & (size <= 0.7 * previous) & ~stalls
+        if every > 1 or not bool(sound.all()):
+            moved = torch.where(sound, moved, _middle(low, high))
         x = torch.where(done, x, moved)
-        previous = torch.where(sound, step.abs(), high - low)
-        done |= sound & (miss.abs() < _LAST_STEP) & (step.abs() < short)
+        previous = torch.where(sound, size, high - low)
+        done |= sound & (miss.abs() < _LAST_STEP) & (size < short)
         if count % every:
             continue
         n_left = len(left := (~done.all(1)).nonzero()[:, 0])

@@ -34,12 +34,15 @@ def incomplete_beta(a: Tensor, b: Tensor, x: Tensor, upper: bool) -> Tensor:
 
 def log_rising(x: Tensor, a: Tensor) -> Tensor:
     """log Γ(x + a) − log Γ(x) for a ≥ 0, in a form that does not cancel at large x. It is differentiable."""
-    small = x.clamp(max=100.0)
-    direct = torch.lgamma(small + a) - torch.lgamma(small)
     large = x.clamp(min=100.0)
     top = large + a
-    series = (1 / top - 1 / large) / 12 - (top**-3 - large**-3) / 360
-    return torch.where(x < 100, direct, (large - 0.5) * torch.log1p(a / large) + a * (top.log() - 1) + series)
+    first, last = large.reciprocal(), top.reciprocal()
+    series = (last - first) / 12 - (last * last * last - first * first * first) / 360
+    by_series = (large - 0.5) * torch.log1p(a * first) + a * (top.log() - 1) + series
+    if not torch.compiler.is_compiling() and not bool((x < 100).any()):
+        return by_series
+    small = x.clamp(max=100.0)
+    return torch.where(x < 100, torch.lgamma(small + a) - torch.lgamma(small), by_series)
 
 
 def log1p_ratio(u: Tensor) -> Tensor:

@@ -1,6 +1,8 @@
 """Areas under a distribution's tails, cut at its knots and taken on a log scale along a power law."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import torch
@@ -19,44 +21,41 @@ _SHORT_SPAN = 1e4
 
 
 class Areas:
-    """Integrals or, on a grid, sums. Places on a grid are given by their indices.
+    """Sums over a distribution's grid, whose places are given by their indices.
 
-    If the integrands are `vanishing`, they fade out smoothly before the end, and a sum may run on past it.
+    If the terms are `vanishing`, they fade out smoothly before the end, and a sum may run on past it.
     """
 
     def __init__(self, distribution: "Core", vanishing: bool = True) -> None:
         self._vanishing = vanishing
         grid = distribution._grid
-        index = (lambda y: y) if grid is None else grid.index
-        self._whole = grid is not None
-        self._knots = quadrature.distinct(index(distribution._knots()))
+        assert grid is not None
+        self._knots = quadrature.distinct(grid.index(distribution._knots()))
         self._bulk: tuple[Tensor, Tensor] | None = None
         if distribution._heavy:
-            ends = index(distribution._bracket(distribution._full(0.1, 0.9)))
+            ends = grid.index(distribution._bracket(distribution._full(0.1, 0.9)))
             self._bulk = ends[:, :1], ends[:, -1:]
 
-    def between(self, integrand: Integrand, origin: Tensor, end: Tensor, upper: bool) -> Tensor:
-        """From `origin` up or down to `end`, as (n_outputs, n, 1). A sum leaves out the higher of the two."""
-        rule = quadrature.add_up if self._whole else quadrature.integrate
+    def between(self, summand: Integrand, origin: Tensor, end: Tensor, upper: bool) -> Tensor:
+        """From `origin` up or down to `end`, but for the higher of the two, as (n_outputs, n, 1)."""
         sign = 1 if upper else -1
         reach = sign * (end - origin)
         ahead = sign * (self._knots - origin)
         inner = (ahead > 0) & (ahead < reach)
         if self._bulk is None:
-            jumps = bool((inner if self._whole else (ahead >= 0) & (ahead <= reach)).any())
-            return rule(integrand, origin, end - origin, self._knots if jumps or not self._vanishing else None)
+            knots = self._knots if bool(inner.any()) or not self._vanishing else None
+            return quadrature.add_up(summand, origin, end - origin, knots)
 
         run = torch.cat([ahead.where(inner, 0.0), sign * (self._bulk[upper] - origin)], 1).amax(1, keepdim=True)
-        run = run.clamp(min=_LEAST_RUN if self._whole else 0)
+        run = run.clamp(min=_LEAST_RUN)
         scale = run + sign * (origin - self._bulk[not upper])
         scale = torch.where(scale > 0, scale, reach * 1e-12)
         far = reach > run + 4 * scale
         joint = torch.where(far, origin + sign * run, end)
-        body = rule(integrand, origin, joint - origin, self._knots)
+        body = quadrature.add_up(summand, origin, joint - origin, self._knots)
         if not bool(far.any()):
             return body
-        outer = quadrature.add_up_far if self._whole else quadrature.integrate_far
-        return body + outer(integrand, joint, end, scale.where(far, 1.0), body)
+        return body + quadrature.add_up_far(summand, joint, end, scale.where(far, 1.0), body)
 
 
 def short_moments(distribution: "Core") -> tuple[Tensor, Tensor] | None:
@@ -83,11 +82,8 @@ def short_moments(distribution: "Core") -> tuple[Tensor, Tensor] | None:
 
 def distance(distribution: "Core", y: Tensor, power: int) -> Tensor:
     """The integral of |F(x) − [x ≥ y]| to this power. Under a power law the power must be 2."""
-    grid = distribution._grid
-    index, value = (grid.index, grid.value) if grid else (lambda y: y, lambda y: y)
     low, high = distribution._span()
     inside = y.clamp(low, high)
-    anchor = index(inside).floor() if grid else inside
     shapes = distribution._tail_shapes()
     wild = distribution._heavy and bool(shapes.max() > 1)  # then the tail counts where 1 − cdf has no digits left
     if distribution._heavy:
@@ -95,14 +91,52 @@ def distance(distribution: "Core", y: Tensor, power: int) -> Tensor:
         margin = (high - low) * (1e40 if wild else 0.0)
         low = torch.where(least.isfinite(), least, low - margin).clamp(min=-1e200)
         high = torch.where(most.isfinite(), most, high + margin).clamp(max=1e200)
-    first = index(low)
-    last = index(high)
+    within = _integrated_gaps if distribution._grid is None else _summed_gaps
+    total = within(distribution, inside, low, high, power, wild) + (y - inside).abs()
+    if not wild:
+        return total
+    # Beyond the ends each tail is a pure power.
+    edges = torch.cat([-low * distribution._cdf(low) ** power, high * distribution._sf(high) ** power], 1)
+    return total + torch.where(shapes < power, edges * shapes / (power - shapes), math.inf).sum(1, keepdim=True)
+
+
+def _integrated_gaps(distribution: "Core", y: Tensor, low: Tensor, high: Tensor, power: int, wild: bool) -> Tensor:
+    levels = distribution._full(0.15, 0.5, 0.85)
+    if distribution._has_atoms:  # of what lies above a mass at zero
+        levels = levels.lerp(torch.ones_like(levels), distribution._cdf(low).clamp(max=1 - 1e-9))
+    first, middle, last = distribution._bracket(levels).chunk(3, 1)[1].clamp(low, high).split(1, 1)
+    edges = torch.cat([low, quadrature.distinct(distribution._knots()).clamp(low, high), high], 1)
+
+    def gap_of(label: Tensor, rows: Tensor) -> Callable[[Tensor], Tensor]:
+        part = distribution._take(rows)
+
+        def gap(at: Tensor) -> Tensor:
+            is_over = at >= label[rows]
+            if wild:
+                return torch.where(is_over, part._sf(at), part._cdf(at)) ** power
+            return (part._cdf(at) - is_over.to(at.dtype)).abs_() ** power
+
+        return gap
+
+    areas = [
+        quadrature.integrate_about(partial(gap_of, label), middle, (last - first) / 2, torch.cat([edges, label], 1))
+        for label in y.split(1, 1)
+    ]
+    return torch.cat(areas, 1)
+
+
+def _summed_gaps(distribution: "Core", y: Tensor, low: Tensor, high: Tensor, power: int, wild: bool) -> Tensor:
+    grid = distribution._grid
+    assert grid is not None
+    anchor = grid.index(y).floor()
+    first = grid.index(low)
+    last = grid.index(high)
 
     def under(at: Tensor) -> Tensor:
-        return distribution._cdf(value(at))[None] ** power
+        return distribution._cdf(grid.value(at))[None] ** power
 
     def over(at: Tensor) -> Tensor:
-        tail = distribution._sf(value(at)) if wild else 1 - distribution._cdf(value(at))
+        tail = distribution._sf(grid.value(at)) if wild else 1 - distribution._cdf(grid.value(at))
         return (tail * (at <= last))[None] ** power
 
     areas = Areas(distribution)
@@ -110,10 +144,5 @@ def distance(distribution: "Core", y: Tensor, power: int) -> Tensor:
         areas.between(under, column, first, False)[0] + areas.between(over, column, last, True)[0]
         for column in anchor.split(1, 1)
     ]
-    total = torch.cat(sides, 1) * (grid.step if grid else 1) + (y - inside).abs()
-    if wild:  # beyond the ends each tail is a pure power
-        edges = torch.cat([-low * under(first)[0], high * over(last)[0]], 1)
-        total = total + torch.where(shapes < power, edges * shapes / (power - shapes), math.inf).sum(1, keepdim=True)
-    if grid is None:
-        return total
-    return total + (inside - value(anchor)) * (2 * distribution._cdf(value(anchor)) - 1)  # linear between grid points
+    between = (y - grid.value(anchor)) * (2 * distribution._cdf(grid.value(anchor)) - 1)  # linear between grid points
+    return torch.cat(sides, 1) * grid.step + between

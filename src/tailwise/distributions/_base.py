@@ -15,9 +15,8 @@ from tailwise._utils.errors import warn
 from tailwise.distributions._core import Core
 from tailwise.distributions._parameters import checked
 
-_LEAST_POINTS = 48  # what a table or a quadrature holds for each component, however few points are asked for
-
-
+_LEAST_POINTS = 4
+_LEAST_POINTS_ON_GRID = 48  # what a table holds for each component, however few points are asked for
 _MATERIAL_CHANCE = 0.05
 
 
@@ -400,11 +399,7 @@ class Distribution(Core):
 
     def _quantiles(self, levels: np.ndarray, upper: bool) -> np.ndarray:
         inside = (levels > 0) & (levels < 1)
-        quantiles = self._apply(
-            np.where(inside, levels, 0.5),
-            lambda part, q: part._isf(q) if upper else part._ppf(q),
-            _LEAST_POINTS if self.discrete else 3,  # a continuous search builds no table, so more rows fit
-        )
+        quantiles = self._apply(np.where(inside, levels, 0.5), lambda part, q: part._isf(q) if upper else part._ppf(q))
         if inside.all():
             return quantiles
         ends = self._apply(levels, lambda part, q: torch.where(q == int(upper), *part._support()))
@@ -417,7 +412,7 @@ class Distribution(Core):
     def _mean_and_var(self) -> np.ndarray:
         """Both moments from one pass, as (2, *shape)."""
         pair = np.zeros((2,) + (1,) * len(self.shape))
-        return self._apply(pair, lambda part, _: torch.cat(part._moments(), 1), _LEAST_POINTS if self.discrete else 4)
+        return self._apply(pair, lambda part, _: torch.cat(part._moments(), 1))
 
     def _at(
         self, y: ArrayLike, compute: Callable[[Core, Tensor], Tensor], far_below: float, far_above: ArrayLike
@@ -429,9 +424,7 @@ class Distribution(Core):
         limits = np.where(points < 0, far_below, np.where(points > 0, far_above, np.nan))
         return np.where(finite, self._apply(np.where(finite, points, 0.0), compute), limits)[()]
 
-    def _apply(
-        self, argument: np.ndarray, compute: Callable[[Core, Tensor], Tensor], least_points: int = _LEAST_POINTS
-    ) -> np.ndarray:
+    def _apply(self, argument: np.ndarray, compute: Callable[[Core, Tensor], Tensor]) -> np.ndarray:
         """Run `compute` on (rows, points) blocks, and give the result the broadcast shape."""
         shape = np.broadcast_shapes(argument.shape, self.shape)
         padded = (1,) * (len(shape) - len(self.shape)) + self.shape
@@ -441,6 +434,7 @@ class Distribution(Core):
             return np.empty(shape)
         result = np.array(arranged, order="C")
         cells = torch.from_numpy(result.reshape(math.prod(self.shape), -1))
+        least_points = _LEAST_POINTS_ON_GRID if self.discrete else _LEAST_POINTS
         with torch.inference_mode():
             for rows, part in self._blocks(max(cells.shape[1], least_points)):
                 cells[rows] = compute(part, cells[rows].to(self._device)).cpu()

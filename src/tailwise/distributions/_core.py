@@ -152,6 +152,10 @@ class Core(ABC):
         """Where the cdf may jump or bend, as (n, m): in any order, with repeats and infinities."""
         return self._full()
 
+    def _breaks(self) -> Tensor:
+        """The knots, less any at which the cdf is known to bend only, and neither to jump nor to come to rest."""
+        return self._knots()
+
     def _tail_shapes(self) -> Tensor:
         """The Pareto shapes ξ of the lower and the upper tail, as (n, 2), and 0 for a tail that is no power law."""
         return self._full(0.0, 0.0)

@@ -138,11 +138,15 @@ class DoublePoisson(Count):
         doubtful[1:] |= (moments[0] > 0) & (moments[0] < 1e-3)  # the sums' error is absolute
         return moments, doubtful
 
-    def _crps(self, y: Tensor) -> Tensor:
+    def _distance(self, y: Tensor, power: int) -> Tensor:
         inside = y.clamp(self._low, self._high)
         k = inside.floor()
-        score = self._ask(lambda sums, k: sums.crps(k), k) + (y - inside).abs()
-        return score if torch.equal(k, inside) else score + (inside - k) * (2 * self._cumulative(k) - 1)
+        if power == 2:
+            score = self._ask(lambda sums, k: sums.crps(k), k) + (y - inside).abs()
+            return score if torch.equal(k, inside) else score + (inside - k) * (2 * self._cumulative(k) - 1)
+        under = self._cumulative(k)
+        shortfall = (inside - self._origin()) * under - self._tail_moments(k, under, False)[0]  # E[max(y − Y, 0)]
+        return (self._moments()[0] - inside + 2 * shortfall).clamp(min=0) + (y - inside).abs()
 
     def _peaks(self) -> Tensor:
         # A wide Double Poisson has a second peak at zero.

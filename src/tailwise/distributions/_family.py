@@ -8,9 +8,11 @@ from torch import Tensor
 
 from tailwise._math import quadrature
 from tailwise._math.moments import powers, recentre
+from tailwise._utils.devices import cells_per_block
 from tailwise.distributions._base import Distribution
 
 _MOST_CANCELLED = 1e6
+_NODES_PER_SUM = 48
 _NEGLIGIBLE = 32.0
 """A sum ends where the log of its terms has fallen by this much."""
 
@@ -69,7 +71,10 @@ class Family(Distribution):
         cells = doubtful.any(0) & ~whole & ~empty
         if bool(cells.any()):
             low, high, centre = (part.expand_as(cells)[cells][:, None] for part in (low, high, centre))
-            summed = self._at_cells(cells)._by_summing(low, high, centre, order)[..., 0]
+            doubted = self._at_cells(cells)
+            pieces = torch.arange(len(low), device=low.device).split(cells_per_block(low.device) // _NODES_PER_SUM)
+            sums = [doubted._take(rows)._by_summing(low[rows], high[rows], centre[rows], order) for rows in pieces]
+            summed = torch.cat(sums, 1)[..., 0]
             moments[:, cells] = torch.where(doubtful[:, cells], summed, moments[:, cells])
         return moments.masked_fill(empty, 0.0)
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from tailwise._math.moments import inf_for_nan, weigh
 from tailwise._utils.caching import cached_property
+from tailwise._utils.devices import cells_per_block
 from tailwise._utils.errors import InputError
 from tailwise.distributions._base import Distribution
 from tailwise.distributions._core import LEAST_MASS, Core, as_planes
@@ -20,6 +21,7 @@ from tailwise.distributions._parameters import checked
 from tailwise.distributions._quantiles import solve
 
 _FEW_COMPONENTS = 5
+_FEW_POINTS = 4
 _LEAST_LEVEL = 1e-6  # under which a table, whose error is absolute, will not do
 
 
@@ -81,8 +83,15 @@ class Mixture(Distribution):
         """All components of nested mixtures at once. An exported graph has no use for it."""
         return None if torch.compiler.is_compiling() else self._planes(1)
 
+    @cached_property
+    def _points_per_pass(self) -> int:
+        """So many of each row's, for all its components, fit in the processor's cache."""
+        return max(_FEW_POINTS, cells_per_block(self._device) // max(self._n_rows * self._n_components, 1))
+
     def _mean_of(self, compute: Callable[[Core, Tensor], Tensor], y: Tensor) -> Tensor:
         """Of an elementwise formula."""
+        if not torch.compiler.is_compiling() and y.shape[1] > (width := self._points_per_pass):
+            return torch.cat([self._mean_of(compute, some) for some in y.split(width, 1)], 1)
         if self._flat is None:
             return self._average(self._each(compute, y))
         parts, weights = self._flat
@@ -144,9 +153,13 @@ class Mixture(Distribution):
         return self._log_average(self._each(lambda part, y: part._log_atom(y), y))
 
     def _knots(self) -> Tensor:
-        return torch.cat(
-            [stack._knots().unflatten(0, (self._n_rows, self._depth)).flatten(1) for stack in self._stacks], 1
-        )
+        return self._side_by_side([stack._knots() for stack in self._stacks])
+
+    def _breaks(self) -> Tensor:
+        return self._side_by_side([stack._breaks() for stack in self._stacks])
+
+    def _side_by_side(self, of_stacks: list[Tensor]) -> Tensor:
+        return torch.cat([one.unflatten(0, (self._n_rows, self._depth)).flatten(1) for one in of_stacks], 1)
 
     def _tail_shapes(self) -> Tensor:
         return self._hull(self._each(lambda part, _: part._tail_shapes()))[1]
@@ -234,7 +247,7 @@ class Mixture(Distribution):
         if self._table is not None:
             return self._table.distance(y, power)
         # E|Y − y| is linear in the components, which mostly have a closed form.
-        if power == 1 and (self._grid is None or self._heavy):
+        if power == 1:
             return self._expectation(self._each(lambda part, y: part._distance(y, 1), y))
         return super()._distance(y, power)
 

@@ -18,16 +18,25 @@ def solve(distribution: Core, q: Tensor, upper: bool) -> Tensor:
         return _on_grid(distribution, q, low, high, upper)
     if torch.equal(low, high):
         return high
+    curve, pdf = _curves(distribution, upper)
+    ends = _between_knots(curve, q, distribution._breaks(), low, high, upper)
+    x, left = search.approach(curve, pdf, q, guess.clamp(*ends), *ends, upper)
+    if not len(left):
+        return x
+    # These start afresh. Where the cdf is flat at q the path decides the answer, which must not depend on other rows.
+    rest = distribution if len(left) == len(x) else distribution._take(left)
+    return x.index_copy(0, left, _with_guards(rest, q[left], low[left], guess[left], high[left], upper))
 
-    def curves(part: Core) -> tuple[search.Curve, search.Curve]:
-        return part._sf if upper else part._cdf, part._pdf
 
-    curve, pdf = curves(distribution)
-    knots = quadrature.distinct(distribution._knots())
-    if knots.shape[1]:
-        low, high = _between_knots(curve, q, knots, low, high, upper)
+def _curves(distribution: Core, upper: bool) -> tuple[search.Curve, search.Curve]:
+    return distribution._sf if upper else distribution._cdf, distribution._pdf
+
+
+def _with_guards(distribution: Core, q: Tensor, low: Tensor, guess: Tensor, high: Tensor, upper: bool) -> Tensor:
+    curve, pdf = _curves(distribution, upper)
+    low, high = _between_knots(curve, q, distribution._knots(), low, high, upper)
     return search.invert(
-        curve, pdf, q, guess.clamp(low, high), low, high, upper, lambda rows: curves(distribution._take(rows))
+        curve, pdf, q, guess.clamp(low, high), low, high, upper, lambda rows: _curves(distribution._take(rows), upper)
     )
 
 
@@ -53,7 +62,10 @@ def _on_grid(distribution: Core, q: Tensor, low: Tensor, high: Tensor, upper: bo
 def _between_knots(
     curve: search.Curve, q: Tensor, knots: Tensor, low: Tensor, high: Tensor, upper: bool
 ) -> tuple[Tensor, Tensor]:
-    """Bounds between which the curve is smooth. They meet at a knot where it jumps past q or comes to rest on q."""
+    """Bounds with no knot between them. They meet at one where the curve jumps past q or comes to rest on q."""
+    if not knots.shape[1]:
+        return low, high
+    knots = quadrature.distinct(knots)
     sign = -1 if upper else 1
     first = torch.searchsorted(knots, low.contiguous())
     last = torch.searchsorted(knots, high.contiguous(), right=True)

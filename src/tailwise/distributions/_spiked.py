@@ -64,6 +64,9 @@ class Spiked(Wrapper):
     def _knots(self) -> Tensor:
         return torch.cat([self._values.expand_as(self._shares), self._base._knots()], 1)
 
+    def _breaks(self) -> Tensor:
+        return torch.cat([self._values.expand_as(self._shares), self._base._breaks()], 1)
+
     def _log_prob(self, y: Tensor) -> Tensor:
         smooth = torch.where(self._rest > 0, self._rest.log() + self._base._log_prob(y), -math.inf)
         if self._grid is not None:

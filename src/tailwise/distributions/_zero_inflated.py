@@ -68,6 +68,9 @@ class ZeroInflated(Wrapper):
     def _knots(self) -> Tensor:
         return torch.cat([self._full(0.0), self._base._knots()], 1)
 
+    def _breaks(self) -> Tensor:
+        return torch.cat([self._full(0.0), self._base._breaks()], 1)
+
     def _cdf(self, y: Tensor) -> Tensor:
         return self._zero * (y >= 0) + (1 - self._zero) * self._base._cdf(y)
 

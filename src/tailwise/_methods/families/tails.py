@@ -20,6 +20,7 @@ from tailwise._methods.part import Part, Priority, Recipe
 from tailwise.distributions import Distribution, GeneralizedPareto, Mixture
 from tailwise.distributions._core import Core
 from tailwise.distributions._reflected import Reflected
+from tailwise.distributions._spliced import Spliced
 from tailwise.distributions._truncated import Truncated
 from tailwise.distributions._waring import Waring
 
@@ -85,8 +86,10 @@ class WithTails(Wrapper):
             pareto = GeneralizedPareto._of(tail.shape * ones, scale * log_unit.exp(), tail.sign * ends[tail.sign])
             parts.append(pareto if tail.sign > 0 else Reflected._of(pareto))
             weights.append(weight)
-        body = body if self.support.discrete else Truncated._of(body, ends[-1], ends[1])
-        return Mixture._of([body, *parts], torch.cat([ones - sum(weights), *weights], 1))
+        shares = torch.cat([ones - sum(weights), *weights], 1)
+        if self.support.discrete:
+            return Mixture._of([body, *parts], shares)
+        return Spliced._of([Truncated._of(body, ends[-1], ends[1]), *parts], shares)
 
 
 def row_quantiles(body: Core, levels: list[float]) -> Tensor:

@@ -1,0 +1,19 @@
+"""A continuous distribution whose tails have been replaced."""
+
+from typing import cast
+
+from torch import Tensor
+
+from tailwise.distributions._mixture import Mixture
+from tailwise.distributions._truncated import Truncated
+
+
+class Spliced(Mixture):
+    """The first stack is a `Truncated` body, and each other one is a tail that starts where the body is cut."""
+
+    @property
+    def _body(self) -> Truncated:
+        return cast(Truncated, self._stacks[0])
+
+    def _breaks(self) -> Tensor:
+        return self._body._base._breaks()
