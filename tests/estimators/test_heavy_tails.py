@@ -181,3 +181,15 @@ def test_means_that_cannot_be_balanced_are_named(monkeypatch):
     rng = np.random.default_rng(0)
     with pytest.warns(TailwiseWarning, match="add up to 5.. times"):
         CountRegressor("poisson+tails+linear", random_state=0).fit(rng.normal(size=(200, 1)), rng.poisson(10, 200))
+
+
+def test_a_tail_that_thins_out_starts_further_out():
+    """One claim in 50 is large, but with a short tail of its own. A nearer Pareto tail made the top layer too dear."""
+    rng = np.random.default_rng(0)
+    small, large = stats.lognorm(0.8, scale=0.6), stats.expon(8, 13)
+    y = rng.permutation(np.r_[small.ppf((np.arange(5880) + 0.5) / 5880), large.ppf((np.arange(120) + 0.5) / 120)])
+    X = rng.normal(size=(len(y), 2))
+    found = Regressor(effort="low", random_state=0).fit(X, y).predict_dist(X[:200])
+    layer = (found.limited_mean(50) - found.limited_mean(10)).mean()
+    assert layer == pytest.approx(0.02 * 13 * (large.sf(10) - large.sf(50)), rel=0.1)
+    assert found.expected_excess(50).mean() < 2 * 0.02 * 13 * large.sf(50)

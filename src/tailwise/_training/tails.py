@@ -31,6 +31,7 @@ _MONOTONE_LIMITS = [(0, _MAX_SHAPE), (0, 1), (0, 1)]
 _WEIGHT_SLOPE_SD = 0.3
 _EVIDENCE = 7.0  # the nats that a tail must gain where the family has a fair one already
 _LINEAR_EVIDENCE = 3.0
+_FURTHER_EVIDENCE = 3.0  # what a tail must gain over one that starts nearer
 _ENOUGH_EXCEEDANCES = 200
 _FEWEST_EXCEEDANCES = 10
 _MOST_UNSEEN = 3.0  # what a count's tail may add to the means, over the labels that it accounts for
@@ -79,7 +80,7 @@ def fit_tails(held: EnsembleOutput, observations: Observations) -> FittedTails:
     for sign, bound in zip((-1, 1), target.bounds, strict=True):
         if bound is not None or (sign < 0 and target.positive is not None):
             continue
-        found = _nearest_tail(partial(_Exceedances, body, used, family, log_exposure, target, sign), len(used))
+        found = _nearest_tail(partial(_Exceedances, body, used, family, log_exposure, target, sign), used)
         if found is None:
             continue
         exceedances, tail = found
@@ -187,30 +188,37 @@ class _Exceedances:
                 _warn_of_no_mean(1 / shape)
 
 
-def _nearest_tail(beyond: Callable[[float], _Exceedances], n_rows: int) -> tuple[_Exceedances, ParetoTail] | None:
-    """The threshold moves outwards while the network describes what lies beyond it clearly better.
+def _nearest_tail(
+    beyond: Callable[[float], _Exceedances], observations: Observations
+) -> tuple[_Exceedances, ParetoTail] | None:
+    """The threshold moves outwards while the network, or a tail that starts further out, describes the labels better.
 
     A second mode or a shoulder does that. A Pareto tail that started before it would be far too heavy.
     """
-    level = float(np.clip(_ENOUGH_EXCEEDANCES / n_rows, 0.04, 0.15))
+    level = float(np.clip(_ENOUGH_EXCEEDANCES / len(observations), 0.04, 0.15))
     found = None
+    to_beat = -math.inf
     while True:
         exceedances = beyond(level)
         if len(exceedances.excess) < (3 if found is None else _FEWEST_EXCEEDANCES):
             return found
-        found = exceedances, exceedances.fit()
-        if exceedances.gain(found[1]) > -_EVIDENCE:
+        tail = exceedances.fit()
+        gain = exceedances.gain(tail)
+        if gain < to_beat:
             return found
+        found = exceedances, tail
+        to_beat = gain + _FURTHER_EVIDENCE * _repeats(observations) if gain > -_EVIDENCE else -math.inf
         level /= 3
 
 
-def _worthwhile(observations: Observations) -> float:
-    """One member's tail can be a little short where the ensemble's is not, which many rows would detect.
+def _repeats(observations: Observations) -> float:
+    """Related rows repeat each other's evidence."""
+    return min(len(observations) / len(np.unique(observations.group_codes())), 10)
 
-    Related rows repeat each other's evidence.
-    """
-    per_group = len(observations) / len(np.unique(observations.group_codes()))
-    return _EVIDENCE * min(per_group, 10) + len(observations) / 500
+
+def _worthwhile(observations: Observations) -> float:
+    """One member's tail can be a little short where the ensemble's is not, which many rows would detect."""
+    return _EVIDENCE * _repeats(observations) + len(observations) / 500
 
 
 def _warn_of_no_mean(index: float) -> None:
