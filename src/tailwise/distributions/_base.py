@@ -15,8 +15,6 @@ from tailwise._utils.errors import warn
 from tailwise.distributions._core import Core
 from tailwise.distributions._parameters import checked
 
-_LEAST_POINTS = 4
-_LEAST_POINTS_ON_GRID = 48  # what a table holds for each component, however few points are asked for
 _MATERIAL_CHANCE = 0.05
 
 
@@ -434,11 +432,15 @@ class Distribution(Core):
             return np.empty(shape)
         result = np.array(arranged, order="C")
         cells = torch.from_numpy(result.reshape(math.prod(self.shape), -1))
-        least_points = _LEAST_POINTS_ON_GRID if self.discrete else _LEAST_POINTS
         with torch.inference_mode():
-            for rows, part in self._blocks(max(cells.shape[1], least_points)):
+            for rows, part in self._blocks(max(cells.shape[1], self._least_points)):
                 cells[rows] = compute(part, cells[rows].to(self._device)).cpu()
         return result.transpose(np.argsort(axes))[()]
+
+    @property
+    def _least_points(self) -> int:
+        """What a block holds for each component, however few points are asked for. On a grid it is a table."""
+        return 48 if self.discrete else 4
 
     def _blocks(self, n_points: int) -> Iterator[tuple[Tensor | slice, Core]]:
         n_cells = cells_per_block(self._device)

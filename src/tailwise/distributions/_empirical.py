@@ -43,7 +43,7 @@ class Empirical(Distribution):
         self._draws = ordered
         self._grid = None if bool(ordered.frac().any()) else Grid()
         self._has_atoms = self._grid is None
-        self._n_components = 1 + ordered.shape[1] // 48
+        self._n_components = 1 + ordered.shape[1] // self._least_points
 
     def _rank(self, y: Tensor, right: bool) -> Tensor:
         return torch.searchsorted(self._draws, y.contiguous(), right=right)
