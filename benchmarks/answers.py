@@ -25,7 +25,9 @@ def asking() -> Iterator[Ratio]:
     X, amount, count = table(110_000)
     new = X[10_000:]
     long_tailed = amount * (1 + np.random.default_rng(0).pareto(2.5, len(X)))
-    for name, y in (("a value", amount), ("a count", count), ("an amount with a fitted tail", long_tailed)):
+    targets = {"a value": amount, "a count": count, "an amount with a fitted tail": long_tailed}
+    targets["a count in the hundreds"] = np.random.default_rng(1).poisson(200 * amount)
+    for name, y in targets.items():
         model = fit(X[:10_000], y[:10_000])
         loss = "MultiQuantile:alpha=0.05,0.5,0.95"
         peer = CatBoostRegressor(
