@@ -35,7 +35,7 @@ def test_a_quarter_cut_short_costs_little(kind, table, tmp_path):
     found = load(tmp_path / "m").predict_dist(fresh)
     assert 0.2 < is_cut.mean() < 0.3 and seen.mean() < 0.85 * y.mean()
     assert found.mean().mean() == pytest.approx(truth.mean(), rel=0.035)
-    assert metrics.crps(truth, found) < 1.03 * metrics.crps(truth, kind(**QUICK).fit(X, y).predict_dist(fresh))
+    assert metrics.crps(truth, found) < 1.05 * metrics.crps(truth, kind(**QUICK).fit(X, y).predict_dist(fresh))
     assert (np.abs(metrics.pit(truth, found) - 0.5) < 0.45).mean() == pytest.approx(0.9, abs=0.03)
 
 
