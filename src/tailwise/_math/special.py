@@ -7,6 +7,8 @@ import scipy
 import torch
 from torch import Tensor
 
+from tailwise._utils.devices import steps_per_read
+
 
 def on_host(function: Callable[..., np.ndarray], *arguments: Tensor) -> Tensor:
     """One of SciPy's elementwise functions. It is not differentiable."""
@@ -39,7 +41,8 @@ def log_rising(x: Tensor, a: Tensor) -> Tensor:
     first, last = large.reciprocal(), top.reciprocal()
     series = (last - first) / 12 - (last * last * last - first * first * first) / 360
     by_series = (large - 0.5) * torch.log1p(a * first) + a * (top.log() - 1) + series
-    if not torch.compiler.is_compiling() and not bool((x < 100).any()):
+    may_read = not torch.compiler.is_compiling() and steps_per_read(x.device) == 1  # searches call this in their loops
+    if may_read and not bool((x < 100).any()):
         return by_series
     small = x.clamp(max=100.0)
     return torch.where(x < 100, torch.lgamma(small + a) - torch.lgamma(small), by_series)
