@@ -11,9 +11,5 @@ from tailwise.distributions._truncated import Truncated
 class Spliced(Mixture):
     """The first stack is a `Truncated` body, and each other one is a tail that starts where the body is cut."""
 
-    @property
-    def _body(self) -> Truncated:
-        return cast(Truncated, self._stacks[0])
-
     def _breaks(self) -> Tensor:
-        return self._body._base._breaks()
+        return cast(Truncated, self._stacks[0])._base._breaks()
