@@ -56,3 +56,18 @@ def test_columns_that_repeat_each_other_leave_no_rounding_error_to_rank():
     scores = novelty.score(new, *others)
     np.testing.assert_allclose(novelty.score(new + 1e-13 * rng.normal(size=new.shape), *others), scores, atol=1e-8)
     assert novelty.score(new + 0.1 * rng.normal(size=new.shape), *others).mean() > 0.95
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("rounding", [0, 1e-9, 1e-7])
+def test_noise_in_the_last_digits_moves_no_score_of_a_repeated_row(seed, rounding):
+    rng = np.random.default_rng(seed)
+    distinct = rng.normal(size=(25, 3)), rng.exponential(size=25) * (rng.random(25) < 0.3), rng.lognormal(size=25)
+
+    def repeated(noise):
+        return tuple(x.repeat(8, 0) * (1 + noise * rng.uniform(-1, 1, (200, *x.shape[1:]))) for x in distinct)
+
+    novelty = Novelty.fit(rng.normal(size=(500, 3)), repeated(rounding), rng)
+    scores = novelty.score(*repeated(0))
+    assert np.ptp(scores) > 0.8
+    np.testing.assert_allclose(novelty.score(*repeated(1e-6)), scores, atol=1e-3)

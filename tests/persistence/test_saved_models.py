@@ -34,15 +34,23 @@ def opened(path):
     return tailwise.load(path, encoder=own_encoder(path.stem.partition("-")[2]))
 
 
+def arrays_in(path):
+    with np.load(path) as archive:
+        return dict(archive)
+
+
+CORRECTED_OOD_SCORES = arrays_in(FOLDER / "corrected-ood-scores.npz")
+"""Of the models whose releases ranked rounding errors."""
+
+
 def assert_answers_as_it_did(model, path):
-    kept = np.load(path.with_suffix(".npz"))
+    kept = arrays_in(path.with_suffix(".npz"))
     if path in FORECASTERS:
         return np.testing.assert_allclose(forecast_answers(model, as_given(kept)), kept["answers"], 1e-5, 1e-5)
     has_backbone = any(column.sources for column in model._model.schema.used)
     tolerance = 2e-3 if has_backbone else 1e-6  # backbones run in float32
     pinned = kept["answers"]
-    if path.stem == "1-pairs":  # 0.1.0 gave 0.01383 as this row's ood_score, by ranking a rounding error
-        pinned[3, 3] = 0.00215
+    pinned[..., 3] = CORRECTED_OOD_SCORES.get(path.stem, pinned[..., 3])
     np.testing.assert_allclose(answers(model, as_given(kept)), pinned, tolerance, tolerance)
     if "more_answers" in kept:
         np.testing.assert_allclose(more_answers(model, as_given(kept)), kept["more_answers"], tolerance, tolerance)
@@ -60,7 +68,7 @@ def test_it_answers_as_it_did(path):
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("links-*.npz")), ids=lambda path: path.stem)
 def test_raw_outputs_mean_what_they_did(path):
     now = link_answers()
-    for method, expected in np.load(path).items():
+    for method, expected in arrays_in(path).items():
         np.testing.assert_allclose(now[method], expected, rtol=1e-6, atol=1e-9, err_msg=method)
 
 

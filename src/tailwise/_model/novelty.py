@@ -17,6 +17,8 @@ _MAX_AXES = 32
 _MAX_CLUSTERS = 16
 _MIN_CLUSTER = 5
 _ROUNDING = 1e-9  # where columns repeat each other, the axes span them all, and what is left over is no sign
+_TIE = 1e-6  # values this close are ranked as equal
+_RAMP = 2e-3  # the distance past a tie over which the surprise may rise by a few nats
 _HANDICAPS = (0.0, 0.0, 0.0, 2.5)  # noisy rows are ordinary too, so the variance must be rare indeed to count
 
 
@@ -45,7 +47,12 @@ class TailRank:
         return cls(values, surprises, float(min(stride, usual_stride)))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        return np.interp(values, self.values, self.surprises) + (values - self.values[-1]).clip(0) / self.stride
+        """Reference values that differ by rounding alone would make a cliff. They count as one, and a ramp follows."""
+        surprises = np.interp(values, self.values, self.surprises) + (values - self.values[-1]).clip(0) / self.stride
+        for tie in np.flatnonzero(np.diff(self.values) < _TIE):
+            past = ((values - self.values[tie] - 10 * _TIE) / _RAMP).clip(0, 20)
+            surprises = np.minimum(surprises, self.surprises[tie] + np.expm1(past + past**2))
+        return surprises
 
 
 def _clusters(x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
