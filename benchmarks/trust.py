@@ -9,7 +9,7 @@ import pandas as pd
 import tailwise
 from benchmarks.common import GROUPS, DataSet, data_sets, show
 from tailwise import metrics
-from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.calibration import Recalibration
 
 NEEDS_DATA = True
 _STRANGE = ("abalone_rings", "california_housing", "cpu_act")
@@ -18,7 +18,7 @@ _STRANGE = ("abalone_rings", "california_housing", "cpu_act")
 def coverage(data: DataSet, model: tailwise.Regressor) -> dict[str, float]:
     scores = tailwise.evaluate(model, data.X_test, data.y_test).to_dict()
     calibrated = model._model
-    bare = model._adopt(replace(calibrated, spread=SpreadCalibration()), model._settings).predict_dist(data.X_test)
+    bare = model._adopt(replace(calibrated, spread=Recalibration()), model._settings).predict_dist(data.X_test)
     model._adopt(calibrated, model._settings)
     levels = {f"{float(level):.0%}": 100 * share for level, share in scores["pit_coverage"].items()}
     change = 100 * (scores["crps"] / metrics.crps(data.y_test, bare) - 1)

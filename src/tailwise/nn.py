@@ -13,7 +13,7 @@ from tailwise._data.target.stats import Kind, TargetStats
 from tailwise._data.validation import check_kind, check_labels
 from tailwise._math.normaliser import double_poisson_log_mass
 from tailwise._methods.families.base import Point
-from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.families.counts import paper_loss
 from tailwise._methods.recipe import assemble, head_auto, parts_of, replace_auto
 from tailwise._model import network
@@ -121,7 +121,7 @@ class Head(torch.nn.Module):
 
     def _output(self, outputs: Tensor) -> EnsembleOutput:
         raw = outputs.detach().double().permute(2, 1, 0)[:, None]
-        return EnsembleOutput(raw, None, self._recipe, self._target, SpreadCalibration())
+        return EnsembleOutput(raw, None, self._recipe, self._target, Recalibration())
 
 
 class Loss(torch.nn.Module):

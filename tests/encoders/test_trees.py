@@ -34,10 +34,10 @@ def test_trees_that_are_misread_stop_the_fit(monkeypatch):
         as_forest(booster, x, 6)
 
 
-def context_of(y, patience=1, **more):
+def context_of(y, tree_budget=1, **more):
     observations, rng = Observations.of(y), np.random.default_rng(0)
     split = Split.by_folds(len(y), list(k_fold(observations, rng)), 5)
-    return EncoderContext(observations, split, None, patience, rng, None, lambda *_: None, {}, **more)
+    return EncoderContext(observations, split, None, tree_budget, rng, None, lambda *_: None, {}, **more)
 
 
 def test_a_deep_forest_finds_subjects_that_return_and_predicts_as_its_trees_did():
@@ -57,9 +57,9 @@ def test_a_deep_forest_finds_subjects_that_return_and_predicts_as_its_trees_did(
 def test_at_high_effort_trees_cut_across_the_axes():
     x = np.random.default_rng(0).normal(size=(800, 3))
     y = np.sign(x[:, 0] - x[:, 1])
-    grown = grow_all(x, x, context_of(y, patience=3))
+    grown = grow_all(x, x, context_of(y, tree_budget=3))
     errors = [np.std(predicted - y) for predicted in grown.out_of_fold]
-    assert {0, 1} <= set(grown.turned) and errors[2] < 0.6 * min(errors[:2])
+    assert {0, 1} <= set(grown.oblique_columns) and errors[2] < 0.6 * min(errors[:2])
 
 
 def test_readings_in_a_series_get_no_trees_that_would_learn_them_from_their_neighbours():

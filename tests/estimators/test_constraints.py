@@ -9,7 +9,7 @@ from tables import BRIEF, QUICK, configured
 
 import tailwise
 from tailwise import CountRegressor, InputError, Regressor
-from tailwise._methods.families.calibration import ParetoTail, SpreadCalibration, WaringTail
+from tailwise._methods.families.calibration import ParetoTail, Recalibration, WaringTail
 
 GRID = np.concatenate([-np.geomspace(1e6, 1, 8), np.linspace(-0.2, 1.2, 57), np.geomspace(2, 1e6, 8)])
 
@@ -84,7 +84,7 @@ def test_they_hold_whatever_the_weights_and_the_calibration(family, factor):
     rng = np.random.default_rng(0)
     weights = {name: x + 0.15 * rng.normal(size=x.shape).astype(x.dtype) for name, x in model._model.weights.items()}
     tail = WaringTail(0.02, 3, 2.5) if kind == "count" else ParetoTail(1, 0.1, 0.3, [0, 0], [[-1, 0, 0], [0, 0.6, 0.3]])
-    model._model = replace(model._model, weights=weights, spread=SpreadCalibration(factor, tails=[tail]))
+    model._model = replace(model._model, weights=weights, spread=Recalibration(factor, tails=[tail]))
     assert_monotone(model, X)
 
 

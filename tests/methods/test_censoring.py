@@ -16,7 +16,7 @@ from tailwise._data.target.stats import TargetStats
 from tailwise._math import counts
 from tailwise._math.count_sums import log_sum_of_masses
 from tailwise._math.special import truncated_normal
-from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.recipe import assemble, parts_of
 from tailwise._training.objective import Objective, as_labels
 from tailwise.distributions._double_binomial import DoubleBinomial
@@ -59,7 +59,7 @@ def test_the_loss_is_the_probability_of_what_is_known(method, kind, role):
     recipe, target = setting(method, kind, (0, 90) if method in OUT_OF_N else (None, None))
     y = np.array([10, 10, 3, 25, 1.0])
     raw = outputs(recipe, target, len(y)).requires_grad_()
-    truth = recipe.family.distribution(raw.detach(), None, target, SpreadCalibration())
+    truth = recipe.family.distribution(raw.detach(), None, target, Recalibration())
     if kind == "count":
         under, over = truth.cdf(y - 0.5), truth.cdf(y + 0.5)
     else:

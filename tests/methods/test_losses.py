@@ -13,7 +13,7 @@ from tailwise._data.target.stats import TargetStats
 from tailwise._math.gamma_tail import log_gamma_tail
 from tailwise._methods import names
 from tailwise._methods.families.balanced_mse import _prior
-from tailwise._methods.families.base import Labels, SpreadCalibration, soft_clip
+from tailwise._methods.families.base import Labels, Recalibration, soft_clip
 from tailwise._methods.rebalancing.base import RegulariserSetting
 from tailwise._methods.rebalancing.heads import expert_weights
 from tailwise._methods.rebalancing.ranksim import _BlackBoxRank
@@ -117,7 +117,7 @@ def test_calibration_scales_the_deviation_and_leaves_the_mean(method, factor):
     family = names.parse(method)
     target = out_of(19) if family.support.discrete else capped()
     raw = torch.tensor(np.array([FIRST, [-40, 0.5, 40]]))
-    before, after = (family.distribution(raw, None, target, SpreadCalibration(one))._moments() for one in (1, factor))
+    before, after = (family.distribution(raw, None, target, Recalibration(one))._moments() for one in (1, factor))
     variance = factor**2 * before[1]
     if family.support.discrete:  # from a binomial's variance to that of all or nothing
         least = before[0] * (1 - before[0] / 19)

@@ -16,7 +16,7 @@ from tailwise._persistence.migrations import FORMAT
 from tailwise._persistence.tags import CLASSES
 
 MODELS = sorted(FOLDER.glob("*.tailwise"))
-UNRELEASED = set()
+UNRELEASED = {"asinh_scale", "pool", "linear_learner"}
 """Families and tags that no saved model holds yet."""
 FORECASTERS = [path for path in MODELS if "forecast" in path.stem]
 TUNABLE = ("count", "continuous", "uvote", "wide", "hurdle", "negative_binomial")

@@ -74,7 +74,7 @@ def predict(model: Path, table: Path, options: PredictOptions, reading: Reading,
         batches = predictor.batches(chunks(table, reading, machine))
         if options.total_by:
             n_written = write_table(
-                [_totals(map(count, batches), predictor.model.n_rows, options.total_by, options)], options.out
+                [_totals(map(count, batches), predictor.model.n_effective, options.total_by, options)], options.out
             )
         else:
             answers = in_parallel(lambda batch: (batch, _columns(batch, options)), batches, predictor.device)
@@ -145,7 +145,7 @@ def _conditioned(batch: PredictionBatch, name: str) -> tuple[Distribution, Uncer
 
 
 def _totals(
-    batches: Iterable[PredictionBatch], n_training_rows: int, by: list[str], options: PredictOptions
+    batches: Iterable[PredictionBatch], n_training_rows: float, by: list[str], options: PredictOptions
 ) -> pd.DataFrame:
     totals = Totals(n_training_rows)
     for batch in batches:

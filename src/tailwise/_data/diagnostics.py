@@ -1,7 +1,6 @@
 """Columns and orders of rows that make a model look better than it is."""
 
 import re
-from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ import scipy
 
 from tailwise._data.columns.column import Column
 from tailwise._data.columns.schema import Rows, Schema
-from tailwise._data.observations import LabelledTable, Observations
+from tailwise._data.observations import Observations
 from tailwise._data.target.irregular import usual_range
 from tailwise._utils import offenders, warn
 
@@ -68,20 +67,19 @@ def _warn_of_runs(remedy: str) -> None:
     )
 
 
-def has_weight(observations: Observations) -> np.ndarray:
-    return observations.weight > 0
-
-
-def screen_strays(table: LabelledTable, leave_out: bool) -> Callable[[Observations], np.ndarray]:
-    """Warn of lone labels that would wreck the fit of all the others. It gives the test of which rows train."""
-    y = table.observations.y
-    low, high = usual_range(y) if y.dtype == float else (-np.inf, np.inf)
-    if np.isinf([low, high]).all():
-        return has_weight
-    strays = offenders((y < low) | (y > high), y, "far beyond all the others")
-    outcome = "left out, so no mean or total allows for such a value" if leave_out else "kept, and may spoil the fit"
-    warn(f"in the target {table.target_name!r}, {strays}. Such a row is {outcome}. If it is a code, pass --missing.")
-    return lambda observed: (observed.weight > 0) & ~(leave_out & ((observed.y < low) | (observed.y > high)))
+def warn_of_outliers(observations: Observations, name: str) -> None:
+    """A label is one only if its rate is too, so that a large exposure makes none."""
+    y = observations.y
+    is_outlier = np.ones(len(y), bool)
+    for values in (y,) if observations.exposure is None else (y, y / observations.exposure):
+        low, high = usual_range(values)
+        is_outlier &= (values < low) | (values > high)
+    if is_outlier.any():
+        outliers = offenders(is_outlier, y, "far beyond all the others")
+        warn(
+            f"in the target {name!r}, {outliers}. Such a label is kept, so means and totals allow for it. "
+            "If it is a code or a mistake, pass it to --missing."
+        )
 
 
 def is_row_id(name: str, values: np.ndarray) -> bool:

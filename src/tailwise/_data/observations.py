@@ -1,7 +1,7 @@
 """The labels, with all that travels beside them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -61,7 +61,7 @@ class Observations:
         return high <= np.nextafter(low, np.inf)
 
     @property
-    def is_plain(self) -> bool:
+    def is_fully_observed(self) -> bool:
         """Whether every label is exact, and none had to pass an entry."""
         return self.low is None or bool(self.is_exact.all() and not self.has_entries)
 
@@ -73,6 +73,14 @@ class Observations:
     def given_y(self) -> np.ndarray:
         """As the user gave it, with −inf for an open lower end."""
         return self.y if self.low is None else np.where(self.low == -np.inf, -np.inf, self.y)
+
+    def with_exact(self, y: np.ndarray) -> Self:
+        """With these in place of the exact labels, where their entries allow."""
+        if self.low is None or self.high is None:
+            return replace(self, y=y)
+        moves = self.is_exact & (y != self.y) & (True if self.entry is None else y > self.entry)
+        low = np.where(moves, np.nextafter(y, -np.inf), self.low)
+        return replace(self, y=np.where(moves, y, self.y), low=low, high=np.where(moves, y, self.high))
 
     def errors(self, points: np.ndarray) -> np.ndarray:
         """How far each point is from the nearest value that its label allows."""

@@ -29,7 +29,7 @@ class EncoderContext:
     """The labels are standardised, with a long tail evened out."""
     split: Split
     recipe: Recipe
-    patience: float
+    tree_budget: float
     """1 at the usual effort."""
     rng: np.random.Generator
     device: torch.device

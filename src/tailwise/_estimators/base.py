@@ -302,7 +302,7 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
             is_one = isinstance(by, str) or not np.iterable(by)
             names: list[Any] = [] if by is None else [by] if is_one else list(by)
             Totals.check_levels([[column(frame, name, "to total by") for name in names]])
-            totals = Totals(self._model.n_rows)
+            totals = Totals(self._model.n_effective)
             for batch in predictor.batches([frame]):
                 totals.add(batch.output, [batch.levels(name, "to total by") for name in names])
             sums = totals.distribution()

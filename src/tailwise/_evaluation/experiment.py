@@ -60,7 +60,7 @@ class Experiment:
     @cached_property
     def _is_plain(self) -> bool:
         """Whether the rows that are tested have exact labels."""
-        return (self._data.observations if self._test_rows is None else self._test_rows[1]).is_plain
+        return (self._data.observations if self._test_rows is None else self._test_rows[1]).is_fully_observed
 
     @property
     def usual_methods(self) -> list[str]:

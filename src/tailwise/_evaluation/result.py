@@ -66,7 +66,7 @@ def evaluate_chunks(
     strange, n_strange = (None, 0) if ood is None else _strangeness(predictor, ood)
     accumulator = MetricAccumulator(model.target)
     inexact = InexactAccumulator(model.target.scoring_times)
-    is_plain = True
+    is_fully_observed = True
     features = Reservoir(_FEATURE_SAMPLE_SIZE, Rows.concat)
     feature_sample = frame_reservoir(_FEATURE_SAMPLE_SIZE)
     examples = Reservoir(3, LabelledTable.concat)
@@ -81,7 +81,7 @@ def evaluate_chunks(
 
     def scored(batch: PredictionBatch) -> tuple[PredictionBatch, pd.DataFrame | None, tuple[pd.DataFrame, ...]]:
         of_inexact = score_inexact_rows(batch) if model.schema.roles.of_inexact else None  # any row may be censored
-        if not batch.observations.is_plain:
+        if not batch.observations.is_fully_observed:
             return batch, of_inexact, ()
         predicted, terms = score_rows(batch, point, rare_focus)
         return batch, of_inexact, (predicted, terms.join(decision_terms(batch, predicted)))
@@ -89,18 +89,18 @@ def evaluate_chunks(
     for batch, of_inexact, of_exact in in_parallel(scored, predictor.labelled_batches(tables()), predictor.device):
         n_missing -= len(np.unique(batch.positions))
         groups = None if by is None else as_text(batch.levels(by, "to score by"))
-        is_plain &= batch.observations.is_plain
+        is_fully_observed &= batch.observations.is_fully_observed
         if of_inexact is not None:
             predicted = of_inexact
             inexact.add(predicted, groups)
-        if is_plain:
+        if is_fully_observed:
             predicted, terms = of_exact
             accumulator.add(predicted, terms, groups)
         features.add(batch.rows)
         feature_sample.add(predicted)
-    if not is_plain and (point is not None or rare_focus is not None):
+    if not is_fully_observed and (point is not None or rare_focus is not None):
         raise InputError("censored or truncated labels cannot score one number, so point and rare_focus have no use.")
-    sample = (accumulator if is_plain else inexact).predicted.sample()
+    sample = (accumulator if is_fully_observed else inexact).predicted.sample()
     scores = {
         "target": model.target_name,
         "kind": model.target.kind,
@@ -110,7 +110,7 @@ def evaluate_chunks(
         "unit": predictor.adapter.unit,
         "by": by,
         "missing_labels": n_missing,
-    } | (accumulator.scores() if is_plain else inexact.scores(by is not None))
+    } | (accumulator.scores() if is_fully_observed else inexact.scores(by is not None))
     if strange is not None:
         scorers = (metrics.auroc, metrics.aupr, metrics.fpr80)
         columns = {"ood_score": "ood_score", "variance": "total"}

@@ -77,8 +77,8 @@ def effect_of(predictor: Predictor, rows: Rows, column: Column, coverage: float,
         lower, upper = np.mean(output.watched.interval(coverage), 1)
         variance = output.body.uncertainty.aleatoric.mean()
         noise = np.sqrt((variance if np.isfinite(variance) else (upper - lower) ** 2) / max(n_near, 1))
-        doubt = np.hypot(by_member.std() * (1 if model.recipe.linear else _JACKKNIFE), noise)
-        band = by_member.mean() + doubt * np.array(Normal().interval(coverage))
+        error = np.hypot(by_member.std() * (1 if model.recipe.linear else _JACKKNIFE), noise)
+        band = by_member.mean() + error * np.array(Normal().interval(coverage))
         answers.append([by_member.mean(), *band.clip(*output.support), lower, upper])
     frame = pd.DataFrame(answers, columns=["mean", "mean_lower", "mean_upper", "lower", "upper"])
     frame.insert(0, "value", shown_values(column, grid))
@@ -92,7 +92,7 @@ def effect_of(predictor: Predictor, rows: Rows, column: Column, coverage: float,
 
 
 def effect(model: Estimator, X: Any, column: str | int, *, coverage: float = 0.9) -> pd.DataFrame:
-    """Show how the mean, its doubt and the interval move with one column, averaged over the rows.
+    """Show how the mean, its uncertainty and the interval move with one column, averaged over the rows.
 
     Every row is given each value in turn, and keeps its other columns. This is partial dependence: it says what the
     model does, and not what causes what.
@@ -111,8 +111,8 @@ def effect(model: Estimator, X: Any, column: str | int, *, coverage: float = 0.9
     Returns
     -------
     pandas.DataFrame
-        For each `value`: the `mean`, the model's doubt about it from `mean_lower` to `mean_upper`, and the average
-        ends of the rows' intervals, `lower` and `upper`. `tailwise.plots.effect` draws it.
+        For each `value`: the `mean`, the model's uncertainty about it from `mean_lower` to `mean_upper`, and the
+        average ends of the rows' intervals, `lower` and `upper`. `tailwise.plots.effect` draws it.
 
     Examples
     --------

@@ -10,6 +10,7 @@ from tailwise._export.quadrature import gamma_nodes, legendre
 from tailwise._math.normaliser import true_moments
 from tailwise._utils import InputError
 from tailwise.distributions._core import Core, Grid
+from tailwise.distributions._johnson import JohnsonSU
 from tailwise.distributions._location_scale import LocationScale
 from tailwise.distributions._reflected import Reflected
 from tailwise.distributions._spiked import Spiked
@@ -85,6 +86,7 @@ def _parts(distribution: Core, grid: Grid | None) -> list[Parts]:
         raise InputError(f"a {type(distribution).__name__} distribution cannot be exported.")
     holder = getattr(distribution, "_logs", distribution)  # a log-normal's parameters are those of its log
     parameters = {name: getattr(holder, f"_{name}") for name in _PARAMETERS if f"_{name}" in holder._per_row}
+    parameters |= {"unit": distribution._unit} if isinstance(distribution, JohnsonSU) else {}
     prefix = "tail_" if isinstance(distribution, distributions.GeneralizedPareto | Waring) else ""
     return [
         Parts(prefix, torch.ones_like(distribution._column), *_moments(distribution, grid), parameters, distribution)
@@ -121,7 +123,7 @@ def _moments(parts: Core, grid: Grid | None) -> tuple[Tensor, Tensor]:
     if isinstance(parts, distributions.DoublePoisson):
         return true_moments(parts._log_mu[:, 0], parts._log_gamma[:, 0])
     mean, variance = parts._moments()
-    if grid is None or not isinstance(parts, LocationScale):
+    if grid is None or not isinstance(parts, LocationScale | JohnsonSU):
         return mean, variance
     # A narrow part is summed over the grid. For a wide one, Sheppard's correction is as good.
     offsets = torch.arange(-_NEAR_STEPS, _NEAR_STEPS + 1).double()

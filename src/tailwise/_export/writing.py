@@ -40,7 +40,10 @@ class _Graph(torch.nn.Module):
         numbers = [name for name, x in values.items() if name in self._encoder.numbers and x.is_floating_point()]
         with InFloat64():
             finite = {name: torch.where(values[name].abs() < math.inf, values[name], math.nan) for name in numbers}
-            raw = self.network(self._encoder.compute(values | finite, features.TracedOps(columns[0].shape[0])))
+            ops = features.TracedOps(columns[0].shape[0])
+            inputs = self._encoder.compute(values | finite, ops)
+            inputs |= {} if model.pool is None else model.pool.inputs(values | finite, ops)
+            raw = model.pooled(self.network(inputs), inputs)
             exposure = values.get(model.schema.exposure or "")
             log_exposure = None if exposure is None else (exposure / (model.target.exposure_unit or 1.0)).log()
             output = EnsembleOutput(raw, log_exposure, model.recipe, model.target, model.spread)

@@ -34,7 +34,7 @@ _WEIGHTS = np.arange(11) / 10
 _ROWS_PER_SECOND = 500  # of a time limit
 _CALIBRATION_SHARE = 0.2  # of a time limit, which is kept for the steps and the paths
 _ROWS_PER_BAND = 2500
-_STRAY = 30  # times as far from the plain forecast as one label in 200 is
+_OUTLYING = 30  # times as far from the plain forecast as one label in 200 is
 _UPPER = "upper end"
 _MANY_BEYOND = 0.05
 _POWER = 0.5  # of its scale that a row counts by, since errors in large values cost more
@@ -115,7 +115,7 @@ class SeriesTrainer:
             raise InputError(
                 f"column {self.layout.censored!r} marks every label as censored, which leaves nothing to learn from."
             )
-        kept = self._without_strays(observed.y, features, requests)
+        kept = self._without_outliers(observed.y, features, requests)
         table = as_table(features, self.layout)
         config = replace(self.config, is_derived=True, increasing=plan.constrained(1), decreasing=plan.constrained(-1))
         y = observed.y
@@ -146,19 +146,19 @@ class SeriesTrainer:
             )
         return model
 
-    def _without_strays(self, y: np.ndarray, features: Features, requests: Requests) -> np.ndarray:
+    def _without_outliers(self, y: np.ndarray, features: Features, requests: Requests) -> np.ndarray:
         """One mistyped label would set the tail of every forecast."""
         distance = np.abs(y - features.centre) / (features.scale + (self.config.kind == "count"))
-        is_stray = distance > _STRAY * max(np.quantile(distance, 0.995, method="lower"), 1)
-        if not is_stray.any() or not is_auto(self.config.method):
+        is_outlier = distance > _OUTLYING * max(np.quantile(distance, 0.995, method="lower"), 1)
+        if not is_outlier.any() or not is_auto(self.config.method):
             return np.ones(len(y), bool)
-        series, positions = (part[is_stray] for part in requests.targets)
+        series, positions = (part[is_outlier] for part in requests.targets)
         warn(
             f"{counted(len(set(zip(series, positions, strict=True))), 'label')} far beyond what came before went "
             f"unlearned (first: {self.panel.name(series[0])}, {shown(self.panel.grid[positions[0]])}, "
-            f"{y[is_stray][0]:g}). No forecast allows for such a leap. If it is a mistake, blank it."
+            f"{y[is_outlier][0]:g}). No forecast allows for such a leap. If it is a mistake, blank it."
         )
-        return ~is_stray
+        return ~is_outlier
 
     def _held_out(self, fitted: SeriesModel, requests: Requests, blocks: Blocks) -> tuple[Requests, SeriesOutput]:
         """Each forecast by the member, and the trees, that did not train on its stretch of time."""

@@ -39,6 +39,37 @@ def gallop(cdf: Curve, q: Tensor, guess: Tensor, low: Tensor, high: Tensor) -> T
     return high
 
 
+def interpolate_counts(cdf: Curve, q: Tensor, knots: Tensor, high: Tensor) -> Tensor:
+    """The smallest count up to `high` at which `cdf` reaches q, from some counts in rising order to start with.
+
+    The secant method runs on a count's root and its normal score, between which the relation is near a line.
+    """
+
+    def score(p: Tensor) -> Tensor:
+        return torch.special.ndtri(p.clamp(1e-15, 1 - 1e-15))
+
+    levels = cdf(knots).cummax(1).values
+    place = torch.searchsorted(levels, q.contiguous())
+    ends = torch.cat([torch.full_like(high, -1), knots, high], 1)
+    low = ends.gather(1, place) + 1
+    high = ends.gather(1, place + 1)
+    place = place.clamp(1, knots.shape[1] - 1)
+    roots = [(knots.gather(1, at) + 1).sqrt() for at in (place - 1, place)]
+    misses = [score(levels).gather(1, at) - score(q) for at in (place - 1, place)]
+    for count in range(400):
+        if not bool((low < high).any()):
+            break
+        root = roots[1] - misses[1] * (roots[1] - roots[0]) / (misses[1] - misses[0])
+        guess = (root.clamp(min=0).square() - 1).round()
+        is_sound = guess.isfinite() & (guess > low - 3) & (guess < high + 2) & (count < _PLAIN_STEPS or count % 2 == 1)
+        probe = torch.where(is_sound, guess, _middle(low + 1, high + 1).floor() - 1).minimum(high - 1).maximum(low)
+        p = cdf(probe)
+        low, high = torch.where(p >= q, low, torch.minimum(probe + 1, high)), torch.where(p >= q, probe, high)
+        roots = [roots[1], (probe + 1).sqrt()]
+        misses = [misses[1], score(p) - score(q)]
+    return high
+
+
 def _middle(low: Tensor, high: Tensor) -> Tensor:
     """Halfway, on a log scale where the ends have one sign and lie orders of magnitude apart."""
     ratio = high / low
@@ -46,7 +77,7 @@ def _middle(low: Tensor, high: Tensor) -> Tensor:
     return torch.where(apart, high.sign() * low.abs().sqrt() * high.abs().sqrt(), (low + high) / 2)
 
 
-def approach(
+def newton(
     cdf: Curve, pdf: Curve, q: Tensor, guess: Tensor, low: Tensor, high: Tensor, falling: bool
 ) -> tuple[Tensor, Tensor]:
     """`invert` without its guards, which cost as much as the curves do. It also gives the rows that still need them."""
@@ -131,7 +162,7 @@ def _within(of_rows: Callable[[Tensor], tuple[Curve, Curve]], kept: Tensor) -> C
     return lambda rows: of_rows(kept[rows])
 
 
-def climb(log_prob: Curve, candidates: Tensor, whole: bool) -> Tensor:
+def find_mode(log_prob: Curve, candidates: Tensor, whole: bool) -> Tensor:
     """The highest point near the best of each row's sorted candidates, by ever finer grids."""
     fractions = torch.linspace(0, 1, 9, dtype=candidates.dtype, device=candidates.device)[1:-1]
     for _ in range(40 if whole else 10):

@@ -2,7 +2,7 @@
 
 Each coefficient is zero, or normal at one of several scales. The scales' shares are fitted by maximum likelihood
 (Stephens, 2017), and the posterior by expectation propagation (Minka, 2001), which stands a normal "site" in for each
-coefficient's prior. So it needs no cross-validation, and it gives the coefficients' doubt.
+coefficient's prior. So it needs no cross-validation, and it gives the coefficients' uncertainty.
 """
 
 from typing import NamedTuple

@@ -5,13 +5,16 @@ import math
 import re
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+from tailwise._methods.families.adaptive import Adaptive, AdaptiveCount, AdaptiveTrials
 from tailwise._methods.families.monotone import Monotone
 from tailwise._methods.part import Part
 from tailwise._methods.registry import PARTS
 from tailwise._utils import InputError, choices
 
 _WORD = re.compile(r"([a-z0-9_-]+)(?:\(([^()]*)\))?")
-_KNOWN = PARTS | {"monotone": Monotone}  # which is never needed in a name, so it is not offered
+# These come with `auto` or with a constraint, so they are not offered.
+_IMPLIED = {"monotone": Monotone, "pool": Adaptive, "count_pool": AdaptiveCount, "trials_pool": AdaptiveTrials}
+_KNOWN: dict[str, type[Part]] = {**PARTS, **_IMPLIED}
 _NAMES = {part: name for name, part in _KNOWN.items()}
 
 

@@ -74,6 +74,10 @@ class Recipe:
         return self.training == type(self.training)() and self.conventions == Conventions()
 
     @property
+    def is_pooled(self) -> bool:
+        return self.family.takes_pool and self.calibrate
+
+    @property
     def point(self) -> Point:
         return "vote" if self.heads.experts_differ else self.family.point
 

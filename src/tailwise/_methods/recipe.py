@@ -16,40 +16,15 @@ from tailwise._methods.registry import PARTS
 from tailwise._methods.settings import Media, Training
 from tailwise._utils import InputError
 
-_AUTO_EXTRAS = "+tails+spikes+trees"
-
 
 def _auto(target: TargetStats) -> str:
-    """A fit may change a continuous target's for `log_scale_auto`, once it has held-out predictions."""
-    if target.has_trials:
-        return "flexible_binomial+trees"
-    if target.follow_up is not None and target.follow_up.hides_start:  # a mixture could put any mass there
-        return plain_likelihood(target, "negative_binomial", "weibull") + "+trees"
-    return ("double_poisson+mixture(components=2)" if target.kind == "count" else "logistic+mixture") + _AUTO_EXTRAS
+    return ("trials_pool" if target.has_trials else "count_pool" if target.kind == "count" else "pool") + "+trees"
 
 
 def plain_likelihood(target: TargetStats, of_counts: str = "poisson", of_amounts: str = "log_normal") -> str:
     if target.kind == "count":
         return "binomial" if target.has_trials else of_counts
     return "gaussian" if target.positive is None else of_amounts
-
-
-def log_scale_auto(has_zeros: bool) -> str:
-    return "log_normal+mixture" + _AUTO_EXTRAS + ("+zero_inflated" if has_zeros else "")
-
-
-def linear_auto(target: TargetStats, has_zero_mass: bool, is_positive: bool) -> list[str]:
-    """The linear models that `auto` tries, the plainest first. Each has mass at the values where the network has."""
-    if target.kind == "count":
-        families = ["double_poisson+tails+linear", "negative_binomial+tails+linear"]
-        return [*families, "double_poisson+tails+linear(link=identity)"]
-    if target.grid is not None:
-        return ["logistic+linear"]
-    if any(target.spikes) or (has_zero_mass and target.positive is None):
-        return []
-    if has_zero_mass:
-        return ["log_normal+tails+zero_inflated+linear"]
-    return [f"{family}+tails+linear" for family in ("gaussian", "log_normal", "gamma")[: 3 if is_positive else 1]]
 
 
 def head_auto(target: TargetStats) -> str:
@@ -127,10 +102,10 @@ def check_method(parts: Sequence[Part], observations: Observations, target: Targ
     if observations.low is not None and family.support == POSITIVE and not family.has_extra_zeros:
         y = np.where(y == 0, 1.0, y)  # a duration of 0 is one that was too short to record
     family.check(y, target)
-    if observations.is_plain:
+    if observations.is_fully_observed:
         return
     is_rebalanced = recipe.weighting or recipe.regularisers or recipe.heads.experts_differ
-    if is_rebalanced or recipe.linear or not isinstance(family, Likelihood):
+    if is_rebalanced or not isinstance(family, Likelihood):
         cause = "weighs rows by their labels" if is_rebalanced else "takes every label as exact"
         raise InputError(
             f"method {name_of(parts)!r} {cause}, and some of these are censored or truncated. "

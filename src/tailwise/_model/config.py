@@ -99,8 +99,6 @@ class FitConfig(Parameters):
             raise InputError("trials is for a count (CountRegressor, or --kind count), and takes an exposure's place.")
         if self.dense and any(given is not None for given in self.label_roles.values()):
             raise InputError("a dense target takes no censored, event, upper, entry or trials.")
-        if self.trials is not None and (self.increasing is not None or self.decreasing is not None):
-            raise InputError("a count with trials cannot be kept increasing or decreasing. Leave out one of the two.")
         read_bounds(self.bounds)
 
     @property

@@ -34,12 +34,16 @@ class Anchors:
     levels: list[float]
     floor: float
     """The least unit, in standard deviations."""
+    tail: float
+    """The deviation counts as no more than the range that leaves out this share at each end. It may be infinite."""
 
     def __call__(self, distribution: Distribution) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The median, and the unit of distance under it and over it."""
         low, median, high = distribution.ppf(np.reshape(self.levels, (3, 1)))
         half_step = 0 if distribution._grid is None else distribution._grid.step / 2
-        least = self.floor * distribution.std() + 1e-300 + half_step
+        outer = distribution.isf(self.tail) - distribution.ppf(self.tail)
+        deviation = np.minimum(distribution.std(), np.where(outer > 0, outer, np.abs(distribution.mean())))
+        least = self.floor * deviation + 1e-300 + half_step
         return median, median - low + least, high - median + least
 
     def score(self, distribution: Distribution, y: np.ndarray) -> np.ndarray:
@@ -47,7 +51,7 @@ class Anchors:
         return np.abs(y - median) / np.where(y < median, under, over)
 
 
-ANCHORS = Anchors([0.1, 0.5, 0.9], 0.1)
+ANCHORS = Anchors([0.1, 0.5, 0.9], 0.1, 0.01)
 
 
 def surprise(distribution: Distribution, y: np.ndarray) -> np.ndarray:

@@ -10,9 +10,11 @@ import torch
 from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.target.stats import TargetStats
 from tailwise._encoders.base import Encoder, Inputs
+from tailwise._encoders.table.arrays import ArrayOps
 from tailwise._methods import names
+from tailwise._methods.families.adaptive import Adaptive
 from tailwise._methods.families.base import Point
-from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.part import Recipe
 from tailwise._methods.recipe import assemble, name_of
 from tailwise._model.conformal import Conformal
@@ -21,6 +23,7 @@ from tailwise._model.history import History
 from tailwise._model.network import Architecture, Head, Network, shift_of
 from tailwise._model.novelty import Novelty
 from tailwise._model.output import EnsembleOutput
+from tailwise._model.pool import Pool
 from tailwise._model.rare_focus import FocusRule
 from tailwise._utils import ProgressCallback, silent
 from tailwise._utils.devices import cells_per_block
@@ -43,13 +46,14 @@ class Model:
     encoders: list[Encoder]
     weights: dict[str, np.ndarray]
     histories: list[History]
-    spread: SpreadCalibration = field(default_factory=SpreadCalibration)
+    spread: Recalibration = field(default_factory=Recalibration)
     held_out: HeldOut = field(default_factory=HeldOut)
     novelty: Novelty | None = None
     conformal: Conformal | None = None
     focus_rule: FocusRule = field(default_factory=FocusRule)
     usual_values: dict[str, float] = field(default_factory=dict)
     """What `ood_score` reads in place of these columns. To come later than the training rows is not strange."""
+    pool: Pool | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {one.name: getattr(self, one.name) for one in fields(self)}  # without what is cached
@@ -57,6 +61,11 @@ class Model:
     @cached_property
     def recipe(self) -> Recipe:
         return assemble([names.parse(word) for word in names.split(self.method, "+")])
+
+    @property
+    def n_effective(self) -> float:
+        """How many independent rows would tell the labels' mean as well as the training rows do."""
+        return self.n_rows if self.pool is None else self.pool.n_effective
 
     @property
     def short_method(self) -> str:
@@ -111,7 +120,15 @@ class Model:
         return self.output_of(torch.cat([self.raw(self.inputs(chunk), device) for chunk in chunks], -1), rows)
 
     def inputs(self, rows: Rows, without: np.ndarray | None = None) -> Inputs:
-        return {name: tensor for encoder in self.encoders for name, tensor in encoder.prepare(rows, without).items()}
+        inputs = {name: x for encoder in self.encoders for name, x in encoder.prepare(rows, without).items()}
+        return inputs if self.pool is None else inputs | self.pool.inputs(rows.values, ArrayOps(rows.n))
+
+    def pooled(self, raw: torch.Tensor, inputs: Inputs) -> torch.Tensor:
+        """The outputs of the whole model, from the network's."""
+        if self.pool is None:
+            return raw
+        assert isinstance(self.recipe.family, Adaptive)
+        return self.pool(raw, inputs, self.recipe.family, self.target)
 
     def raw(self, inputs: Inputs, device: torch.device) -> torch.Tensor:
         network = self._network(device)
@@ -119,7 +136,8 @@ class Model:
         size = cells_per_block(device) // _CELLS_PER_ROW
         for pieces in zip(*(tensor.split(size) for tensor in inputs.values()), strict=True):
             moved = (piece.to(device, torch.float64 if piece.is_floating_point() else None) for piece in pieces)
-            outputs.append(network(dict(zip(inputs, moved, strict=True))))
+            some = dict(zip(inputs, moved, strict=True))
+            outputs.append(self.pooled(network(some), some))
         return torch.cat(outputs, -1)
 
     def output_of(self, raw: torch.Tensor, rows: Rows) -> EnsembleOutput:

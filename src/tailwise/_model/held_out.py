@@ -43,7 +43,7 @@ class HeldOut:
     @classmethod
     def fit(cls, distribution: Distribution, observations: Observations, target: TargetStats, optimism: float) -> Self:
         """The model's errors are raised by the `optimism` of having been chosen on these rows."""
-        if target.follow_up is not None or not observations.is_plain:
+        if target.follow_up is not None or not observations.is_fully_observed:
             return cls._of_inexact(distribution, observations, target, optimism)
         y = observations.y
         both = (distribution, baseline(target, observations))

@@ -83,6 +83,7 @@ class Head(Module):
     attached: Tensor
     detached: Tensor
     shifted: Tensor
+    unshifted: Tensor
 
     def __init__(self, n_members: int, sizes: Architecture, recipe: Recipe, generator: torch.Generator | None) -> None:
         super().__init__()
@@ -92,6 +93,9 @@ class Head(Module):
         sources = recipe.family.sources
         shifted = torch.eye(len(sizes.offsets), device="cpu")[recipe.family.shifted]
         self.register_buffer("shifted", shifted, persistent=False)
+        unshifted = torch.ones(len(sizes.offsets), 1, 1, 1, device="cpu")
+        unshifted[recipe.family.only_shifted] = 0
+        self.register_buffer("unshifted", unshifted, persistent=False)
         constants = {
             "offsets": sizes.offsets,
             "lr_scale": [1.0] + [sizes.spread_lr_scale] * (len(sizes.offsets) - 1),
@@ -186,7 +190,8 @@ class Network(Module):
         raw = self.head(features, members)
         if self.shift is None:
             return raw
-        return raw + (self.shift(inputs, features, members) @ self.head.shifted).permute(2, 0, 1)[:, :, None]
+        shifts = (self.shift(inputs, features, members) @ self.head.shifted).permute(2, 0, 1)[:, :, None]
+        return raw * self.head.unshifted + shifts
 
     def forward(self, inputs: Inputs, members: slice = EVERY) -> Tensor:
         return self.outputs(inputs, self.features(inputs, members), members)

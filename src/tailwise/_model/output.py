@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import Point
-from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.part import Recipe
 from tailwise._methods.rebalancing.heads import Vote, expert_weights
 from tailwise._utils import InputError, choices
@@ -26,7 +26,7 @@ class Uncertainty(NamedTuple):
     aleatoric: np.ndarray
     """The noise in the target: the mean of the members' variances."""
     epistemic: np.ndarray
-    """The model's own doubt: the variance of the members' means."""
+    """The model's own uncertainty: the variance of the members' means."""
     total: np.ndarray
     """Their sum, which is the variance of the predicted distribution."""
 
@@ -45,7 +45,7 @@ class EnsembleOutput:
     log_exposure: Tensor | None
     recipe: Recipe
     target: TargetStats
-    spread: SpreadCalibration
+    spread: Recalibration
 
     @property
     def n_members(self) -> int:

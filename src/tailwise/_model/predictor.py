@@ -146,7 +146,7 @@ class Predictor:
         scores, levels = [], []
         anchors = None if self.model.target.is_constrained else ANCHORS
         for batch in self.labelled_batches(self.label(chunks)):
-            if not batch.observations.is_plain:
+            if not batch.observations.is_fully_observed:
                 raise InputError(
                     "conformal intervals need exact labels, and some of these are censored or truncated. The exact "
                     "ones alone would not be like new rows, so the guarantee would not hold. Use evaluate to check "

@@ -29,7 +29,7 @@ _ROWS_PER_BLOCK = 1000
 
 
 class Totals:
-    def __init__(self, n_training_rows: int) -> None:
+    def __init__(self, n_training_rows: float) -> None:
         self._n_training_rows = n_training_rows
         self._rng = np.random.default_rng(0)
         self.sizes: np.ndarray = np.zeros(0, np.int64)
@@ -60,7 +60,7 @@ class Totals:
             draws = np.moveaxis(output.members[rows].sample(n_draws, self._rng), 0, -1)
             self._draws[present] += np.add.reduceat(draws, first)
         moments = output.member_moments[:, rest]
-        if len(rest) and (output.spread.tails or output.recipe.family.support == POSITIVE):
+        if len(rest) and (output.spread.tails or output.recipe.is_pooled or output.recipe.family.support == POSITIVE):
             present, numbers = np.unique(group[rest], return_inverse=True)
             moments, jumps = draw_jumps(output, rest, numbers, n_draws, self._rng)
             self._draws[present] += jumps

@@ -10,7 +10,7 @@ _NEVER_NEGATIVE = {
     "standardiser": ["scale"],
     "target": ["exposure_unit", "zero_share", "resolution", "spike_shares"],
     "histogram": ["width", "counts"],
-    "spread": ["factor", "level", "level_sd"],
+    "spread": ["factor", "mean_multiplier", "level_sd"],
     "scale": ["width", "deviation", "shares"],
     "rarity": ["stride"],
     "projection": ["scale", "deviations"],

@@ -76,7 +76,24 @@ def _from_format_1(node: Node) -> None:
         node["anchors"] = {"@": "anchors", "levels": [0.1, 0.5, 0.9], "floor": 0.1}
 
 
-_MIGRATIONS: list[Callable[[Node], None]] = [_from_format_1]
+def _from_format_2(node: Node) -> None:
+    if node["@"] == "model":
+        node["pool"] = None
+    elif node["@"] == "target":
+        node["asinh"] = None
+    elif node["@"] == "design":
+        node["hinges"] = []
+    elif node["@"] == "anchors":
+        node["tail"] = 0.0
+    elif node["@"] == "follow_up":
+        del node["may_never_end"]
+    elif node["@"] == "spread":
+        node["mean_multiplier"] = node.pop("level")
+    elif node["@"] in ("table_encoder", "linear_encoder"):
+        node.update(oblique_columns=node.pop("turned"), oof_scales=node.pop("helper_scales"))
+
+
+_MIGRATIONS: list[Callable[[Node], None]] = [_from_format_1, _from_format_2]
 FORMAT = 1 + len(_MIGRATIONS)
 
 

@@ -2,13 +2,13 @@
 
 from tailwise._data.columns import column, label_roles, schema
 from tailwise._data.constraints import Constraint
-from tailwise._data.target import follow_up, histogram, stats
+from tailwise._data.target import asinh, follow_up, histogram, stats
 from tailwise._encoders import ridge
 from tailwise._encoders.media import custom, encoder, framing, hub, points, projection, text, vision
 from tailwise._encoders.table import deep_forest, embedding, forest, linear, scales
 from tailwise._encoders.table.encoder import TableEncoder
-from tailwise._methods.families.calibration import ParetoTail, SpreadCalibration, WaringTail
-from tailwise._model import conformal, fitted, held_out, history, network, novelty, rare_focus
+from tailwise._methods.families.calibration import ParetoTail, Recalibration, WaringTail
+from tailwise._model import conformal, fitted, held_out, history, network, novelty, pool, rare_focus
 from tailwise._series import clock, dependence, features, layout, pretrained
 from tailwise._series.model import SeriesModel
 
@@ -23,7 +23,7 @@ CLASSES: dict[str, type] = {
     "target": stats.TargetStats,
     "standardiser": stats.Standardiser,
     "histogram": histogram.Histogram,
-    "spread": SpreadCalibration,
+    "spread": Recalibration,
     "pareto_tail": ParetoTail,
     "waring_tail": WaringTail,
     "held_out": held_out.HeldOut,
@@ -42,6 +42,9 @@ CLASSES: dict[str, type] = {
     "scale": scales.NumericScaler,
     "forest": forest.Forest,
     "ridge": ridge.Ridge,
+    "asinh_scale": asinh.AsinhScale,
+    "pool": pool.Pool,
+    "linear_learner": pool.LinearLearner,
     "media_encoder": encoder.MediaEncoder,
     "projection": projection.Projection,
     "framing": framing.Framing,

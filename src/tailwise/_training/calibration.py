@@ -11,14 +11,21 @@ import numpy as np
 from tailwise._data.columns.schema import Rows
 from tailwise._data.observations import Observations
 from tailwise._data.splitters import Split
-from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.calibration import Recalibration
 from tailwise._model.fitted import Model
 from tailwise._model.held_out import HeldOut
 from tailwise._model.novelty import Novelty
 from tailwise._model.output import EnsembleOutput
 from tailwise._training.candidate import Candidate, HeldRows
 from tailwise._training.level import balance, drift, fit_level, level_error
-from tailwise._training.spread import Flattery, ScoredOutput, calibrate_spread, spreads_for_tails, widened_for_latest
+from tailwise._training.spread import (
+    InSampleBias,
+    ScoredOutput,
+    calibrate_spread,
+    spreads_for_tails,
+    widened_for_latest,
+)
+from tailwise._training.stacking import stack
 from tailwise._training.tails import fit_tails, tails_of
 from tailwise._utils import warn
 from tailwise._utils.deadline import Deadline
@@ -37,27 +44,29 @@ _CHEAPER = 10  # a row's quick point, than its mean
 
 
 def calibrate(
-    judged: Candidate, shipped: Candidate, split: Split, rng: np.random.Generator, deadline: Deadline
+    validated: Candidate, final: Candidate, split: Split, rng: np.random.Generator, deadline: Deadline
 ) -> Model:
-    """`shipped` is `judged` itself, or the same model trained again on every row.
+    """`final` is `validated` itself, or the same model trained again on every row.
 
     Before a deadline it calibrates on a few rows, and then on as many more as that shows there to be time for.
     """
+    if validated.model.recipe.is_pooled:
+        validated, final = stack(validated, final, split, rng, deadline.share(0.6))
     n_rows = min(split.n_rows, _MAX_FOR_TAILS)
     if not deadline.is_set or n_rows <= _PILOT_ROWS:
-        return _Calibration(judged, shipped, split, rng, _MAX_FOR_TAILS).run()
+        return _Calibration(validated, final, split, rng, _MAX_FOR_TAILS).run()
     start = time.monotonic()
-    model = _Calibration(judged, shipped, split, copy.deepcopy(rng), _PILOT_ROWS).run()
+    model = _Calibration(validated, final, split, copy.deepcopy(rng), _PILOT_ROWS).run()
     affordable = int(_PILOT_ROWS * deadline.left / (time.monotonic() - start))
     if affordable < 1.5 * _PILOT_ROWS:
         return model
-    return _Calibration(judged, shipped, split, rng, affordable if affordable < n_rows else _MAX_FOR_TAILS).run()
+    return _Calibration(validated, final, split, rng, affordable if affordable < n_rows else _MAX_FOR_TAILS).run()
 
 
 @dataclass(frozen=True)
 class _Calibration:
-    judged: Candidate
-    shipped: Candidate
+    validated: Candidate
+    final: Candidate
     split: Split
     rng: np.random.Generator
     max_rows: int
@@ -67,57 +76,54 @@ class _Calibration:
 
     @property
     def _has_tails(self) -> bool:
-        recipe = self.judged.model.recipe
+        recipe = self.validated.model.recipe
         return recipe.calibrate and tails_of(recipe.family) is not None and self._shows_whole_target
 
     @property
     def _shows_whole_target(self) -> bool:
         """If not, a tail or a balance would be fitted to nothing but the model's own guesses."""
-        follow_up = self.judged.model.target.follow_up
+        follow_up = self.validated.model.target.follow_up
         return follow_up is None or (follow_up.earliest_entry is None and follow_up.share_beyond < _MAX_BEYOND)
-
-    @property
-    def _is_tuned(self) -> bool:
-        """Then every row that is read costs a pass through a backbone."""
-        return any(isinstance(x, np.ndarray) for x in self.judged.inputs.values())
 
     @cached_property
     def _known(self) -> tuple[np.ndarray, Rows]:
         """Some of the first member's training rows: their positions, and the rows as read."""
-        most = min(_MAX_KNOWN, _MAX_TUNED * self.shipped.data.unit) if self._is_tuned else _MAX_KNOWN
+        most = min(_MAX_KNOWN, _MAX_TUNED * self.final.data.unit) if self.validated.is_tuned else _MAX_KNOWN
         picked = self._some(self.split.members[0].train, most)
-        return picked, self.shipped.read(picked)
+        return picked, self.final.read(picked)
 
     def run(self) -> Model:
-        judged = self.judged
+        validated = self.validated
         held_out = np.flatnonzero(self.split.val_mask.any(0))
         checked = self._some(held_out, _MAX_FOR_TAILS if self._has_tails else _MAX_HELD_OUT)
-        predicted = judged.predict_held(self.split, checked)
-        observations = judged.data.observations[checked]
-        model, ratio = self._balanced(replace(self.shipped.model, spread=self._spread(predicted.held, observations)))
+        predicted = validated.predict_held(self.split, checked)
+        observations = validated.data.observations[checked]
+        model, ratio = self._balanced(replace(self.final.model, spread=self._spread(predicted.held, observations)))
         scored = slice(min(_MAX_SCORED, max(self.max_rows // 2, _PILOT_ROWS)))
         distribution = replace(predicted.held[scored], spread=model.spread).distribution
-        scores = HeldOut.fit(distribution, observations[scored], model.target, judged.optimism)
+        scores = HeldOut.fit(distribution, observations[scored], model.target, validated.optimism)
         return replace(model, held_out=replace(scores, balance=ratio), novelty=self._novelty(model, predicted, checked))
 
-    def _spread(self, held: EnsembleOutput, observations: Observations) -> SpreadCalibration:
+    def _spread(self, held: EnsembleOutput, observations: Observations) -> Recalibration:
+        if held.recipe.is_pooled and not self.split.refit:
+            return held.spread
         if not (held.recipe.calibrate or held.recipe.family.needs_calibration):
-            return SpreadCalibration()
+            return Recalibration()
         some = ScoredOutput(held[:_MAX_HELD_OUT], observations[:_MAX_HELD_OUT])
-        spread = calibrate_spread(some, None if self.judged.holds_out_whole else self._flattery())
+        spread = calibrate_spread(some, None if self.validated.holds_out_whole else self._in_sample_bias())
         if self.split.refit:
             spread = widened_for_latest(some, spread)
         if not self._has_tails:
             return spread
         spread, of_member = spreads_for_tails(some, spread)
-        data = self.judged.data
+        data = self.validated.data
         observations = self._completed(replace(held, spread=of_member), observations)
         strayed = 0.0
-        if self.shipped is not self.judged:
-            # The held-out rows' news has been learned since. A tail that was fitted to it would shift every mean.
+        if self.final is not self.validated:
+            # The final model has trained on the held-out rows, so their errors would overstate its tail.
             strayed = drift(held, observations)
-            picked = self._some(data.rows.n, _MAX_HELD_OUT if self._is_tuned else _MAX_FOR_TAILS)
-            held = self.shipped.predict_held(self.split, picked).whole
+            picked = self._some(data.rows.n, _MAX_HELD_OUT if self.validated.is_tuned else _MAX_FOR_TAILS)
+            held = self.final.predict_held(self.split, picked).whole
             observations = self._completed(held, data.observations[picked])
             of_member = calibrate_spread(ScoredOutput(held[:_MAX_TRAINED], observations[:_MAX_TRAINED]), None)
         alone = replace(held.by(self.rng.integers(held.n_members, size=len(observations))), spread=of_member)
@@ -130,11 +136,13 @@ class _Calibration:
         )
 
     def _completed(self, output: EnsembleOutput, observations: Observations) -> Observations:
-        return observations if observations.is_plain else draw_labels(observations, output.distribution, self.rng)
+        return (
+            observations if observations.is_fully_observed else draw_labels(observations, output.distribution, self.rng)
+        )
 
-    def _flattery(self) -> Flattery:
-        model = self.judged.model
-        data = self.judged.data
+    def _in_sample_bias(self) -> InSampleBias:
+        model = self.validated.model
+        data = self.validated.data
         picked = self._some(np.flatnonzero(self.split.train_mask.any(0)), _MAX_TRAINED)
         rows = data.rows[picked]
         train_mask = self.split.train_mask[:, picked]
@@ -142,23 +150,23 @@ class _Calibration:
         raw = model.raw(model.inputs(rows, without=member % len(self.split.folds)), data.device)
         outputs = (model.output_of(raw, rows).by(member), model.output(rows, data.device))
         alone, together = (ScoredOutput(output, data.observations[picked]) for output in outputs)
-        return Flattery(alone, together, float(train_mask.mean()))
+        return InSampleBias(alone, together, float(train_mask.mean()))
 
     def _balanced(self, model: Model) -> tuple[Model, float | None]:
         """The model, with its level set if that is to be and can be done, and its balance on the training rows."""
-        data = self.shipped.data
+        data = self.final.data
         if data.target.positive is None or not self._shows_whole_target:
             return model, None
         adjust = self._has_tails and model.recipe.family.support.low == 0
         adjust &= data.target.bounds in ([None, None], [0, None])
         adjust &= model.recipe.weighting is None  # which leans towards rare labels on purpose
         adjust &= data.target.exposure_varies or not data.config.is_derived  # a total of ratios is nobody's total
-        if self._is_tuned:
+        if self.validated.is_tuned:
             picked, rows = self._known
         else:
             most = _MAX_FOR_TAILS if adjust else _MAX_TRAINED
             picked = self.rng.permutation(data.n_train)[: min(most, self.max_rows * _CHEAPER)]
-            rows = self.shipped.read(picked)
+            rows = self.final.read(picked)
         output = model.output(rows, data.device)
         points = output.locations().mean((0, 1)).cpu().numpy()
         y = self._completed(output, data.observations[picked]).y
@@ -166,7 +174,7 @@ class _Calibration:
         mean_label = float(np.average(y, weights=weight))
         if adjust and data.target.follow_up is None:
             # A sample's predictions stray from the whole table's only as far as they follow its labels.
-            follows = np.cov(points, y)[0, 1] / y.var(ddof=1) if self._is_tuned and np.ptp(y) else 0.0
+            follows = np.cov(points, y)[0, 1] / y.var(ddof=1) if self.validated.is_tuned and np.ptp(y) else 0.0
             mean_label = data.mean_label + float(np.clip(follows, 0, 1)) * (mean_label - data.mean_label)
         if len(picked) > self.max_rows:  # means are slow, so the quick points say how typical a few of the rows are
             few = slice(self.max_rows)
@@ -181,15 +189,15 @@ class _Calibration:
                 f"the means add up to {ratio:.2g} times the training labels' total, and no level mends that. "
                 "Do not rely on means or totals. Look for mistyped labels, or try another method."
             )
-        return replace(model, spread=replace(model.spread, level=level)), ratio
+        return replace(model, spread=replace(model.spread, mean_multiplier=level)), ratio
 
     def _novelty(self, model: Model, predicted: HeldRows, checked: np.ndarray) -> Novelty:
         """Its scale comes from the first member's validation rows, and its clusters from that one's training rows."""
         aside = np.flatnonzero(self.split.val_mask[0, checked[:_MAX_HELD_OUT]])
         aside = aside if len(aside) else np.arange(1)
         rows = predicted.rows[aside]
-        judged = replace(self.judged.model, spread=model.spread)
-        positions, *others = judged.evidence(rows, judged.output_of(predicted.whole.raw[..., aside], rows))
-        if self.shipped is not self.judged:  # its encoders place rows in a space of their own
-            positions = model.ood_features(self.shipped.read(checked[aside]))[0]
+        validated = replace(self.validated.model, spread=model.spread)
+        positions, *others = validated.evidence(rows, validated.output_of(predicted.whole.raw[..., aside], rows))
+        if self.final is not self.validated:  # its encoders place rows in a space of their own
+            positions = model.ood_features(self.final.read(checked[aside]))[0]
         return Novelty.fit(model.ood_features(self._known[1])[0], (positions, *others), self.rng)

@@ -44,6 +44,11 @@ class Candidate(NamedTuple):
     runs: Mapping[Regime, list[History]] = MappingProxyType({})
     """The trainings that its members come from."""
 
+    @property
+    def is_tuned(self) -> bool:
+        """Then every row that is read costs a pass through a backbone."""
+        return any(isinstance(x, np.ndarray) for x in self.inputs.values())
+
     def read(self, picked: np.ndarray) -> Rows:
         """In the table's order, which keeps an image's pixels together for its backbone."""
         return self.model.read(self.data.rows[np.sort(picked)], self.data.device)[picked.argsort().argsort()]

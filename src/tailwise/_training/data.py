@@ -12,10 +12,12 @@ from tailwise._data.constraints import Constraint
 from tailwise._data.hashing import digest
 from tailwise._data.observations import Observations
 from tailwise._data.splitters import Fold
+from tailwise._data.target.irregular import winsorising_limits
 from tailwise._data.target.stats import TargetStats
 from tailwise._encoders.media.backbone import FinetuneSchedule
 from tailwise._encoders.media.choice import BackboneChoice
 from tailwise._methods.part import Part
+from tailwise._methods.recipe import assemble
 from tailwise._model.config import FitConfig
 from tailwise._training.streaming.spool import Spool
 from tailwise._utils import ProcessGroup
@@ -81,9 +83,27 @@ class FitData:
     def _exposure_is_constant(self) -> bool:
         return self.observations.exposure is None or (self.observations.exposure == self.target.exposure_unit).all()
 
-    def for_training(self, observations: Observations) -> Observations:
+    def with_varying_exposure(self, observations: Observations) -> Observations:
         """An exposure that never varies trains exactly as none does."""
         return replace(observations, exposure=None) if self._exposure_is_constant else observations
+
+    @cached_property
+    def _limits(self) -> np.ndarray:
+        """Of the labels, then of their rates."""
+        train = self.with_varying_exposure(self.observations[: self.n_train])
+        return np.array([winsorising_limits(train.y / x) for x in (1, 1 if train.exposure is None else train.exposure)])
+
+    def for_training(self, observations: Observations) -> Observations:
+        """The learners of a pool see a lone extreme label pulled in. The pool sees it whole, and gives it a tail."""
+        observations = self.with_varying_exposure(observations)
+        recipe = assemble(self.parts)
+        if not recipe.is_pooled:
+            return observations
+        exposure = 1 if observations.exposure is None else observations.exposure
+        (low, high), (least_rate, most_rate) = self._limits
+        limits = (np.minimum(low, least_rate * exposure), np.maximum(high, most_rate * exposure))
+        y = observations.y.clip(*(np.round(limits) if self.target.kind == "count" else limits))
+        return observations.with_exact(y)
 
     def digest(self, *more: object) -> str:
         """Of the rows and of every setting but the method and the seed."""

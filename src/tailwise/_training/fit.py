@@ -1,4 +1,4 @@
-"""From checked rows to a fitted model: split, train the candidates, choose one, calibrate it."""
+"""From checked rows to a fitted model: split, train, calibrate."""
 
 import time
 from dataclasses import replace
@@ -7,11 +7,10 @@ import numpy as np
 
 from tailwise._data.splitters import MIN_ROWS, Fold, Split, draw_holdout, k_fold, latest
 from tailwise._methods.part import Part
-from tailwise._methods.recipe import assemble, linear_auto, parts_of
+from tailwise._methods.recipe import assemble
 from tailwise._model.fitted import Model
 from tailwise._training.calibration import calibrate
 from tailwise._training.candidate import Candidate
-from tailwise._training.choice import fails_to_learn, judging_rows, point_errors, simplest_adequate
 from tailwise._training.data import FitData
 from tailwise._training.drift import warn_of_drift
 from tailwise._training.linear import LinearTrainer, obstacle
@@ -19,10 +18,6 @@ from tailwise._training.networks import retrain_networks, train_networks
 from tailwise._utils import InputError, ProgressCallback, counted, warn
 from tailwise._utils.deadline import Deadline
 
-_MAX_LINEAR_ROWS = 50_000
-_MAX_DERIVED_ROWS = 6000
-_MAX_LINEAR_WORK = 3e9  # multiplications in one step
-_NEAR = 1.05  # a linear model with clearly more than this times the network's error is not finished
 _FROZEN_SHARE = 0.3
 _CALIBRATION_SHARE = 0.2
 _CALIBRATION_SECONDS = (1.3, 30.0)
@@ -72,13 +67,10 @@ def _fit(
     on_rank_zero = data.processes.run_on_rank_zero
     reserve = min(float(np.clip(_CALIBRATION_SHARE * deadline.left, *_CALIBRATION_SECONDS)), 0.45 * deadline.left)
     training = Deadline(deadline.at - reserve)
-    judged, network = _candidates(data, split, rng, training.share(0.5) if split.refit else training, on_progress)
-    on_rank_zero(lambda: warn_of_drift(judged, split))
-    shipped = judged
-    if split.refit:
-        judged, shipped = _refit(judged, network, data, split, training, on_progress)
+    validated, final = _train(data, split, rng, training, on_progress)
+    on_rank_zero(lambda: warn_of_drift(validated, split))
     on_progress("Calibrating", 0)
-    return on_rank_zero(lambda: calibrate(judged, shipped, split, scoring_rng, deadline)), judged.parts
+    return on_rank_zero(lambda: calibrate(validated, final, split, scoring_rng, deadline)), validated.parts
 
 
 def draw_split(data: FitData, rng: np.random.Generator) -> Split:
@@ -111,63 +103,20 @@ def draw_split(data: FitData, rng: np.random.Generator) -> Split:
     return replace(Split.by_holdout(observed, holdout, n_members, rng), refit=refit)
 
 
-def _candidates(
+def _train(
     data: FitData, split: Split, rng: np.random.Generator, deadline: Deadline, on_progress: ProgressCallback
-) -> tuple[Candidate, Candidate | None]:
-    """The best, and the network if one was trained. Every process fits linear models, and rank zero chooses."""
+) -> tuple[Candidate, Candidate]:
+    """The model that the held-out rows validate, and the final one: the same, or one trained again on every row."""
+    first = deadline.share(0.5) if split.refit else deadline
     if (recipe := assemble(data.parts)).linear:
         if reason := obstacle(recipe, data):
             raise InputError(f"method {data.config.method!r} cannot be fitted: {reason}.")
-        return LinearTrainer(data, split, deadline).train(data.parts), None
-    if data.config.method.strip() != "auto" or not _suits_linear(data):
-        network = train_networks(data, split, rng, deadline, on_progress)
+        linear = LinearTrainer(data, split, first).train()
+        return linear, LinearTrainer(data, split, deadline).refit(linear) if split.refit else linear
+    network = train_networks(data, split, rng, first, on_progress)
+    if not split.refit:
         return network, network
-    network = train_networks(data, split, rng, deadline.share(0.88), on_progress)
-    on_progress("Trying linear models", 0)
-    linear = LinearTrainer(data, split, deadline)
-    has_zero_mass = 0 in data.target.spikes or "zero_inflated" in network.model.method
-    methods = linear_auto(data.target, has_zero_mass, bool(data.observations.y.min() > 0))
-    variants = [parts_of(method, data.target) for method in methods]
-    variants = [parts for parts in variants if not obstacle(assemble(parts), data)]
-    errors = point_errors(network, split, judging_rows(split))
-    bar = (_NEAR + 2 / np.sqrt(len(errors))) * errors.mean()
-    on_rank_zero = data.processes.run_on_rank_zero
-    variants = on_rank_zero(lambda: [parts for parts in variants if deadline.left and linear.error(parts) < bar])
-    candidates = [*map(linear.train, variants), network]
-    best, optimism = on_rank_zero(lambda: simplest_adequate(candidates, split))
-    return candidates[best]._replace(optimism=candidates[best].optimism * optimism), network
-
-
-def _refit(
-    judged: Candidate,
-    network: Candidate | None,
-    data: FitData,
-    split: Split,
-    deadline: Deadline,
-    on_progress: ProgressCallback,
-) -> tuple[Candidate, Candidate]:
-    """A candidate, and the same one trained on every row.
-
-    If the held-out rows bring something new, a linear model may have won because nothing could foresee it. The
-    network takes its place if only the network can learn it.
-    """
-    linear = LinearTrainer(data, split, deadline).refit(judged) if judged.model.recipe.linear else None
-    if network is None:
-        return judged, linear or judged
-    retrained = retrain_networks(network, data, split, np.random.default_rng([data.seed, 6]), deadline, on_progress)
-    if linear is None:
-        return judged, retrained
-    fails = data.processes.run_on_rank_zero(lambda: fails_to_learn(linear, retrained, split))
-    return (network, retrained) if fails else (judged, linear)
-
-
-def _suits_linear(data: FitData) -> bool:
-    if data.choices or data.target.has_trials or not data.observations.is_plain:
-        return False
-    n_columns = sum(min(len(column.levels), 1000) or 1 for column in data.schema.used)
-    work = data.n_train * n_columns * min(data.n_train, n_columns)
-    most = _MAX_DERIVED_ROWS if data.config.is_derived else _MAX_LINEAR_ROWS
-    return MIN_ROWS <= data.n_train <= most and work <= _MAX_LINEAR_WORK and np.ptp(data.observations.y) > 0
+    return network, retrain_networks(network, data, split, np.random.default_rng([data.seed, 6]), deadline, on_progress)
 
 
 def _warn_if_late(data: FitData) -> None:

@@ -32,7 +32,7 @@ def fit_level(output: EnsembleOutput, weight: np.ndarray, mean_label: float) -> 
         return level, before * level
 
     def balance_at(level: float) -> float:
-        return balance(replace(output, spread=replace(output.spread, level=level)), weight, mean_label)
+        return balance(replace(output, spread=replace(output.spread, mean_multiplier=level)), weight, mean_label)
 
     # Spikes do not follow the level, and a narrow count follows it in steps. So each level is tried before it is kept.
     tried = {1.0: before, level: balance_at(level)}

@@ -20,18 +20,17 @@ from tailwise._encoders.media.backbone import FinetuneSchedule
 from tailwise._encoders.registry import ENCODERS
 from tailwise._methods.families.location_scale import log_error
 from tailwise._methods.part import Part, Recipe
-from tailwise._methods.recipe import assemble, is_auto, log_scale_auto, name_of, parts_of, replace_auto
+from tailwise._methods.recipe import assemble, is_auto, name_of
 from tailwise._model.fitted import Model
 from tailwise._model.history import History
 from tailwise._model.network import Architecture, Head, Network, blend, shift_of
 from tailwise._training.candidate import Candidate, assemble_model
 from tailwise._training.checkpoint import SUFFIX, Checkpoint
-from tailwise._training.choice import checkpoint_optimism, parts_of_rows
 from tailwise._training.data import FitData
 from tailwise._training.loader import Batch, DataLoader, MemoryLoader
 from tailwise._training.objective import Objective
+from tailwise._training.optimism import checkpoint_optimism, parts_of_rows
 from tailwise._training.schedule import EFFORT_PRESETS, Regime, TrainingSchedule
-from tailwise._training.selection import prefers_log_scale
 from tailwise._training.streaming.loader import SpoolLoader
 from tailwise._training.trainer import Trainer
 from tailwise._utils import ProgressCallback
@@ -42,15 +41,15 @@ _ENCODING_SHARE = 0.4  # of a time limit
 _MIN_PROGRESS_TO_REFIT = 0.7  # or news in the latest rows would stop training before it could ever learn them
 _WARM_RATE = 0.2  # for layers that have trained on a frozen backbone
 _AS_GOOD = 0.02  # nats
-_LONG_TAIL = 0.9  # the deviation of the positive labels' logs
+_LONG_TAIL = 0.9  # the deviation of the labels on their asinh scale
 
 
 def train_networks(
     data: FitData, split: Split, rng: np.random.Generator, deadline: Deadline, on_progress: ProgressCallback
 ) -> Candidate:
     """The best of the method's variants, from the best of the effort's regimes."""
-    trainer, chosen = _trainer(data, split, rng, deadline, on_progress, is_auto(data.config.method))
-    variants = [list(parts) for parts in itertools.product(*(part.variants() for part in chosen))]
+    trainer = _trainer(data, split, rng, deadline, on_progress)
+    variants = [list(parts) for parts in itertools.product(*(part.variants() for part in data.parts))]
     searches = [
         _search(trainer, parts, number, deadline.share(1 / (len(variants) - number)))
         for number, parts in enumerate(variants)
@@ -94,24 +93,28 @@ def _blend(models: list[Model]) -> Model:
 
 
 def retrain_networks(
-    judged: Candidate,
+    validated: Candidate,
     data: FitData,
     split: Split,
     rng: np.random.Generator,
     deadline: Deadline,
     on_progress: ProgressCallback,
 ) -> Candidate:
-    """On every row, for just as long as the held-out rows had `judged` train."""
+    """On every row, for just as long as the held-out rows had `validated` train."""
     every_row = Fold(np.arange(split.n_rows), split.members[0].validation)
     whole = Split.by_holdout(data.observations, every_row, len(split.members), rng)
     whole = replace(whole, refit=True)
-    trainer, _ = _trainer(replace(data, parts=judged.parts), whole, rng, deadline, on_progress, choose_scale=False)
+    trainer = _trainer(replace(data, parts=validated.parts), whole, rng, deadline, on_progress)
     models = [
-        trainer.train(judged.parts, regime, f"all{number}", deadline.share(1 / (len(judged.runs) - number)), histories)
-        for number, (regime, histories) in enumerate(judged.runs.items())
+        trainer.train(
+            validated.parts, regime, f"all{number}", deadline.share(1 / (len(validated.runs) - number)), histories
+        )
+        for number, (regime, histories) in enumerate(validated.runs.items())
     ]
     model = _blend(models)
-    return Candidate(replace(model, histories=judged.model.histories), trainer.data, trainer.inputs, judged.parts, True)
+    return Candidate(
+        replace(model, histories=validated.model.histories), trainer.data, trainer.inputs, validated.parts, True
+    )
 
 
 def _trainer(
@@ -120,38 +123,36 @@ def _trainer(
     rng: np.random.Generator,
     deadline: Deadline,
     on_progress: ProgressCallback,
-    choose_scale: bool,
-) -> tuple["_VariantTrainer", list[Part]]:
-    """With the method's parts, now that `auto` can choose its scale."""
+) -> "_VariantTrainer":
     observed = _for_encoders(data.for_training(data.observations), data.target)
-    patience = EFFORT_PRESETS[data.config.effort].trees
+    tree_budget = EFFORT_PRESETS[data.config.effort].trees
     recipe = assemble(data.parts)
     limit = deadline.share(_ENCODING_SHARE)
     context = EncoderContext(
-        observed, split, recipe, patience, rng, data.device, on_progress, data.choices, limit, data.constraints
+        observed, split, recipe, tree_budget, rng, data.device, on_progress, data.choices, limit, data.constraints
     )
-    encoders, rows, inputs, parts = data.processes.run_on_rank_zero(lambda: _encode(data, context, choose_scale))
-    return _VariantTrainer(replace(data, rows=rows), encoders, inputs, split, data.finetune, on_progress), parts
+    encoders, rows, inputs = data.processes.run_on_rank_zero(lambda: _encode(data, context))
+    return _VariantTrainer(replace(data, rows=rows), encoders, inputs, split, data.finetune, on_progress)
 
 
 def _for_encoders(observed: Observations, target: TargetStats) -> Observations:
     """With the labels standardised, and a long tail evened out."""
-    if not observed.is_plain:
+    if not observed.is_fully_observed:
         return as_normal_scores(observed)
     y = observed.y
     relative = 1.0 if observed.exposure is None else observed.exposure / target.exposure_unit
     weight = observed.weight * relative  # a rate's mean is right only with long exposures counting for more
     if observed.exposure is None and target.warped.floor is not None:
         return replace(observed, y=target.warped(y))
-    if target.kind == "count" or target.positive is None or target.positive.scale < _LONG_TAIL:
+    scale = target.asinh
+    if scale is None or scale.deviation < _LONG_TAIL:
         return replace(observed, y=target.plain(y / relative), weight=weight)
-    rate = np.log1p(y.clip(0) / np.exp(target.positive.centre)) / relative
+    usual = scale.unit * (np.exp if scale.is_log else np.cosh)(scale.centre)
+    rate = np.sign(y) * np.log1p(np.abs(y) / usual) / relative
     return replace(observed, y=Standardiser.fit(rate, weight)(rate), weight=weight)
 
 
-def _encode(
-    data: FitData, context: EncoderContext, choose_scale: bool
-) -> tuple[list[Encoder], Rows, Inputs, list[Part]]:
+def _encode(data: FitData, context: EncoderContext) -> tuple[list[Encoder], Rows, Inputs]:
     encoders = list[Encoder]()
     inputs = Inputs()
     rows = data.rows
@@ -165,10 +166,7 @@ def _encode(
                 encoder, rows, more = kind.fit(columns, rows, context)
                 encoders.append(encoder)
                 inputs |= more
-    if choose_scale and prefers_log_scale(data.observations, inputs, data.target, context):
-        method = replace_auto(data.config.method, log_scale_auto(has_zeros=0 in data.observations.ends[1]))
-        return encoders, rows, inputs, parts_of(method, data.target)
-    return encoders, rows, inputs, data.parts
+    return encoders, rows, inputs
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ class Objective:
         }
         if observations.exposure is not None:
             arrays["log_exposure"] = np.log(observations.exposure / target.exposure_unit).astype(arrays["y"].dtype)
-        if not observations.is_plain:
+        if not observations.is_fully_observed:
             arrays["least"], arrays["most"] = map(target.plain, observations.ends)
         if target.spikes:
             arrays["spike"] = pd.Index(target.spikes).get_indexer(y)

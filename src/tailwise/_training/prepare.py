@@ -15,7 +15,7 @@ from tailwise._data.columns.roles import as_one_column, media_columns, named
 from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.constraints import read_constraints
 from tailwise._data.copies import features, find_copies
-from tailwise._data.diagnostics import has_weight, screen_strays, warn_of_suspects, warn_of_video
+from tailwise._data.diagnostics import warn_of_outliers, warn_of_suspects, warn_of_video
 from tailwise._data.frequencies import count_pieces
 from tailwise._data.given_folds import read_cv, usable_folds
 from tailwise._data.hashing import digest
@@ -31,7 +31,7 @@ from tailwise._data.validation import check_labels
 from tailwise._encoders.media.backbone import BackboneRequest
 from tailwise._encoders.media.choice import BackboneChoice, for_column
 from tailwise._methods.part import Recipe
-from tailwise._methods.recipe import assemble, check_method, is_auto, names_real_family, parts_of
+from tailwise._methods.recipe import assemble, check_method, names_real_family, parts_of
 from tailwise._model.config import FitConfig, draw_seed
 from tailwise._training.data import FitData
 from tailwise._training.streaming.relatives import Relatives
@@ -73,8 +73,6 @@ def prepare(
     used = table.where(table.observations.weight > 0)  # the others must leave no trace, in scales and levels either
     with numbered(used.observations.row_ids):
         config.adapter.check_early(used, check)
-        is_used = has_weight if config.is_derived else screen_strays(used, leave_out=is_auto(config.method))
-    used = used.where(is_used(used.observations))
     schema, rows, observations, unit = _read_rows(used, config, check)
     is_told = any(given is not None for given in (validation, config.cv, config.time))
     if unit == 1 and not config.is_derived:
@@ -84,11 +82,11 @@ def prepare(
     observations = replace(observations, weight=observations.weight / observations.weight.mean())
     with numbered(observations.row_ids):
         check_learnable(observations, schema.roles, config.kind == "count")
+        if unit == 1 and not config.is_derived:
+            warn_of_outliers(observations, name)
     target = TargetStats.fit(observations, config.kind, config.limits)
     if schema.roles.trials:  # a spike could lie above another row's trials
         target = replace(target, has_trials=True, spikes=[], spike_shares=[])
-    if target.follow_up is not None and (config.is_derived or (config.kind == "count" and schema.roles.censored)):
-        target = replace(target, follow_up=replace(target.follow_up, may_never_end=False))
     schema, constraints = read_constraints(table.frame, schema, config.increasing, config.decreasing)
     target = replace(target, is_constrained=bool(constraints))
     _warn_if_start_is_hidden(target, name)
@@ -120,7 +118,7 @@ def prepare(
     if isinstance(table, StreamSample) and is_streamed:
         checks = [lambda observed: check(observed.y), lambda observed: check_method(parts, observed, target)]
         relative = Relatives(data.rows[:n_train], observations[:n_train], used, schema, data.time)
-        spool = Spool(table, schema, checks, is_used, relative, config.bucket_rows, processes, on_progress)
+        spool = Spool(table, schema, checks, relative, config.bucket_rows, processes, on_progress)
         data = replace(data, spool=spool)
     if config.checkpoint is None:
         return data
@@ -129,7 +127,7 @@ def prepare(
 
 
 def _warn_if_start_is_hidden(target: TargetStats, name: str) -> None:
-    if target.follow_up is not None and target.follow_up.hides_start:
+    if target.follow_up is not None and target.follow_up.is_left_truncated:
         warn(
             f"few rows were watched while {name!r} was up to {target.follow_up.earliest_entry:g}, so the chance of "
             "that rests on the family's shape. Answers given that it has passed that value do not: use --given-above, "

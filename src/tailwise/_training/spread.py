@@ -1,8 +1,8 @@
 """Calibration of the distribution's own spread, from held-out predictions.
 
-A held-out prediction is one member's. What ships is the mixture, which is both wider and nearer the truth, and no
-row is held out from it. So the mixture is scored on training rows, which flatter most of its members. How much they
-flatter is the gap between one member's coverage there and on its held-out rows.
+A held-out prediction is one member's. The final model is the mixture, which is both wider and nearer the truth, and no
+row is held out from it. So the mixture is scored on training rows, where most of its members do too well. That
+in-sample bias is the gap between one member's coverage there and on its held-out rows.
 """
 
 import math
@@ -16,7 +16,7 @@ from scipy.special import ndtri
 from tailwise._data.observations import Observations
 from tailwise._math.gaussian_mixture import fit_gaussian_mixture
 from tailwise._methods.families.base import Labels
-from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.rebalancing.heads import expert_weights
 from tailwise._model.output import EnsembleOutput
 from tailwise.metrics._inexact import log_likelihoods, pit_range
@@ -35,7 +35,7 @@ class ScoredOutput(NamedTuple):
     output: EnsembleOutput
     observations: Observations
 
-    def excess(self, spread: SpreadCalibration) -> float:
+    def excess(self, spread: Recalibration) -> float:
         """The log of how many times too wide the intervals are, in a Gaussian's terms."""
         distribution = replace(self.output, spread=spread).distribution
         n = len(self.observations)
@@ -45,7 +45,7 @@ class ScoredOutput(NamedTuple):
         return float(np.log(ndtri((1 + covered) / 2) / ndtri((1 + _LEVELS) / 2)).mean())
 
 
-class Flattery(NamedTuple):
+class InSampleBias(NamedTuple):
     """Predictions of training rows."""
 
     member: ScoredOutput
@@ -54,12 +54,12 @@ class Flattery(NamedTuple):
     """The share of the members that trained on a row."""
 
 
-def calibrate_spread(held_out: ScoredOutput, flattery: Flattery | None) -> SpreadCalibration:
-    """`flattery` is None if the held-out predictions are the mixture's already."""
-    return _fit_factor(held_out, flattery, residual_shape(held_out))
+def calibrate_spread(held_out: ScoredOutput, bias: InSampleBias | None) -> Recalibration:
+    """`bias` is None if the held-out predictions are the mixture's already."""
+    return _fit_factor(held_out, bias, residual_shape(held_out))
 
 
-def widened_for_latest(held_out: ScoredOutput, spread: SpreadCalibration) -> SpreadCalibration:
+def widened_for_latest(held_out: ScoredOutput, spread: Recalibration) -> Recalibration:
     """Errors grow with the time since training, so the intervals must hold in the later half of the span too."""
     output, observations = held_out
     time = observations.row_ids if observations.time is None else observations.time
@@ -68,13 +68,13 @@ def widened_for_latest(held_out: ScoredOutput, spread: SpreadCalibration) -> Spr
     return replace(spread, factor=max(factor, spread.factor))
 
 
-def _fit_factor(held_out: ScoredOutput, flattery: Flattery | None, shape: np.ndarray | None) -> SpreadCalibration:
+def _fit_factor(held_out: ScoredOutput, bias: InSampleBias | None, shape: np.ndarray | None) -> Recalibration:
     def excess(log_factor: float) -> float:
-        spread = SpreadCalibration(math.exp(log_factor), shape)
+        spread = Recalibration(math.exp(log_factor), shape)
         out_of_fold = held_out.excess(spread)
-        if flattery is None:
+        if bias is None:
             return out_of_fold
-        return flattery.mixture.excess(spread) - flattery.trained_share * (flattery.member.excess(spread) - out_of_fold)
+        return bias.mixture.excess(spread) - bias.trained_share * (bias.member.excess(spread) - out_of_fold)
 
     # Secant steps on the excess, with the prior's pull. Counts near zero hardly answer to the factor, and keep 1.
     usual = _LINEAR_LOG_FACTOR if held_out.output.recipe.linear else _USUAL_LOG_FACTOR
@@ -92,11 +92,11 @@ def _fit_factor(held_out: ScoredOutput, flattery: Flattery | None, shape: np.nda
         before = now
         now = excess(at)
         slope = float(np.clip((now - before) / step, 0.02, 1.5))
-    return SpreadCalibration(round(math.exp(at), 3), shape)
+    return Recalibration(round(math.exp(at), 3), shape)
 
 
-def spreads_for_tails(held_out: ScoredOutput, spread: SpreadCalibration) -> tuple[SpreadCalibration, SpreadCalibration]:
-    """The spread to ship, and the spread of one held-out member, to which its tails are fitted.
+def spreads_for_tails(held_out: ScoredOutput, spread: Recalibration) -> tuple[Recalibration, Recalibration]:
+    """The final spread, and the spread of one held-out member, to which its tails are fitted.
 
     They differ if the members' errors average away. And central intervals set the factor, which narrows a mixture's
     rare components too. A tail starts in those, so the narrowing stops where the log score falls away.
@@ -128,7 +128,7 @@ def residual_shape(held_out: ScoredOutput) -> np.ndarray | None:
     target = held.target
     raw = held.raw
     labels = Labels(torch.from_numpy(family.encode(observations, target)).to(raw), held.log_exposure)
-    if not observations.is_plain or not np.ptp(observations.y) or (held.recipe.linear and family.grid(target)):
+    if not observations.is_fully_observed or not np.ptp(observations.y) or (held.recipe.linear and family.grid(target)):
         return None
     if (residuals := family.residuals(raw, labels, target)) is None:
         return None

@@ -185,7 +185,7 @@ class _Exceedances:
         if len(top) >= 15 and tail.shape > 0.5:
             shape = genpareto.fit(top, tail.shape, floc=0)[0]
             if shape + (1 + shape) / math.sqrt(len(top)) > 1:
-                _warn_of_no_mean(1 / shape)
+                warn_of_no_mean(1 / shape)
 
 
 def _nearest_tail(
@@ -221,7 +221,7 @@ def _worthwhile(observations: Observations) -> float:
     return _EVIDENCE * _repeats(observations) + len(observations) / 500
 
 
-def _warn_of_no_mean(index: float) -> None:
+def warn_of_no_mean(index: float) -> None:
     warn(
         f"the target's tail is so heavy (Pareto index about {index:.1f}) that its mean may not exist. Means and totals "
         "follow the training labels' sum, which a new label could outweigh. Prefer quantiles or a limited mean."
@@ -257,5 +257,5 @@ def _fit_waring(body: Distribution, means: torch.Tensor, observations: Observati
     if -best.fun <= _worthwhile(observations):
         return []
     if best.x[2] > 0.9:
-        _warn_of_no_mean(1 / best.x[2])
+        warn_of_no_mean(1 / best.x[2])
     return [tail(best.x.round(3))]

@@ -223,7 +223,9 @@ class Core(ABC):
     def _mode(self) -> Tensor:
         grid = self._grid or Grid()
         candidates = grid.index(torch.cat([*self._span(), self._peaks()], 1)).sort(1).values
-        return grid.value(search.climb(lambda at: self._log_prob(grid.value(at)), candidates, self._grid is not None))
+        return grid.value(
+            search.find_mode(lambda at: self._log_prob(grid.value(at)), candidates, self._grid is not None)
+        )
 
     def _moments(self) -> tuple[Tensor, Tensor]:
         centre = self._bracket(self._full(0.5))[:, 1:2]

@@ -14,11 +14,11 @@ from tailwise._utils.caching import cached_property
 from tailwise._utils.devices import cells_per_block
 from tailwise._utils.errors import InputError
 from tailwise.distributions._base import Distribution
-from tailwise.distributions._core import LEAST_MASS, Core, as_planes
+from tailwise.distributions._core import LEAST_MASS, Core, Grid, as_planes
 from tailwise.distributions._family import Family
 from tailwise.distributions._masses import Masses
 from tailwise.distributions._parameters import checked
-from tailwise.distributions._quantiles import solve
+from tailwise.distributions._quantiles import solve, solve_counts
 
 _FEW_COMPONENTS = 5
 _FEW_POINTS = 4
@@ -193,6 +193,9 @@ class Mixture(Distribution):
     def _ppf(self, q: Tensor) -> Tensor:
         if self._table is not None and bool(q.min() >= _LEAST_LEVEL):
             return self._table.ppf(q)
+        is_light_count = self._grid == Grid() and not self._heavy and bool(self._support()[0].min() >= 0)
+        if is_light_count and self._n_components > _FEW_COMPONENTS and bool(q.min() >= _LEAST_LEVEL and q.max() <= 1 - _LEAST_LEVEL):
+            return solve_counts(self, q)
         return solve(self, q, False)
 
     def _isf(self, q: Tensor) -> Tensor:

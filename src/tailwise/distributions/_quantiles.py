@@ -9,6 +9,7 @@ from tailwise._math import quadrature, search
 from tailwise.distributions._core import Core
 
 _ROUNDING = 4e-16
+_FEW_LEVELS = 5
 
 
 def solve(distribution: Core, q: Tensor, upper: bool) -> Tensor:
@@ -20,12 +21,28 @@ def solve(distribution: Core, q: Tensor, upper: bool) -> Tensor:
         return high
     curve, pdf = _curves(distribution, upper)
     ends = _between_knots(curve, q, distribution._breaks(), low, high, upper)
-    x, left = search.approach(curve, pdf, q, guess.clamp(*ends), *ends, upper)
+    x, left = search.newton(curve, pdf, q, guess.clamp(*ends), *ends, upper)
     if not len(left):
         return x
     # These start afresh. Where the cdf is flat at q the path decides the answer, which must not depend on other rows.
     rest = distribution if len(left) == len(x) else distribution._take(left)
     return x.index_copy(0, left, _with_guards(rest, q[left], low[left], guess[left], high[left], upper))
+
+
+def solve_counts(distribution: Core, q: Tensor) -> Tensor:
+    """For counts with no power tail, and levels that lie inside their span. It needs no `_bracket`."""
+    high = distribution._span()[1]
+    if q.shape[1] <= _FEW_LEVELS:
+        mean, variance = distribution._moments()
+        knots = torch.cat([(mean - variance.sqrt()).maximum(mean / 3), mean, mean + variance.sqrt() + 1], 1)
+    else:  # the rest share a table between the outermost
+        first, last = solve_counts(distribution, torch.cat(q.aminmax(dim=1, keepdim=True), 1)).split(1, 1)
+        first = (first - 1).clamp(min=0)
+        width = int((last - first).max()) + 1
+        size = max(width if width <= 3 * q.shape[1] else q.shape[1] // 2, 2)
+        steps = torch.arange(size, dtype=q.dtype, device=q.device)
+        knots = first + steps if width <= size else first.sqrt().lerp(last.sqrt(), steps / (size - 1)).square()
+    return search.interpolate_counts(distribution._cdf, q, knots.round().minimum(high), high)
 
 
 def _curves(distribution: Core, upper: bool) -> tuple[search.Curve, search.Curve]:

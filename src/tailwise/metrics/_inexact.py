@@ -35,7 +35,7 @@ def pit_range(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The least and the greatest PIT that each label allows, given that its row was seen."""
     pit = np.array(pit_bounds(observations.y, distribution, resolution))
-    if not observations.is_plain:
+    if not observations.is_fully_observed:
         *ends, entry = _edges(observations, distribution)
         is_exact = observations.is_exact
         with np.errstate(divide="ignore"):

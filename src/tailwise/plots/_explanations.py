@@ -21,7 +21,7 @@ _DWARFED = 5.0
 
 
 def effect(curve: pd.DataFrame) -> Figure:
-    """The mean and its doubt along one column, with the share of the rows at each value under it.
+    """The mean and its uncertainty along one column, with the share of the rows at each value under it.
 
     The interval is drawn behind the mean or, if it is so wide that it would flatten the mean, in a panel of its own.
 
@@ -42,8 +42,8 @@ def effect(curve: pd.DataFrame) -> Figure:
     is_date = values.dtype.kind == "M"
     is_level = values.dtype.kind not in "fM"
     x = np.arange(len(curve)) if is_level else date2num(values) if is_date else values.to_numpy()
-    doubt = curve[["mean_lower", "mean_upper"]].to_numpy()
-    is_apart = bool(np.ptp(curve[["lower", "upper"]].to_numpy()) > _DWARFED * np.ptp(doubt))
+    band = curve[["mean_lower", "mean_upper"]].to_numpy()
+    is_apart = bool(np.ptp(curve[["lower", "upper"]].to_numpy()) > _DWARFED * np.ptp(band))
     picture = blank(3.9 if is_apart else 3.4)
     heights = [5, 2, 1] if is_apart else [6, 1]
     panels = list(picture.subplots(len(heights), sharex=True, height_ratios=heights))
@@ -53,7 +53,7 @@ def effect(curve: pd.DataFrame) -> Figure:
     top.margins(y=0.1)
     bands: list[tuple[Any, ...]] = [
         (wide, curve["lower"], curve["upper"], PALE, f"{about['coverage']:.0%} of outcomes"),
-        (top, *doubt.T, "#a6c3e3", "its doubt"),
+        (top, *band.T, "#a6c3e3", "its uncertainty"),
     ]
     drawn = []
     for panel, low, high, colour, label in bands:

@@ -69,7 +69,7 @@ def dispersion(evaluation: Evaluation) -> Figure:
 
 
 def uncertainty(evaluation: Evaluation) -> Figure:
-    """Noise in the target (aleatoric) against the model's own doubt (epistemic). More data helps only the latter.
+    """Noise in the target (aleatoric) against the model's own uncertainty (epistemic). More data helps only the latter.
 
     Parameters
     ----------

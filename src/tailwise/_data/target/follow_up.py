@@ -57,8 +57,6 @@ class FollowUp:
     """If rows had to pass an entry, the value under which too few were watched to show the target's shape, or −inf."""
     times: list[float]
     """Where survival is scored: quantiles of the values that were seen."""
-    may_never_end: bool = True
-    """Whether some values may lie far beyond the end, as the cured do. Demand past a full shelf lies just beyond."""
 
     @classmethod
     def fit(cls, observations: Observations) -> Self:
@@ -71,7 +69,7 @@ class FollowUp:
         return cls(float(1 - observations.is_exact.mean()), end, beyond, earliest, times.tolist())
 
     @property
-    def hides_start(self) -> bool:
+    def is_left_truncated(self) -> bool:
         return self.earliest_entry is not None and self.earliest_entry > -np.inf
 
 

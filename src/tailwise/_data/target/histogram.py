@@ -13,7 +13,7 @@ _MAX_STEPS = 128
 
 
 def fences(y: np.ndarray) -> tuple[float, float]:
-    """The range of y, less any stray value that lies absurdly far from all the others."""
+    """The range of y, less any outlier that lies absurdly far from all the others."""
     ordered = np.sort(y)
     skip = max(len(y) // 200, 1) if len(y) > 4 else 0
     low, high = ordered[skip], ordered[-1 - skip]

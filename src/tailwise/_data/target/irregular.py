@@ -6,8 +6,10 @@ from tailwise._data.target.histogram import fences
 
 _MAX_SPIKES = 12
 _MIN_SPIKE_SHARE = 0.01  # of the labels that are not zero
-_MAX_STRAYS = 3
-_STRAY_GAP = 20
+_MAX_OUTLIERS = 3
+_OUTLIER_GAP = 20
+_REACH = 5
+_ENOUGH = 10
 
 
 def find_spikes(y: np.ndarray, is_count: bool) -> np.ndarray:
@@ -29,8 +31,16 @@ def usual_range(y: np.ndarray) -> tuple[float, float]:
         return -np.inf, np.inf
     ends = []
     for sign, fence in zip((-1, 1), fences(y), strict=True):
-        furthest = np.sort(sign * y)[: -_MAX_STRAYS - 2 : -1]
+        furthest = np.sort(sign * y)[: -_MAX_OUTLIERS - 2 : -1]
         distances = furthest - np.median(sign * y)
-        gaps = np.flatnonzero((distances[:-1] > _STRAY_GAP * distances[1:]) & (furthest[:-1] > sign * fence))
+        gaps = np.flatnonzero((distances[:-1] > _OUTLIER_GAP * distances[1:]) & (furthest[:-1] > sign * fence))
         ends.append(sign * (furthest[gaps[-1] + 1] if len(gaps) else np.inf))
     return ends[0], ends[1]
+
+
+def winsorising_limits(y: np.ndarray) -> tuple[float, float]:
+    """On each side of the median, a few times as far out as the fourth furthest label."""
+    middle = np.median(y)
+    distances = [np.sort(side[side > 0]) for side in (middle - y, y - middle)]
+    under, over = (_REACH * side[-_MAX_OUTLIERS - 1] if len(side) >= _ENOUGH else np.inf for side in distances)
+    return middle - under, middle + over

@@ -6,6 +6,7 @@ from typing import Literal, Self
 import numpy as np
 
 from tailwise._data.observations import Observations
+from tailwise._data.target.asinh import AsinhScale
 from tailwise._data.target.follow_up import FollowUp, completed
 from tailwise._data.target.histogram import Histogram, common_step, fences
 from tailwise._data.target.irregular import find_spikes
@@ -18,7 +19,7 @@ _ENOUGH_EXACT = 10
 
 @dataclass(frozen=True)
 class Standardiser:
-    """(y − centre) / scale or, given a floor, the same of log(y − floor). Strays are pulled in to [low, high]."""
+    """(y − centre) / scale or, given a floor, the same of log(y − floor). Outliers are pulled in to [low, high]."""
 
     centre: float
     scale: float
@@ -72,10 +73,12 @@ class TargetStats:
     has_trials: bool = False
     """Whether the exposure is a number of trials."""
     is_constrained: bool = False
+    asinh: AsinhScale | None = None
+    """Of a continuous target."""
 
     @classmethod
     def fit(cls, observations: Observations, kind: Kind, bounds: Bounds = (None, None)) -> Self:
-        if not observations.is_plain:
+        if not observations.is_fully_observed:
             return cls._of_inexact(observations, kind, bounds)
         y = observations.y
         weight = observations.weight
@@ -94,7 +97,10 @@ class TargetStats:
         coarse = step and np.ptp(y) / step <= min(_COARSE_STEPS, len(y) / 20)
         may_spike = exposure is None if kind == "count" else not coarse
         spikes = [float(x) for x in find_spikes(y, kind == "count") if may_spike and x not in bounds]
+        relative = np.ones(len(y)) if exposure is None else exposure / unit
+        masses = [x for x in spikes if unit is None or x == 0]
         return cls(
+            asinh=None if kind == "count" else AsinhScale.fit(observations, relative, masses, float(gap), bool(coarse)),
             kind=kind,
             bounds=list(bounds),
             exposure_unit=unit,

@@ -94,13 +94,13 @@ class MediaEncoder(Encoder):
                 with seeded(0, torch.device("cpu")):
                     body = self.backbone.build(self.module)
                 try:
-                    strays = body.load_state_dict({k: torch.tensor(v) for k, v in self.weights.items()}, strict=False)
+                    mismatch = body.load_state_dict({k: torch.tensor(v) for k, v in self.weights.items()}, strict=False)
                 except RuntimeError as error:
                     raise InputError(
                         f"the saved weights do not fit {self.backbone.title}: {' '.join(str(error).split())[:300]}"
                     ) from None
-                if strays.unexpected_keys or (self.weights and self.module is not None and strays.missing_keys):
-                    name = (strays.unexpected_keys or strays.missing_keys)[0]
+                if mismatch.unexpected_keys or (self.weights and self.module is not None and mismatch.missing_keys):
+                    name = (mismatch.unexpected_keys or mismatch.missing_keys)[0]
                     raise InputError(
                         f"the saved weights do not fit {self.backbone.title}: only one of them has {name!r}."
                     )

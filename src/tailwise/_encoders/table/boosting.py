@@ -54,7 +54,7 @@ def grow(x: np.ndarray, context: EncoderContext, fold: Fold, settings: TreeSetti
     train_x[:, np.isnan(train_x).all(0)] = 0
     booster = Booster(
         learning_rate=settings.rate,
-        max_iter=max(1, round(min(settings.n_trees, len(train) / 12) * min(context.patience, 1.5))),
+        max_iter=max(1, round(min(settings.n_trees, len(train) / 12) * min(context.tree_budget, 1.5))),
         max_leaf_nodes=int(np.clip(len(train) // 100, 4, settings.n_leaves)),
         min_samples_leaf=int(np.clip(len(train) // 40, 2, settings.leaf_size)),
         l2_regularization=5.0,

@@ -47,7 +47,7 @@ class DeepForest:
     ) -> tuple[Self, np.ndarray] | None:
         """With each row's out-of-fold prediction, or None if the first fold's adds too little to the `others`."""
         folds = context.split.folds
-        if context.patience < 1 or len(folds[0].train) < _MIN_ROWS or x.shape[1] > _MAX_COLUMNS:
+        if context.tree_budget < 1 or len(folds[0].train) < _MIN_ROWS or x.shape[1] > _MAX_COLUMNS:
             return None
         y = context.observations.y
         if any(np.var(y - other) < _MIN_UNEXPLAINED * np.var(y) for other in others):
@@ -99,7 +99,7 @@ def _grow(x: np.ndarray, fold: Fold, context: EncoderContext) -> Any:
     from sklearn.ensemble import ExtraTreesRegressor
 
     rows = context.rng.permutation(fold.train)[:_MAX_ROWS]
-    n_trees = round(_N_TREES * context.patience)
+    n_trees = round(_N_TREES * context.tree_budget)
     seed = int(context.rng.integers(2**31))
     forest = ExtraTreesRegressor(n_trees, min_samples_leaf=2, max_features=0.7, random_state=seed)
     return forest.fit(x[rows], context.observations.y[rows], context.observations.weight[rows])

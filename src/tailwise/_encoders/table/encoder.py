@@ -39,10 +39,10 @@ class TableEncoder(Encoder):
     """The features that vary and, in a wide table, matter."""
     ridge: Ridge | None = None
     forests: list[Forest] = field(default_factory=list)
-    turned: list[int] = field(default_factory=list)
+    oblique_columns: list[int] = field(default_factory=list)
     """The positions among the kept features of those whose sums and differences the last forest reads too."""
     deep_forest: DeepForest | None = None
-    helper_scales: list[NumericScaler] = field(default_factory=list)
+    oof_scales: list[NumericScaler] = field(default_factory=list)
     constraints: list[Constraint] = field(default_factory=list)
     """These are among the numbers. Trees learn with them, but only the shift ever sees a row's own values."""
 
@@ -64,30 +64,38 @@ class TableEncoder(Encoder):
         scales = [NumericScaler.fit(values[is_train]) for values in x]
         kept = [k for k, scale in enumerate(scales) if len(scale.knots) > 1 or scale.has_gaps]
         self = replace(self, scales=scales, kept=kept)
-        helpers = list[np.ndarray]()
+        oof_features = list[np.ndarray]()
         if context.recipe.trees and context.deadline.left and kept and is_train.sum() >= _MIN_ROWS_FOR_TREES:
-            self, helpers = self._with_helpers(x, ops, context)
-            helpers = self._blinded_helpers(x, helpers, context) if self.constraints and helpers else helpers
-        self = replace(self, helper_scales=[NumericScaler.fit(values[is_train]) for values in helpers])
-        return self, rows, self._inputs(rows.values, x, helpers, ops)
+            self, oof_features = self._with_oof_features(x, ops, context)
+            oof_features = (
+                self._blinded_oof_features(x, oof_features, context)
+                if self.constraints and oof_features
+                else oof_features
+            )
+        self = replace(self, oof_scales=[NumericScaler.fit(values[is_train]) for values in oof_features])
+        return self, rows, self._inputs(rows.values, x, oof_features, ops)
 
-    def _with_helpers(self, x: list[Any], ops: ArrayOps, context: EncoderContext) -> tuple[Self, list[np.ndarray]]:
+    def _with_oof_features(self, x: list[Any], ops: ArrayOps, context: EncoderContext) -> tuple[Self, list[np.ndarray]]:
         """With its trees and, in a wide table, its ridge regression; and their out-of-fold predictions."""
-        helpers = []
+        oof_features = []
         if len(self.kept) > screening.WIDE:
             context.on_progress("Screening columns", 0)
             scaled = ops.transform(self.scales, x)
             ridge, out_of_fold = Ridge.cross_fit(scaled, context)
             useful = screening.useful_columns(ops.stack(x)[:, self.kept], scaled[:, self.kept], context)
             self = replace(self, ridge=ridge, kept=[self.kept[k] for k in useful])
-            helpers.append(out_of_fold)
+            oof_features.append(out_of_fold)
         if not self.kept:
-            return self, helpers
-        grown = trees.grow_all(ops.stack([x[k] for k in self.kept] + helpers), self._scaled(x, ops), context)
-        self = replace(self, forests=grown.forests, turned=grown.turned, deep_forest=grown.deep_forest)
-        return self, helpers + grown.out_of_fold
+            return self, oof_features
+        grown = trees.grow_all(ops.stack([x[k] for k in self.kept] + oof_features), self._scaled(x, ops), context)
+        self = replace(
+            self, forests=grown.forests, oblique_columns=grown.oblique_columns, deep_forest=grown.deep_forest
+        )
+        return self, oof_features + grown.out_of_fold
 
-    def _blinded_helpers(self, x: list[Any], helpers: list[np.ndarray], context: EncoderContext) -> list[np.ndarray]:
+    def _blinded_oof_features(
+        self, x: list[Any], oof_features: list[np.ndarray], context: EncoderContext
+    ) -> list[np.ndarray]:
         """Out of fold still, but as if every row had the usual value in each constrained column."""
         n_rows = context.split.n_rows
         ops = ArrayOps(n_rows)
@@ -97,7 +105,7 @@ class TableEncoder(Encoder):
         blind = self._blinded(x, ops)
         ridge = [
             own + new - old
-            for own, new, old in zip(helpers, self._ridge(blind, ops), self._ridge(x, ops), strict=False)
+            for own, new, old in zip(oof_features, self._ridge(blind, ops), self._ridge(x, ops), strict=False)
         ]
         held, whole = (self._trees(blind, ridge, one) for one in (ArrayOps(n_rows, fold), ops))
         return ridge + [np.where(context.split.in_folds, *pair) for pair in zip(held, whole, strict=True)]
@@ -115,8 +123,8 @@ class TableEncoder(Encoder):
         return [] if self.ridge is None else [ops.transform(self.scales, x) @ ops.constant(self.ridge.coefficients)]
 
     def _trees(self, x: list[Any], ridge: list[Any], ops: ArrayOps) -> list[Any]:
-        scaled = self._scaled(x, ops) if self.turned or self.deep_forest else None
-        tree_x = trees.with_diagonals(ops.stack([x[k] for k in self.kept] + ridge), scaled, self.turned, ops)
+        scaled = self._scaled(x, ops) if self.oblique_columns or self.deep_forest else None
+        tree_x = trees.with_diagonals(ops.stack([x[k] for k in self.kept] + ridge), scaled, self.oblique_columns, ops)
         boosted = [ops.trees(number, forest, tree_x) for number, forest in enumerate(self.forests)]
         return (
             boosted if self.deep_forest is None else [*boosted, ops.trees(len(self.forests), self.deep_forest, scaled)]
@@ -135,7 +143,7 @@ class TableEncoder(Encoder):
         return self._inputs(values, x, ridge + self._trees(blind, ridge, ops), ops)
 
     def embedding(self, n_members: int, training: bool) -> Embedding:
-        scales = [self.scales[k] for k in self._graded] + self.helper_scales
+        scales = [self.scales[k] for k in self._graded] + self.oof_scales
         tables = [table for _, table in self._kept_categories]
         n_flags = sum(scale.has_gaps for scale in scales) + sum(len(t) - 1 for t in tables if self.has_flags(t))
         n_bins = [len(scale.knots) - 1 for scale in scales if len(scale.knots) > 2]
@@ -182,10 +190,10 @@ class TableEncoder(Encoder):
         columns += [part for name in self.dates for part in ops.calendar(values[name])]
         return columns + [ops.constant(x)[values[name]] for name, x in zip(self.categories, self.means, strict=True)]
 
-    def _inputs(self, values: dict[str, Any], x: list[Any], helpers: list[Any], ops: ArrayOps) -> Inputs:
-        scales = [self.scales[k] for k in self._graded] + self.helper_scales
+    def _inputs(self, values: dict[str, Any], x: list[Any], oof_features: list[Any], ops: ArrayOps) -> Inputs:
+        scales = [self.scales[k] for k in self._graded] + self.oof_scales
         blind = self._blinded(x, ops)
-        graded = [blind[k] for k in self._graded] + helpers
+        graded = [blind[k] for k in self._graded] + oof_features
         plain = [ops.constant(np.zeros(1)).repeat(ops.n_rows)]  # so that a table with no usable column has an input
         plain += [ops.transform(scales, graded)] if scales else []
         plain += [column != column for scale, column in zip(scales, graded, strict=True) if scale.has_gaps]  # is NaN

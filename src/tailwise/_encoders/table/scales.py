@@ -43,6 +43,15 @@ class NumericScaler:
         deviation = known.std() / width if np.ptp(ends) else 1e100  # a constant has no say
         return cls(ends, np.array([0.0, 1.0]), known.mean(), width, 0.0, deviation, len(known) < len(values))
 
+    @classmethod
+    def logarithmic(cls, values: np.ndarray) -> Self:
+        """One whose transform is the standardised log of values that are never negative, and is finite at 0."""
+        known = values[~np.isnan(values)]
+        width = float(np.quantile(known[known > 0], 0.02, method="lower"))
+        scaled = np.arcsinh(known / width)
+        ends = np.array([known.min(), known.max()])
+        return cls(ends, np.array([0.0, 1.0]), 0.0, width, scaled.mean(), scaled.std(), len(known) < len(values))
+
     def _filled(self, values: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(values), self.median, values)
 

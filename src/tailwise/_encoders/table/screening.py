@@ -23,7 +23,7 @@ def useful_columns(x: np.ndarray, scaled: np.ndarray, context: EncoderContext) -
     rows = np.sort(context.rng.permutation(np.flatnonzero(context.split.in_folds))[:_MAX_ROWS])
     x = x[rows]
     scaled = scaled[rows]
-    probe = replace(context.take(rows), patience=0.6, deadline=context.deadline.share(0.3))
+    probe = replace(context.take(rows), tree_budget=0.6, deadline=context.deadline.share(0.3))
     y = probe.observations.y
     is_first = np.isin(np.arange(len(rows)), np.concatenate([fold.validation for fold in probe.split.folds[::2]]))
     halves = np.flatnonzero(is_first), np.flatnonzero(~is_first)

@@ -14,13 +14,13 @@ from tailwise._encoders.table.deep_forest import DeepForest
 from tailwise._encoders.table.forest import Forest
 from tailwise._encoders.table.imputation import labels_by_fold
 
-_N_TURNED = 5
+_N_OBLIQUE = 5
 _MIN_VALUES = 8
 
 
 class GrownTrees(NamedTuple):
     forests: list[Forest]
-    turned: list[int]
+    oblique_columns: list[int]
     deep_forest: DeepForest | None
     out_of_fold: list[np.ndarray]
 
@@ -29,7 +29,7 @@ def grow_all(x: np.ndarray, scaled: np.ndarray, context: EncoderContext) -> Grow
     """`scaled` is the first columns of `x`, standardised and with no gaps."""
     forests = []
     out_of_fold = []
-    turned = list[int]()
+    oblique_columns = list[int]()
     labels = labels_by_fold(x, context)
     for done, (settings, share) in enumerate([(boosting.SHALLOW, 0.4), (boosting.DEEP, 0.8)]):
         context.on_progress("Growing trees", done / 3)
@@ -44,21 +44,25 @@ def grow_all(x: np.ndarray, scaled: np.ndarray, context: EncoderContext) -> Grow
         return GrownTrees(forests, [], None, out_of_fold)
     deep = DeepForest.cross_fit(scaled, out_of_fold, context)
     last = [] if deep is None else [deep[1]]
-    if context.patience > 1 and len(forests) == 2:
-        turned = _most_used(scaled, forests[-1])
-        oblique = boosting.cross_fit(with_diagonals(x, scaled, turned, ArrayOps(len(x))), context, boosting.OBLIQUE)
+    if context.tree_budget > 1 and len(forests) == 2:
+        oblique_columns = _most_used(scaled, forests[-1])
+        oblique = boosting.cross_fit(
+            with_diagonals(x, scaled, oblique_columns, ArrayOps(len(x))), context, boosting.OBLIQUE
+        )
         if oblique and boosting.helps(oblique[1], out_of_fold + last, np.flatnonzero(context.split.in_folds), context):
-            return GrownTrees([*forests, oblique[0]], turned, deep and deep[0], [*out_of_fold, oblique[1], *last])
+            return GrownTrees(
+                [*forests, oblique[0]], oblique_columns, deep and deep[0], [*out_of_fold, oblique[1], *last]
+            )
     return GrownTrees(forests, [], deep and deep[0], out_of_fold + last)
 
 
-def with_diagonals(x: Any, scaled: Any, turned: list[int], ops: ArrayOps) -> Any:
+def with_diagonals(x: Any, scaled: Any, oblique_columns: list[int], ops: ArrayOps) -> Any:
     """With the sum and the difference of each pair of these columns, so that trees can cut across their axes."""
-    diagonals = [scaled[:, i] + sign * scaled[:, j] for i, j in combinations(turned, 2) for sign in (1, -1)]
+    diagonals = [scaled[:, i] + sign * scaled[:, j] for i, j in combinations(oblique_columns, 2) for sign in (1, -1)]
     return ops.stack([x, *diagonals]) if diagonals else x
 
 
 def _most_used(scaled: np.ndarray, forest: Forest) -> list[int]:
     n_splits = np.bincount(forest.feature, minlength=scaled.shape[1])[: scaled.shape[1]]
     order = np.argsort(-n_splits, kind="stable").tolist()
-    return [column for column in order if len(np.unique(scaled[:1000, column])) > _MIN_VALUES][:_N_TURNED]
+    return [column for column in order if len(np.unique(scaled[:1000, column])) > _MIN_VALUES][:_N_OBLIQUE]

@@ -11,7 +11,7 @@ from tailwise import distributions
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import Standardiser, TargetStats
 from tailwise._methods.families.base import POSITIVE, Link, relative, soft_clip
-from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.families.censoring import IMPOSSIBLE, ContinuousLikelihood
 from tailwise.distributions._core import Core
 
@@ -41,9 +41,6 @@ class LogNormal(ContinuousLikelihood):
         log_y = torch.where(y > 0, y, 1.0).log()
         return torch.where(y > 0, self._fitted(raw, log_exposure, target)._log_prob(log_y) - log_y, IMPOSSIBLE)
 
-    def first_output(self, value: float, target: TargetStats) -> float | None:
-        return (math.log(value) - _logs(target).centre) / _logs(target).scale if value > 0 else None
-
     def log_tail(self, raw: Tensor, x: Tensor, log_exposure: Tensor | None, target: TargetStats, upper: bool) -> Tensor:
         z = self._fitted(raw, log_exposure, target)._z(x.log())
         return distributions.Normal._standard_log_cdf(-z if upper else z)
@@ -53,7 +50,7 @@ class LogNormal(ContinuousLikelihood):
         return (fitted._loc + _logs(target).centre + fitted._scale.square() / 2).exp()
 
     def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
     ) -> Core:
         fitted = self._fitted(raw, log_exposure, target)
         before = fitted._scale.square()

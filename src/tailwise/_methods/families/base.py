@@ -16,7 +16,7 @@ from torch.nn.functional import hardshrink, softplus
 
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
-from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._utils import InputError, offenders
 from tailwise.distributions._core import Core, Grid
@@ -92,6 +92,7 @@ class Family(Part):
     needs_calibration: ClassVar[bool] = False
     """Whether it has no spread until held-out residuals give it one."""
     takes_trials: ClassVar[bool] = False
+    takes_pool: ClassVar[bool] = False
 
     def apply(self, recipe: Recipe) -> None:
         recipe.family = self
@@ -100,6 +101,11 @@ class Family(Part):
     def shifted(self) -> list[int]:
         """The outputs that a constrained column moves."""
         return [0]
+
+    @property
+    def only_shifted(self) -> list[int]:
+        """Those of them that nothing else moves."""
+        return []
 
     @property
     def has_extra_zeros(self) -> bool:
@@ -145,7 +151,7 @@ class Family(Part):
 
     @abstractmethod
     def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
     ) -> Core: ...
 
     def grid(self, target: TargetStats) -> Grid | None:
@@ -179,10 +185,6 @@ class Likelihood(Family):
 
     @abstractmethod
     def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor: ...
-
-    def first_output(self, value: float, target: TargetStats) -> float | None:
-        """The first output that puts the distribution about this value, if there is a simple one."""
-        return None
 
     def penalty(self, raw: Tensor, target: TargetStats) -> Tensor | None:
         """A cost for outputs where the likelihood is too flat for training to find its way back."""

@@ -61,14 +61,14 @@ class WaringTail:
 
 
 @dataclass(frozen=True)
-class SpreadCalibration:
+class Recalibration:
     factor: float = 1.0
     """Multiplies the standard deviation."""
     shape: np.ndarray | None = None
     """Weights, means and deviations, (3, parts), of a Gaussian mixture that stands in for the standard shape."""
     tails: list[ParetoTail | WaringTail] = field(default_factory=list)
-    level: float = 1.0
-    """Multiplies the mean, so that the means add up to the labels' total."""
+    mean_multiplier: float = 1.0
+    """It makes the means add up to the labels' total."""
     level_sd: float | None = None
     """The standard error of the labels' mean level: relative to it or, if labels can be negative, in their unit."""
 

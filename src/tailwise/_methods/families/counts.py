@@ -17,19 +17,19 @@ from tailwise._data.target.stats import TargetStats
 from tailwise._math import counts, normaliser
 from tailwise._math.count_sums import log_sum_of_masses
 from tailwise._methods.families.base import COUNTS, Family, Labels, Link, Point, relative, soft_clip
-from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.families.censoring import BaseLikelihood
 from tailwise.distributions._core import Core
 
 
-def _moments(target: TargetStats) -> tuple[float, float]:
+def usual_moments(target: TargetStats) -> tuple[float, float]:
     mean = max(target.plain.centre, 1e-6)
     return mean, max(target.plain.scale**2, 1e-3 * mean)
 
 
-def _unit(target: TargetStats) -> float:
+def log_mean_unit(target: TargetStats) -> float:
     """The log mean's step for each 1 of the first output. Counts near 1e6 may differ by only 0.1%."""
-    return min(max(target.warped.scale, (_moments(target)[0] + 1) ** -0.5), 1.0)
+    return min(max(target.warped.scale, (usual_moments(target)[0] + 1) ** -0.5), 1.0)
 
 
 def paper_loss(y: Tensor, log_mu: Tensor, log_gamma: Tensor, beta: float) -> Tensor:
@@ -60,7 +60,9 @@ class CountFamily(Family):
         return observations.y.astype(np.float32 if target.histogram.edges[-1] < 1e5 else np.float64)
 
     def _log_mean(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
-        return soft_clip(raw[0] * _unit(target) + math.log(_moments(target)[0]), -25, 32) + relative(log_exposure)
+        return soft_clip(raw[0] * log_mean_unit(target) + math.log(usual_moments(target)[0]), -25, 32) + relative(
+            log_exposure
+        )
 
     def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         return self._log_mean(raw, log_exposure, target).exp()
@@ -77,10 +79,7 @@ class CountLikelihood(CountFamily, BaseLikelihood):
         return raw.new_tensor(math.inf)
 
     def link(self, target: TargetStats) -> Link | None:
-        return Link("log_mean", 1, math.log(_moments(target)[0]), _unit(target))
-
-    def first_output(self, value: float, target: TargetStats) -> float | None:
-        return None if self.takes_trials else math.log(max(value, 0.1) / _moments(target)[0]) / _unit(target)
+        return Link("log_mean", 1, math.log(usual_moments(target)[0]), log_mean_unit(target))
 
     def log_between(
         self, raw: Tensor, low: Tensor, high: Tensor, log_exposure: Tensor | None, target: TargetStats
@@ -108,7 +107,7 @@ class Poisson(CountLikelihood):
         return torch.ones_like(raw[0])
 
     def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
     ) -> Core:
         log_mean = self._log_mean(raw, log_exposure, target)
         if spread.factor == 1:
@@ -119,7 +118,7 @@ class Poisson(CountLikelihood):
 @dataclass(frozen=True)
 class NegativeBinomial(CountLikelihood):
     def intercept(self, target: TargetStats) -> list[float]:
-        mean, variance = _moments(target)
+        mean, variance = usual_moments(target)
         return [0.0, math.log(max(variance - mean, 0.05 * mean) / mean**2)]
 
     def log_density(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
@@ -132,7 +131,7 @@ class NegativeBinomial(CountLikelihood):
         return soft_clip(raw[1], -20, 7) / 2
 
     def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
     ) -> Core:
         log_mean = self._log_mean(raw, log_exposure, target)
         mean = log_mean.exp()
@@ -145,7 +144,7 @@ class NegativeBinomial(CountLikelihood):
 @dataclass(frozen=True)
 class _DoublePoissonHead(CountFamily):
     def intercept(self, target: TargetStats) -> list[float]:
-        mean, variance = _moments(target)
+        mean, variance = usual_moments(target)
         return [0.0, math.log(mean / variance)]
 
     def log_scale(self, raw: Tensor) -> Tensor:
@@ -156,7 +155,7 @@ class _DoublePoissonHead(CountFamily):
     def _log_mu(self, log_mean: Tensor, log_gamma: Tensor) -> Tensor: ...
 
     def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
     ) -> Core:
         log_mean, log_gamma = self._log_mean(raw, None, target), limited_log_gamma(raw[1])
         if target.exposure_unit is None and log_exposure is not None:  # it is the level alone, which need not be exact

@@ -9,7 +9,7 @@ from torch.nn.functional import logsigmoid, softplus
 from tailwise._data.target.stats import TargetStats
 from tailwise._math import counts
 from tailwise._math.count_sums import log_sum_of_masses
-from tailwise._methods.families.base import SpreadCalibration, soft_clip
+from tailwise._methods.families.base import Recalibration, soft_clip
 from tailwise._methods.families.trials import BetaBinomial
 from tailwise.distributions import Mixture
 from tailwise.distributions._core import Core
@@ -39,7 +39,7 @@ class _Narrow(BetaBinomial):
         return kernel(y) - log_sum_of_masses(kernel, torch.zeros_like(trials), trials, mean, variance, trials)
 
     def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
     ) -> Core:
         trials = self._top(raw, log_exposure, target).expand_as(raw[0])
         precision = (self._precision(raw, trials) * spread.factor ** (2 / trials - 2)).clamp(min=1)
@@ -71,7 +71,7 @@ class FlexibleBinomial(BetaBinomial):
         return self._mixed(raw, "log_between", low, high, log_exposure, target)
 
     def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
     ) -> Core:
         odds = soft_clip(raw[3], -12, 12)
         wide = super().distribution(raw, log_exposure, target, spread)

@@ -11,7 +11,7 @@ from torch import Tensor
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import Family, Labels, Point, soft_clip
-from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.families.censoring import ContinuousLikelihood
 from tailwise.distributions import Mixture, Normal
 from tailwise.distributions._core import Core
@@ -56,7 +56,7 @@ class LocationScaleFamily(Family):
         return raw[1]
 
     def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
     ) -> Core:
         fitted = self._fitted(raw, log_exposure, target)
         loc = (target.plain.centre + target.plain.scale * fitted._loc)[:, None]
@@ -72,9 +72,6 @@ class LocationScaleFamily(Family):
 class LocationScaleLikelihood(LocationScaleFamily, ContinuousLikelihood):
     def log_density(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         return self._fitted(raw, log_exposure, target)._log_prob(y)
-
-    def first_output(self, value: float, target: TargetStats) -> float | None:
-        return float(target.plain(np.array(value)))
 
     def log_tail(self, raw: Tensor, x: Tensor, log_exposure: Tensor | None, target: TargetStats, upper: bool) -> Tensor:
         z = self._fitted(raw, log_exposure, target)._z(x)

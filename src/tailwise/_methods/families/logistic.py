@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
@@ -33,9 +32,6 @@ class Logistic(LocationScaleLikelihood):
         highest = round((warped.high - warped.centre) / warped.scale, 3)
         log_height = soft_clip(raw[0], -20, highest + 4) * stretch + offset
         return floor + log_height.exp(), soft_clip(raw[1], -10, 4) + log_height + math.log(stretch)
-
-    def first_output(self, value: float, target: TargetStats) -> float | None:
-        return float((target.plain if target.is_constrained else target.warped)(np.array(value)))
 
     def link(self, target: TargetStats) -> Link | None:
         return Link("mean", 0, target.plain.centre, target.plain.scale) if target.warped.floor is None else None

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import POSITIVE, Labels, Link, relative, soft_clip
-from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.families.wrapper import Wrapper, as_likelihood
 from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._utils import InputError
@@ -52,7 +52,7 @@ class Multiplied(Wrapper):
         return self.inner.location(*self.inner_arguments(raw, log_exposure, target), target)
 
     def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
     ) -> Core:
         return self.inner.distribution(*self.inner_arguments(raw, log_exposure, target), target, spread)
 

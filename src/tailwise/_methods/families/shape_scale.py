@@ -14,7 +14,7 @@ from tailwise._data.observations import Observations
 from tailwise._data.target.stats import Standardiser, TargetStats
 from tailwise._math.counts import log_base
 from tailwise._math.gamma_tail import log_gamma_tail
-from tailwise._methods.families.base import POSITIVE, Link, SpreadCalibration, relative, soft_clip
+from tailwise._methods.families.base import POSITIVE, Link, Recalibration, relative, soft_clip
 from tailwise._methods.families.censoring import IMPOSSIBLE, ContinuousLikelihood
 from tailwise.distributions._core import Core
 
@@ -88,7 +88,7 @@ class _ShapeScale(ContinuousLikelihood):
         return (self._log_mean(raw, log_exposure, target) + _logs(target).centre).exp()
 
     def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
     ) -> Core:
         mean = self.location(raw, log_exposure, target)
         return self._with_mean(mean[:, None], self._log_shape(raw).exp()[:, None], spread.factor)

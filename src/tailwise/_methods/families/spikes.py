@@ -8,7 +8,7 @@ from torch import Tensor
 
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import POSITIVE, Labels, soft_clip
-from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.families.wrapper import Wrapper, as_likelihood
 from tailwise._methods.part import Part, Priority, Recipe
 from tailwise.distributions._core import Core
@@ -70,7 +70,7 @@ class WithSpikes(Wrapper):
         )
 
     def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
     ) -> Core:
         smooth = self.inner.distribution(*self.inner_arguments(raw, log_exposure, target), target, spread)
         if not self._count(target):

@@ -14,7 +14,7 @@ from torch import Tensor
 from tailwise._data.target.stats import TargetStats
 from tailwise._math.search import subdivide
 from tailwise._methods.families.base import POSITIVE, Labels, Link, relative
-from tailwise._methods.families.calibration import SpreadCalibration, WaringTail
+from tailwise._methods.families.calibration import Recalibration, WaringTail
 from tailwise._methods.families.wrapper import Wrapper, as_likelihood
 from tailwise._methods.part import Part, Priority, Recipe
 from tailwise.distributions import Distribution, GeneralizedPareto, Mixture
@@ -61,10 +61,10 @@ class WithTails(Wrapper):
         return torch.cat([quantiles[:, 1:2].log() - log_unit if self.support == POSITIVE else zeros, zeros], 1)
 
     def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
     ) -> Core:
-        if spread.level != 1:
-            log_exposure = torch.zeros_like(raw[0]) + relative(log_exposure) + math.log(spread.level)
+        if spread.mean_multiplier != 1:
+            log_exposure = torch.zeros_like(raw[0]) + relative(log_exposure) + math.log(spread.mean_multiplier)
         body = self.inner.distribution(raw, log_exposure, target, spread)
         if not spread.tails:
             return body

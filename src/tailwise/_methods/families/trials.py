@@ -12,7 +12,7 @@ from tailwise import distributions
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._math import counts
-from tailwise._methods.families.base import SpreadCalibration, soft_clip
+from tailwise._methods.families.base import Recalibration, soft_clip
 from tailwise._methods.families.counts import CountLikelihood
 from tailwise._utils import InputError
 from tailwise.distributions._core import Core
@@ -48,6 +48,7 @@ def _beta_binomial(logit: Tensor, trials: Tensor, ratio: Tensor) -> Core:
 @dataclass(frozen=True)
 class _Trials(CountLikelihood):
     takes_trials = True
+    point = "mean"
 
     def check(self, y: np.ndarray, target: TargetStats) -> None:
         super().check(y, target)
@@ -76,10 +77,13 @@ class _Trials(CountLikelihood):
     def link(self, target: TargetStats) -> None:
         return None
 
+    def logit_unit(self, target: TargetStats) -> float:
+        """The logit's step for each 1 of the first output. With many trials, chances differ little."""
+        variance = _usual(target)[1]
+        return min(max(target.plain.scale / variance, variance**-0.5), 1.0)
+
     def _logit(self, raw: Tensor, target: TargetStats) -> Tensor:
-        centre, variance = _usual(target)
-        unit = min(max(target.plain.scale / variance, variance**-0.5), 1.0)  # with many trials, chances differ little
-        return soft_clip(raw[0] * unit + centre, -30, 30)
+        return soft_clip(raw[0] * self.logit_unit(target) + _usual(target)[0], -30, 30)
 
     def _top(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         usual = _usual_trials(target)
@@ -103,7 +107,7 @@ class Binomial(_Trials):
         return (-self._logit(raw, target)).sigmoid()
 
     def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
     ) -> Core:
         logit = self._logit(raw, target)
         trials = self._top(raw, log_exposure, target)
@@ -146,7 +150,7 @@ class BetaBinomial(_Trials):
         return (-self._logit(raw, target)).sigmoid() * self._inflation(raw, log_exposure, target)
 
     def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
     ) -> Core:
         ratio = spread.factor**2 * self._inflation(raw, log_exposure, target)
         return _beta_binomial(self._logit(raw, target), self._top(raw, log_exposure, target), ratio)

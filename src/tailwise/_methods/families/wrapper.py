@@ -52,4 +52,6 @@ def as_likelihood(family: Family, purpose: str) -> Likelihood:
         raise InputError(
             f"{purpose} needs a true likelihood, such as logistic or double_poisson. This loss is not one."
         )
+    if family.takes_pool:
+        raise InputError(f"auto has {purpose} wherever the labels need one. Leave that part out, or name a family.")
     return family

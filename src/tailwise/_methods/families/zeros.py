@@ -1,7 +1,7 @@
 """Extra zeros, on a count or a positive amount."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,8 +9,9 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from tailwise._data.target.stats import TargetStats
+from tailwise._methods.families.adaptive import Adaptive
 from tailwise._methods.families.base import Labels, Link, soft_clip
-from tailwise._methods.families.calibration import SpreadCalibration
+from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.families.wrapper import Wrapper, as_likelihood
 from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._utils import InputError, offenders
@@ -71,7 +72,7 @@ class Inflated(Wrapper):
         return log_rest.exp() * self.inner.location(raw[:-1], log_exposure, target)
 
     def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: SpreadCalibration
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
     ) -> Core:
         log_zero, _, log_exposure = self._shares(raw, log_exposure)
         inner = self.inner.distribution(raw[:-1], log_exposure, target, spread)
@@ -86,6 +87,9 @@ class InflateZeros(Part):
         return "double_poisson" if target.kind == "count" else "log_normal"
 
     def apply(self, recipe: Recipe) -> None:
+        if isinstance(recipe.family, Adaptive):
+            recipe.family = replace(recipe.family, zeros=True)
+            return
         inflated = Inflated(as_likelihood(recipe.family, "zero inflation"))
         if inflated.support.low < 0:
             raise InputError(

@@ -40,7 +40,6 @@ class Spool:
         sample: StreamSample,
         schema: Schema,
         checks: Sequence[Callable[[Observations], None]],
-        is_used: Callable[[Observations], np.ndarray],
         relatives: Relatives,
         bucket_rows: int,
         processes: ProcessGroup,
@@ -48,7 +47,7 @@ class Spool:
     ) -> None:
         self._temporary = tempfile.TemporaryDirectory(prefix="tailwise-")
         self.folder = Path(self._temporary.name)
-        self._sample = sample.observations[is_used(sample.observations)]
+        self._sample = sample.observations[sample.observations.weight > 0]
         n_read = sample.n_own_rows or sample.n_rows
         n_readers = 1 if sample.n_own_rows else processes.size  # of these same rows
         n_buckets = -(-n_read // min(bucket_rows, _CELLS_PER_BUCKET // (len(schema.used) + 1)))
@@ -59,7 +58,7 @@ class Spool:
         rng = np.random.default_rng(0)
         for chunk in sample.stream.chunks():
             on_progress("Shuffling it on disk", (chunk.observations.row_ids[0] - sample.stream.first_row) / n_read)
-            chunk = chunk.where(is_used(chunk.observations))
+            chunk = chunk.where(chunk.observations.weight > 0)
             if not len(chunk):
                 continue
             with numbered(chunk.observations.row_ids):

@@ -1,0 +1,42 @@
+"""Damped Newton steps, for a cost of a few dozen parameters whose curvature is known roughly."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+_MAX_STEPS = 40
+_SETTLED = 0.05  # nats
+_LONGEST = 2.0
+
+
+class Quadratic(NamedTuple):
+    cost: float
+    gradient: np.ndarray
+    curvature: np.ndarray
+    """Positive definite."""
+
+
+def minimise(expand: Callable[[np.ndarray], Quadratic], start: np.ndarray, go_on: Callable[[], bool]) -> np.ndarray:
+    """Levenberg and Marquardt's method. It returns the best point that it has seen."""
+    best = start
+    at = expand(start)
+    damping = 0.1
+    for number in range(_MAX_STEPS):
+        if number > 2 and not go_on():
+            break
+        step = -np.linalg.solve(at.curvature + damping * np.diag(np.diag(at.curvature)), at.gradient)
+        step /= max(np.abs(step).max() / _LONGEST, 1)
+        tried = expand(best + step)
+        gain = at.cost - tried.cost
+        if not (gain > 0 and np.isfinite(tried.curvature).all()):
+            damping = max(8 * damping, 0.02)
+            if -at.gradient @ step < _SETTLED:
+                break
+            continue
+        best = best + step
+        at = tried
+        if gain < _SETTLED and damping < 0.1:
+            break
+        damping /= 4
+    return best

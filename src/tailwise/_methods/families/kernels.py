@@ -1,0 +1,275 @@
+"""The components of the default mixture: one kind for continuous labels, one for counts and one for trials.
+
+A kernel's first output is its location and its second its dispersion. The pool moves components about, so a kernel also
+says where a component's bulk lies, how wide it is, and which components lie far out in its tails.
+"""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from tailwise import distributions
+from tailwise._data.observations import Observations
+from tailwise._data.target.asinh import AsinhScale
+from tailwise._data.target.stats import TargetStats
+from tailwise._math import normaliser
+from tailwise._math.glm import positive
+from tailwise._methods.families import counts
+from tailwise._methods.families.base import relative, soft_clip
+from tailwise._methods.families.calibration import Recalibration
+from tailwise._methods.families.censoring import BaseLikelihood, ContinuousLikelihood
+from tailwise._methods.families.flexible_binomial import FlexibleBinomial
+from tailwise.distributions._core import Core, Grid
+from tailwise.distributions._johnson import JohnsonSU
+
+_TAIL_WIDTH = 0.6  # a tail component's deviation over its distance, at which neighbours join without a dip
+
+
+@dataclass(frozen=True)
+class Kernel(BaseLikelihood):
+    n_outputs: ClassVar[int] = 2
+    widening: ClassVar[float]
+    """The step of the second output that multiplies the deviation by e."""
+
+    @abstractmethod
+    def nats(self, target: TargetStats) -> float:
+        """The step on the link's scale for each 1 of the first output."""
+
+    def is_signed(self, target: TargetStats) -> bool:
+        return False
+
+    def summary(self, raw: Tensor, weights: Tensor, target: TargetStats) -> Tensor:
+        """One component in place of those on the second axis, with the centre of its bulk as its first output."""
+        return (raw * weights).sum(1)
+
+    def centred_at(self, raw: Tensor, target: TargetStats) -> Tensor:
+        """The outputs of a component that is given as `summary` gives one."""
+        return raw
+
+    def deviation(self, raw: Tensor, target: TargetStats) -> Tensor:
+        """In steps of the first output."""
+        return torch.ones_like(raw[0])
+
+    def mean(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        """Exactly."""
+        return self.location(raw, log_exposure, target)
+
+
+@dataclass(frozen=True)
+class UnboundedKernel(Kernel):
+    @abstractmethod
+    def moments(self, raw: Tensor, target: TargetStats) -> tuple[Tensor, Tensor]:
+        """The mean and about the standard deviation, at the mean exposure."""
+
+    @abstractmethod
+    def with_moments(self, mean: Tensor, deviation: Tensor, target: TargetStats) -> Tensor: ...
+
+    @abstractmethod
+    def locate(self, mean: Tensor, target: TargetStats) -> Tensor:
+        """The first output for a linear model's mean, which may lie outside the support."""
+
+    def tail_components(self, raw: Tensor, steps: Tensor, target: TargetStats) -> Tensor:
+        """Components so many deviations from this one. With no negative values, those below mirror those above."""
+        mean, deviation = self.moments(raw, target)
+        distance = deviation * steps.abs()
+        if self.is_signed(target):
+            return self.with_moments(mean + deviation * steps, _TAIL_WIDTH * distance, target)
+        ratio = 1 + distance / mean
+        moved = mean * torch.where(steps > 0, ratio, 1 / ratio)
+        return self.with_moments(moved, _TAIL_WIDTH * moved * (1 - 1 / ratio), target)
+
+    def steps_to(self, raw: Tensor, rate: Tensor, target: TargetStats) -> Tensor:
+        """The steps of the tail components whose means are these."""
+        mean, deviation = self.moments(raw, target)
+        if self.is_signed(target):
+            return (rate - mean) / deviation
+        least = 0.5 if self.support.discrete else 1e-300
+        return (
+            torch.where(rate > mean, rate - mean, (mean - mean * mean / rate.clamp(min=least)).clamp(max=0)) / deviation
+        )
+
+
+def _scale(target: TargetStats) -> AsinhScale:
+    assert target.asinh is not None
+    return target.asinh
+
+
+def _log_variation(variance: Tensor) -> Tensor:
+    """log √(exp(σ²) − 1): of a log-normal, the log of its deviation over its mean."""
+    return (variance + (-(-variance).expm1()).log()) / 2
+
+
+@dataclass(frozen=True)
+class Johnson(UnboundedKernel, ContinuousLikelihood):
+    """Y = unit × exp(−σ²/2) × sinh(t + σZ), or with exp for sinh. So the first output alone, t, sets the mean."""
+
+    widening = 1.0
+
+    def nats(self, target: TargetStats) -> float:
+        return _scale(target).deviation
+
+    def is_signed(self, target: TargetStats) -> bool:
+        return not _scale(target).is_log
+
+    def encode(self, observations: Observations, target: TargetStats) -> np.ndarray:
+        return observations.y / _scale(target).unit
+
+    def grid(self, target: TargetStats) -> Grid | None:
+        return None if target.grid is None else Grid(*target.grid)
+
+    def intercept(self, target: TargetStats) -> list[float]:
+        variance = torch.tensor((0.7 * self.nats(target)) ** 2, dtype=torch.float64)
+        dispersion = _log_variation(variance) - math.log(self.nats(target))
+        return [round(x, 6) for x in self.centred_at(torch.stack([0 * variance, dispersion]), target).tolist()]
+
+    def _t(self, raw: Tensor, target: TargetStats) -> Tensor:
+        return soft_clip(raw[0] * self.nats(target) + _scale(target).centre, -80, 80)
+
+    def _first_output(self, t: Tensor, target: TargetStats) -> Tensor:
+        return (t - _scale(target).centre) / self.nats(target)
+
+    def _variance(self, raw: Tensor, target: TargetStats, log_factor: float = 0.0) -> Tensor:
+        log_variation = soft_clip(soft_clip(raw[1], -14, 40) + math.log(self.nats(target)) + log_factor, -60, 5)
+        return softplus(2 * log_variation) + _scale(target).least_deviation ** 2
+
+    def summary(self, raw: Tensor, weights: Tensor, target: TargetStats) -> Tensor:
+        scale = _scale(target)
+        variances = self._variance(raw, target)
+        centres = scale.forward(scale.inverse(self._t(raw, target)) * (-variances / 2).exp())
+        centre = (weights * centres).sum(0)
+        variance = (weights * (variances + (centres - centre).square())).sum(0)
+        return torch.stack([self._first_output(centre, target), _log_variation(variance) - math.log(scale.deviation)])
+
+    def centred_at(self, raw: Tensor, target: TargetStats) -> Tensor:
+        scale = _scale(target)
+        t = scale.forward(scale.inverse(self._t(raw, target)) * (self._variance(raw, target) / 2).exp())
+        return torch.stack([self._first_output(t, target), raw[1]])
+
+    def deviation(self, raw: Tensor, target: TargetStats) -> Tensor:
+        return self._variance(raw, target).sqrt() / self.nats(target)
+
+    def moments(self, raw: Tensor, target: TargetStats) -> tuple[Tensor, Tensor]:
+        scale = _scale(target)
+        mean = scale.inverse(self._t(raw, target))
+        return scale.unit * mean, scale.unit * scale.slope(mean) * self._variance(raw, target).sqrt()
+
+    def with_moments(self, mean: Tensor, deviation: Tensor, target: TargetStats) -> Tensor:
+        scale = _scale(target)
+        variation = deviation / scale.unit / scale.slope(mean / scale.unit)
+        first = self._first_output(scale.forward(mean / scale.unit), target)
+        return torch.stack([first, (variation.clamp(1e-30, 1) / scale.deviation).log()])
+
+    def locate(self, mean: Tensor, target: TargetStats) -> Tensor:
+        scale = _scale(target)
+        ratio = mean / scale.unit
+        return self._first_output(scale.forward(positive(ratio) if scale.is_log else ratio), target)
+
+    def tilted(
+        self, raw: Tensor, values: list[float], tilt: Tensor, target: TargetStats, factor: float
+    ) -> tuple[Tensor, Tensor]:
+        """Esscher's transform, on their Gaussian scale, of components of one dispersion and of point masses.
+
+        It gives the components' first outputs, and the logs of what multiplies their weights and then the masses.
+        """
+        scale = _scale(target)
+        variance = self._variance(raw[:, 0], target, math.log(factor))
+        places = [
+            self._first_output(scale.forward(value / scale.unit * (variance / 2).exp()), target) for value in values
+        ]
+        step = tilt * variance / self.nats(target) ** 2
+        return raw[0] + step, tilt * torch.cat([raw[0] + step / 2, torch.stack(places)])
+
+    def _z(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> tuple[Tensor, Tensor]:
+        """The standard Gaussian value at y, and its slope's log."""
+        scale = _scale(target)
+        variance = self._variance(raw, target)
+        log_stretch = variance / 2 - relative(log_exposure)
+        x = y * log_stretch.exp()
+        z = (scale.forward(x) - self._t(raw, target)) * variance.rsqrt()
+        return z, log_stretch - (scale.slope(x) * variance.sqrt()).log()
+
+    def log_density(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        if target.grid is not None:
+            half = target.grid[1] / 2 / _scale(target).unit
+            return self.log_between(raw, y - half, y + half, log_exposure, target)
+        z, log_slope = self._z(raw, y, log_exposure, target)
+        return distributions.Normal._standard_log_pdf(z) + log_slope
+
+    def log_tail(self, raw: Tensor, x: Tensor, log_exposure: Tensor | None, target: TargetStats, upper: bool) -> Tensor:
+        z = self._z(raw, x, log_exposure, target)[0].clamp(-1e4, 1e4)  # further out, the slope is lost to rounding
+        return distributions.Normal._standard_log_cdf(-z if upper else z)
+
+    def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        return _scale(target).unit * _scale(target).inverse(self._t(raw, target)) * relative(log_exposure).exp()
+
+    def distribution(
+        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
+    ) -> Core:
+        t = self._t(raw, target)[:, None]
+        variance = self._variance(raw, target, math.log(spread.factor))
+        log_unit = (relative(log_exposure) - variance / 2 + math.log(_scale(target).unit))[:, None]
+        if _scale(target).is_log:
+            return distributions.LogNormal._of(t + log_unit, variance.sqrt()[:, None])
+        return JohnsonSU._of(t, variance.sqrt()[:, None], log_unit.exp())
+
+
+@dataclass(frozen=True)
+class Count(UnboundedKernel, counts.DoublePoisson):
+    widening = -2.0
+
+    def nats(self, target: TargetStats) -> float:
+        return counts.log_mean_unit(target)
+
+    def moments(self, raw: Tensor, target: TargetStats) -> tuple[Tensor, Tensor]:
+        mean = self.location(raw, None, target)
+        return mean, (mean * self._variance_ratio(raw, None, target)).sqrt()
+
+    def with_moments(self, mean: Tensor, deviation: Tensor, target: TargetStats) -> Tensor:
+        first = (mean / counts.usual_moments(target)[0]).log() / self.nats(target)
+        return torch.stack([first, (mean / (deviation.square() + 1e-30)).log()])
+
+    def tail_components(self, raw: Tensor, steps: Tensor, target: TargetStats) -> Tensor:
+        """None is narrower than the component that it starts from."""
+        first, log_gamma = super().tail_components(raw, steps, target)
+        return torch.stack([first, -torch.logaddexp(-log_gamma, -raw[1] + 0 * log_gamma)])
+
+    def summary(self, raw: Tensor, weights: Tensor, target: TargetStats) -> Tensor:
+        means, deviations = self.moments(raw, target)
+        mean = (weights * means).sum(0)
+        return self.with_moments(
+            mean, (weights * (deviations.square() + (means - mean).square())).sum(0).sqrt(), target
+        )
+
+    def deviation(self, raw: Tensor, target: TargetStats) -> Tensor:
+        mean, deviation = self.moments(raw, target)
+        return (deviation / mean).square().log1p().sqrt() / self.nats(target)
+
+    def locate(self, mean: Tensor, target: TargetStats) -> Tensor:
+        return positive(mean / counts.usual_moments(target)[0]).log() / self.nats(target)
+
+    def mean(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        near = self.location(raw, log_exposure, target)
+        if target.exposure_varies:
+            return near
+        with torch.no_grad():
+            log_gamma = counts.limited_log_gamma(raw[1])
+            log_mu = self._log_mu(self._log_mean(raw, None, target), log_gamma)
+            mean = normaliser.in_chunks(
+                lambda *logs: normaliser.true_moments(*logs)[0], log_mu.ravel(), log_gamma.ravel()
+            )
+        return near * (mean.view_as(near) / self.location(raw.detach(), None, target))
+
+
+@dataclass(frozen=True)
+class Successes(Kernel, FlexibleBinomial):
+    n_outputs = 4
+    widening = 2.0
+
+    def nats(self, target: TargetStats) -> float:
+        return self.logit_unit(target)

@@ -1,0 +1,203 @@
+"""The pool: from the network's outputs and the linear models' predictions to one larger mixture of the same family.
+
+The learners' locations are averaged. The network's components follow that average. Beside them stand components that
+have the shape of the held-out errors, and components ever further out in the tails. docs/model.md has the formulas.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tailwise._data.target.stats import TargetStats
+from tailwise._encoders.base import Inputs
+from tailwise._encoders.table.arrays import ArrayOps
+from tailwise._encoders.table.linear import Design, LinearModel
+from tailwise._methods.families.adaptive import Adaptive, Outputs
+from tailwise._methods.families.kernels import Kernel, UnboundedKernel
+
+Parameters = dict[str, Tensor]
+"""Each is (entries, 1, 1, 1), or has the rows on its last axis."""
+
+
+@dataclass(frozen=True)
+class LinearLearner:
+    design: Design
+    model: LinearModel
+    predicts: Literal["location", "mean", "zero"]
+    """The kernel's first output, the mean at the mean exposure, or the logit of a zero."""
+    offset: float
+    unit: float
+    """Its prediction is the offset plus the unit times the linear predictor."""
+
+    def predict(self, values: dict[str, Any], ops: ArrayOps) -> Tensor:
+        return self.arranged(self.model.members(self.design.matrix(values, ops), ops))
+
+    def arranged(self, members: Inputs) -> Tensor:
+        """(rows, members, 3): the prediction without the constrained columns, with them, and the log variance."""
+        free = self.offset + self.unit * members["locations"]
+        whole = free + self.unit * members["shift"] if "shift" in members else free
+        return torch.stack([free, whole, members["spread"].expand_as(free)], -1)
+
+
+class Evidence(NamedTuple):
+    """What the learners say of some rows, which no parameter of the pool changes."""
+
+    outputs: Outputs
+    summary: Tensor
+    """The network's mixture as one component."""
+    locations: Tensor
+    """(learners, …), the network first."""
+    shifts: Tensor
+    """What the constrained columns add to each linear model's location."""
+    widths: Tensor
+    """The network's dispersion, then the linear models' log deviations."""
+    zeros: Tensor
+    """The logits of a zero, the network's first."""
+
+
+@dataclass(frozen=True)
+class Pool:
+    learners: list[LinearLearner]
+    ranges: dict[str, np.ndarray] = field(default_factory=dict)
+    """The least and the greatest in training, as (2, entries): of the network's components' locations, and of the
+    evidence's locations and widths. Past them a mean grows as a line and not as an exponential, and a width stays."""
+    usual: dict[str, np.ndarray] = field(default_factory=dict)
+    """The means of the evidence's locations, widths and zeros."""
+    steps: list[float] = field(default_factory=list)
+    """Where the tail components lie, in deviations."""
+    parameters: dict[str, np.ndarray] = field(default_factory=dict)
+    """The recalibration: all that is fitted to held-out predictions."""
+
+    n_effective: float = 1.0
+    """How many independent rows would tell the labels' mean as well as the training rows do."""
+
+    def __post_init__(self) -> None:
+        if not self.n_effective > 0 or not all(
+            np.isfinite(x).all()
+            for x in (*self.ranges.values(), *self.usual.values(), *self.parameters.values(), self.steps)
+        ):
+            raise ValueError("its pool is not finite")
+
+    @property
+    def shares(self) -> np.ndarray:
+        """Of the location, the network's first."""
+        return torch.tensor(self.parameters["shares"]).softmax(0).numpy()
+
+    def inputs(self, values: dict[str, Any], ops: ArrayOps) -> Inputs:
+        return {f"learner {k}": learner.predict(values, ops) for k, learner in enumerate(self.learners)}
+
+    def __call__(self, raw: Tensor, inputs: Inputs, family: Adaptive, target: TargetStats) -> Tensor:
+        parameters = {name: column(x, raw) for name, x in self.parameters.items()}
+        return self.combine(self.evidence(raw, inputs, family, target), parameters, family, target)
+
+    def evidence(self, raw: Tensor, inputs: Inputs, family: Adaptive, target: TargetStats) -> Evidence:
+        kernel = family.kernel
+        outputs = family.split(raw, target)
+        first, *others = outputs.components
+        outputs = outputs._replace(components=torch.stack([self._slowed(first, "components", kernel, target), *others]))
+        summary = kernel.summary(outputs.components, outputs.logits.softmax(0), target)
+        pairs = [torch.stack([summary[0], summary[0]])]
+        widths = [summary[1] / kernel.widening]
+        zeros = list(outputs.zero[:1])
+        for k, learner in enumerate(self.learners):
+            predicted = inputs[f"learner {k}"].permute(2, 1, 0)[:, :, None].expand(-1, *raw.shape[1:])
+            if learner.predicts == "zero":
+                zeros.append(predicted[0])
+            elif learner.predicts == "mean":
+                assert isinstance(kernel, UnboundedKernel)
+                pairs.append(kernel.locate(predicted[:2], target))
+            else:
+                pairs.append(predicted[:2])
+                widths.append(predicted[2] / 2)
+        free, whole = (self._slowed(x, "locations", kernel, target) for x in torch.stack(pairs, 1))
+        least, most = self._range("widths", raw)
+        held_in = torch.stack(widths).maximum(least).minimum(most)
+        return Evidence(outputs, summary, free, (whole - free)[1:], held_in, torch.stack(zeros or [0 * raw[0]]))
+
+    def _range(self, name: str, like: Tensor) -> tuple[Tensor, Tensor]:
+        least, most = self.ranges.get(name, ([-1e30], [1e30]))
+        return column(least, like), column(most, like)
+
+    def _slowed(self, location: Tensor, name: str, kernel: Kernel, target: TargetStats) -> Tensor:
+        """A mean that falls towards 0 needs no slowing."""
+        least, most = self._range(name, location)
+        inside = (location.maximum(least) if kernel.is_signed(target) else location).minimum(most)
+        past = (location - inside) * kernel.nats(target)
+        return inside + past.sign() * past.abs().log1p() / kernel.nats(target)
+
+    def base(self, evidence: Evidence, parameters: Parameters, kernel: Kernel) -> Tensor:
+        """The pooled location and dispersion, as a `Kernel.summary`."""
+        usual = {name: column(x, evidence.summary) for name, x in self.usual.items()}
+        moved = (_weights(parameters) * (evidence.locations - usual["locations"])).sum(0)
+        least, most = (end[0] - usual["locations"][0] for end in self._range("locations", moved))
+        clues = torch.cat([moved.maximum(least).minimum(most)[None], evidence.widths - usual["widths"]])
+        width = usual["widths"][0] + (parameters["width_slopes"] * clues).sum(0)
+        location = usual["locations"][0] + parameters["intercept"][0] + moved
+        return torch.cat([torch.stack([location, kernel.widening * width]), evidence.summary[2:]])
+
+    def _in_tails(self, like: Tensor) -> Tensor:
+        """For each added component, 1 if it is a tail's."""
+        return column([0.0] * len(self.parameters["offsets"]) + [1.0] * len(self.steps), like)
+
+    def combine(self, evidence: Evidence, parameters: Parameters, family: Adaptive, target: TargetStats) -> Tensor:
+        kernel = family.kernel
+        outputs = evidence.outputs
+        base = self.base(evidence, parameters, kernel)
+        follows = parameters["follows"][0].sigmoid()
+        alone = evidence.locations[0] + parameters["intercept"][0]
+        own = _moved(
+            outputs.components,
+            alone + follows * (base[0] - alone) - evidence.summary[0],
+            kernel.widening * parameters["network_width"],
+        )
+        offsets = parameters["offsets"] * kernel.deviation(base, target)
+        errors = _moved(base[:, None], offsets, kernel.widening * parameters["widths"])
+        parts = [own, kernel.centred_at(errors, target)]
+        if self.steps:
+            assert isinstance(kernel, UnboundedKernel)
+            centre = kernel.centred_at(base[:, None], target)
+            parts.append(kernel.tail_components(centre, column(self.steps, base), target))
+        components = torch.cat(parts, 1)
+        n_own = len(outputs.logits)
+        n_added = components.shape[1] - n_own
+        added = torch.zeros_like(components[0, n_own:])
+        of_added = added + parameters["logits"][1:]
+        if self.steps:
+            width = base[1] / kernel.widening - float(self.usual["widths"][0])
+            of_added = of_added + self._in_tails(base) * parameters["tail_slope"] * width.tanh()
+        logits = torch.cat([outputs.logits.log_softmax(0) + parameters["logits"][:1], of_added])
+        growth = added[None][:0] if not len(outputs.growth) else (added + parameters["growth"][1:])[None]
+        growth = torch.cat([outputs.growth + parameters["growth"][:1].sum(0), growth], 1)
+        shifts = outputs.shifts
+        if len(shifts):
+            weights = _weights(parameters)
+            of_network = family.group_shifts(shifts, n_own + n_added)
+            pooled = weights[0] * of_network + (weights[1:] * evidence.shifts).sum(0)
+            of_own = of_network[:n_own] + follows * (pooled - of_network)[:n_own]
+            n_fixed = family.n_with_spikes(target)
+            components = _moved(
+                components, torch.cat([0 * of_own[:n_fixed], of_own[n_fixed:], pooled[n_own:]]), added[:1]
+            )
+            shifts = torch.cat([torch.zeros_like(shifts[:-2]), shifts[-2:]])
+        zero = outputs.zero + parameters["zero"]
+        if len(zero):
+            clues = evidence.zeros - column(self.usual["zeros"], base)
+            zero = torch.cat([zero[:1] - clues[0] + (parameters["zero_slopes"] * clues).sum(0), zero[1:]])
+        return Outputs(components, logits, growth, zero, outputs.spikes + parameters["spikes"], shifts).joined()
+
+
+def column(values: np.ndarray | list[float], like: Tensor) -> Tensor:
+    return torch.tensor(np.asarray(values, float), dtype=like.dtype, device=like.device).view(-1, 1, 1, 1)
+
+
+def _weights(parameters: Parameters) -> Tensor:
+    """None is negative, so constraints hold. With no signal all can be 0, and every row gets the same location."""
+    return parameters["shares"].softmax(0) * parameters["root_slope"].square()
+
+
+def _moved(components: Tensor, location: Tensor, dispersion: Tensor) -> Tensor:
+    first = components[0] + location
+    return torch.stack([first, *(x + torch.zeros_like(first) for x in (components[1] + dispersion, *components[2:]))])

@@ -1,0 +1,292 @@
+"""Fitting the pool to held-out predictions, by the likelihood that trained the network.
+
+The cost is the log score of the labels as they were observed, a prior, and a penalty on the gap between the total of
+the means and that of the labels. Its curvature is the outer product of the rows' gradients (Berndt, Hall, Hall and
+Hausman, 1974).
+"""
+
+import json
+import math
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tailwise._data.observations import Observations
+from tailwise._data.target.stats import TargetStats
+from tailwise._encoders.base import Inputs
+from tailwise._math.newton import Quadratic, minimise
+from tailwise._methods.families.adaptive import Adaptive
+from tailwise._methods.families.base import Labels
+from tailwise._methods.families.kernels import UnboundedKernel
+from tailwise._methods.part import Recipe
+from tailwise._model.pool import Evidence, Parameters, Pool, column
+from tailwise._training.objective import Objective, as_labels
+from tailwise._training.tails import warn_of_no_mean
+from tailwise._utils.deadline import Deadline
+
+T = json.loads(os.environ.get("T", "{}"))
+_MAX_ROWS = 5000
+_TAIL_RATIO = 3.0  # between neighbouring tail components' distances
+_TAIL_COUNT = 0.3  # the prior's labels in the nearest tail component
+_TAIL_DECAY = 6.0  # how many times fewer it has in the next. Over the ratio, so that the prior has a mean.
+_LEAST_WEIGHT = 1e-5  # of a component that is kept
+_BALANCE = 0.25  # the gap in the total that costs half a nat, in standard errors of the labels' total
+_FEWEST_FAR = 15
+_ERROR_WIDTHS = (-0.3, 0.3)
+
+
+class Prior(NamedTuple):
+    """Gaussian."""
+
+    mean: list[float]
+    deviation: float
+
+
+@dataclass(frozen=True)
+class HeldPredictions:
+    """Some rows' labels, and the learners' predictions of them."""
+
+    raw: Tensor
+    """The network's, by one member or by all."""
+    inputs: Inputs
+    """The linear models'."""
+    observations: Observations
+    recipe: Recipe
+    target: TargetStats
+
+    def __getitem__(self, rows: np.ndarray) -> "HeldPredictions":
+        inputs = {name: x[rows] for name, x in self.inputs.items()}
+        return replace(self, raw=self.raw[..., rows], inputs=inputs, observations=self.observations[rows])
+
+    @property
+    def family(self) -> Adaptive:
+        assert isinstance(self.recipe.family, Adaptive)
+        return self.recipe.family
+
+    def evidence(self, pool: Pool) -> Evidence:
+        return pool.evidence(self.raw, self.inputs, self.family, self.target)
+
+    @cached_property
+    def labels(self) -> Labels:
+        targets = Objective(replace(self.recipe, weighting=None), self.target, self.observations).targets(
+            self.observations
+        )
+        return as_labels({name: x.double() if x.is_floating_point() else x for name, x in targets.items()})
+
+
+def fit_pool(pool: Pool, held: HeldPredictions, rng: np.random.Generator, deadline: Deadline) -> Pool:
+    """`pool` has its learners and their limits, and the rest is fitted here."""
+    evidence = held.evidence(pool)
+    usual = {name: getattr(evidence, name).flatten(1).mean(1).numpy() for name in ("locations", "widths", "zeros")}
+    pool = replace(pool, usual=usual)
+    start = {name: np.array(prior.mean) for name, prior in _priors(pool, evidence).items()}
+    distances = _distances(replace(pool, parameters=start), held)
+    pool = replace(pool, steps=_tail_steps(distances) if isinstance(held.family.kernel, UnboundedKernel) else [])
+    counts = _prior_counts(pool, held.family)
+    weight = held.observations.effective_weight
+    seen = [weight[np.abs(np.log(np.maximum(distances / step, 1e-9))) < 0.55].sum() / 4 for step in pool.steps]
+    shares = counts + np.array([weight.sum() / 2, *[weight.sum() / 2 / len(_ERROR_WIDTHS)] * len(_ERROR_WIDTHS), *seen])
+    priors = _priors(pool, evidence) | {"logits": Prior(np.log(shares / shares.sum()).tolist(), 10.0)}
+    pool = replace(pool, parameters={name: np.array(prior.mean) for name, prior in priors.items()})
+    sample, weight = _sample(held, distances, rng)
+    if held.target.positive is not None:
+        _warn_if_no_mean(distances)
+    return _pruned(_Cost(pool, sample, weight, priors, counts).minimised(deadline))
+
+
+def refit_location(
+    pool: Pool, held: HeldPredictions, worth: float, rng: np.random.Generator, deadline: Deadline
+) -> Pool:
+    """The pool with its location alone fitted again, to rows that count as `worth` against what it was."""
+    priors = _priors(pool, held.evidence(pool))
+    free = ("shares", "root_slope", "intercept", "follows", "zero")
+    priors = {name: Prior(pool.parameters[name].tolist(), priors[name].deviation) for name in free}
+    sample, weight = _sample(held, _distances(pool, held), rng)
+    weight = weight * min(worth / weight.sum(), 1)
+    return _Cost(pool, sample, weight, priors, _prior_counts(pool, held.family)).minimised(deadline)
+
+
+def _priors(pool: Pool, evidence: Evidence) -> dict[str, Prior]:
+    outputs = evidence.outputs
+    n_errors = len(_ERROR_WIDTHS)
+    n_zeros = len(evidence.zeros) * bool(len(outputs.zero))
+    return {
+        "shares": Prior([T.get("sh0", 0.5)] + [0.0] * (len(evidence.locations) - 1), T.get("sh", 1.5)),
+        "root_slope": Prior([1.0], T.get("sl", 0.2)),
+        "intercept": Prior([0.0], 1.0),
+        "follows": Prior([T.get("f0", 1.5)], 1.5),
+        "network_width": Prior([0.0], T.get("nw", 0.3)),
+        "offsets": Prior([0.0] * n_errors, T.get("of", 0.5)),
+        "widths": Prior(list(_ERROR_WIDTHS), T.get("wd", 0.5)),
+        "width_slopes": Prior([0.0, T.get("w0", 0.6)] + [0.3] * (len(evidence.widths) - 1), T.get("ws", 0.3)),
+        "tail_slope": Prior([0.0], T.get("tl", 1.0)),
+        "growth": Prior([0.0] * (1 + n_errors + len(pool.steps)) * len(outputs.growth), 0.5),
+        "zero": Prior([0.0] * len(outputs.zero), 1.0),
+        "zero_slopes": Prior([1 / max(n_zeros, 1)] * n_zeros, 0.5),
+        "spikes": Prior([0.0] * len(outputs.spikes), 1.0),
+    }
+
+
+def _columns(pool: Pool, like: Tensor) -> Parameters:
+    return {name: column(x, like) for name, x in pool.parameters.items()}
+
+
+def _distances(pool: Pool, held: HeldPredictions) -> np.ndarray:
+    """Each label's step among the tail components, or 0 if it lies on a point mass."""
+    kernel = held.family.kernel
+    target = held.target
+    y = held.observations.y
+    if not isinstance(kernel, UnboundedKernel):
+        return np.zeros(len(y))
+    evidence = held.evidence(pool)
+    base = pool.base(evidence, _columns(pool, held.raw), kernel)
+    if len(evidence.outputs.shifts):
+        base = torch.stack([base[0] + evidence.outputs.shifts[0], base[1]])
+    log_exposure = held.labels.log_exposure
+    power = 1.0 if target.asinh is None else target.asinh.exposure_power
+    rate = torch.from_numpy(y) * (1 if log_exposure is None else (-power * log_exposure).exp())
+    distances = kernel.steps_to(kernel.centred_at(base, target), rate, target).mean((0, 1)).numpy()
+    has_zero_mass = target.asinh is not None and target.asinh.is_log
+    return np.where(np.isin(y, [*target.spikes, 0] if has_zero_mass else target.spikes), 0, distances)
+
+
+def _warn_if_no_mean(distances: np.ndarray) -> None:
+    """By Hill's estimate of the tail index, from the furthest √n of the n labels that lie on no point mass."""
+    distances = distances[distances != 0]
+    n_far = math.isqrt(len(distances))
+    if n_far < _FEWEST_FAR:
+        return
+    furthest = np.sort(distances - np.median(distances))[-n_far - 1 :].clip(1e-9)
+    index = 1 / (np.log(furthest[1:] / furthest[0]).mean() + 1e-9)
+    if index * (1 - n_far**-0.5) < 1 and furthest[0] > _TAIL_RATIO / 2:
+        warn_of_no_mean(index)
+
+
+def _tail_steps(distances: np.ndarray) -> list[float]:
+    """On each side the nearest two, those that a label lies nearest to, and the next beyond each of those."""
+    steps = []
+    for sign in (-1, 1):
+        powers = np.round(np.log(np.maximum(sign * distances, 1)) / math.log(_TAIL_RATIO)).clip(max=60)
+        steps += [sign * _TAIL_RATIO**power for power in sorted({1, 2, *powers, *powers + 1} - {0})]
+    return [float(step) for step in steps]
+
+
+def _prior_counts(pool: Pool, family: Adaptive) -> np.ndarray:
+    """Of the Dirichlet prior on the weights. A count cannot fall far, so its lower tail needs labels to show it."""
+    steps = np.array(pool.steps)
+    of_tails = T.get("tc", _TAIL_COUNT) * T.get("td", _TAIL_DECAY) ** (
+        1 - np.log(np.abs(steps)) / math.log(_TAIL_RATIO)
+    )
+    of_tails = of_tails * np.where((steps < 0) & family.support.discrete, 1e-4, 1)
+    return np.array([T.get("nc", 2.0), *[T.get("ec", 1.0)] * len(_ERROR_WIDTHS), *of_tails])
+
+
+def _sample(
+    held: HeldPredictions, distances: np.ndarray, rng: np.random.Generator
+) -> tuple[HeldPredictions, np.ndarray]:
+    """Of many rows, all that lie far out and a sample of the others, with weights that stand for the whole."""
+    observed = held.observations
+    weight = observed.effective_weight
+    if len(weight) <= _MAX_ROWS:
+        return held, weight
+    errors = np.abs(observed.y - np.median(observed.y))
+    interest = weight * (1 + np.minimum(np.abs(distances), 100) + errors / (errors.mean() + 1e-300))
+    chances = np.minimum(_MAX_ROWS * interest / interest.sum(), 1)
+    # A systematic sample in the labels' order has nearly the whole's total.
+    order = np.argsort(observed.y, kind="stable")
+    rows = order[np.diff(np.floor(rng.random() + np.append(0, chances[order].cumsum()))) > 0]
+    return held[rows], (weight / chances)[rows]
+
+
+def _pruned(pool: Pool) -> Pool:
+    """Without the tail components that give neither a probability nor a mean anything."""
+    logits = pool.parameters["logits"]
+    n_body = len(logits) - len(pool.steps)
+    weights = np.exp(logits - np.logaddexp.reduce(logits))[n_body:]
+    is_kept = (weights > _LEAST_WEIGHT) | (weights * np.array(pool.steps) > 1e-3)
+    kept = np.append(np.ones(n_body, bool), is_kept)
+    parameters = {
+        name: x[kept] if name in ("logits", "growth") and len(x) else x for name, x in pool.parameters.items()
+    }
+    return replace(pool, steps=np.array(pool.steps)[is_kept].tolist(), parameters=parameters)
+
+
+@dataclass(frozen=True)
+class _Cost:
+    pool: Pool
+    held: HeldPredictions
+    weight: np.ndarray
+    priors: dict[str, Prior]
+    """Of the parameters that are free."""
+    counts: np.ndarray
+
+    def minimised(self, deadline: Deadline) -> Pool:
+        with torch.enable_grad():
+            best = minimise(self._expand, self._start, lambda: deadline.left > 0)
+        parts = torch.from_numpy(best).split(self._sizes)
+        found = {name: part.numpy().round(6) for name, part in zip(self.priors, parts, strict=True)}
+        return replace(self.pool, parameters=self.pool.parameters | found)
+
+    @cached_property
+    def _sizes(self) -> list[int]:
+        return [len(prior.mean) for prior in self.priors.values()]
+
+    @cached_property
+    def _start(self) -> np.ndarray:
+        return np.concatenate([prior.mean for prior in self.priors.values()])
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        return self.held.evidence(self.pool)
+
+    @cached_property
+    def _tolerance(self) -> float:
+        """The gap in the total that costs half a nat. It widens with the share of labels that hide their values."""
+        held = self.held
+        labels = held.labels
+        y = held.observations.y
+        errors = y - held.family.location(held.raw, labels.log_exposure, held.target).mean((0, 1)).numpy().clip(
+            y.min(), y.max()
+        )
+        is_hidden = np.any(
+            [np.zeros(len(y), bool)] + [w.applies.numpy() for w in (labels.window, labels.entry) if w], 0
+        )
+        share = np.average(is_hidden, weights=self.weight)
+        error = math.sqrt(self.weight @ errors**2) + 1e-6 * held.target.plain.scale
+        return T.get("bal", _BALANCE) * error + 10 * share * float(self.weight @ np.abs(errors))
+
+    def _expand(self, values: np.ndarray) -> Quadratic:
+        held = self.held
+        n_rows = len(self.weight)
+        by_row = torch.from_numpy(values)[:, None].repeat(1, n_rows).requires_grad_()
+        free = dict(zip(self.priors, by_row[:, None, None].split(self._sizes), strict=True))
+        raw = self.pool.combine(self._evidence, _columns(self.pool, held.raw) | free, held.family, held.target)
+        scores = -(-held.family.score(raw, held.labels, held.target)).logsumexp(0).mean(0)
+        means = held.family.mean(raw, held.labels.log_exposure, held.target).mean((0, 1))
+        gradients = torch.autograd.grad(scores.sum(), by_row, retain_graph=True)[0].numpy()
+        of_gap = torch.autograd.grad(means.sum(), by_row)[0].numpy() @ self.weight / self._tolerance
+        gap = self.weight @ (means.detach().numpy() - held.observations.y) / self._tolerance
+        prior = self._prior(values)
+        return Quadratic(
+            self.weight @ scores.detach().numpy() + gap**2 / 2 + prior.cost,
+            gradients @ self.weight + gap * of_gap + prior.gradient,
+            (gradients * self.weight) @ gradients.T + np.outer(of_gap, of_gap) + prior.curvature,
+        )
+
+    def _prior(self, values: np.ndarray) -> Quadratic:
+        precision = np.repeat([prior.deviation**-2 for prior in self.priors.values()], self._sizes)
+        cost = precision @ (values - self._start) ** 2 / 2
+        gradient = precision * (values - self._start)
+        is_logit = np.repeat(list(self.priors), self._sizes) == "logits"
+        if is_logit.any():
+            log_weights = values[is_logit] - np.logaddexp.reduce(values[is_logit])
+            cost -= self.counts @ log_weights
+            gradient[is_logit] += self.counts.sum() * np.exp(log_weights) - self.counts
+            # The rows' gradients say nothing of the curvature for a component that no label lies in.
+            precision[is_logit] += np.minimum(self.weight.sum() * np.exp(log_weights), 1) + np.minimum(self.counts, 0.3)
+        return Quadratic(cost, gradient, np.diag(precision))

@@ -1,0 +1,130 @@
+"""Giving a trained network its pool: the linear models, and the recalibration that held-out rows choose."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from tailwise._data.splitters import Split
+from tailwise._methods.families.adaptive import Adaptive
+from tailwise._methods.families.calibration import Recalibration
+from tailwise._methods.families.kernels import UnboundedKernel
+from tailwise._model.pool import Pool, column
+from tailwise._training.candidate import Candidate
+from tailwise._training.learners import Learners, fit_learners
+from tailwise._training.pooling import HeldPredictions, T, fit_pool, refit_location
+from tailwise._utils.deadline import Deadline
+
+_MAX_ROWS = 60_000
+_MAX_TUNED = 2000  # rows, each of which costs a pass through a backbone
+_IN_SAMPLE_WORTH = 100  # rows: enough to show what only some learners have learned, and too few to show overfitting
+_LEAST_FACTOR = 0.7
+
+
+def stack(
+    validated: Candidate, final: Candidate, split: Split, rng: np.random.Generator, deadline: Deadline
+) -> tuple[Candidate, Candidate]:
+    """Both with a pool. If the final model has learned from the held-out rows, their surprises set only its shape."""
+    family = validated.model.recipe.family
+    assert isinstance(family, Adaptive)
+    learners = fit_learners(validated.data, split, family, deadline.share(0.3))
+    whole = _predictions(validated, learners, np.flatnonzero(split.val_mask.any(0)), split, rng)
+    held = whole.held
+    known = whole if split.members_hold_folds else _predictions(validated, learners, split.members[0].train, split, rng)
+    pool = fit_pool(_limited(Pool(learners.fitted), known.whole), held, rng, deadline.share(0.4))
+    pool = replace(pool, n_effective=_effective_rows(pool, held, validated.data.n_all_rows, final is not validated))
+    if final is validated:
+        factor = 1.0 if validated.holds_out_whole else _ensemble_factor(pool, whole.whole)
+        pooled = _with_pool(validated, pool, learners, factor)
+        return pooled, pooled
+    earlier = refit_location(pool, known.whole, _IN_SAMPLE_WORTH, rng, deadline.share(0.2))
+    refitted = learners.refit(deadline.share(0.2))
+    every = _predictions(final, refitted, np.arange(split.n_rows), split, rng).whole
+    later = _limited(replace(pool, learners=refitted.fitted), every)
+    later = refit_location(later, every, _IN_SAMPLE_WORTH, rng, deadline.share(0.3))
+    return _with_pool(validated, earlier, learners, 1.0), _with_pool(final, later, refitted, 1.0)
+
+
+class _Predictions(NamedTuple):
+    whole: HeldPredictions
+    """By every member."""
+    held: HeldPredictions
+    """By the members that held each row out."""
+
+
+def _predictions(
+    candidate: Candidate, learners: Learners, rows: np.ndarray, split: Split, rng: np.random.Generator
+) -> _Predictions:
+    """The linear models' members differ by their uncertainty alone, so here each gives its mean."""
+    data = candidate.data
+    picked = rng.permutation(rows)[: _MAX_TUNED * data.unit if candidate.is_tuned else _MAX_ROWS][:_MAX_ROWS]
+    predicted = candidate.predict_held(split, picked)
+    recipe = candidate.model.recipe
+    observed = data.with_varying_exposure(data.observations)[picked]
+    if recipe.weighting is not None:  # the method leans towards rare labels on purpose
+        table = recipe.weighting.table(data.observations[: data.n_train])
+        observed = replace(observed, weight=observed.weight * table(observed.y))
+    inputs = {name: x[picked].mean(1, keepdim=True) for name, x in learners.inputs.items()}
+    return _Predictions(
+        *(HeldPredictions(one.raw.cpu(), inputs, observed, recipe, data.target) for one in predicted[1:])
+    )
+
+
+def _limited(pool: Pool, known: HeldPredictions) -> Pool:
+    """A held-out prediction may itself have run away, so no range passes that of the labels' rates."""
+    kernel = known.family.kernel
+    evidence = known.evidence(replace(pool, ranges={}))
+    shifts = torch.cat([torch.zeros_like(evidence.locations[:1]), evidence.shifts])
+    ranges = {
+        "components": _range(evidence.outputs.components[:1]),
+        "locations": _range(torch.cat([evidence.locations, evidence.locations + shifts], 1)),
+        "widths": _range(evidence.widths),
+    }
+    if isinstance(kernel, UnboundedKernel):
+        observed = known.observations
+        rates = observed.y * (1 if observed.exposure is None else known.target.exposure_unit / observed.exposure)
+        least, most = kernel.locate(torch.tensor([rates.min(), rates.max()]), known.target).tolist()
+        for name in ("components", "locations"):
+            ranges[name] = ranges[name].clip(least if kernel.is_signed(known.target) else None, most)
+    return replace(pool, ranges=ranges)
+
+
+def _range(values: torch.Tensor) -> np.ndarray:
+    return torch.stack(values.flatten(1).aminmax(dim=1)).numpy()
+
+
+def _effective_rows(pool: Pool, held: HeldPredictions, n_rows: int, is_later: bool) -> float:
+    """Fewer than the rows if the errors of a group go together, or if the later rows' mean has drifted."""
+    observed = held.observations
+    raw = pool(held.raw, held.inputs, held.family, held.target)
+    means = held.family.location(raw, held.labels.log_exposure, held.target).mean((0, 1)).numpy()
+    errors = observed.y - means.clip(observed.y.min(), observed.y.max())
+    errors = errors.clip(*np.quantile(errors, [0.01, 0.99]))
+    errors_of_level = observed.y - means
+    share = observed.weight / observed.weight.sum()
+    errors -= share @ errors
+    variance = share @ errors**2
+    if not variance:
+        return float(n_rows)
+    by_group = np.bincount(observed.group_codes(), share * errors)
+    inflation = max(by_group @ by_group * len(errors) / variance, 1)
+    bias = share @ errors_of_level
+    whole = share @ (errors_of_level - bias) ** 2 + 1e-300
+    drift = max(bias**2 / whole - inflation / len(errors), 0) * is_later
+    return round(1 / (inflation / n_rows + drift), 2) + 0.01
+
+
+def _ensemble_factor(pool: Pool, whole: HeldPredictions) -> float:
+    """The pool fits one member's errors, which hold the members' variance. Their mixture would count it twice."""
+    kernel = whole.family.kernel
+    base = pool.base(whole.evidence(pool), {name: column(x, whole.raw) for name, x in pool.parameters.items()}, kernel)
+    between = base[0].var(0, correction=0)
+    share = float((between / (between + kernel.deviation(base, whole.target).square().mean(0))).mean())
+    return round(math.sqrt(max(1 - T.get("k", 1.0) * share, _LEAST_FACTOR**2)), 3)
+
+
+def _with_pool(candidate: Candidate, pool: Pool, learners: Learners, factor: float) -> Candidate:
+    model = replace(candidate.model, pool=pool, spread=Recalibration(factor))
+    return candidate._replace(model=model, inputs=candidate.inputs | learners.inputs)
