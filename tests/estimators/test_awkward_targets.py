@@ -51,7 +51,7 @@ def test_a_line_without_noise(outlier, method):
     model = Regressor(method, **QUICK).fit(x[:, None], y)
     spread = model.predict_dist(x[:, None]).std()
     assert np.isfinite(spread).all() and (spread > 0).all()
-    assert np.median(np.abs(model.predict(x[:, None]) - 2 * x)) < 0.05
+    assert np.median(np.abs(model.predict(x[:, None], point="median") - 2 * x)) < 0.05
 
 
 @pytest.mark.parametrize("method", ["auto", "uvote", "sqinv+lds+fds", "bmc", "ranksim"])

@@ -11,10 +11,10 @@ import sklearn
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from tailwise._training.choice import checkpoint_optimism
 
 from tailwise import CountRegressor, InputError, Regressor, TailwiseWarning, compare, load, metrics
 from tailwise._model.history import History
+from tailwise._training.optimism import checkpoint_optimism
 
 QUICK = {"effort": "low", "random_state": 0}
 

@@ -12,6 +12,7 @@ from tailwise._model.output import EnsembleOutput
 
 _MAX_EXPECTED = 20
 _POOL_SIZE = 400
+_LEAST_LEVEL = 1e-12
 _DEEPEST = 16  # the pool reaches jumps that are exp(−16) as likely as one of the least size
 
 
@@ -32,7 +33,8 @@ def draw_jumps(
     signs = (1,) if output.support[0] > -np.inf else (1, -1)
 
     def chances(distance: np.ndarray, sign: int) -> np.ndarray:
-        return (members.sf if sign > 0 else members.cdf)(means + sign * distance[group, None])
+        below = members.cdf(means + sign * distance[group, None])  # a count's sf has more digits, and is far slower
+        return (1 - below).clip(0) if sign > 0 else below
 
     log_distance = np.bincount(group, np.log(output.body.member_moments[1, rows].mean(1) + 1e-300)) / sizes / 2
     for step in 4 / 2 ** np.arange(6):
@@ -48,8 +50,8 @@ def draw_jumps(
         by_group = np.split(beyond, np.cumsum(sizes)[:-1])
         flat = np.array([rng.choice(part.size, _POOL_SIZE, p=part.ravel() / part.sum()) for part in by_group])
         picks = np.unravel_index(flat + (np.cumsum(sizes) - sizes)[:, None] * output.n_members, beyond.shape)
-        levels = (beyond[picks] * np.sqrt(edges[:-1] * edges[1:])).clip(1e-300)
-        pools = (members[picks].isf if sign > 0 else members[picks].ppf)(levels) - moments[0][picks]
+        levels = (beyond[picks] * np.sqrt(edges[:-1] * edges[1:])).clip(_LEAST_LEVEL)
+        pools = members[picks].ppf(1 - levels if sign > 0 else levels) - moments[0][picks]
         for k, (pool, part) in enumerate(zip(pools, by_group, strict=True)):
             counts = rng.poisson(part.sum(0)[:, None], sums.shape[1:]).ravel()
             strata = (rng.exponential(size=counts.sum()) * _POOL_SIZE / _DEEPEST).astype(int).clip(max=_POOL_SIZE - 1)

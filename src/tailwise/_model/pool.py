@@ -131,16 +131,32 @@ class Pool:
     def base(self, evidence: Evidence, parameters: Parameters, kernel: Kernel) -> Tensor:
         """The pooled location and dispersion, as a `Kernel.summary`."""
         usual = {name: column(x, evidence.summary) for name, x in self.usual.items()}
-        moved = (_weights(parameters) * (evidence.locations - usual["locations"])).sum(0)
+        moved = (self._weights(evidence, parameters) * (evidence.locations - usual["locations"])).sum(0)
         least, most = (end[0] - usual["locations"][0] for end in self._range("locations", moved))
         clues = torch.cat([moved.maximum(least).minimum(most)[None], evidence.widths - usual["widths"]])
         width = usual["widths"][0] + (parameters["width_slopes"] * clues).sum(0)
         location = usual["locations"][0] + parameters["intercept"][0] + moved
         return torch.cat([torch.stack([location, kernel.widening * width]), evidence.summary[2:]])
 
-    def _in_tails(self, like: Tensor) -> Tensor:
-        """For each added component, 1 if it is a tail's."""
-        return column([0.0] * len(self.parameters["offsets"]) + [1.0] * len(self.steps), like)
+    def _weights(self, evidence: Evidence, parameters: Parameters) -> Tensor:
+        """The network counts for less in a row where it is the wider.
+
+        None is negative, so constraints hold. With no signal all can be 0, and every row gets the same location.
+        """
+        widths = evidence.widths - column(self.usual["widths"], evidence.widths)
+        penalty = parameters["share_slope"] * (widths[0] - widths[-1])
+        logits = parameters["shares"] + torch.zeros_like(evidence.locations)
+        return torch.cat([logits[:1] - penalty, logits[1:]]).softmax(0) * parameters["root_slope"].square()
+
+    def _tail_tilts(self, base: Tensor, parameters: Parameters, kernel: Kernel) -> Tensor:
+        """What a row's location and width add to the added components' logits. Each tail has its own slopes."""
+        clues = [
+            base[0] - float(self.usual["locations"][0]),
+            base[1] / kernel.widening - float(self.usual["widths"][0]),
+        ]
+        tilts = (parameters["tail_slopes"].unflatten(0, (2, 2)) * 2 * (torch.stack(clues) / 2).tanh()).sum(1)
+        sides = column([0.0] * len(parameters["offsets"]) + self.steps, base).sign()
+        return (sides < 0) * tilts[0] + (sides > 0) * tilts[1]
 
     def combine(self, evidence: Evidence, parameters: Parameters, family: Adaptive, target: TargetStats) -> Tensor:
         kernel = family.kernel
@@ -166,14 +182,13 @@ class Pool:
         added = torch.zeros_like(components[0, n_own:])
         of_added = added + parameters["logits"][1:]
         if self.steps:
-            width = base[1] / kernel.widening - float(self.usual["widths"][0])
-            of_added = of_added + self._in_tails(base) * parameters["tail_slope"] * width.tanh()
+            of_added = of_added + self._tail_tilts(base, parameters, kernel)
         logits = torch.cat([outputs.logits.log_softmax(0) + parameters["logits"][:1], of_added])
         growth = added[None][:0] if not len(outputs.growth) else (added + parameters["growth"][1:])[None]
         growth = torch.cat([outputs.growth + parameters["growth"][:1].sum(0), growth], 1)
         shifts = outputs.shifts
         if len(shifts):
-            weights = _weights(parameters)
+            weights = self._weights(evidence, parameters)
             of_network = family.group_shifts(shifts, n_own + n_added)
             pooled = weights[0] * of_network + (weights[1:] * evidence.shifts).sum(0)
             of_own = of_network[:n_own] + follows * (pooled - of_network)[:n_own]
@@ -191,11 +206,6 @@ class Pool:
 
 def column(values: np.ndarray | list[float], like: Tensor) -> Tensor:
     return torch.tensor(np.asarray(values, float), dtype=like.dtype, device=like.device).view(-1, 1, 1, 1)
-
-
-def _weights(parameters: Parameters) -> Tensor:
-    """None is negative, so constraints hold. With no signal all can be 0, and every row gets the same location."""
-    return parameters["shares"].softmax(0) * parameters["root_slope"].square()
 
 
 def _moved(components: Tensor, location: Tensor, dispersion: Tensor) -> Tensor:

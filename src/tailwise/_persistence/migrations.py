@@ -81,8 +81,6 @@ def _from_format_2(node: Node) -> None:
         node["pool"] = None
     elif node["@"] == "target":
         node["asinh"] = None
-    elif node["@"] == "design":
-        node["hinges"] = []
     elif node["@"] == "anchors":
         node["tail"] = 0.0
     elif node["@"] == "follow_up":

@@ -13,13 +13,12 @@ from tailwise._data.splitters import Split
 from tailwise._encoders.base import Inputs
 from tailwise._encoders.table.arrays import ArrayOps
 from tailwise._encoders.table.linear import Design, LinearModel
-from tailwise._encoders.table.scales import NumericScaler, transform
+from tailwise._encoders.table.scales import NumericScaler
 from tailwise._math.glm import InverseLink, Labels, fit_glm, fit_signed_glm, mean_of
 from tailwise._training.data import FitData
 from tailwise._utils.deadline import Deadline
 
 _MAX_FLAGS = 1000
-_MAX_HINGES = 60
 _MAX_FOR_SPREAD = 40  # columns
 _MAX_SQUARE = 12.0  # times the mean square, so that one wild label cannot set the spread's slopes
 
@@ -38,6 +37,8 @@ class Response(NamedTuple):
     """The variance goes as this power of the mean."""
     shift_unit: float = 1.0
     """How far the linear predictor moves for each 1 of the constrained columns' shift."""
+    members_differ: bool = True
+    """By the coefficients' uncertainty. A few events that a column separates leave it without bounds."""
 
 
 def label_ends(data: FitData, support_low: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -62,26 +63,6 @@ def choose_design(data: FitData, columns: Sequence[Column], rows: np.ndarray, lo
     most = max(_MAX_FLAGS // max(len(columns) - len(numbers), 1), 8)
     n_flags = {column.name: min(len(column.levels), most) for column in columns if column.kind == "category"}
     return Design(numbers, [scale(data.rows.values[name][rows]) for name in numbers], n_flags)
-
-
-def with_hinges(design: Design, data: FitData, rows: np.ndarray) -> Design:
-    """So that a number's effect can bend, at a few of its quantiles. A constrained column's stays straight."""
-    from tailwise._training.pooling import T
-
-    n_knots = int(
-        min(
-            T.get("nk", 3),
-            rows.sum() // T.get("rk", 20) // max(len(design.numbers), 1),
-            _MAX_HINGES // max(len(design.numbers), 1),
-        )
-    )
-    constrained = {one.name for one in data.constraints}
-    hinges = []
-    for position, (name, scale) in enumerate(zip(design.numbers, design.scales, strict=True)):
-        values = transform([scale], data.rows.values[name][rows, None])
-        knots = np.unique(np.quantile(values, np.arange(1, n_knots + 1) / (n_knots + 1), method="lower"))
-        hinges += [[position, float(k)] for k in knots if values.min() < k < values.max() and name not in constrained]
-    return replace(design, hinges=hinges)
 
 
 @dataclass(frozen=True)
@@ -151,7 +132,7 @@ class GLMTrainer:
         spread = x @ of_spread
         limits = [[location.min() - reach[0], location.max() + reach[1]], [spread.min() - 0.5, spread.max() + 1]]
         directions = np.random.default_rng(self.data.seed).normal(size=(fit.draws.shape[1], self.data.config.n_members))
-        directions -= directions.mean(1, keepdims=True)
+        directions = (directions - directions.mean(1, keepdims=True)) * response.members_differ
         coefficients = np.column_stack([of_location, of_spread])
         limits = np.array(limits).tolist()
         linear = LinearModel(

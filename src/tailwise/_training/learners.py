@@ -14,7 +14,7 @@ from tailwise._methods.families import kernels
 from tailwise._methods.families.adaptive import Adaptive
 from tailwise._model.pool import LinearLearner
 from tailwise._training.data import FitData
-from tailwise._training.glm import GLMTrainer, Response, choose_design, label_ends, with_hinges
+from tailwise._training.glm import GLMTrainer, Response, choose_design, label_ends
 from tailwise._utils.deadline import Deadline
 
 _MAX_ROWS = 20_000
@@ -59,7 +59,6 @@ def fit_learners(data: FitData, split: Split, family: Adaptive, deadline: Deadli
         if not deadline.left:
             break
         design = choose_design(data, columns, split.in_folds, logs=plan.predicts != "mean")
-        design = with_hinges(design, data, split.in_folds) if plan.predicts == "location" else design
         trainer = GLMTrainer(data, design, plan.response, deadline, most_rows)
         model, members = trainer.cross_fit(split, np.arange(data.rows.n))
         learner = LinearLearner(design, model, *plan[1:])
@@ -104,4 +103,4 @@ def _plans(data: FitData, family: Adaptive) -> Iterator[_Plan]:
             is_rarer = (y == 0) == (sign > 0)
             events = is_rarer / max(is_rarer.mean(), 1e-6) / (1 if sign > 0 else relative)
             precision = np.ones(len(y)) if sign > 0 else relative
-            yield _Plan(Response(events, events, events, precision, "exp", 1), "zero", 0.0, sign)
+            yield _Plan(Response(events, events, events, precision, "exp", 1, members_differ=False), "zero", 0.0, sign)

@@ -5,9 +5,7 @@ the means and that of the labels. Its curvature is the outer product of the rows
 Hausman, 1974).
 """
 
-import json
 import math
-import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -29,7 +27,6 @@ from tailwise._training.objective import Objective, as_labels
 from tailwise._training.tails import warn_of_no_mean
 from tailwise._utils.deadline import Deadline
 
-T = json.loads(os.environ.get("T", "{}"))
 _MAX_ROWS = 5000
 _TAIL_RATIO = 3.0  # between neighbouring tail components' distances
 _TAIL_COUNT = 0.3  # the prior's labels in the nearest tail component
@@ -116,15 +113,16 @@ def _priors(pool: Pool, evidence: Evidence) -> dict[str, Prior]:
     n_errors = len(_ERROR_WIDTHS)
     n_zeros = len(evidence.zeros) * bool(len(outputs.zero))
     return {
-        "shares": Prior([T.get("sh0", 0.5)] + [0.0] * (len(evidence.locations) - 1), T.get("sh", 1.5)),
-        "root_slope": Prior([1.0], T.get("sl", 0.2)),
+        "shares": Prior([0.5] + [0.0] * (len(evidence.locations) - 1), 1.5),
+        "root_slope": Prior([1.0], 0.2),
         "intercept": Prior([0.0], 1.0),
-        "follows": Prior([T.get("f0", 1.5)], 1.5),
-        "network_width": Prior([0.0], T.get("nw", 0.3)),
-        "offsets": Prior([0.0] * n_errors, T.get("of", 0.5)),
-        "widths": Prior(list(_ERROR_WIDTHS), T.get("wd", 0.5)),
-        "width_slopes": Prior([0.0, T.get("w0", 0.6)] + [0.3] * (len(evidence.widths) - 1), T.get("ws", 0.3)),
-        "tail_slope": Prior([0.0], T.get("tl", 1.0)),
+        "follows": Prior([1.5], 1.5),
+        "network_width": Prior([0.0], 0.3),
+        "offsets": Prior([0.0] * n_errors, 0.5),
+        "widths": Prior(list(_ERROR_WIDTHS), 0.5),
+        "width_slopes": Prior([0.0, 0.6] + [0.3] * (len(evidence.widths) - 1), 0.3),
+        "tail_slopes": Prior([0.0] * 4, 0.5),
+        "share_slope": Prior([1.0], 0.5),
         "growth": Prior([0.0] * (1 + n_errors + len(pool.steps)) * len(outputs.growth), 0.5),
         "zero": Prior([0.0] * len(outputs.zero), 1.0),
         "zero_slopes": Prior([1 / max(n_zeros, 1)] * n_zeros, 0.5),
@@ -179,11 +177,9 @@ def _tail_steps(distances: np.ndarray) -> list[float]:
 def _prior_counts(pool: Pool, family: Adaptive) -> np.ndarray:
     """Of the Dirichlet prior on the weights. A count cannot fall far, so its lower tail needs labels to show it."""
     steps = np.array(pool.steps)
-    of_tails = T.get("tc", _TAIL_COUNT) * T.get("td", _TAIL_DECAY) ** (
-        1 - np.log(np.abs(steps)) / math.log(_TAIL_RATIO)
-    )
+    of_tails = _TAIL_COUNT * _TAIL_DECAY ** (1 - np.log(np.abs(steps)) / math.log(_TAIL_RATIO))
     of_tails = of_tails * np.where((steps < 0) & family.support.discrete, 1e-4, 1)
-    return np.array([T.get("nc", 2.0), *[T.get("ec", 1.0)] * len(_ERROR_WIDTHS), *of_tails])
+    return np.array([2.0, *[1.0] * len(_ERROR_WIDTHS), *of_tails])
 
 
 def _sample(
@@ -258,7 +254,7 @@ class _Cost:
         )
         share = np.average(is_hidden, weights=self.weight)
         error = math.sqrt(self.weight @ errors**2) + 1e-6 * held.target.plain.scale
-        return T.get("bal", _BALANCE) * error + 10 * share * float(self.weight @ np.abs(errors))
+        return _BALANCE * error + 10 * share * float(self.weight @ np.abs(errors))
 
     def _expand(self, values: np.ndarray) -> Quadratic:
         held = self.held

@@ -14,7 +14,7 @@ from tailwise._methods.families.kernels import UnboundedKernel
 from tailwise._model.pool import Pool, column
 from tailwise._training.candidate import Candidate
 from tailwise._training.learners import Learners, fit_learners
-from tailwise._training.pooling import HeldPredictions, T, fit_pool, refit_location
+from tailwise._training.pooling import HeldPredictions, fit_pool, refit_location
 from tailwise._utils.deadline import Deadline
 
 _MAX_ROWS = 60_000
@@ -122,7 +122,7 @@ def _ensemble_factor(pool: Pool, whole: HeldPredictions) -> float:
     base = pool.base(whole.evidence(pool), {name: column(x, whole.raw) for name, x in pool.parameters.items()}, kernel)
     between = base[0].var(0, correction=0)
     share = float((between / (between + kernel.deviation(base, whole.target).square().mean(0))).mean())
-    return round(math.sqrt(max(1 - T.get("k", 1.0) * share, _LEAST_FACTOR**2)), 3)
+    return round(math.sqrt(max(1 - share, _LEAST_FACTOR**2)), 3)
 
 
 def _with_pool(candidate: Candidate, pool: Pool, learners: Learners, factor: float) -> Candidate:

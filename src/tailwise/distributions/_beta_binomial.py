@@ -10,9 +10,12 @@ from torch import Tensor
 from tailwise._math import counts
 from tailwise.distributions._count import Count
 from tailwise.distributions._parameters import checked, columns
+from tailwise.distributions._smooth_sums import SmoothSums
 
 _MAX_TRIALS = 1 << 16
-_MAX_CELLS = 1 << 22
+_MAX_CELLS = 1 << 21
+_DEVIATIONS = 8.0
+_DECAYS = 30.0  # lengths of a geometric tail
 
 
 class BetaBinomial(Count):
@@ -72,26 +75,30 @@ class BetaBinomial(Count):
         masses = torch.nn.functional.pad(ratios.log().cumsum(1), (1, 0)).softmax(1)
         return masses[:, :-1].cumsum(1).clamp(max=1), masses[:, 1:].flip(1).cumsum(1).flip(1).clamp(max=1)
 
+    @cached_property
+    def _sums(self) -> SmoothSums:
+        """Its window is the narrower of two: the one suits a skewed chance, and the other a symmetric one."""
+        mean, variance = self._moments()
+        sides = torch.cat([self._trials - mean, mean], 1).clamp(min=1e-9)
+        signs = self._full(-1, 1)
+        plain = mean + signs * (_DEVIATIONS * variance.sqrt() + _DECAYS * (1 + variance / sides))
+        decays = 1 / torch.cat([self._alpha, self._beta], 1) + 1 / sides.flip(1)
+        reach = _DEVIATIONS * decays.sum(1, keepdim=True).sqrt() + _DECAYS * decays
+        by_logit = self._trials * ((self._alpha / self._beta).log() + signs * reach).sigmoid()
+        ends = signs * (signs * plain).minimum(signs * by_logit).ceil()
+        return SmoothSums(self._log_mass, self._trials, *ends.split(1, 1))
+
     def _cumulative(self, k: Tensor) -> Tensor:
         return self._quick_tail(k, False)
 
     def _quick_tail(self, k: Tensor, upper: bool) -> Tensor:
-        inside = k < self._trials
-        if self._tables is not None:
-            return self._tables[upper].gather(1, k.minimum(self._trials).long()).where(inside, float(not upper))
-        tail = torch.full_like(k, float(not upper))
-        for sums_upper in (False, True):  # the side away from the mean is the shorter sum, and keeps its digits
-            cells = inside & ((k >= self._moments()[0]) == sums_upper)
-            if bool(cells.any()):
-                part = self._at_cells(cells)
-                edge = k[cells][:, None]
-                window = (edge, part._trials) if sums_upper else (part._full(-math.inf), edge)
-                mass = part._by_summing(*window, edge, 0).ravel().clamp(0, 1)
-                tail[cells] = mass if sums_upper == upper else 1 - mass
-        return tail
+        if self._tables is None:
+            return 1 - self._sums.cdf(k) if upper else self._sums.cdf(k)
+        tail = self._tables[upper].gather(1, k.minimum(self._trials).long())
+        return tail.where(k < self._trials, float(not upper))
 
     def _least_trusted(self, upper: bool) -> Tensor | float:
-        return 0.0
+        return 1e-3 if self._tables is None else 0.0
 
     def _moments(self) -> tuple[Tensor, Tensor]:
         total = self._alpha + self._beta

@@ -194,7 +194,11 @@ class Mixture(Distribution):
         if self._table is not None and bool(q.min() >= _LEAST_LEVEL):
             return self._table.ppf(q)
         is_light_count = self._grid == Grid() and not self._heavy and bool(self._support()[0].min() >= 0)
-        if is_light_count and self._n_components > _FEW_COMPONENTS and bool(q.min() >= _LEAST_LEVEL and q.max() <= 1 - _LEAST_LEVEL):
+        if (
+            is_light_count
+            and self._n_components > _FEW_COMPONENTS
+            and bool(q.min() >= _LEAST_LEVEL and q.max() <= 1 - _LEAST_LEVEL)
+        ):
             return solve_counts(self, q)
         return solve(self, q, False)
 

@@ -63,6 +63,9 @@ class Truncated(Wrapper):
         return ends[:, :1], ends[:, 1:]
 
     def _span(self) -> tuple[Tensor, Tensor]:
+        if self._grid is not None and not self._heavy and bool(self._kept.min() > 0.1):  # far quantiles are long sums
+            first, last = self._base._span()
+            return self._confine(first), self._confine(last)
         return self._bracket(self._full(TAIL))[:, :1], self._bracket(self._full(TAIL), True)[:, 2:]
 
     def _knots(self) -> Tensor:

@@ -1,6 +1,6 @@
 """A linear model in the network's place: its members' predictions go straight to the head."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,16 +21,13 @@ class Design:
     numbers: list[str]
     scales: list[NumericScaler]
     n_flags: dict[str, int]
-    hinges: list[list[float]] = field(default_factory=list)
-    """Each is a number's position and a knot k, for a last column that holds how far it lies beyond k, away from 0."""
 
     def matrix(self, values: dict[str, Any], ops: ArrayOps) -> Any:
         numbers = [values[name] for name in self.numbers]
         parts = [ops.transform(self.scales, numbers)] if numbers else []
         flags = [x != x for scale, x in zip(self.scales, numbers, strict=True) if scale.has_gaps]  # is NaN
         flags += [values[name][:, None] == ops.constant(np.arange(n)) for name, n in self.n_flags.items()]
-        bends = [(parts[0][:, int(k)] - knot).clip(*((0, 3) if knot >= 0 else (-3, 0))) for k, knot in self.hinges]
-        return ops.stack(parts + ([2 * ops.stack(flags)] if flags else []) + bends)
+        return ops.stack(parts + ([2 * ops.stack(flags)] if flags else []))
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ from tailwise._methods.families.flexible_binomial import FlexibleBinomial
 from tailwise.distributions._core import Core, Grid
 from tailwise.distributions._johnson import JohnsonSU
 
+_N_HARMONICS = 12
 _TAIL_WIDTH = 0.6  # a tail component's deviation over its distance, at which neighbours join without a dip
 
 
@@ -207,6 +208,18 @@ class Johnson(UnboundedKernel, ContinuousLikelihood):
 
     def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
         return _scale(target).unit * _scale(target).inverse(self._t(raw, target)) * relative(log_exposure).exp()
+
+    def mean(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+        """On a grid the scale is linear, and rounding adds the mean of a sawtooth: its Fourier series, damped."""
+        mean = self.location(raw, log_exposure, target)
+        if target.grid is None:
+            return mean
+        origin, step = target.grid
+        k = torch.arange(1, _N_HARMONICS + 1, dtype=raw.dtype, device=raw.device)
+        phase = (2 * math.pi * (mean - origin) / step)[..., None] * k
+        deviation = (self.moments(raw, target)[1] * relative(log_exposure).exp() / step)[..., None]
+        terms = (-1) ** k * phase.sin() * (-2 * (math.pi * k * deviation).square()).exp() / (math.pi * k)
+        return mean + step * terms.sum(-1)
 
     def distribution(
         self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
