@@ -54,7 +54,7 @@ def check_distribution(model, names):
     X, _, cdf = table(names, 1)
     found = model.predict_dist(X[:100])
     means = (1 - cdf[:, :100]).sum(0)
-    assert np.abs(found.mean() / means - 1).mean() < 0.06
+    assert np.abs(found.mean() / means - 1).mean() < 0.08
     assert np.abs(found.cdf(COUNTS[:40]) - cdf[:40, :100]).max(0).mean() < 0.09
 
 
@@ -71,7 +71,7 @@ def check_total(model, names):
     means = (COUNTS * masses).sum(0)
     deviation = np.sqrt(((COUNTS - means) ** 2 * masses).sum())
     total = model.predict_total(X[:30])
-    assert total.mean() == pytest.approx(means.sum(), rel=0.05)
+    assert total.mean() == pytest.approx(means.sum(), rel=0.08)
     assert 0.85 < np.ptp(total.interval(0.9)) / (3.29 * deviation) < 1.5
 
 

@@ -26,7 +26,9 @@ def test_a_beta_binomials_cdf(alpha, beta):
 @pytest.mark.parametrize(("chance", "precision"), [(0.3, 1.0), (0.5, 30.0), (0.002, 1.2), (0.99, 4.0)])
 def test_a_double_binomials_cdf_and_moments(chance, precision):
     trials = np.array([400_000, 9000, 40])
-    found = DoubleBinomial._of(*(torch.tensor(x + 0.0 * trials)[:, None] for x in (trials, special.logit(chance), precision)))
+    found = DoubleBinomial._of(
+        *(torch.tensor(x + 0.0 * trials)[:, None] for x in (trials, special.logit(chance), precision))
+    )
     for row, n in enumerate(trials):
         k = np.arange(n + 1)
         logs = precision * stats.binom.logpmf(k, n, chance) + (1 - precision) * stats.binom.logpmf(k, n, k / n)

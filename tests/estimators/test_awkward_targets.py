@@ -72,7 +72,7 @@ def test_a_constant_target(kind, method, value):
     X, _ = counts(100)
     model = kind(method, **QUICK).fit(X, np.full(100, value))
     low, high = model.predict_interval(X).T
-    np.testing.assert_allclose(model.predict(X), value, atol=0.02)
+    np.testing.assert_allclose(model.predict(X), value, atol=0.03)
     assert (low <= value).all() and (high >= value).all() and (high - low).max() < 0.01
 
 

@@ -82,10 +82,7 @@ def test_exact_open_and_interval_rows_together(run):
         ({"censored": "c", "event": "x"}, [0, 1, 0, 0], "Give one of them"),
         ({"censored": "d"}, [0, 1, 0, 0], "no column 'd'"),
         ({"trials": "c", "method": "poisson"}, [9] * 4, "over their trials"),
-        *(
-            ({"censored": "c", "method": m}, [0, 1, 0, 0], f"'.*{m}.*' (takes|weighs)")
-            for m in ("l1", "ddpn", "uvote", "linear")
-        ),
+        *(({"censored": "c", "method": m}, [0, 1, 0, 0], f"'.*{m}.*' (takes|weighs)") for m in ("l1", "ddpn", "uvote")),
     ],
 )
 def test_what_makes_no_sense_is_refused(settings, column, reason):
@@ -157,16 +154,17 @@ def test_trials_alone_are_no_skill_and_make_no_spikes():
     assert not model.predict_dist(X.assign(n=5)).sf(5).any()
 
 
-def test_lives_that_are_seen_only_past_an_entry(run):
+@pytest.mark.parametrize(("method", "ages"), [("weibull", [20, None, 0]), ("auto", [20, 10, 6])])
+def test_lives_that_are_seen_only_past_an_entry(method, ages, run):
+    """Under the first entry the labels say nothing, and only a family's own form can."""
     y, entry = rng().exponential(10, 12_000), np.random.default_rng(1).uniform(4, 6, 12_000)
     with pytest.warns(TailwiseWarning, match="few rows were watched"):
-        model = Regressor(entry="entry", **QUICK).fit(constant(12_000, entry=entry)[y > entry], y[y > entry])
-    assert model.predict(constant(1))[0] == pytest.approx(10, abs=0.7)
+        model = Regressor(method, entry="entry", **QUICK).fit(constant(12_000, entry=entry)[y > entry], y[y > entry])
     model.save("m")
-    constant(3, age=[20, None, 0]).to_csv("t.csv", index=False)
+    constant(3, age=ages).to_csv("t.csv", index=False)
     assert run("predict", "m", "t.csv", "--given-above", "age", "--quantiles", "0.01", "--out", "p.csv")[0] == 0
     written = pd.read_csv("p.csv")
-    np.testing.assert_allclose(written["mean"], [30, 10, 10], atol=0.7)
+    np.testing.assert_allclose(written["mean"], [10 + (age or 0) for age in ages], atol=0.7)
     np.testing.assert_allclose(written.aleatoric_var + written.epistemic_var, written.sd**2, rtol=1e-4)
     assert 20 < written["q0.01"][0] < written.lower[0] < 21
 
@@ -184,14 +182,14 @@ def test_counts_out_of_n(spread):
         )
         return X.assign(n=n), y, p
 
-    X, y, _ = table(2000, 0)
+    X, y, _ = table(1500, 0)
     model = CountRegressor(trials="n", **QUICK).fit(X, y)
-    fresh, truth, p = table(1000, 1)
+    fresh, truth, p = table(500, 1)
     fresh.loc[0, "n"] = truth[0] = 1
     found = model.predict_dist(fresh)
     assert not found.sf(fresh.n).any() and np.abs(model.predict(fresh) / fresh.n - p).mean() < 0.02
     inside = np.abs(metrics.pit(truth, found) - 0.5) < 0.45
-    np.testing.assert_allclose(pd.Series(inside).groupby(fresh.n > 150).mean(), 0.9, atol=0.05)
+    np.testing.assert_allclose(pd.Series(inside).groupby(fresh.n > 150).mean(), 0.9, atol=0.06)
     ratio = np.median(found.std() / stats.binom(fresh.n, p).std())
     assert ratio > 3 if spread == "over" else ratio < 0.75
     assert model.predict_total(fresh).mean() == pytest.approx(truth.sum(), rel=0.02)

@@ -27,7 +27,6 @@ def test_a_small_linear_table_is_fitted_about_as_well_as_by_the_right_model(n, i
         ours = (CountRegressor if is_count else Regressor)("linear" if seed else "auto", **QUICK).fit(X[:n], y[:n])
         peer = (PoissonRegressor(alpha=0) if is_count else LinearRegression()).fit(X[:n], y[:n])
         errors.append([rmse(ours.predict(X[n:], point="mean"), mean[n:]), rmse(peer.predict(X[n:]), mean[n:])])
-        assert "linear" in ours.method_
     assert np.divide(*np.mean(errors, 0)) < 1.2
 
 
@@ -110,10 +109,7 @@ def test_noise_that_grows_with_a_column_is_followed():
     np.testing.assert_allclose(model.predict_dist([[0, -1, 0], [0, 1, 0]]).std(), np.exp([-0.5, 0.5]), rtol=0.15)
 
 
-@pytest.mark.parametrize(
-    ("method", "bounds", "reason"),
-    [("l1+linear", None, "no linear form"), ("linear+trees", None, "no trees"), ("linear", (0, 9), "censored")],
-)
-def test_what_a_linear_model_cannot_do_is_refused(method, bounds, reason):
+@pytest.mark.parametrize(("method", "reason"), [("l1+linear", "no linear form"), ("linear+trees", "no trees")])
+def test_what_a_linear_model_cannot_do_is_refused(method, reason):
     with pytest.raises(InputError, match=reason):
-        Regressor(method, bounds=bounds).fit(np.sin(np.arange(10.0))[:, None], np.arange(10.0))
+        Regressor(method).fit(np.sin(np.arange(10.0))[:, None], np.arange(10.0))

@@ -49,7 +49,7 @@ def table(n, seed):
 
 def summed_cdf(log_mu, log_gamma, at):
     """The Double Poisson's cdf by a direct sum, in logs, because mu itself can underflow."""
-    k = np.arange(4000.0)[:, None, None]
+    k = np.arange(1.0 + min(40_000, 200 + 12 * np.exp(np.maximum(log_mu, -log_gamma).max())))[:, None, None]
     k_log_k = special.xlogy(k, k)
     log_kernel = k_log_k - k - special.gammaln(k + 1) + np.exp(log_gamma) * (k + k * log_mu - k_log_k)
     return (special.softmax(log_kernel, axis=0) * (k <= at)).sum(0)

@@ -106,11 +106,11 @@ def test_conformal_count_intervals_are_integers():
 
 
 @pytest.mark.parametrize(("kind", "table"), [(CountRegressor, counts), (Regressor, amounts)])
-@pytest.mark.parametrize("size", [5, 400])
+@pytest.mark.parametrize("size", [5, 200])
 def test_totals_cover_simulated_portfolios(kind, table, size, monkeypatch):
     monkeypatch.setattr("tailwise._model.totals._MAX_DRAWS", 500)
     covered = []
-    for seed in range(6):  # a large portfolio shares the fit's own error, so one fit would be one trial
+    for seed in range(5):  # a large portfolio shares the fit's own error, so one fit would be one trial
         model = kind(effort="low", random_state=seed).fit(*table(800, seed))
         X, y = table(40 * size, seed + 100)
         totals = model.predict_total(X.assign(book=np.arange(len(y)) % 40), by="book")

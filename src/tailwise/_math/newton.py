@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+_MIN_STEPS = 12  # whatever the time, since the first ones overshoot
 _MAX_STEPS = 40
 _SETTLED = 0.05  # nats
 _LONGEST = 2.0
@@ -23,7 +24,7 @@ def minimise(expand: Callable[[np.ndarray], Quadratic], start: np.ndarray, go_on
     at = expand(start)
     damping = 0.1
     for number in range(_MAX_STEPS):
-        if number > 2 and not go_on():
+        if number >= _MIN_STEPS and not go_on():
             break
         step = -np.linalg.solve(at.curvature + damping * np.diag(np.diag(at.curvature)), at.gradient)
         step /= max(np.abs(step).max() / _LONGEST, 1)

@@ -62,8 +62,8 @@ class Evidence(NamedTuple):
 class Pool:
     learners: list[LinearLearner]
     ranges: dict[str, np.ndarray] = field(default_factory=dict)
-    """The least and the greatest in training, as (2, entries): of the network's components' locations, and of the
-    evidence's locations and widths. Past them a mean grows as a line and not as an exponential, and a width stays."""
+    """The least and the greatest in training, as (2, entries): of the network's components' locations, of the
+    evidence's locations and widths, and of the labels. Past them a mean grows as a line and not as an exponential, and a width stays."""
     usual: dict[str, np.ndarray] = field(default_factory=dict)
     """The means of the evidence's locations, widths and zeros."""
     steps: list[float] = field(default_factory=list)
@@ -128,15 +128,22 @@ class Pool:
         past = (location - inside) * kernel.nats(target)
         return inside + past.sign() * past.abs().log1p() / kernel.nats(target)
 
-    def base(self, evidence: Evidence, parameters: Parameters, kernel: Kernel) -> Tensor:
+    def base(self, evidence: Evidence, parameters: Parameters, kernel: Kernel, target: TargetStats) -> Tensor:
         """The pooled location and dispersion, as a `Kernel.summary`."""
         usual = {name: column(x, evidence.summary) for name, x in self.usual.items()}
         moved = (self._weights(evidence, parameters) * (evidence.locations - usual["locations"])).sum(0)
         least, most = (end[0] - usual["locations"][0] for end in self._range("locations", moved))
         clues = torch.cat([moved.maximum(least).minimum(most)[None], evidence.widths - usual["widths"]])
         width = usual["widths"][0] + (parameters["width_slopes"] * clues).sum(0)
+        width = width.clamp(max=kernel.widest(target))
         location = usual["locations"][0] + parameters["intercept"][0] + moved
         return torch.cat([torch.stack([location, kernel.widening * width]), evidence.summary[2:]])
+
+    def _centred_at(self, summary: Tensor, kernel: Kernel, target: TargetStats) -> Tensor:
+        """A component's width alone takes its mean no further than the labels go."""
+        first, *others = kernel.centred_at(summary, target)
+        least, most = (end[0] for end in self._range("labels", first))
+        return torch.stack([first.minimum(most.maximum(summary[0])).maximum(least.minimum(summary[0])), *others])
 
     def _weights(self, evidence: Evidence, parameters: Parameters) -> Tensor:
         """The network counts for less in a row where it is the wider.
@@ -161,20 +168,21 @@ class Pool:
     def combine(self, evidence: Evidence, parameters: Parameters, family: Adaptive, target: TargetStats) -> Tensor:
         kernel = family.kernel
         outputs = evidence.outputs
-        base = self.base(evidence, parameters, kernel)
+        base = self.base(evidence, parameters, kernel, target)
         follows = parameters["follows"][0].sigmoid()
         alone = evidence.locations[0] + parameters["intercept"][0]
         own = _moved(
             outputs.components,
             alone + follows * (base[0] - alone) - evidence.summary[0],
-            kernel.widening * parameters["network_width"],
+            parameters["network_width"],
+            kernel,
         )
         offsets = parameters["offsets"] * kernel.deviation(base, target)
-        errors = _moved(base[:, None], offsets, kernel.widening * parameters["widths"])
-        parts = [own, kernel.centred_at(errors, target)]
+        errors = _moved(base[:, None], offsets, parameters["widths"], kernel)
+        parts = [own, self._centred_at(errors, kernel, target)]
         if self.steps:
             assert isinstance(kernel, UnboundedKernel)
-            centre = kernel.centred_at(base[:, None], target)
+            centre = self._centred_at(base[:, None], kernel, target)
             parts.append(kernel.tail_components(centre, column(self.steps, base), target))
         components = torch.cat(parts, 1)
         n_own = len(outputs.logits)
@@ -194,7 +202,7 @@ class Pool:
             of_own = of_network[:n_own] + follows * (pooled - of_network)[:n_own]
             n_fixed = family.n_with_spikes(target)
             components = _moved(
-                components, torch.cat([0 * of_own[:n_fixed], of_own[n_fixed:], pooled[n_own:]]), added[:1]
+                components, torch.cat([0 * of_own[:n_fixed], of_own[n_fixed:], pooled[n_own:]]), added[:1], kernel
             )
             shifts = torch.cat([torch.zeros_like(shifts[:-2]), shifts[-2:]])
         zero = outputs.zero + parameters["zero"]
@@ -208,6 +216,7 @@ def column(values: np.ndarray | list[float], like: Tensor) -> Tensor:
     return torch.tensor(np.asarray(values, float), dtype=like.dtype, device=like.device).view(-1, 1, 1, 1)
 
 
-def _moved(components: Tensor, location: Tensor, dispersion: Tensor) -> Tensor:
+def _moved(components: Tensor, location: Tensor, log_factor: Tensor, kernel: Kernel) -> Tensor:
     first = components[0] + location
-    return torch.stack([first, *(x + torch.zeros_like(first) for x in (components[1] + dispersion, *components[2:]))])
+    steps = zip(components[1:], (kernel.widening, *kernel.further_widening), strict=True)
+    return torch.stack([first, *(x + step * log_factor + torch.zeros_like(first) for x, step in steps)])

@@ -105,8 +105,8 @@ class _Calibration:
         return replace(model, held_out=replace(scores, balance=ratio), novelty=self._novelty(model, predicted, checked))
 
     def _spread(self, held: EnsembleOutput, observations: Observations) -> Recalibration:
-        if held.recipe.is_pooled and not self.split.refit:
-            return held.spread
+        if held.recipe.is_pooled and self.validated.holds_out_whole and not self.split.refit:
+            return Recalibration()  # the pool was fitted to just these predictions
         if not (held.recipe.calibrate or held.recipe.family.needs_calibration):
             return Recalibration()
         some = ScoredOutput(held[:_MAX_HELD_OUT], observations[:_MAX_HELD_OUT])

@@ -37,8 +37,6 @@ class Response(NamedTuple):
     """The variance goes as this power of the mean."""
     shift_unit: float = 1.0
     """How far the linear predictor moves for each 1 of the constrained columns' shift."""
-    members_differ: bool = True
-    """By the coefficients' uncertainty. A few events that a column separates leave it without bounds."""
 
 
 def label_ends(data: FitData, support_low: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -132,7 +130,7 @@ class GLMTrainer:
         spread = x @ of_spread
         limits = [[location.min() - reach[0], location.max() + reach[1]], [spread.min() - 0.5, spread.max() + 1]]
         directions = np.random.default_rng(self.data.seed).normal(size=(fit.draws.shape[1], self.data.config.n_members))
-        directions = (directions - directions.mean(1, keepdims=True)) * response.members_differ
+        directions -= directions.mean(1, keepdims=True)
         coefficients = np.column_stack([of_location, of_spread])
         limits = np.array(limits).tolist()
         linear = LinearModel(

@@ -18,6 +18,7 @@ from tailwise._training.glm import GLMTrainer, Response, choose_design, label_en
 from tailwise._utils.deadline import Deadline
 
 _MAX_ROWS = 20_000
+_FEWEST_EVENTS = 10  # a column can separate fewer by chance
 _MAX_WORK = 1e9  # multiplications in one step of a fit
 
 
@@ -97,10 +98,10 @@ def _plans(data: FitData, family: Adaptive) -> Iterator[_Plan]:
         deviation = float(rates[0].std()) or 1.0
         centre = float(rates[0].mean())
         yield _Plan(Response(*(rates - centre) / deviation, 1.0 * is_smooth, "identity"), "mean", centre, deviation)
-        if scale.has_zero_mass:
+        if scale.has_zero_mass and min((y == 0).sum(), (y != 0).sum()) >= _FEWEST_EVENTS:
             # The log of the rarer outcome's chance is near its logit.
             sign = 1 if target.zero_share < 0.5 else -1
             is_rarer = (y == 0) == (sign > 0)
             events = is_rarer / max(is_rarer.mean(), 1e-6) / (1 if sign > 0 else relative)
             precision = np.ones(len(y)) if sign > 0 else relative
-            yield _Plan(Response(events, events, events, precision, "exp", 1, members_differ=False), "zero", 0.0, sign)
+            yield _Plan(Response(events, events, events, precision, "exp", 1), "zero", 0.0, sign)

@@ -142,7 +142,7 @@ def _distances(pool: Pool, held: HeldPredictions) -> np.ndarray:
     if not isinstance(kernel, UnboundedKernel):
         return np.zeros(len(y))
     evidence = held.evidence(pool)
-    base = pool.base(evidence, _columns(pool, held.raw), kernel)
+    base = pool.base(evidence, _columns(pool, held.raw), kernel, target)
     if len(evidence.outputs.shifts):
         base = torch.stack([base[0] + evidence.outputs.shifts[0], base[1]])
     log_exposure = held.labels.log_exposure

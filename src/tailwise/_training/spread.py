@@ -25,6 +25,7 @@ from tailwise.metrics._pit import pit_coverage
 _LEVELS = np.linspace(0.4, 0.95, 12)
 _USUAL_LOG_FACTOR = 0.4  # with few rows, the factor is drawn towards 1 as by a prior this wide
 _LINEAR_LOG_FACTOR = 0.04  # a linear model's noise was fitted to these rows already
+_POOLED_LOG_FACTOR = 0.1
 _LOG_FACTORS = (-3.0, 7.0)
 _SAFE_FACTOR = 0.7
 _ALIKE = 1.15
@@ -69,15 +70,20 @@ def widened_for_latest(held_out: ScoredOutput, spread: Recalibration) -> Recalib
 
 
 def _fit_factor(held_out: ScoredOutput, bias: InSampleBias | None, shape: np.ndarray | None) -> Recalibration:
+    # A pool has set one member's spread by the likelihood. What is left is the step from a member to the mixture.
+    is_pooled = held_out.output.recipe.is_pooled and bias is not None
+    base = held_out.excess(Recalibration()) if is_pooled else 0.0
+
     def excess(log_factor: float) -> float:
         spread = Recalibration(math.exp(log_factor), shape)
         out_of_fold = held_out.excess(spread)
         if bias is None:
             return out_of_fold
-        return bias.mixture.excess(spread) - bias.trained_share * (bias.member.excess(spread) - out_of_fold)
+        return bias.mixture.excess(spread) - bias.trained_share * (bias.member.excess(spread) - out_of_fold) - base
 
     # Secant steps on the excess, with the prior's pull. Counts near zero hardly answer to the factor, and keep 1.
     usual = _LINEAR_LOG_FACTOR if held_out.output.recipe.linear else _USUAL_LOG_FACTOR
+    usual = _POOLED_LOG_FACTOR if is_pooled else usual
     pull = 0.8 / held_out.observations.effective_weight.sum() / usual**2
     at = 0.0
     now = excess(0.0)

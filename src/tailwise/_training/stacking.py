@@ -1,6 +1,5 @@
 """Giving a trained network its pool: the linear models, and the recalibration that held-out rows choose."""
 
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,9 +8,8 @@ import torch
 
 from tailwise._data.splitters import Split
 from tailwise._methods.families.adaptive import Adaptive
-from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.families.kernels import UnboundedKernel
-from tailwise._model.pool import Pool, column
+from tailwise._model.pool import Pool
 from tailwise._training.candidate import Candidate
 from tailwise._training.learners import Learners, fit_learners
 from tailwise._training.pooling import HeldPredictions, fit_pool, refit_location
@@ -20,7 +18,6 @@ from tailwise._utils.deadline import Deadline
 _MAX_ROWS = 60_000
 _MAX_TUNED = 2000  # rows, each of which costs a pass through a backbone
 _IN_SAMPLE_WORTH = 100  # rows: enough to show what only some learners have learned, and too few to show overfitting
-_LEAST_FACTOR = 0.7
 
 
 def stack(
@@ -36,15 +33,14 @@ def stack(
     pool = fit_pool(_limited(Pool(learners.fitted), known.whole), held, rng, deadline.share(0.4))
     pool = replace(pool, n_effective=_effective_rows(pool, held, validated.data.n_all_rows, final is not validated))
     if final is validated:
-        factor = 1.0 if validated.holds_out_whole else _ensemble_factor(pool, whole.whole)
-        pooled = _with_pool(validated, pool, learners, factor)
+        pooled = _with_pool(validated, pool, learners)
         return pooled, pooled
     earlier = refit_location(pool, known.whole, _IN_SAMPLE_WORTH, rng, deadline.share(0.2))
     refitted = learners.refit(deadline.share(0.2))
     every = _predictions(final, refitted, np.arange(split.n_rows), split, rng).whole
     later = _limited(replace(pool, learners=refitted.fitted), every)
     later = refit_location(later, every, _IN_SAMPLE_WORTH, rng, deadline.share(0.3))
-    return _with_pool(validated, earlier, learners, 1.0), _with_pool(final, later, refitted, 1.0)
+    return _with_pool(validated, earlier, learners), _with_pool(final, later, refitted)
 
 
 class _Predictions(NamedTuple):
@@ -73,7 +69,7 @@ def _predictions(
 
 
 def _limited(pool: Pool, known: HeldPredictions) -> Pool:
-    """A held-out prediction may itself have run away, so no range passes that of the labels' rates."""
+    """A held-out prediction may itself have run away, so no range passes that of the labels' rates, if those are exact."""
     kernel = known.family.kernel
     evidence = known.evidence(replace(pool, ranges={}))
     shifts = torch.cat([torch.zeros_like(evidence.locations[:1]), evidence.shifts])
@@ -85,9 +81,14 @@ def _limited(pool: Pool, known: HeldPredictions) -> Pool:
     if isinstance(kernel, UnboundedKernel):
         observed = known.observations
         rates = observed.y * (1 if observed.exposure is None else known.target.exposure_unit / observed.exposure)
-        least, most = kernel.locate(torch.tensor([rates.min(), rates.max()]), known.target).tolist()
-        for name in ("components", "locations"):
-            ranges[name] = ranges[name].clip(least if kernel.is_signed(known.target) else None, most)
+        extremes = [rates.argmin(), rates.argmax()]
+        window = known.labels.window
+        is_open = np.zeros(2, bool) if window is None else window.applies.numpy()[extremes]
+        is_open[0] |= not kernel.is_signed(known.target)
+        ends = np.where(
+            is_open, [-1e30, 1e30], kernel.locate(torch.tensor(rates[extremes] * 1.0), known.target).numpy()
+        )
+        ranges |= {name: ranges[name].clip(*ends) for name in ("components", "locations")} | {"labels": ends[:, None]}
     return replace(pool, ranges=ranges)
 
 
@@ -116,15 +117,5 @@ def _effective_rows(pool: Pool, held: HeldPredictions, n_rows: int, is_later: bo
     return round(1 / (inflation / n_rows + drift), 2) + 0.01
 
 
-def _ensemble_factor(pool: Pool, whole: HeldPredictions) -> float:
-    """The pool fits one member's errors, which hold the members' variance. Their mixture would count it twice."""
-    kernel = whole.family.kernel
-    base = pool.base(whole.evidence(pool), {name: column(x, whole.raw) for name, x in pool.parameters.items()}, kernel)
-    between = base[0].var(0, correction=0)
-    share = float((between / (between + kernel.deviation(base, whole.target).square().mean(0))).mean())
-    return round(math.sqrt(max(1 - share, _LEAST_FACTOR**2)), 3)
-
-
-def _with_pool(candidate: Candidate, pool: Pool, learners: Learners, factor: float) -> Candidate:
-    model = replace(candidate.model, pool=pool, spread=Recalibration(factor))
-    return candidate._replace(model=model, inputs=candidate.inputs | learners.inputs)
+def _with_pool(candidate: Candidate, pool: Pool, learners: Learners) -> Candidate:
+    return candidate._replace(model=replace(candidate.model, pool=pool), inputs=candidate.inputs | learners.inputs)

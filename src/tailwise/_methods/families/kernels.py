@@ -37,6 +37,8 @@ class Kernel(BaseLikelihood):
     n_outputs: ClassVar[int] = 2
     widening: ClassVar[float]
     """The step of the second output that multiplies the deviation by e."""
+    further_widening: ClassVar[tuple[float, ...]] = ()
+    """The steps of any further outputs that go with it."""
 
     @abstractmethod
     def nats(self, target: TargetStats) -> float:
@@ -44,6 +46,10 @@ class Kernel(BaseLikelihood):
 
     def is_signed(self, target: TargetStats) -> bool:
         return False
+
+    def widest(self, target: TargetStats) -> float:
+        """The limit of the pool's second output over `widening`, where a wider component has a larger mean."""
+        return 1e30
 
     def summary(self, raw: Tensor, weights: Tensor, target: TargetStats) -> Tensor:
         """One component in place of those on the second axis, with the centre of its bulk as its first output."""
@@ -117,6 +123,11 @@ class Johnson(UnboundedKernel, ContinuousLikelihood):
 
     def is_signed(self, target: TargetStats) -> bool:
         return not _scale(target).is_log
+
+    def widest(self, target: TargetStats) -> float:
+        """A little over the labels' own deviation."""
+        variance = min((1.2 * self.nats(target)) ** 2, 100)
+        return math.log(math.expm1(variance)) / 2 - math.log(self.nats(target))
 
     def encode(self, observations: Observations, target: TargetStats) -> np.ndarray:
         return observations.y / _scale(target).unit
@@ -283,6 +294,7 @@ class Count(UnboundedKernel, counts.DoublePoisson):
 class Successes(Kernel, FlexibleBinomial):
     n_outputs = 4
     widening = 2.0
+    further_widening = (-2.0, -4.0)
 
     def nats(self, target: TargetStats) -> float:
         return self.logit_unit(target)
