@@ -53,7 +53,10 @@ def judge(noise: str, n: int, n_columns: int, n_real: int, seed: int) -> dict[st
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         points = {name: one.fit(X[:n], y[:n]).predict(X[n:]) for name, one in (peers | {"ours": model}).items()}
     errors = {name: float(np.sqrt(np.mean((point - mean[n:]) ** 2))) for name, point in points.items()}
-    return errors | {"inside": inside(y[n:], model.predict_dist(X[n:])).mean(), "linear": "linear" in model.method_}
+    return errors | {
+        "inside": inside(y[n:], model.predict_dist(X[n:])).mean(),
+        "linear": 1 - model._model.pool.shares[0],
+    }
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -64,6 +67,6 @@ def run(arguments: argparse.Namespace) -> None:
             peers = means.drop(["ours", "inside", "linear"])
             row = {"noise": noise, "rows": f"{n:,}", "columns": f"{n_columns:,}", "real ones": n_real}
             row |= {"error": means.ours, "best peer": peers.idxmin(), "error / best": f"{means.ours / peers.min():.2f}"}
-            rows.append(row | {"inside 90%": f"{means.inside:.1%}", "linear chosen": f"{means.linear:.0%}"})
+            rows.append(row | {"inside 90%": f"{means.inside:.1%}", "linear weight": f"{means.linear:.0%}"})
             print(rows[-1], flush=True)
     show(f"Means over {arguments.seeds} seeds", pd.DataFrame(rows).set_index("noise"))

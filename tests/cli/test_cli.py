@@ -40,7 +40,7 @@ def test_fit_says_how_it_read_the_table(run, table):
     assert "count, since it is whole numbers" in out and "number:   a, b" in out and "kind (3 levels)" in out
     facts = json.loads(run("inspect", "m", "--json")[1])
     assert (facts["kind"], facts["rows"], facts["columns"]["kind"]) == ("count", 300, "category")
-    assert "double_poisson" in run("inspect", "m")[1]
+    assert "count_pool" in run("inspect", "m")[1]
 
 
 @pytest.mark.parametrize("name", ["p.csv", "p.csv.gz", "p.tsv", "p.parquet"])

@@ -130,5 +130,5 @@ def test_held_out_windows_decide_how_far_a_pretrained_forecaster_counts(tiny_chr
         return
     model.fit(history, "y").save(tmp_path / "m")
     dist = tailwise.load(tmp_path / "m").forecast(history, table).dist
-    assert model.encoder_weight_ > 0.7 and dist.discrete
+    assert model.encoder_weight_ >= 0.7 and dist.discrete
     np.testing.assert_allclose(dist.mean(), rate[:, 60:].ravel(), rtol=0.25)

@@ -33,6 +33,7 @@ _TAIL_COUNT = 0.3  # the prior's labels in the nearest tail component
 _TAIL_DECAY = 6.0  # how many times fewer it has in the next. Over the ratio, so that the prior has a mean.
 _LEAST_WEIGHT = 1e-5  # of a component that is kept
 _BALANCE = 0.25  # the gap in the total that costs half a nat, in standard errors of the labels' total
+_HIDDEN_SHARE = 0.04  # of labels that are censored or truncated, by which the labels' total says nothing
 _FEWEST_FAR = 15
 _ERROR_WIDTHS = (-0.3, 0.3)
 
@@ -254,7 +255,7 @@ class _Cost:
         )
         share = np.average(is_hidden, weights=self.weight)
         error = math.sqrt(self.weight @ errors**2) + 1e-6 * held.target.plain.scale
-        return _BALANCE * error + 10 * share * float(self.weight @ np.abs(errors))
+        return _BALANCE * error + math.expm1(share / _HIDDEN_SHARE) * float(self.weight @ np.abs(errors))
 
     def _expand(self, values: np.ndarray) -> Quadratic:
         held = self.held
