@@ -109,8 +109,10 @@ class _Calibration:
             return Recalibration()  # the pool was fitted to just these predictions
         if not (held.recipe.calibrate or held.recipe.family.needs_calibration):
             return Recalibration()
-        some = ScoredOutput(held[:_MAX_HELD_OUT], observations[:_MAX_HELD_OUT])
-        spread = calibrate_spread(some, None if self.validated.holds_out_whole else self._in_sample_bias())
+        # After a pool, the factor rests on differences within rows, so few rows will do.
+        most = _MAX_SCORED if held.recipe.is_pooled and not self.split.refit else _MAX_HELD_OUT
+        some = ScoredOutput(held[:most], observations[:most])
+        spread = calibrate_spread(some, None if self.validated.holds_out_whole else self._in_sample_bias(most))
         if self.split.refit:
             spread = widened_for_latest(some, spread)
         if not self._has_tails:
@@ -140,10 +142,10 @@ class _Calibration:
             observations if observations.is_fully_observed else draw_labels(observations, output.distribution, self.rng)
         )
 
-    def _in_sample_bias(self) -> InSampleBias:
+    def _in_sample_bias(self, most: int) -> InSampleBias:
         model = self.validated.model
         data = self.validated.data
-        picked = self._some(np.flatnonzero(self.split.train_mask.any(0)), _MAX_TRAINED)
+        picked = self._some(np.flatnonzero(self.split.train_mask.any(0)), min(most, _MAX_TRAINED))
         rows = data.rows[picked]
         train_mask = self.split.train_mask[:, picked]
         member = (train_mask * self.rng.uniform(1, 2, train_mask.shape)).argmax(0)
