@@ -176,8 +176,8 @@ def _plain_numbers(frame: pd.DataFrame, names: list[str], hints: Hints) -> dict[
     """Those of these columns that need no parsing and no warning. For a few rows, one reading of all is far quicker."""
     wanted = set(names)
     labels = frame.columns.tolist()
-    is_fully_observed = [isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes.tolist()]
-    places = [place for place, label in enumerate(labels) if is_fully_observed[place] and label in wanted]
+    is_plain = [isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes.tolist()]
+    places = [place for place, label in enumerate(labels) if is_plain[place] and label in wanted]
     block = without_missing(np.ascontiguousarray(frame.take(places, axis=1).to_numpy(float).T), hints.missing)
     is_endless = (np.abs(block) > _LARGEST).any(1)
     return {labels[place]: block[k] for k, place in enumerate(places) if not is_endless[k]}
