@@ -62,8 +62,8 @@ class Evidence(NamedTuple):
 class Pool:
     learners: list[LinearLearner]
     ranges: dict[str, np.ndarray] = field(default_factory=dict)
-    """The least and the greatest in training, as (2, entries): of the network's components' locations, of the
-    evidence's locations and widths, and of the labels. Past them a mean grows as a line and not as an exponential, and a width stays."""
+    """The least and the greatest in training, as (2, entries): of the network's components' locations, the evidence's
+    locations and widths, and the labels. Past them a mean grows as a line and not as an exponential."""
     usual: dict[str, np.ndarray] = field(default_factory=dict)
     """The means of the evidence's locations, widths and zeros."""
     steps: list[float] = field(default_factory=list)

@@ -71,9 +71,8 @@ def outcome(model: Model) -> str:
         training = f"Trained {counted(model.n_members, 'member')} for {n_steps:,} steps, until {ending}"
     lines = [f"{training}.", f"On {counted(held.rows, 'held-out row')}: {_scores(held)}"]
     if model.pool is not None and len(model.pool.shares) > 1:
-        lines.append(
-            f"In a usual row the network has {percent(model.pool.shares[0], 0)} of the weight, and linear models the rest."
-        )
+        share = percent(model.pool.shares[0], 0)
+        lines.append(f"In a usual row the network has {share} of the weight, and linear models have the rest.")
     lines += [f"It is kept {word} in {names}." for word, names in _constraints(_signs(model)).items()]
     if held.balance is not None:
         lines.append(f"Balance: its means add up to {held.balance:.3f} of the training labels' total.")

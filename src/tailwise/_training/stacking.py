@@ -69,7 +69,7 @@ def _predictions(
 
 
 def _limited(pool: Pool, known: HeldPredictions) -> Pool:
-    """A held-out prediction may itself have run away, so no range passes that of the labels' rates, if those are exact."""
+    """A held-out prediction may itself have run away, so no range passes the extreme labels, if they are exact."""
     kernel = known.family.kernel
     evidence = known.evidence(replace(pool, ranges={}))
     shifts = torch.cat([torch.zeros_like(evidence.locations[:1]), evidence.shifts])
