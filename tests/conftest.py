@@ -28,6 +28,15 @@ def one_thread():
         yield
 
 
+@pytest.fixture(autouse=True, scope="session")
+def compiled():
+    """Before any test with a time limit, or that reads what a command prints."""
+    from tailwise import distributions
+
+    for component in (distributions.DoublePoisson.from_mean([1, 2], 1), distributions.Normal([1, 2])):
+        distributions.Mixture._of([component], torch.full((1, 2), 0.5, dtype=torch.float64)).median()
+
+
 @pytest.fixture
 def run(monkeypatch, capsys, tmp_path):
     """Run the command line in this process, in a folder of its own. It gives the exit status, stdout and stderr."""

@@ -16,7 +16,7 @@ def test_it_is_scipys(mu, sigma, unit):
     y = expected.ppf(levels)
     for name, at in (("ppf", levels), ("isf", levels), ("cdf", y), ("sf", y)):
         np.testing.assert_allclose(getattr(found, name)(at), getattr(expected, name)(at), rtol=1e-8)
-    np.testing.assert_allclose(found.log_prob(y), expected.logpdf(y), rtol=1e-8)
+    np.testing.assert_allclose(found.logpdf(y), expected.logpdf(y), rtol=1e-8)
     assert [found.mean(), found.var()] == pytest.approx(expected.stats(), rel=1e-7, abs=1e-12)
     z = np.linspace(-12, 12, 400_001)
     values, masses = unit * np.sinh(mu + sigma * z), stats.norm.pdf(z) * (z[1] - z[0])

@@ -125,6 +125,7 @@ def assert_is_the_distribution(found, family, expected, label, method):
         ("uvote", "amount"),
         ("auto", "signed"),
         ("auto+monotone", "cost"),
+        ("auto+monotone", "rating"),
         ("log_normal+mixture+tails+spikes+zero_inflated+monotone", "cost"),
         ("log_normal+mixture+tails+spikes+zero_inflated+trees", "cost"),
         ("logistic+tails", "signed"),
@@ -149,11 +150,12 @@ def test_what_is_traced_gives_what_python_does(method, label):
 @pytest.mark.parametrize(
     ("method", "label", "columns", "n_members"),
     [
-        ("auto+monotone", "rating", slice(None), 2),
+        ("logistic+trees+monotone", "rating", slice(None), 2),
         ("laplace+uvote", "rating", ["a"], 1),
         ("gaussian+linear", "amount", ["a", "b", "kind"], 2),
         ("log_normal+tails+spikes+zero_inflated", "cost", ["a", "years"], 1),
-        ("auto", "heaped", ["a"], 1),
+        ("auto+monotone", "signed", ["a", "b"], 1),
+        ("auto", "many", ["a"], 1),
     ],
 )
 def test_the_graph_gives_what_python_does(run, tmp_path, monkeypatch, method, label, columns, n_members):

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import logging
 import os
 import signal
 import sys
@@ -26,6 +27,10 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it may lack the letters of a column's name
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that a half-written file is removed
+    logger = logging.getLogger("tailwise")
+    logger.setLevel(logging.INFO)
+    logger.handlers = [logging.StreamHandler()]
+    logger.propagate = False
     with warnings.catch_warnings():
         warnings.simplefilter("always", TailwiseWarning)
         warnings.showwarning = show

@@ -7,7 +7,6 @@ import numpy as np
 
 _MIN_STEPS = 12  # whatever the time, since the first ones overshoot
 _MAX_STEPS = 40
-_SETTLED = 0.05  # nats
 _LONGEST = 2.0
 
 
@@ -18,8 +17,10 @@ class Quadratic(NamedTuple):
     """Positive definite."""
 
 
-def minimise(expand: Callable[[np.ndarray], Quadratic], start: np.ndarray, go_on: Callable[[], bool]) -> np.ndarray:
-    """Levenberg and Marquardt's method. It returns the best point that it has seen."""
+def minimise(
+    expand: Callable[[np.ndarray], Quadratic], start: np.ndarray, go_on: Callable[[], bool], settled: float
+) -> np.ndarray:
+    """Levenberg and Marquardt's method. It ends at a gain under `settled`, with the best point that it has seen."""
     best = start
     at = expand(start)
     damping = 0.1
@@ -32,12 +33,12 @@ def minimise(expand: Callable[[np.ndarray], Quadratic], start: np.ndarray, go_on
         gain = at.cost - tried.cost
         if not (gain > 0 and np.isfinite(tried.curvature).all()):
             damping = max(8 * damping, 0.02)
-            if -at.gradient @ step < _SETTLED:
+            if -at.gradient @ step < settled:
                 break
             continue
         best = best + step
         at = tried
-        if gain < _SETTLED and damping < 0.1:
+        if gain < settled and damping < 0.1:
             break
         damping /= 4
     return best

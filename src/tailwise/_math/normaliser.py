@@ -6,7 +6,6 @@ Gauss–Legendre in √y, with the Euler–Maclaurin terms at the joint folded i
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,6 @@ import torch
 from torch import Tensor
 
 from tailwise._math.counts import LOG_TWO_PI, deviance, deviance_window, log_base
-from tailwise._utils.devices import cells_per_block
 
 _N_HEAD = 10
 _N_TAIL = 16
@@ -100,14 +98,6 @@ class _LogMass(torch.autograd.Function):
 def double_poisson_log_mass(y: Tensor, log_mu: Tensor, log_gamma: Tensor) -> Tensor:
     """Differentiable once in the parameters, which have one shape."""
     return _LogMass.apply(y, log_mu, log_gamma)
-
-
-def in_chunks(compute: Callable[..., Tensor], *arguments: Tensor) -> Tensor:
-    """So that the nodes stay in the processor's cache. An exported graph cannot loop over its rows."""
-    if torch.compiler.is_compiling():
-        return compute(*arguments)
-    size = cells_per_block(arguments[0].device) // 32
-    return torch.cat([compute(*piece) for piece in zip(*(whole.split(size) for whole in arguments), strict=True)])
 
 
 def true_moments(log_mu: Tensor, log_gamma: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,7 +13,12 @@ from tailwise._utils import InputError, choices
 
 _WORD = re.compile(r"([a-z0-9_-]+)(?:\(([^()]*)\))?")
 # These come with `auto` or with a constraint, so they are not offered.
-_IMPLIED = {"monotone": Monotone, "pool": Adaptive, "count_pool": AdaptiveCount, "trials_pool": AdaptiveTrials}
+_IMPLIED: dict[str, type[Part]] = {
+    "monotone": Monotone,
+    "pool": Adaptive,
+    "count_pool": AdaptiveCount,
+    "trials_pool": AdaptiveTrials,
+}
 _KNOWN: dict[str, type[Part]] = {**PARTS, **_IMPLIED}
 _NAMES = {part: name for name, part in _KNOWN.items()}
 

@@ -67,7 +67,8 @@ def _moments_within(members: Distribution, means: np.ndarray, reach: np.ndarray,
     """The mean and the variance, given a value within reach of the mean or, unless it is signed, under that."""
 
     def partial(part: Core, cells: Tensor) -> Tensor:
-        return part._partial(*cells.split(1, 1), 2)[..., 0].T
+        low, high, centre = cells.split(1, 1)
+        return part._partial(low, high, centre, 2)[..., 0].T
 
     low = means - reach if is_signed else np.full_like(means, -np.inf)
     mass, first, second = members._apply(np.stack([low, means + reach, means]), partial)

@@ -77,7 +77,7 @@ class Pool:
     def __post_init__(self) -> None:
         if not self.n_effective > 0 or not all(
             np.isfinite(x).all()
-            for x in (*self.ranges.values(), *self.usual.values(), *self.parameters.values(), self.steps)
+            for x in (*self.ranges.values(), *self.usual.values(), *self.parameters.values(), np.array(self.steps))
         ):
             raise ValueError("its pool is not finite")
 

@@ -26,10 +26,8 @@ _MAX_SQUARE = 12.0  # times the mean square, so that one wild label cannot set t
 class Response(NamedTuple):
     """What is regressed. The arrays have an entry for each of the fit's rows."""
 
-    y: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    """Both are y if the label is exact."""
+    labels: np.ndarray
+    """(3, rows): each label, and the least and the greatest value that it allows."""
     precision: np.ndarray
     """What a row's exposure makes it worth. With 0 it is left out."""
     inverse: InverseLink
@@ -115,7 +113,7 @@ class GLMTrainer:
         rows = self._sample(rows)
         x = self._matrix(rows)
         weight = self._weight(rows)
-        labels = Labels(response.y[rows], response.low[rows], response.high[rows])
+        labels = Labels(*response.labels[:, rows])
         deadline = self.deadline.share(1 / 4)
         signs = self._signs
         fit = fit_signed_glm(x, labels, weight, response.inverse, response.power, lambda: deadline.left > 0, signs)

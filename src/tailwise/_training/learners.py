@@ -17,7 +17,7 @@ from tailwise._training.data import FitData
 from tailwise._training.glm import GLMTrainer, Response, choose_design, label_ends
 from tailwise._utils.deadline import Deadline
 
-_MAX_ROWS = 20_000
+_MAX_ROWS = 10_000
 _FEWEST_EVENTS = 10  # a column can separate fewer by chance
 _MAX_WORK = 1e9  # multiplications in one step of a fit
 
@@ -80,12 +80,12 @@ def _plans(data: FitData, family: Adaptive) -> Iterator[_Plan]:
     if isinstance(kernel, kernels.Successes):
         assert exposure is not None
         logits = scipy.special.logit((ends.clip(0, exposure) + 0.5) / (exposure + 1))
-        yield _Plan(Response(*logits, relative, "identity"), "location", 0.0, 1 / kernel.nats(target))
+        yield _Plan(Response(logits, relative, "identity"), "location", 0.0, 1 / kernel.nats(target))
     elif isinstance(kernel, kernels.Count):
         mean = max(target.plain.centre, 1e-6)
         rates = ends / relative / mean
-        yield _Plan(Response(*rates, relative, "exp", 1), "location", 0.0, 1 / kernel.nats(target))
-        yield _Plan(Response(*rates, relative, "positive", 1), "mean", 0.0, mean)
+        yield _Plan(Response(rates, relative, "exp", 1), "location", 0.0, 1 / kernel.nats(target))
+        yield _Plan(Response(rates, relative, "positive", 1), "mean", 0.0, mean)
     else:
         scale = target.asinh
         assert scale is not None
@@ -94,14 +94,14 @@ def _plans(data: FitData, family: Adaptive) -> Iterator[_Plan]:
         rates = ends / relative**scale.exposure_power
         rates[0] = np.where(is_smooth & ((y > 0) | (not scale.is_log)), rates[0], scale.unit)
         locations = (scale.forward(torch.from_numpy(rates / scale.unit)).numpy() - scale.centre) / scale.deviation
-        yield _Plan(Response(*locations, 1.0 * is_smooth, "identity"), "location")
+        yield _Plan(Response(locations, 1.0 * is_smooth, "identity"), "location")
         deviation = float(rates[0].std()) or 1.0
         centre = float(rates[0].mean())
-        yield _Plan(Response(*(rates - centre) / deviation, 1.0 * is_smooth, "identity"), "mean", centre, deviation)
+        yield _Plan(Response((rates - centre) / deviation, 1.0 * is_smooth, "identity"), "mean", centre, deviation)
         if scale.has_zero_mass and min((y == 0).sum(), (y != 0).sum()) >= _FEWEST_EVENTS:
             # The log of the rarer outcome's chance is near its logit.
             sign = 1 if target.zero_share < 0.5 else -1
             is_rarer = (y == 0) == (sign > 0)
             events = is_rarer / max(is_rarer.mean(), 1e-6) / (1 if sign > 0 else relative)
             precision = np.ones(len(y)) if sign > 0 else relative
-            yield _Plan(Response(events, events, events, precision, "exp", 1), "zero", 0.0, sign)
+            yield _Plan(Response(np.tile(events, (3, 1)), precision, "exp", 1), "zero", 0.0, sign)

@@ -102,7 +102,7 @@ class LinearTrainer:
             least = rates[0][rates[0] > 0].min(initial=np.inf) / 1000
             rates = ((rates if link.of == "mean" else np.log(rates.clip(least))) - link.centre) / link.scale
         design = choose_design(data, data.schema.used, self.split.in_folds, logs=False)
-        return GLMTrainer(data, design, Response(*rates, precision, inverse, link.power, shift_unit), self.deadline)
+        return GLMTrainer(data, design, Response(rates, precision, inverse, link.power, shift_unit), self.deadline)
 
     @cached_property
     def _table(self) -> TableEncoder:

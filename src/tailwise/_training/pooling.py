@@ -27,7 +27,8 @@ from tailwise._training.objective import Objective, as_labels
 from tailwise._training.tails import warn_of_no_mean
 from tailwise._utils.deadline import Deadline
 
-_MAX_ROWS = 5000
+_MAX_ROWS = 4000
+_SETTLED = 0.05  # nats
 _TAIL_RATIO = 3.0  # between neighbouring tail components' distances
 _TAIL_COUNT = 0.3  # the prior's labels in the nearest tail component
 _TAIL_DECAY = 6.0  # how many times fewer it has in the next. Over the ratio, so that the prior has a mean.
@@ -223,8 +224,9 @@ class _Cost:
     counts: np.ndarray
 
     def minimised(self, deadline: Deadline) -> Pool:
+        settled = _SETTLED * max(self.weight.mean(), 1) ** 2  # a sample's own noise is then the limit
         with torch.enable_grad():
-            best = minimise(self._expand, self._start, lambda: deadline.left > 0)
+            best = minimise(self._expand, self._start, lambda: deadline.left > 0, settled)
         parts = torch.from_numpy(best).split(self._sizes)
         found = {name: part.numpy().round(6) for name, part in zip(self.priors, parts, strict=True)}
         return replace(self.pool, parameters=self.pool.parameters | found)

@@ -439,8 +439,8 @@ class Distribution(Core):
 
     @property
     def _least_points(self) -> int:
-        """What a block holds for each component, however few points are asked for. On a grid it is a table."""
-        return 48 if self.discrete else 4
+        """What a block holds for each component, however few points are asked for."""
+        return 48 if self._is_tabulated else 4
 
     def _blocks(self, n_points: int) -> Iterator[tuple[Tensor | slice, Core]]:
         n_cells = cells_per_block(self._device)
@@ -453,9 +453,9 @@ class Distribution(Core):
 
     @cached_property
     def _order(self) -> Tensor:
-        """Of the rows. On a grid a block costs what its widest row does, so like goes with like."""
+        """Of the rows. With tables a block costs what its widest row does, so like goes with like."""
         order = torch.arange(math.prod(self.shape), device=self._device)
-        if not self.discrete:
+        if not self._is_tabulated:
             return order
         size = max(1, cells_per_block(self._device) // 4 // self._n_components)
         widths = torch.cat([high - low for low, high in (self._take(rows)._span() for rows in order.split(size))])

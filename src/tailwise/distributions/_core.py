@@ -14,7 +14,7 @@ from torch import Tensor
 from tailwise._math import search
 from tailwise._math.moments import inf_for_nan
 from tailwise.distributions import _areas
-from tailwise.distributions._masses import Masses
+from tailwise.distributions._flat import FlatMixture
 
 TAIL = 1e-12
 """The probability that may lie beyond either end of a span."""
@@ -43,11 +43,6 @@ class Grid:
         return (self.origin + self.step * index).round(decimals=9 - math.floor(math.log10(self.step)))
 
 
-def as_planes(values: Tensor, depth: int) -> Tensor:
-    """From (n × depth, k) to (depth × k, 1, n). With rows innermost, sums over components run at full speed."""
-    return values.reshape(-1, depth * values.shape[1]).T.contiguous()[:, None]
-
-
 class Core(ABC):
     shape: tuple[int, ...]
     _per_row: ClassVar[tuple[str, ...]]
@@ -59,6 +54,8 @@ class Core(ABC):
     """Whether a tail may follow a power law, if only up to a bound."""
     _has_atoms: bool = False
     """Whether single values may have probability, though there is no grid."""
+    _is_tabulated: bool = False
+    """Whether its cdf builds a table for each row, as wide as the widest row needs."""
 
     @classmethod
     def _of(cls, *arguments: Any) -> Self:
@@ -120,20 +117,13 @@ class Core(ABC):
         for name in self._per_row:
             value = getattr(self, name)
             setattr(picked, name, value.index_select(0, rows) if isinstance(value, Tensor) else value._take(rows))
-        for name in ("_grid", "_n_components", "_heavy", "_has_atoms", *self._shared):
+        for name in ("_grid", "_n_components", "_heavy", "_has_atoms", "_is_tabulated", *self._shared):
             setattr(picked, name, getattr(self, name))
         picked.shape = (len(rows),)
         return picked
 
-    def _planes(self, depth: int) -> "tuple[Core, Tensor | None] | None":
-        """Of a stack with `depth` rows for each of n, if one elementwise formula serves all its components.
-
-        It gives that formula's distribution and the components' weights, if any, each as (components, 1, n).
-        """
-        return None
-
-    def _masses(self) -> Masses | None:
-        """All the probability of a count, if it is cheap to list on counts that the rows share."""
+    def _flattened(self) -> FlatMixture | None:
+        """As a flat mixture, if its components are of one family that has compiled formulas."""
         return None
 
     def _at_cells(self, cells: Tensor) -> Self:

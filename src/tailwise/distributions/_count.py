@@ -10,8 +10,6 @@ from tailwise._math import search
 from tailwise.distributions._core import Grid
 from tailwise.distributions._family import Family
 
-REACH = 28.0
-"""A count's span ends where its mass has fallen to about exp(−28) of the peak."""
 _UNDERFLOW = -650.0
 _N_KNOTS = 48
 _LARGEST = 1e150
@@ -21,6 +19,7 @@ class Count(Family):
     """A distribution on 0, 1, 2, …. A subclass is only ever asked about those values."""
 
     _grid = Grid()
+    _is_tabulated = True
 
     @abstractmethod
     def _log_mass(self, k: Tensor) -> Tensor: ...

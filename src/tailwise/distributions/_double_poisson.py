@@ -1,20 +1,18 @@
 """Efron's Double Poisson, exactly normalised."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Self
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from tailwise._math import counts, search
-from tailwise._math.normaliser import in_chunks, log_mu_for_mean
+from tailwise._compiled import double_poisson
+from tailwise._math import counts, normaliser, search
 from tailwise._utils.caching import cached_property
-from tailwise.distributions._count import REACH, Count
-from tailwise.distributions._double_poisson_sums import MAX_TABLE, Series, Table
-from tailwise.distributions._masses import Masses
+from tailwise.distributions._count import Count
+from tailwise.distributions._flat import DOUBLE_POISSON, FlatMixture, as_array
 from tailwise.distributions._parameters import checked, columns
 
 
@@ -38,7 +36,8 @@ class DoublePoisson(Count):
     [200.0, 100.0, 50.0]
     """
 
-    _per_row = ("_log_mu", "_log_gamma", "_low", "_high")
+    _per_row = ("_log_mu", "_log_gamma")
+    _is_tabulated = False
 
     def __init__(self, mu: ArrayLike, gamma: ArrayLike) -> None:
         self.shape, tensors = columns(checked("mu", mu, "positive"), checked("gamma", gamma, "positive"))
@@ -61,53 +60,54 @@ class DoublePoisson(Count):
             A batch with the arguments' broadcast shape.
         """
         shape, tensors = columns(checked("mean", mean, "positive"), checked("gamma", gamma, "positive"))
-        distribution = cls._with_mean(tensors[0].log(), tensors[1].log(), n_steps=8)
+        distribution = cls._with_mean(tensors[0].log(), tensors[1].log())
         distribution.shape = shape
         return distribution
 
     @classmethod
-    def _with_mean(cls, log_mean: Tensor, log_gamma: Tensor, n_steps: int = 3) -> Self:
-        return cls._of(in_chunks(partial(log_mu_for_mean, n_steps=n_steps), log_mean, log_gamma), log_gamma)
+    def _with_mean(cls, log_mean: Tensor, log_gamma: Tensor, n_traced_steps: int = 3) -> Self:
+        if torch.compiler.is_compiling():
+            return cls._of(normaliser.log_mu_for_mean(log_mean, log_gamma, n_traced_steps), log_gamma)
+        arguments = (log_mean, log_gamma.exp(), normaliser.rough_log_mu(log_mean, log_gamma))
+        log_mu, summaries = double_poisson.solve_for_means(*(as_array(x).ravel() for x in arguments))
+        distribution = cls._of(torch.from_numpy(log_mu)[:, None].to(log_mean), log_gamma)
+        distribution.__dict__["_summaries"] = torch.from_numpy(summaries.T).to(log_mean)
+        return distribution
 
     def _set(self, log_mu: Tensor, log_gamma: Tensor) -> None:
         self._log_mu = log_mu
         self._log_gamma = log_gamma
-        self._low, self._high = counts.deviance_window(log_mu, REACH * (-log_gamma).exp())
+
+    def _take(self, rows: Tensor) -> Self:
+        picked = super()._take(rows)
+        if "_summaries" in self.__dict__:
+            picked.__dict__["_summaries"] = self._summaries.index_select(0, rows)
+        return picked
+
+    @property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        return as_array(self._log_mu).ravel(), as_array(self._log_gamma.exp()).ravel()
 
     @cached_property
-    def _sums(self) -> list[tuple[Tensor | slice, Table | Series]]:
-        parameters = [getattr(self, name) for name in self._per_row]
-        narrow = (self._high - self._low < MAX_TABLE).ravel()
-        n_narrow = int(narrow.sum())
-        if n_narrow in (0, len(narrow)):
-            return [(slice(None), (Table if n_narrow else Series)(*parameters))]
-        return [
-            (narrow, Table(*(parameter[narrow] for parameter in parameters))),
-            (~narrow, Series(*(parameter[~narrow] for parameter in parameters))),
-        ]
+    def _summaries(self) -> Tensor:
+        """The log of the normaliser over √γ, the mean and the variance, side by side."""
+        return torch.from_numpy(double_poisson.summaries(*self._arrays).T).to(self._log_mu)
 
-    def _masses(self) -> Masses | None:
-        sums = self._sums[0][1]
-        return sums if len(self._sums) == 1 and isinstance(sums, Table) and sums.is_shared else None
-
-    def _ask(self, question: Callable[[Table | Series, Tensor], Tensor], argument: Tensor) -> Tensor:
-        answer = torch.empty_like(argument)
-        for rows, sums in self._sums:
-            answer[rows] = question(sums, argument[rows])
-        return answer
+    def _flattened(self) -> FlatMixture:
+        return FlatMixture.of(DOUBLE_POISSON, self._log_mu, self._log_gamma.exp(), self._summaries[:, :1])
 
     def _span(self) -> tuple[Tensor, Tensor]:
-        return self._low, self._high
+        return counts.deviance_window(self._log_mu, double_poisson.REACH * (-self._log_gamma).exp())
 
     def _log_mass(self, k: Tensor) -> Tensor:
-        log_z = self._ask(lambda sums, _: sums.log_z, self._log_mu)
+        log_z = self._summaries[:, :1] + 0.5 * self._log_gamma
         return (counts.double_poisson_log_kernel(k, self._log_mu, self._log_gamma) - log_z).clamp(max=0)
 
     def _cumulative(self, k: Tensor) -> Tensor:
-        return self._ask(lambda sums, k: sums.cdf(k), k)
+        return self._flattened().cdf(k)
 
     def _bulk_ppf(self, q: Tensor) -> Tensor:
-        return self._ask(lambda sums, q: sums.ppf(q), q)
+        return self._flattened().quantiles(q)
 
     def _isf(self, q: Tensor) -> Tensor:
         # A far tail is a long sum, so the search starts where a geometric tail would fall to q.
@@ -121,16 +121,15 @@ class DoublePoisson(Count):
         return search.gallop(lambda k: -self._sf(k), -q, guess, *self._support())
 
     def _moments(self) -> tuple[Tensor, Tensor]:
-        both = self._ask(lambda sums, _: sums.moments(), self._log_mu.repeat(1, 2))
-        return both[:, :1], both[:, 1:]
+        return self._summaries[:, 1:2], self._summaries[:, 2:]
 
     def _origin(self) -> Tensor:
         return self._log_mu.exp()
 
     def _tail_moments(self, t: Tensor, mass: Tensor, upper: bool) -> tuple[Tensor, Tensor]:
-        first, second = self._ask(lambda sums, k: sums.tail_moments(k.chunk(2, 1)[0], upper), t.repeat(1, 2)).chunk(
-            2, 1
-        )
+        log_sum = as_array(self._summaries[:, 0])
+        moments = double_poisson.tail_moments(*self._arrays, log_sum, as_array(t.expand(self._n_rows, -1)), upper)
+        first, second = torch.from_numpy(moments).to(t)
         return first, second
 
     def _by_formula(self, low: Tensor, high: Tensor, centre: Tensor, order: int) -> tuple[Tensor, Tensor]:
@@ -139,16 +138,17 @@ class DoublePoisson(Count):
         return moments, doubtful
 
     def _distance(self, y: Tensor, power: int) -> Tensor:
-        inside = y.clamp(self._low, self._high)
+        inside = y.clamp(*self._span())
         k = inside.floor()
-        if power == 2:
-            score = self._ask(lambda sums, k: sums.crps(k), k) + (y - inside).abs()
-            return score if torch.equal(k, inside) else score + (inside - k) * (2 * self._cumulative(k) - 1)
         under = self._cumulative(k)
         shortfall = (inside - self._origin()) * under - self._tail_moments(k, under, False)[0]  # E[max(y − Y, 0)]
-        return (self._moments()[0] - inside + 2 * shortfall).clamp(min=0) + (y - inside).abs()
+        distance = self._moments()[0] - inside + 2 * shortfall
+        if power == 2:
+            gaps = double_poisson.half_gaps(*self._arrays, *as_array(self._summaries.T[:2]))
+            distance = distance - torch.from_numpy(gaps)[:, None].to(y)
+        return distance.clamp(min=0) + (y - inside).abs()
 
     def _peaks(self) -> Tensor:
         # A wide Double Poisson has a second peak at zero.
         near = (self._log_mu.exp() - 0.5 * (-self._log_gamma).exp()).floor() + self._full(-1, 0, 1, 2)
-        return torch.cat([self._full(0), near.clamp(self._low, self._high)], 1)
+        return torch.cat([self._full(0), near.clamp(*self._span())], 1)

@@ -1,13 +1,13 @@
 """Johnson's SU distribution, which runs from a Gaussian to a log-normal and takes either sign."""
 
 import math
-from typing import Self
 
 import torch
 from torch import Tensor
 
-from tailwise.distributions._core import as_planes
+from tailwise._compiled import continuous_mixture
 from tailwise.distributions._family import Family
+from tailwise.distributions._flat import FlatMixture
 from tailwise.distributions._location_scale import Normal
 
 
@@ -20,8 +20,8 @@ class JohnsonSU(Family):
         self._logs = Normal._bare(mu, sigma)
         self._unit = unit
 
-    def _planes(self, depth: int) -> tuple[Self, None]:
-        return self._bare(*(as_planes(x, depth) for x in (self._logs._loc, self._logs._scale, self._unit))), None
+    def _flattened(self) -> FlatMixture:
+        return FlatMixture.of(continuous_mixture.JOHNSON, self._logs._loc, self._logs._scale, self._unit)
 
     def _inner(self, y: Tensor) -> Tensor:
         return (y / self._unit).asinh()

@@ -2,16 +2,17 @@
 
 import math
 from abc import abstractmethod
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
+from tailwise._compiled import continuous_mixture
 from tailwise._math.counts import LOG_TWO_PI
-from tailwise.distributions._core import as_planes
 from tailwise.distributions._family import Family
+from tailwise.distributions._flat import FlatMixture
 from tailwise.distributions._parameters import checked, columns
 
 
@@ -19,6 +20,7 @@ class LocationScale(Family):
     """A standard shape, moved to `loc` and stretched by `scale`."""
 
     _per_row = ("_loc", "_scale")
+    _kind: ClassVar[int]
     _standard_var: ClassVar[float]
     _standard_half_gap: ClassVar[float]
 
@@ -51,8 +53,8 @@ class LocationScale(Family):
     def _standard_tail(z: Tensor) -> tuple[Tensor, Tensor]:
         """E[Z; Z > z] and E[Z²; Z > z], for z ≥ 0."""
 
-    def _planes(self, depth: int) -> tuple[Self, None]:
-        return self._bare(as_planes(self._loc, depth), as_planes(self._scale, depth)), None
+    def _flattened(self) -> FlatMixture:
+        return FlatMixture.of(self._kind, self._loc, self._scale)
 
     def _z(self, y: Tensor) -> Tensor:
         return (y - self._loc) / self._scale
@@ -111,6 +113,7 @@ class Normal(LocationScale):
     [3.92, 13.92]
     """
 
+    _kind = continuous_mixture.NORMAL
     _standard_var = 1.0
     _standard_half_gap = 1 / math.sqrt(math.pi)
 
@@ -163,6 +166,7 @@ class Laplace(LocationScale):
     [5.99, 15.99]
     """
 
+    _kind = continuous_mixture.LAPLACE
     _standard_var = 2.0
     _standard_half_gap = 0.75
 
@@ -205,6 +209,7 @@ class Logistic(LocationScale):
     [7.33, 17.33]
     """
 
+    _kind = continuous_mixture.LOGISTIC
     _standard_var = math.pi**2 / 3
     _standard_half_gap = 1.0
 

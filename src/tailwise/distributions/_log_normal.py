@@ -1,13 +1,14 @@
 """The log-normal, for positive amounts."""
 
 import math
-from typing import Self
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from tailwise._compiled import continuous_mixture
 from tailwise.distributions._family import Family
+from tailwise.distributions._flat import FlatMixture
 from tailwise.distributions._location_scale import Normal
 from tailwise.distributions._parameters import checked, columns
 
@@ -38,10 +39,8 @@ class LogNormal(Family):
     def _set(self, mu: Tensor, sigma: Tensor) -> None:
         self._logs = Normal._of(mu, sigma)
 
-    def _planes(self, depth: int) -> tuple[Self, None]:
-        planes = type(self).__new__(type(self))
-        planes._logs = self._logs._planes(depth)[0]
-        return planes, None
+    def _flattened(self) -> FlatMixture:
+        return FlatMixture.of(continuous_mixture.LOG_NORMAL, self._logs._loc, self._logs._scale)
 
     def _support(self) -> tuple[Tensor, Tensor]:
         return self._full(0.0), self._full(math.inf)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 import torch
@@ -14,15 +14,14 @@ from tailwise._utils.caching import cached_property
 from tailwise._utils.devices import cells_per_block
 from tailwise._utils.errors import InputError
 from tailwise.distributions._base import Distribution
-from tailwise.distributions._core import LEAST_MASS, Core, Grid, as_planes
-from tailwise.distributions._family import Family
-from tailwise.distributions._masses import Masses
+from tailwise.distributions._core import LEAST_MASS, Core, Grid
+from tailwise.distributions._flat import FlatMixture
 from tailwise.distributions._parameters import checked
 from tailwise.distributions._quantiles import solve, solve_counts
 
 _FEW_COMPONENTS = 5
 _FEW_POINTS = 4
-_LEAST_LEVEL = 1e-6  # under which a table, whose error is absolute, will not do
+_LEAST_LEVEL = 1e-6  # under which a count's cdf, whose error is absolute, will not do
 
 
 class Mixture(Distribution):
@@ -63,25 +62,26 @@ class Mixture(Distribution):
         self._depth = weights.shape[1] // len(stacks)
         self._n_components = sum(self._depth * stack._n_components for stack in stacks)
         self._heavy = any(stack._heavy for stack in stacks)
+        self._is_tabulated = any(stack._is_tabulated for stack in stacks)
         self._has_atoms = any(stack._has_atoms for stack in stacks)
 
     def _take(self, rows: Tensor) -> Self:
         stacked = (rows[:, None] * self._depth + torch.arange(self._depth, device=rows.device)).ravel()
         return self._of([stack._take(stacked) for stack in self._stacks], self._weights[rows])
 
-    def _planes(self, depth: int) -> tuple[Core, Tensor] | None:
-        inner = self._stacks[0]._planes(depth * self._depth) if len(self._stacks) == 1 else None
-        if inner is None:
-            return None
-        weights = as_planes(self._weights, depth)
-        if inner[1] is None:
-            return inner[0], weights
-        return inner[0], (inner[1].unflatten(0, (len(weights), -1)) * weights[:, None]).flatten(0, 1)
+    def _flattened(self) -> FlatMixture | None:
+        inner = self._stacks[0]._flattened() if len(self._stacks) == 1 else None
+        return inner and inner.mixed(self._weights)
 
     @cached_property
-    def _flat(self) -> tuple[Core, Tensor] | None:
-        """All components of nested mixtures at once. An exported graph has no use for it."""
-        return None if torch.compiler.is_compiling() else self._planes(1)
+    def _flat(self) -> FlatMixture | None:
+        """An exported graph has no use for it."""
+        return None if torch.compiler.is_compiling() else self._flattened()
+
+    @property
+    def _smooth(self) -> FlatMixture | None:
+        """The same, if it is not of counts."""
+        return self._flat if self._grid is None else None
 
     @cached_property
     def _points_per_pass(self) -> int:
@@ -92,21 +92,7 @@ class Mixture(Distribution):
         """Of an elementwise formula."""
         if not torch.compiler.is_compiling() and y.shape[1] > (width := self._points_per_pass):
             return torch.cat([self._mean_of(compute, some) for some in y.split(width, 1)], 1)
-        if self._flat is None:
-            return self._average(self._each(compute, y))
-        parts, weights = self._flat
-        return compute(parts, y.T.contiguous()).mul_(weights).sum(0).T
-
-    @cached_property
-    def _table(self) -> Masses | None:
-        inner = self._stacks[0]._masses() if len(self._stacks) == 1 else None
-        if inner is None:
-            return None
-        kernel = inner.kernel.unflatten(0, (-1, self._depth))
-        return Masses(inner.start[:: self._depth], ((self._weights / kernel.sum(2))[:, None] @ kernel)[:, 0])
-
-    def _masses(self) -> Masses | None:
-        return self._table
+        return self._average(self._each(compute, y))
 
     def _each(self, compute: Callable[..., Tensor], *arguments: Tensor) -> Tensor:
         """Every component's answer, as (..., n, n_components, k)."""
@@ -165,49 +151,50 @@ class Mixture(Distribution):
         return self._hull(self._each(lambda part, _: part._tail_shapes()))[1]
 
     def _pdf(self, y: Tensor) -> Tensor:
-        return self._mean_of(lambda part, y: part._pdf(y), y)
+        return self._smooth.tails(y, False)[1] if self._smooth else self._mean_of(lambda part, y: part._pdf(y), y)
 
     def _cdf(self, y: Tensor) -> Tensor:
-        if self._table is not None:
-            return self._table.cdf(y.floor())
-        return self._mean_of(lambda part, y: part._cdf(y), y).clamp_(max=1)
+        return self._flat.cdf(y) if self._flat else self._mean_of(lambda part, y: part._cdf(y), y).clamp_(max=1)
 
     def _sf(self, y: Tensor) -> Tensor:
-        if self._flat is None:
-            return super()._sf(y)
-        return self._mean_of(lambda part, y: cast(Family, part)._tail_mass(y, True), y).clamp_(max=1)
+        return self._smooth.tails(y, True)[0] if self._smooth else super()._sf(y)
 
     def _log_sf(self, y: Tensor) -> Tensor:
         return self._log_average(self._each(lambda part, y: part._log_sf(y), y)).clamp(max=0)
 
     def _bracket(self, q: Tensor, upper: bool = False) -> Tensor:
-        if self._flat is not None:
-            parts, weights = self._flat
-            each = (parts._isf if upper else parts._ppf)(q.T.contiguous())
-            guess = weigh(weights, each).sum(0)
-            each = each if bool(weights.all()) else each.where(weights > 0, guess)
-            return torch.cat([each.amin(0), guess, each.amax(0)]).T
+        if self._smooth:
+            return self._smooth_quantiles(q, upper).repeat(1, 3)
         lows, guesses, highs = self._each(lambda part, q: part._bracket(q, upper), q).chunk(3, 2)
         return torch.cat([self._hull(lows)[0], self._average(guesses), self._hull(highs)[1]], 1)
 
+    def _smooth_quantiles(self, q: Tensor, upper: bool) -> Tensor:
+        """In a gap between components any point will do, and the general search takes one near the middle."""
+        assert self._smooth is not None
+        found = self._smooth.quantiles(q, upper)
+        if not bool((cells := found.isnan()).any()):
+            return found
+        part = self._at_cells(cells)
+        part.__dict__["_flat"] = None
+        return found.masked_scatter(cells, solve(part, q.expand_as(cells)[cells][:, None], upper))
+
     def _ppf(self, q: Tensor) -> Tensor:
-        if self._table is not None and bool(q.min() >= _LEAST_LEVEL):
-            return self._table.ppf(q)
+        if self._smooth:
+            return self._smooth_quantiles(q, False)
+        is_inside = bool(q.min() >= _LEAST_LEVEL and q.max() <= 1 - _LEAST_LEVEL)
+        if is_inside and self._flat:
+            return self._flat.quantiles(q)
         is_light_count = self._grid == Grid() and not self._heavy and bool(self._support()[0].min() >= 0)
-        if (
-            is_light_count
-            and self._n_components > _FEW_COMPONENTS
-            and bool(q.min() >= _LEAST_LEVEL and q.max() <= 1 - _LEAST_LEVEL)
-        ):
+        if is_inside and is_light_count and self._n_components > _FEW_COMPONENTS:
             return solve_counts(self, q)
         return solve(self, q, False)
 
     def _isf(self, q: Tensor) -> Tensor:
-        return solve(self, q, True)
+        return self._smooth_quantiles(q, True) if self._smooth else solve(self, q, True)
 
     def _draw(self, uniform: Tensor) -> Tensor:
-        if self._table is not None:
-            return self._table.ppf(uniform)
+        if self._flat and self._grid is not None:
+            return self._flat.quantiles(uniform.clamp(1e-12, 1 - 1e-12))
         return self._draws(self._weights, uniform, lambda part, u: part._draw(u))
 
     def _draws(self, weights: Tensor, uniform: Tensor, draw: Callable[..., Tensor], *window: Tensor) -> Tensor:
@@ -235,13 +222,11 @@ class Mixture(Distribution):
         return self._draws(weights, uniform, lambda part, *rest: part._draw_between(*rest), low, high)
 
     def _partial(self, low: Tensor, high: Tensor, centre: Tensor, order: int) -> Tensor:
-        if self._flat is not None and not order:
+        if self._smooth and not order:
             if bool((low == -torch.inf).all()):
                 return torch.broadcast_tensors(self._cdf(high), low)[0][None]
             if bool((high == torch.inf).all()):
                 return torch.broadcast_tensors(self._sf(low), high)[0][None]
-        if order and self._table is not None and bool((low == -torch.inf).all() and self._cdf(high).min() > 0.01):
-            return self._table.moments_under(high, centre, order)
         moments = self._each(lambda part, *window: part._partial(*window, order), low, high, centre)
         return self._expectation(moments) if order else self._average(moments[0])[None]
 
@@ -251,8 +236,6 @@ class Mixture(Distribution):
         return mean, self._expectation(variances + (means - mean[:, None]).square())
 
     def _distance(self, y: Tensor, power: int) -> Tensor:
-        if self._table is not None:
-            return self._table.distance(y, power)
         # E|Y − y| is linear in the components, which mostly have a closed form.
         if power == 1:
             return self._expectation(self._each(lambda part, y: part._distance(y, 1), y))

@@ -4,9 +4,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from tailwise._compiled.double_poisson import REACH
 from tailwise._math import counts
 from tailwise._math.special import incomplete_beta, incomplete_gamma
-from tailwise.distributions._count import REACH
 from tailwise.distributions._katz import Katz
 from tailwise.distributions._parameters import checked, columns
 

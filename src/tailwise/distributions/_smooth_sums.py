@@ -13,13 +13,15 @@ from numpy.polynomial import chebyshev
 from torch import Tensor
 from torch.nn.functional import pad
 
-from tailwise.distributions._masses import steps
-
 _N_END = 96
 _N_PANELS = 12
 _N_NODES = 12
 _STENCIL = (3 / 640, -29 / 480, 1067 / 960, -29 / 480, 3 / 640)
 """Of five neighbouring masses, for the curve whose area over each count's cell is that count's mass."""
+
+
+def _steps(count: int, like: Tensor) -> Tensor:
+    return torch.arange(count, dtype=like.dtype, device=like.device)
 
 
 @functools.cache
@@ -40,11 +42,11 @@ class SmoothSums:
         inner = torch.cat([low - 0.5, high + 0.5], 1).minimum(self._last_start - 0.5).clamp(min=_N_END - 0.5)
         self._start, end = self._logit(inner).split(1, 1)
         self._width = (end - self._start) / _N_PANELS
-        share = (self._start + self._width * (steps(_N_PANELS, low)[:, None] + nodes).ravel()).sigmoid()
+        share = (self._start + self._width * (_steps(_N_PANELS, low)[:, None] + nodes).ravel()).sigmoid()
         size = self._last_start + _N_END
         self._nodes = size * share - 0.5
         curve = sum(weight * log_mass(self._nodes + k - 2).exp() for k, weight in enumerate(_STENCIL))
-        self._ends = torch.cat([steps(_N_END, low).expand(len(low), -1), self._last_start + steps(_N_END, low)], 1)
+        self._ends = torch.cat([_steps(_N_END, low).expand(len(low), -1), self._last_start + _steps(_N_END, low)], 1)
         self._at_ends = log_mass(self._ends).exp()
         areas = (curve * size * share * (1 - share) * self._width).unflatten(1, (_N_PANELS, -1))
         self._series = areas @ integral

@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 from tailwise._math.moments import inf_for_nan, powers, weigh
 from tailwise._utils.caching import cached_property
 from tailwise.distributions._core import Core
+from tailwise.distributions._flat import FlatMixture
 from tailwise.distributions._quantiles import solve
 from tailwise.distributions._wrapper import Wrapper
 
@@ -40,6 +41,10 @@ class Spiked(Wrapper):
     @cached_property
     def _rest(self) -> Tensor:
         return (1 - self._running[:, -1:]).clamp(min=0)
+
+    def _flattened(self) -> FlatMixture | None:
+        inner = self._base._flattened()
+        return inner and inner.with_masses(self._values, self._shares)
 
     def _rank(self, y: Tensor) -> Tensor:
         """The number of values at or under y."""

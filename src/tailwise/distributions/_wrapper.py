@@ -15,6 +15,7 @@ class Wrapper(Distribution):
         self._grid = base._grid
         self._n_components = base._n_components
         self._heavy = base._heavy
+        self._is_tabulated = base._is_tabulated
         self._has_atoms = base._grid is None and (adds_atoms or base._has_atoms)
 
     def _knots(self) -> Tensor:

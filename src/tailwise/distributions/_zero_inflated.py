@@ -11,6 +11,7 @@ from tailwise._math.moments import inf_for_nan, powers, weigh
 from tailwise._utils.errors import InputError
 from tailwise.distributions._base import Distribution
 from tailwise.distributions._core import Core, Grid
+from tailwise.distributions._flat import FlatMixture
 from tailwise.distributions._mixture import broadcast
 from tailwise.distributions._parameters import checked
 from tailwise.distributions._quantiles import settle
@@ -47,6 +48,10 @@ class ZeroInflated(Wrapper):
     def _set(self, base: Core, zero: Tensor) -> None:
         self._wrap(base, adds_atoms=True)
         self._zero = zero
+
+    def _flattened(self) -> FlatMixture | None:
+        inner = self._base._flattened()
+        return inner and inner.with_masses(torch.zeros(1), self._zero)
 
     def _support(self) -> tuple[Tensor, Tensor]:
         return self._full(0.0), self._base._support()[1].where(self._zero < 1, 0.0)

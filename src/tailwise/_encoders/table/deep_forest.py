@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tailwise._compiled.trees import deep_means
 from tailwise._data.splitters import Fold
 from tailwise._encoders.base import EncoderContext
 from tailwise._encoders.table.boosting import helps
@@ -18,7 +19,6 @@ _MIN_ROWS = 1000
 _MAX_ROWS = 20_000
 _MAX_COLUMNS = 50
 _MIN_UNEXPLAINED = 0.2
-_CELLS_PER_CHUNK = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,9 @@ class DeepForest:
 
     def __post_init__(self) -> None:
         if (
-            self.skip.min() < 0
+            {self.feature.shape, self.value.shape} != {self.skip.shape}
+            or min(self.skip.min(), self.feature.min()) < 0
+            or self.roots.max() >= len(self.skip)
             or self.roots.min() < 0
             or (self.skip + np.arange(len(self.skip))).max() >= len(self.skip)
         ):
@@ -77,22 +79,11 @@ class DeepForest:
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         """(rows, folds)"""
-        size = max(1, _CELLS_PER_CHUNK // self.roots.size)
-        return np.vstack([self._predict(np.ascontiguousarray(x[k : k + size])) for k in range(0, len(x), size)])
-
-    def _predict(self, x: np.ndarray) -> np.ndarray:
-        nodes = np.repeat(self.roots.ravel(), len(x))
-        starts = np.tile(np.arange(len(x)) * x.shape[1], self.roots.size)
-        moving = np.arange(len(nodes))
-        while len(moving):
-            at = nodes[moving]
-            for _ in range(4):  # between which those that have reached a leaf are dropped
-                skip = self.skip.take(at)
-                at += np.where(x.take(starts + self.feature.take(at)) <= self.value.take(at), skip > 0, skip)
-            nodes[moving] = at
-            moving = moving[skip > 0]
-            starts = starts[skip > 0]
-        return self.value.take(nodes).reshape(*self.roots.shape, -1).mean(1, dtype=float).T
+        if self.feature.max() >= x.shape[1]:  # the compiled code checks no index
+            raise ValueError("a tree reads a column that is not there")
+        means = np.zeros((len(x), len(self.roots)))
+        deep_means(np.ascontiguousarray(x, float), self.feature, self.value, self.skip, self.roots, means)
+        return means
 
 
 def _grow(x: np.ndarray, fold: Fold, context: EncoderContext) -> Any:

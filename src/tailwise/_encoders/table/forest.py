@@ -11,15 +11,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from tailwise._compiled.trees import boosted_sums
+
 _TREES_PER_BLOCK = 128
-_BYTES_PER_CHUNK = 1 << 18
 
 
 class _Masks(NamedTuple):
     features: np.ndarray
     thresholds: list[np.ndarray]
     starts: np.ndarray  # of each feature's slots: one for each gap between thresholds, then one for a missing value
-    entries: np.ndarray  # (slots, blocks): the row of the table
+    entries: np.ndarray  # (blocks, slots): the row of the table
     table: np.ndarray  # (entries, trees in a block)
 
 
@@ -36,6 +37,12 @@ class Forest:
     leaves: np.ndarray
     first_trees: list[int]
     """Where each of several boosters starts, when they are scored together."""
+
+    def __post_init__(self) -> None:
+        """The compiled code checks no index."""
+        is_ordered = self.first_trees[:1] == [0] and (np.diff([*self.first_trees, len(self.leaves)]) > 0).all()
+        if not is_ordered or self.leaves.ndim != 2 or not self.leaves.size:
+            raise ValueError("its trees do not fit together")
 
     @classmethod
     def together(cls, forests: list[Self]) -> Self:
@@ -77,28 +84,26 @@ class Forest:
             thresholds.append(cuts)
             entries.append(slots)
         starts = np.cumsum([0, *map(len, entries)])[:-1]
-        return _Masks(features, thresholds, starts, np.concatenate(entries), np.concatenate(tables))
+        return _Masks(features, thresholds, starts, np.concatenate(entries).T.copy(), np.concatenate(tables))
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         """(rows, boosters)"""
         if not len(self.tree):
             return np.tile(np.add.reduceat(self.leaves[:, 0], self.first_trees, dtype=float), (len(x), 1))
         masks = self._masks
-        n_trees, n_leaves = self.leaves.shape
         columns = x[:, masks.features].T
         slots = np.array([cuts.searchsorted(column) for cuts, column in zip(masks.thresholds, columns, strict=True)])
         missing = [[len(cuts) + 1] for cuts in masks.thresholds]
         slots = np.where(np.isnan(columns), missing, slots) + masks.starts[:, None]
-        first_leaf = np.arange(n_trees, dtype=np.int32) * n_leaves - 1
-        size = max(1, _BYTES_PER_CHUNK // (n_trees * masks.table.itemsize), 8)
-        sums = np.empty((len(x), len(self.first_trees)))
-        for start in range(0, len(x), size):
-            first, *others = masks.entries.take(slots[:, start : start + size], axis=0)
-            allowed = masks.table.take(first, axis=0)
-            for entries in others:
-                allowed &= masks.table.take(entries, axis=0)
-            allowed = allowed.reshape(len(first), -1)[:, :n_trees]
-            leaf = np.bitwise_count(allowed ^ (allowed - allowed.dtype.type(1)))  # the lowest bit's place, plus 1
-            values = self.leaves.take(first_leaf + leaf)
-            sums[start : start + size] = np.add.reduceat(values, self.first_trees, 1, dtype=float)
+        sums = np.zeros((len(x), len(self.first_trees)))
+        boosted_sums(
+            slots.T.astype(np.uint32, order="C"), masks.entries, masks.table, self.leaves, self._boosters, sums
+        )
         return sums
+
+    @cached_property
+    def _boosters(self) -> np.ndarray:
+        """For each tree, its booster's number and the tree at which that booster ends."""
+        ends = np.array([*self.first_trees[1:], len(self.leaves)])
+        numbers = ends.searchsorted(np.arange(len(self.leaves)), side="right")
+        return np.column_stack([numbers, ends[numbers]])

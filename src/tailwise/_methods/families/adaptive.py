@@ -6,7 +6,7 @@ of their dispersions on its log. Then come the point masses' outputs, and last f
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -209,7 +209,7 @@ class Adaptive(Likelihood):
         each = self.kernel.log_likelihood(row.components, labels._replace(log_exposure=row.log_size), target)
         total = (each + row.log_weights).logsumexp(0)
 
-        def with_mass(total: Tensor, log_mass: Tensor, is_at: Tensor, is_inside: Tensor | None) -> Tensor:
+        def with_mass(total: Tensor, log_mass: Tensor, is_at: Tensor, is_inside: Any) -> Tensor:
             """A label on a point mass has no density, but a count has a mass there too."""
             both = torch.logaddexp(log_mass, total)
             exact = torch.where(is_at, both if self.support.discrete else log_mass, total)
@@ -218,9 +218,11 @@ class Adaptive(Likelihood):
         if row.log_shares is not None:
             total = total + row.log_shares[0]
             for k, log_share in zip(self.spikes(target), row.log_shares[1:], strict=True):
-                total = with_mass(total, log_share, labels.spike == k, window and window.holds_spike[:, k])
-        if row.log_zero is not None:
-            total = with_mass(total + row.log_rest, row.log_zero, labels.y == 0, window and window.holds_zero)
+                total = with_mass(
+                    total, log_share, torch.as_tensor(labels.spike == k), window and window.holds_spike[:, k]
+                )
+        if row.log_zero is not None and row.log_rest is not None:
+            total = with_mass(total + row.log_rest, row.log_zero, labels.y.eq(0), window and window.holds_zero)
         return total
 
     def penalty(self, raw: Tensor, target: TargetStats) -> Tensor | None:
@@ -276,7 +278,7 @@ def _traded(log_weights: Tensor, log_shares: Tensor, log_gains: Tensor, n_compon
 @dataclass(frozen=True)
 class AdaptiveCount(Adaptive):
     support = COUNTS
-    kernel = kernels.Count()
+    kernel: ClassVar[kernels.Kernel] = kernels.Count()
     n_free = 2
     group_size = 2
 

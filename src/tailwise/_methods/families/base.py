@@ -205,6 +205,11 @@ class Likelihood(Family):
 
 def soft_clip(x: Tensor, low: float, high: float) -> Tensor:
     """Like clamp, but an output that has strayed keeps a gradient to come back by."""
+    if not (x.requires_grad or torch.compiler.is_compiling()) and x.dtype == torch.float64 and x.is_cpu and x.numel():
+        # Twenty from a limit, that limit's term is under the rounding error.
+        least, most = (float(end) for end in x.aminmax())
+        raised = x if least > low + 20 else x + softplus(low - x, beta=2)
+        return raised if most < high - 20 else raised - softplus(x - high, beta=2)
     clipped = x + softplus(low - x, beta=2) - softplus(x - high, beta=2)
     if not x.requires_grad or x.dtype == torch.float64:  # a linear model's line search needs the true slope
         return clipped

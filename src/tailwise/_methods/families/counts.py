@@ -91,6 +91,13 @@ class CountLikelihood(CountFamily, BaseLikelihood):
         return log_sum_of_masses(log_mass, (low.floor() + 1).minimum(top), high.floor(), mean, variance, top)
 
 
+def true_mean(log_mu: Tensor, log_gamma: Tensor) -> Tensor:
+    """Of Double Poissons, with no gradient. The arguments are vectors."""
+    if torch.compiler.is_compiling():
+        return normaliser.true_moments(log_mu, log_gamma)[0]
+    return distributions.DoublePoisson._of(log_mu[:, None], log_gamma[:, None])._moments()[0][:, 0]
+
+
 def _double_poisson(log_mean: Tensor, log_gamma: Tensor) -> Core:
     return distributions.DoublePoisson._with_mean(log_mean[:, None], log_gamma[:, None])
 
@@ -164,8 +171,7 @@ class _DoublePoissonHead(CountFamily):
             log_mu = self._log_mu(log_mean, log_gamma)
             if spread.factor == 1 and log_exposure is None:
                 return distributions.DoublePoisson._of(log_mu[:, None], log_gamma[:, None])
-            mean = normaliser.in_chunks(lambda *logs: normaliser.true_moments(*logs)[0], log_mu, log_gamma)
-            log_mean = mean.clamp(min=1e-12).log()
+            log_mean = true_mean(log_mu, log_gamma).clamp(min=1e-12).log()
         return _double_poisson(log_mean + relative(log_exposure), log_gamma - 2 * math.log(spread.factor))
 
 

@@ -18,7 +18,6 @@ from tailwise import distributions
 from tailwise._data.observations import Observations
 from tailwise._data.target.asinh import AsinhScale
 from tailwise._data.target.stats import TargetStats
-from tailwise._math import normaliser
 from tailwise._math.glm import positive
 from tailwise._methods.families import counts
 from tailwise._methods.families.base import relative, soft_clip
@@ -284,9 +283,7 @@ class Count(UnboundedKernel, counts.DoublePoisson):
         with torch.no_grad():
             log_gamma = counts.limited_log_gamma(raw[1])
             log_mu = self._log_mu(self._log_mean(raw, None, target), log_gamma)
-            mean = normaliser.in_chunks(
-                lambda *logs: normaliser.true_moments(*logs)[0], log_mu.ravel(), log_gamma.ravel()
-            )
+            mean = counts.true_mean(log_mu.ravel(), log_gamma.ravel())
         return near * (mean.view_as(near) / self.location(raw.detach(), None, target))
 
 
