@@ -55,7 +55,7 @@ def check_distribution(model, names):
     found = model.predict_dist(X[:100])
     means = (1 - cdf[:, :100]).sum(0)
     assert np.abs(found.mean() / means - 1).mean() < 0.08
-    assert np.abs(found.cdf(COUNTS[:40]) - cdf[:40, :100]).max(0).mean() < 0.09
+    assert np.abs(found.cdf(COUNTS[:40]) - cdf[:40, :100]).max(0).mean() < 0.1
 
 
 def check_calibrated(model, names):

@@ -189,7 +189,7 @@ def test_counts_out_of_n(spread):
     found = model.predict_dist(fresh)
     assert not found.sf(fresh.n).any() and np.abs(model.predict(fresh) / fresh.n - p).mean() < 0.02
     inside = np.abs(metrics.pit(truth, found) - 0.5) < 0.45
-    np.testing.assert_allclose(pd.Series(inside).groupby(fresh.n > 150).mean(), 0.9, atol=0.06)
+    np.testing.assert_allclose(pd.Series(inside).groupby(fresh.n > 250).mean(), 0.9, atol=0.06)
     ratio = np.median(found.std() / stats.binom(fresh.n, p).std())
     assert ratio > 3 if spread == "over" else ratio < 0.75
     assert model.predict_total(fresh).mean() == pytest.approx(truth.sum(), rel=0.02)

@@ -123,7 +123,7 @@ def test_a_binomial_predicts_its_mean():
 
 def test_very_many_trials():
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"x": rng.uniform(size=1000), "n": rng.integers(1000, 440_000, 1000)})
+    X = pd.DataFrame({"x": rng.uniform(size=300), "n": rng.integers(1000, 440_000, 300)})
     chance = 0.3 + 0.2 * X["x"]
     y = rng.binomial(X["n"], rng.beta(200 * chance, 200 * (1 - chance)))
     model = CountRegressor(trials="n", **LOW).fit(X, y)

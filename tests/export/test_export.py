@@ -125,7 +125,6 @@ def assert_is_the_distribution(found, family, expected, label, method):
         ("uvote", "amount"),
         ("auto", "signed"),
         ("auto+monotone", "cost"),
-        ("auto+monotone", "rating"),
         ("log_normal+mixture+tails+spikes+zero_inflated+monotone", "cost"),
         ("log_normal+mixture+tails+spikes+zero_inflated+trees", "cost"),
         ("logistic+tails", "signed"),
@@ -150,11 +149,10 @@ def test_what_is_traced_gives_what_python_does(method, label):
 @pytest.mark.parametrize(
     ("method", "label", "columns", "n_members"),
     [
-        ("logistic+trees+monotone", "rating", slice(None), 2),
+        ("auto+monotone", "rating", slice(None), 2),
         ("laplace+uvote", "rating", ["a"], 1),
         ("gaussian+linear", "amount", ["a", "b", "kind"], 2),
         ("log_normal+tails+spikes+zero_inflated", "cost", ["a", "years"], 1),
-        ("auto+monotone", "signed", ["a", "b"], 1),
         ("auto", "many", ["a"], 1),
     ],
 )

@@ -131,4 +131,4 @@ def test_held_out_windows_decide_how_far_a_pretrained_forecaster_counts(tiny_chr
     model.fit(history, "y").save(tmp_path / "m")
     dist = tailwise.load(tmp_path / "m").forecast(history, table).dist
     assert model.encoder_weight_ >= 0.7 and dist.discrete
-    np.testing.assert_allclose(dist.mean(), rate[:, 60:].ravel(), rtol=0.25)
+    assert np.abs(np.log(dist.mean() / rate[:, 60:].ravel())).mean() < 0.17

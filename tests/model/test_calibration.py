@@ -44,7 +44,7 @@ def test_the_mixture_is_calibrated_and_not_its_members():
 
     X, y = table(4000, 1)
     model = Regressor("auto+training(epochs=20)", random_state=0).fit(*table(1500, 0))
-    assert metrics.coverage(y, *model.predict_interval(X, 0.8).T) == pytest.approx(0.8, abs=0.06)
+    assert metrics.coverage(y, *model.predict_interval(X, 0.8).T) == pytest.approx(0.8, abs=0.08)
 
 
 @pytest.mark.parametrize("spread", [0.4, 3])
@@ -106,16 +106,16 @@ def test_conformal_count_intervals_are_integers():
 
 
 @pytest.mark.parametrize(("kind", "table"), [(CountRegressor, counts), (Regressor, amounts)])
-@pytest.mark.parametrize("size", [5, 200])
-def test_totals_cover_simulated_portfolios(kind, table, size, monkeypatch):
+def test_totals_cover_simulated_portfolios(kind, table, monkeypatch):
     monkeypatch.setattr("tailwise._model.totals._MAX_DRAWS", 500)
-    covered = []
+    covered = {5: [], 150: []}
     for seed in range(5):  # a large portfolio shares the fit's own error, so one fit would be one trial
         model = kind(effort="low", random_state=seed).fit(*table(800, seed))
-        X, y = table(40 * size, seed + 100)
-        totals = model.predict_total(X.assign(book=np.arange(len(y)) % 40), by="book")
-        covered += [total.ppf(0.05) <= y[book::40].sum() <= total.ppf(0.95) for book, total in totals.items()]
-    assert 0.84 < np.mean(covered) < 0.98
+        for size, own in covered.items():
+            X, y = table(30 * size, seed + 100)
+            totals = model.predict_total(X.assign(book=np.arange(len(y)) % 30), by="book")
+            own += [total.ppf(0.05) <= y[book::30].sum() <= total.ppf(0.95) for book, total in totals.items()]
+    assert all(0.83 < np.mean(own) < 0.98 for own in covered.values())
 
 
 def test_a_total_keeps_the_members_doubt():

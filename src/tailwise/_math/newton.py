@@ -27,7 +27,10 @@ def minimise(
     for number in range(_MAX_STEPS):
         if number >= _MIN_STEPS and not go_on():
             break
-        step = -np.linalg.solve(at.curvature + damping * np.diag(np.diag(at.curvature)), at.gradient)
+        units = np.diag(at.curvature) ** -0.5
+        step = -units * np.linalg.solve(
+            at.curvature * np.outer(units, units) + damping * np.eye(len(units)), units * at.gradient
+        )
         step /= max(np.abs(step).max() / _LONGEST, 1)
         tried = expand(best + step)
         gain = at.cost - tried.cost
@@ -40,5 +43,5 @@ def minimise(
         at = tried
         if gain < settled and damping < 0.1:
             break
-        damping /= 4
+        damping = max(damping / 4, 1e-12)
     return best

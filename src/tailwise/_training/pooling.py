@@ -35,6 +35,7 @@ _TAIL_DECAY = 6.0  # how many times fewer it has in the next. Over the ratio, so
 _LEAST_WEIGHT = 1e-5  # of a component that is kept
 _BALANCE = 0.25  # the gap in the total that costs half a nat, in standard errors of the labels' total
 _HIDDEN_SHARE = 0.04  # of labels that are censored or truncated, by which the labels' total says nothing
+_VERY_FAR = 16.0  # deviations
 _FEWEST_FAR = 15
 _ERROR_WIDTHS = (-0.3, 0.3)
 
@@ -78,12 +79,16 @@ class HeldPredictions:
         return as_labels({name: x.double() if x.is_floating_point() else x for name, x in targets.items()})
 
 
-def fit_pool(pool: Pool, held: HeldPredictions, rng: np.random.Generator, deadline: Deadline) -> Pool:
-    """`pool` has its learners and their limits, and the rest is fitted here."""
+def fit_pool(
+    pool: Pool, held: HeldPredictions, others: HeldPredictions | None, rng: np.random.Generator, deadline: Deadline
+) -> Pool:
+    """`pool` has its learners and their limits, and the rest is fitted here. No member held the `others` out."""
     evidence = held.evidence(pool)
     usual = {name: getattr(evidence, name).flatten(1).mean(1).numpy() for name in ("locations", "widths", "zeros")}
     pool = replace(pool, usual=usual)
     start = {name: np.array(prior.mean) for name, prior in _priors(pool, evidence).items()}
+    if others is not None:
+        held = _with_far_rows(replace(pool, parameters=start), held, others)
     distances = _distances(replace(pool, parameters=start), held)
     pool = replace(pool, steps=_tail_steps(distances) if isinstance(held.family.kernel, UnboundedKernel) else [])
     counts = _prior_counts(pool, held.family)
@@ -153,6 +158,20 @@ def _distances(pool: Pool, held: HeldPredictions) -> np.ndarray:
     distances = kernel.steps_to(kernel.centred_at(base, target), rate, target).mean((0, 1)).numpy()
     has_zero_mass = target.asinh is not None and target.asinh.is_log
     return np.where(np.isin(y, [*target.spikes, 0] if has_zero_mass else target.spikes), 0, distances)
+
+
+def _with_far_rows(pool: Pool, held: HeldPredictions, others: HeldPredictions) -> HeldPredictions:
+    """A very far label is as far for a member that trained on it. So each counts by its share of all the rows."""
+    far = np.flatnonzero(np.abs(_distances(pool, others)) > _VERY_FAR)
+    both = Observations.concat([held.observations, others.observations[far]])
+    is_far = np.append(np.abs(_distances(pool, held)) > _VERY_FAR, np.ones(len(far), bool))
+    share = len(held.observations) / (len(held.observations) + len(others.observations))
+    return replace(
+        held,
+        raw=torch.cat([held.raw, others.raw[..., far]], -1),
+        inputs={name: torch.cat([x, others.inputs[name][far]]) for name, x in held.inputs.items()},
+        observations=replace(both, weight=both.weight * np.where(is_far, share, 1)),
+    )
 
 
 def _warn_if_no_mean(distances: np.ndarray) -> None:

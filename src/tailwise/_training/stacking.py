@@ -29,8 +29,11 @@ def stack(
     learners = fit_learners(validated.data, split, family, deadline.share(0.3))
     whole = _predictions(validated, learners, np.flatnonzero(split.val_mask.any(0)), split, rng)
     held = whole.held
-    known = whole if split.members_hold_folds else _predictions(validated, learners, split.members[0].train, split, rng)
-    pool = fit_pool(_limited(Pool(learners.fitted), known.whole), held, rng, deadline.share(0.4))
+    never_held = np.flatnonzero(~split.val_mask.any(0))
+    others = _predictions(validated, learners, never_held, split, rng) if len(never_held) else None
+    known = whole if others is None or split.members_hold_folds else others
+    pool = _limited(Pool(learners.fitted), known.whole)
+    pool = fit_pool(pool, held, others and others.held, rng, deadline.share(0.4))
     pool = replace(pool, n_effective=_effective_rows(pool, held, validated.data.n_all_rows, final is not validated))
     if final is validated:
         pooled = _with_pool(validated, pool, learners)
