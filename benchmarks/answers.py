@@ -14,36 +14,48 @@ import pandas as pd
 from catboost import CatBoostRegressor
 
 import tailwise
-from benchmarks.common import best_times, show
+from benchmarks.common import DataSet, best_times, data_sets, show
+from benchmarks.rivals import typed
 from benchmarks.speed import Ratio, fit, table
 from tailwise._utils import counted
 
-NEEDS_DATA = False
+NEEDS_DATA = True
+_N_ASKED = 100_000
+_TABLES = ("king_county_houses", "california_housing", "rand_hie_visits", "bike_hourly")
 
 
-def asking() -> Iterator[Ratio]:
-    X, amount, count = table(110_000)
-    new = X[10_000:]
-    long_tailed = amount * (1 + np.random.default_rng(0).pareto(2.5, len(X)))
-    targets = {"a value": amount, "a count": count, "an amount with a fitted tail": long_tailed}
-    targets["a count in the hundreds"] = np.random.default_rng(1).poisson(200 * amount)
-    for name, y in targets.items():
-        model = fit(X[:10_000], y[:10_000])
-        loss = "MultiQuantile:alpha=0.05,0.5,0.95"
-        peer = CatBoostRegressor(
-            1000, loss_function=loss, cat_features=["level"], thread_count=1, allow_writing_files=False
-        )
-        ask_peer = partial(peer.fit(X[:10_000], y[:10_000], verbose=False).predict, thread_count=1)
-        for rows, repeats in ((new, 2), (new[:1], 100)):
-            times = best_times([partial(model.predict_interval, rows), partial(ask_peer, rows)], repeats)
-            yield f"intervals of {name}, {counted(len(rows), 'row')}", "CatBoost", *times
-        some = new[:10_000]
-        works = [partial(tailwise.evaluate, model, some, y[10_000:20_000]), partial(model.predict_interval, some)]
-        yield f"evaluate {name}, 10,000 rows", "its intervals", *best_times(works, 1)
-        if y is amount:
-            asks = [lambda n=n, model=model: model.set_params(n_threads=n).predict_interval(new) for n in (1, 2)]
-            yield "intervals on one thread, wall time", "on two", *best_times(asks, 3, time.perf_counter)
-            yield from starting(model, new[:25])
+def frames(data: DataSet, folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The training and the test rows as pandas reads them, with categories for words, and dates."""
+    both = pd.concat([pd.read_csv(folder / data.name / f"{part}.csv.gz") for part in ("train", "test")])[list(data.X)]
+    for name in both.select_dtypes(exclude=["number", "bool"]):
+        dates = pd.to_datetime(both[name], format="ISO8601", errors="coerce")
+        both[name] = dates if dates.notna().all() else both[name].astype("category")
+    return both[: len(data.y)], both[len(data.y) :]
+
+
+def asking(data: DataSet, folder: Path, is_first: bool) -> Iterator[Ratio]:
+    """CatBoost takes no dates, so it is given the same rows as numbers and categories."""
+    X, X_test = frames(data, folder)
+    theirs, theirs_test = typed(data)
+    picked = np.random.default_rng(0).integers(len(X_test), size=_N_ASKED)
+    new, their_new = X_test.iloc[picked], theirs_test.iloc[picked]
+    model = data.model().fit(X, data.y)
+    settings = {"cat_features": list(theirs.select_dtypes("category")), "thread_count": 1, "allow_writing_files": False}
+    peer = CatBoostRegressor(1000, loss_function="MultiQuantile:alpha=0.05,0.5,0.95", **settings)
+    ask_peer = partial(peer.fit(theirs, data.y, verbose=False).predict, thread_count=1)
+    for n_rows, repeats in ((_N_ASKED, 2), (1, 100)):
+        works = [partial(model.predict_interval, new[:n_rows]), partial(ask_peer, their_new[:n_rows])]
+        yield f"{data.name}: intervals, {counted(n_rows, 'row')}", "CatBoost", *best_times(works, repeats)
+    some = new[:10_000]
+    works = [partial(model.predict, some), partial(model.predict_interval, some)]
+    works.append(partial(tailwise.evaluate, model, some, data.y_test[picked[:10_000]]))
+    means, intervals, evaluation = best_times(works, 1)
+    yield f"{data.name}: means, 10,000 rows", "its intervals", means, intervals
+    yield f"{data.name}: evaluate, 10,000 rows", "its intervals", evaluation, intervals
+    if is_first:
+        asks = [lambda n=n: model.set_params(n_threads=n).predict_interval(new) for n in (1, 2)]
+        yield "intervals on one thread, wall time", "on two", *best_times(asks, 2, time.perf_counter)
+        yield from starting(model, new[:25])
 
 
 def starting(model: tailwise.Regressor, rows: pd.DataFrame) -> Iterator[Ratio]:
@@ -70,7 +82,8 @@ def explaining() -> Iterator[Ratio]:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    parts = [part for part in (asking, explaining) if part.__name__ in (arguments.only or [part.__name__])]
+    tables = data_sets(arguments.data, arguments.only or list(_TABLES))
+    parts = [asking(data, arguments.data, data is tables[0]) for data in tables] + [explaining()]
     columns = ["task", "baseline", "task, s", "baseline, s"]
-    times = pd.DataFrame([ratio for part in parts for ratio in part()], columns=columns).set_index("task")
+    times = pd.DataFrame([ratio for part in parts for ratio in part], columns=columns).set_index("task")
     show("Answers", times.assign(ratio=times["task, s"] / times["baseline, s"]), 4)

@@ -78,5 +78,5 @@ def result_names(run):
 def test_no_name_is_lost_or_added_by_accident(run):
     names = {*format_names(), *current_format_names(), *onnx_names(), *result_names(run)}
     pinned = set(PINNED.read_text().splitlines())
-    names |= {name for name in pinned if " settings." in name and not name.startswith(f"format {FORMAT}")}  # in a map
+    names |= {name for name in pinned if name.startswith(("format 2 settings.", "format 2 guide."))}  # in no model
     assert names == pinned
