@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import pytest
 import torch
-from oracles import double_poisson_table
+from oracles import crps_of_table, double_poisson_table
 from scipy import special, stats
 
 from tailwise._compiled import elementary
@@ -50,6 +50,9 @@ def test_a_mixture_of_counts_is_its_table(seed):
     counts = masses.cumsum().searchsorted(levels)
     np.testing.assert_allclose(stacked.cdf(counts), masses.cumsum()[counts], atol=1e-9)
     np.testing.assert_array_equal(stacked.ppf(levels), counts)
+    labels = np.r_[-2, 0, counts[:4], 10 * counts[-1]]
+    expected = [crps_of_table(np.arange(len(masses)), masses, label) for label in labels]
+    np.testing.assert_allclose(stacked.crps(labels), expected, rtol=1e-5)
     assert [stacked.ppf(level) for level in levels[:9]] == counts[:9].tolist()
 
 

@@ -13,6 +13,7 @@ from tailwise._compiled.elementary import exp
 from tailwise._compiled.jit import compiled, helper
 
 _WALK = 48  # counts, whose masses cost what one cdf does
+_LONGEST_WALK = 20_000
 _SLACK = 1e-9  # of the smaller tail, so that the quantile of a count's own cdf is that count
 
 
@@ -147,4 +148,36 @@ def quantiles(components: np.ndarray, values: np.ndarray, shares: np.ndarray, le
                 _row_cdf(row, values, own, probe[0], probe[1], work)
                 p = probe[1, 0]
                 mass = _mass(row, values, own, k, greatest_gamma)
+    return found
+
+
+@compiled
+def crps(components: np.ndarray, values: np.ndarray, shares: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """By a walk over the counts, as (rows, points). It is NaN for a row whose walk would be too long."""
+    row = np.empty((7, components.shape[2]))
+    found = np.zeros_like(y)
+    for number in range(len(y)):
+        _load(components, number, row)
+        first, top = (values[0], values[-1]) if len(values) else (np.inf, 0.0)
+        greatest_gamma = reach = 0.0
+        for c in range(row.shape[1]):
+            first, top, greatest_gamma = min(first, row[4, c]), max(top, row[5, c]), max(greatest_gamma, row[2, c])
+            reach += row[0, c] * row[5, c]
+        k, p, own, greatest = first, 0.0, 0.0, -np.inf
+        for point in range(y.shape[1]):
+            greatest = max(greatest, y[number, point])
+        while reach - first < _LONGEST_WALK and k - first < _LONGEST_WALK:
+            p += _mass(row, values, shares[number], k, greatest_gamma)
+            own += p * (1 - p)
+            for point in range(y.shape[1]):
+                under = min(max(y[number, point] - k, 0.0), 1.0)  # the share of the way to the next count
+                found[number, point] += under * p * p + (1 - under) * (1 - p) ** 2
+            k += 1
+            if k > top or ((1 - p) ** 2 * (top - k) < 1e-8 * own and k > greatest):
+                break
+        else:
+            for point in range(y.shape[1]):
+                found[number, point] = np.nan
+        for point in range(y.shape[1]):
+            found[number, point] += max(first - y[number, point], 0.0) + max(y[number, point] - k, 0.0)
     return found

@@ -68,6 +68,10 @@ class FlatMixture:
             return torch.from_numpy(count_mixture.cdf(*self._arrays, np.floor(self._points(y))).clip(0, 1)).to(y)
         return self.tails(y, False)[0]
 
+    def crps(self, y: Tensor) -> Tensor:
+        """Of counts. It is NaN where they are too widely spread."""
+        return torch.from_numpy(count_mixture.crps(*self._arrays, self._points(y))).to(y)
+
     def tails(self, y: Tensor, upper: bool) -> Tensor:
         """Of a continuous kind: the probability on one side, and the density."""
         return torch.from_numpy(continuous_mixture.tails(self.kind, *self._arrays, self._points(y), upper)).to(y)

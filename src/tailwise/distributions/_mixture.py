@@ -13,6 +13,7 @@ from tailwise._math.moments import inf_for_nan, weigh
 from tailwise._utils.caching import cached_property
 from tailwise._utils.devices import cells_per_block
 from tailwise._utils.errors import InputError
+from tailwise.distributions import _areas
 from tailwise.distributions._base import Distribution
 from tailwise.distributions._core import LEAST_MASS, Core, Grid
 from tailwise.distributions._flat import FlatMixture
@@ -239,7 +240,11 @@ class Mixture(Distribution):
         # E|Y − y| is linear in the components, which mostly have a closed form.
         if power == 1:
             return self._expectation(self._each(lambda part, y: part._distance(y, 1), y))
-        return super()._distance(y, power)
+        if not self._flat or self._grid is None:
+            return super()._distance(y, power)
+        scores = self._flat.crps(y)
+        wide = scores.isnan().any(1).nonzero()[:, 0]
+        return scores.index_copy(0, wide, _areas.distance(self._take(wide), y[wide], 2)) if len(wide) else scores
 
     def _peaks(self) -> Tensor:
         return torch.cat([super()._peaks(), self._each(lambda part, _: part._mode()).flatten(1)], 1)
