@@ -6,11 +6,9 @@ CatBoost always runs, for its time. Another peer's scores are read from a set's 
 import argparse
 import json
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from benchmarks.common import DataSet, data_sets, geometric_mean, show, timed
 from benchmarks.rivals import LEVELS, RIVALS, label_bins, pinball_crps, typed
@@ -68,17 +66,6 @@ def measure(data: DataSet, arguments: argparse.Namespace) -> tuple[dict[str, obj
     return row | {"seconds": f"{seconds:.1f}"}, efforts
 
 
-def draw(table: pd.DataFrame, path: Path) -> None:
-    figure, table = Figure(figsize=(8, 3.6), layout="constrained"), table.sort_values("CRPS / best", ascending=False)
-    for axes, name in zip(figure.subplots(1, 2, sharey=True), ("CRPS / best", "time / CatBoost"), strict=True):
-        axes.barh(table.index, table[name] - 1, left=1, color=np.where(table[name] <= 1, "#2166ac", "#c0392b"))
-        axes.axvline(1, color="black", linewidth=1)
-        axes.use_sticky_edges = False
-        axes.set_xlabel(f"{name} (lower is better)")
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=110)
-
-
 def run(arguments: argparse.Namespace) -> None:
     if real := data_sets(arguments.data, arguments.only):
         rows, efforts = zip(*(measure(data, arguments) for data in real), strict=True)
@@ -86,7 +73,6 @@ def run(arguments: argparse.Namespace) -> None:
             pd.DataFrame(rows).set_index("set"),
             pd.DataFrame([row for of_set in efforts for row in of_set]),
         )
-        draw(table, arguments.pictures / "peers.png")
         table.loc["geometric mean"] = table.select_dtypes("number").apply(geometric_mean)
         show("Real tables", table)
         by_effort["time / CatBoost"] = by_effort["time / CatBoost"].where(by_effort.pop("large"))
