@@ -9,6 +9,7 @@ from tailwise._cli.app import app
 from tailwise._methods import names
 from tailwise._methods.recipe import SHORTHANDS
 from tailwise._methods.registry import PARTS
+from tailwise._training.schedule import EFFORT_PRESETS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
@@ -19,7 +20,8 @@ def blocks(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_the_code_runs(page, run):
+def test_the_code_runs(page, run, monkeypatch):
+    monkeypatch.setitem(EFFORT_PRESETS, "medium", EFFORT_PRESETS["low"])
     namespace, commands = {}, typer.main.get_command(app).commands
     for language, code in blocks(page):
         if language == "python":

@@ -23,7 +23,10 @@ EXPECTED_FAILURES = {
 
 
 @parametrize_with_checks(
-    [kind("auto+training(epochs=12)", effort="low", n_members=2) for kind in (CountRegressor, Regressor)],
+    [
+        CountRegressor("poisson+training(epochs=12)", effort="low", n_members=2),
+        Regressor("auto+training(epochs=12)", effort="low", n_members=2),
+    ],
     expected_failed_checks=lambda _: EXPECTED_FAILURES,
 )
 def test_estimator_checks(estimator, check):

@@ -149,11 +149,10 @@ def test_what_is_traced_gives_what_python_does(method, label):
 @pytest.mark.parametrize(
     ("method", "label", "columns", "n_members"),
     [
-        ("auto+monotone", "rating", slice(None), 2),
-        ("laplace+uvote", "rating", ["a"], 1),
+        ("auto+monotone", "rating", slice(None), 1),
         ("gaussian+linear", "amount", ["a", "b", "kind"], 2),
         ("log_normal+tails+spikes+zero_inflated", "cost", ["a", "years"], 1),
-        ("auto", "many", ["a"], 1),
+        ("auto", "many", ["a"], 2),
     ],
 )
 def test_the_graph_gives_what_python_does(run, tmp_path, monkeypatch, method, label, columns, n_members):

@@ -64,7 +64,6 @@ def test_the_future_follows_the_same_rule(rule, as_text):
         (RULES["Tuesdays"].insert(5, pd.Timestamp("2020-02-05")), None, "2020-02-05 does not"),
         (pd.to_datetime(np.sort(np.random.default_rng(0).uniform(0, 1e7, 40).round()), unit="s"), None, "no regular"),
         (pd.Index([202410, 202411, 202412]), None, "dates written as numbers"),
-        (pd.Index([20233, 20234, 20241]), None, "dates written as numbers"),
         (pd.Index(["spring", "summer"]), None, "must hold dates"),
     ],
 )

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -148,6 +149,6 @@ def test_the_dask_example_on_a_local_cluster(tmp_path):
     printed = subprocess.check_output(
         [sys.executable, example, tmp_path / "m", tmp_path / "in", tmp_path / "out"], text=True, timeout=300
     )
-    assert sorted(line.split()[0] for line in printed.splitlines() if " opened " in line) == ["0", "1"]
+    assert sorted(re.findall(r"(\d) opened ", printed)) == ["0", "1"]
     found = pd.read_parquet(tmp_path / "out")
     np.testing.assert_allclose(found[["lower", "upper"]], model.predict_interval(X))

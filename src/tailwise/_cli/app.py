@@ -119,17 +119,16 @@ def forecast(
 def backtest(
     history: flags.History,
     series: flags.SeriesOptions,
+    options: flags.BacktestOptions,
     *,
-    windows: Annotated[int, Option(metavar="N", help="How many horizons to go back.")] = 3,
     json: Json = False,
-    report: flags.Report = None,
     reading: Reading,
     machine: Machine,
 ) -> None:
     """Score forecasts of the latest windows, each from the rows before it."""
     from tailwise._cli import forecasting
 
-    forecasting.backtest(history, series, windows, json, report, reading, machine)
+    forecasting.backtest(history, series, options, json, reading, machine)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """`forecast` and `backtest`."""
 
-from dataclasses import fields
+import re
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,13 @@ import pandas as pd
 
 from tailwise._cli.asked import asked_columns, check_asked, total_table
 from tailwise._cli.inputs import by_column, model_settings, note, show, source
-from tailwise._cli.options import ForecastOptions, Machine, Reading, SeriesOptions
+from tailwise._cli.options import BacktestOptions, ForecastOptions, Machine, Reading, SeriesOptions
 from tailwise._data.columns.frame import as_frame, find, listed
 from tailwise._data.columns.roles import named
 from tailwise._data.columns.text import as_text
 from tailwise._data.io.writing import table_format, write_table
-from tailwise._forecasting.forecast import STEP
+from tailwise._forecasting.exports import added_up, from_wide, refuse_wide
+from tailwise._forecasting.forecast import STEP, Steps
 from tailwise._forecasting.forecaster import Forecaster
 from tailwise._loading import load
 from tailwise._persistence import description
@@ -23,9 +25,46 @@ from tailwise._utils import InputError, abridged, check_writable, counted
 _LISTS = ("series", "known", "category", "increasing", "decreasing")
 
 
-def _read(path: Path, flags: SeriesOptions, reading: Reading) -> pd.DataFrame:
+def _read(
+    path: Path, flags: SeriesOptions, reading: Reading, saved: Forecaster | None
+) -> tuple[pd.DataFrame, SeriesOptions]:
+    """The history as a long table, and the flags with what its form implies."""
     frame = as_frame(source(path, reading).read())
-    return frame.drop(columns=listed(frame, flags.drop, "named by --drop"))
+    frame = frame.drop(columns=listed(frame, flags.drop, "named by --drop"))
+    if not flags.wide and flags.time is not None:
+        refuse_wide(frame, flags.time)
+    if not (flags.wide or flags.sum):
+        return frame, flags
+    layout = saved and saved._fitted.layout
+    time, target = (layout.time, layout.target) if layout else (flags.time, flags.target)
+    if time is None or target is None:
+        raise InputError("--sum and --wide need --time and --target.")
+    if flags.wide:
+        frame = from_wide(frame, time, target)
+        flags = flags if saved else replace(flags, series=flags.series or list(frame.columns[:-2]))
+    if flags.sum:
+        series = listed(frame, layout.series if layout else flags.series, "named by --series")
+        exposure = layout.schema.exposure if layout else flags.exposure
+        freq = saved.freq if saved else flags.freq
+        frame = added_up(frame, time, series, [target, *filter(None, [exposure])], freq)
+        flags = flags if saved else replace(flags, gaps="zero")  # a period with no order line had no sale
+    return frame, flags
+
+
+def _steps(text: str | None, horizon: int) -> Steps:
+    if text is None or not (numbers := re.fullmatch(r"(-?\d+)(?:-(\d+))?", text)):
+        return text
+    first, last = (1, int(text)) if numbers[2] is None else map(int, numbers.groups())
+    if not 1 <= first <= last <= horizon:
+        raise InputError(f"--steps must be from 1 to the horizon, {horizon}, but it is {text}.")
+    return last if first == 1 else (first, last)
+
+
+def _load(path: Path | None, reading: Reading) -> Forecaster | None:
+    model = None if path is None else load(path, encoder=by_column(reading.encoder, "--encoder"))
+    if model is not None and not isinstance(model, Forecaster):
+        raise InputError(f"{path} is a model of rows, for `tailwise predict`. A forecaster comes from --save.")
+    return model
 
 
 def _forecaster(history: pd.DataFrame, flags: SeriesOptions, reading: Reading, machine: Machine) -> Forecaster:
@@ -35,7 +74,7 @@ def _forecaster(history: pd.DataFrame, flags: SeriesOptions, reading: Reading, m
     lists: dict[str, Any] = {
         name: listed(history, getattr(flags, name), f"named by --{name}") or None for name in _LISTS
     }
-    same = {name: getattr(flags, name) for name in ("freq", "gaps", "kind", "method")}
+    same = {name: getattr(flags, name) for name in ("freq", "seasons", "holidays", "gaps", "kind", "method")}
     encoder = by_column(reading.encoder, "--encoder")
     return Forecaster(
         flags.time, flags.horizon, encoder=encoder, **lists, **same, **model_settings(flags), **machine.settings
@@ -58,12 +97,18 @@ def _known_columns(history: pd.DataFrame, future: pd.DataFrame, model: Forecaste
     return known
 
 
-def _saved(history: pd.DataFrame, flags: SeriesOptions, path: Path, reading: Reading, machine: Machine) -> Forecaster:
-    model = load(path, encoder=by_column(reading.encoder, "--encoder"))
-    if not isinstance(model, Forecaster):
-        raise InputError(f"{path} is a model of rows, for `tailwise predict`. A forecaster comes from --save.")
+def _saved(
+    history: pd.DataFrame, flags: SeriesOptions, model: Forecaster, path: Path | None, machine: Machine
+) -> Forecaster:
+    """The model, if the flags agree with it."""
     own = model.get_params() | {"target": model._fitted.layout.target, "kind": model._fitted.kind}
-    own |= {"members": model.n_members, "seed": model.random_state, "drop": flags.drop}
+    own |= {
+        "members": model.n_members,
+        "seed": model.random_state,
+        "drop": flags.drop,
+        "sum": flags.sum,
+        "wide": flags.wide,
+    }
     own |= {name: [own[name]] for name in _LISTS if isinstance(own[name], str)}
     given = model_settings(flags) | {
         name: listed(history, getattr(flags, name), f"named by --{name}") for name in _LISTS
@@ -85,15 +130,24 @@ def forecast(path: Path, flags: SeriesOptions, options: ForecastOptions, reading
         raise InputError("--out, --save and --report must name different files.")
     for output in outputs:
         check_writable(output, [path, options.future, options.model])
-    history = _read(path, flags, reading)
+    saved = _load(options.model, reading)
+    history, flags = _read(path, flags, reading, saved)
     future = None if options.future is None else as_frame(source(options.future, reading).read())
     model = (
         _forecaster(history, flags, reading, machine)
-        if options.model is None
-        else _saved(history, flags, options.model, reading, machine)
+        if saved is None
+        else _saved(
+            history,
+            flags if (flags.horizon or 0) > saved.horizon else replace(flags, horizon=None),
+            saved,
+            options.model,
+            machine,
+        )
     )
-    if options.steps is not None and not 1 <= options.steps <= model.horizon:
-        raise InputError(f"--steps must be from 1 to the horizon, {model.horizon}, but it is {options.steps}.")
+    horizon = model.horizon if flags.horizon is None else flags.horizon
+    steps = _steps(options.steps, horizon)
+    if isinstance(steps, str):
+        find(history, [steps], "named by --steps")
     by = listed(history.iloc[:1].assign(**{STEP: 1}), options.total_by, "named by --total-by")
     names = series_names(history, named(history, model.series, "the series"))
     for name in set(by) - {STEP, *named(history, model.time, "the time")}:
@@ -110,10 +164,10 @@ def forecast(path: Path, flags: SeriesOptions, options: ForecastOptions, reading
     if options.save is not None:
         model.save(options.save)
         print(f"Saved {options.save}.")
-    result = model.forecast(history, future)
+    result = model.forecast(history, future, horizon)
     if by or options.steps:
         by = by or model._fitted.layout.series
-        table = total_table(*result._totals(by, options.steps), by, "mean", options)
+        table = total_table(*result._totals(by, steps), by, "mean", options)
     else:
         table = result._frame(asked_columns(result.dist, options), options.coverage)
     written = counted(write_table([table], options.out), "total" if by or options.steps else "forecast")
@@ -122,24 +176,26 @@ def forecast(path: Path, flags: SeriesOptions, options: ForecastOptions, reading
     if options.report is not None:
         from tailwise._report.forecasts import write_forecast
 
-        write_forecast(result, options.report, by, options.steps)
+        write_forecast(result, options.report, by, steps)
         note(f"Wrote {options.report}.")
 
 
 def backtest(
-    path: Path,
-    flags: SeriesOptions,
-    windows: int,
-    as_json: bool,
-    report: Path | None,
-    reading: Reading,
-    machine: Machine,
+    path: Path, flags: SeriesOptions, options: BacktestOptions, as_json: bool, reading: Reading, machine: Machine
 ) -> None:
     from tailwise._forecasting.backtest import backtest as run
 
-    if report is not None:
-        check_writable(report, [path])
-    history = _read(path, flags, reading)
-    show(
-        run(_forecaster(history, flags, reading, machine), history, str(flags.target), windows=windows), as_json, report
-    )
+    for output in filter(None, (options.report, options.out)):
+        check_writable(output, [path, options.model])
+    if options.out is not None:
+        table_format(options.out)
+    saved = _load(options.model, reading)
+    history, flags = _read(path, flags, reading, saved)
+    if saved is None:
+        result = run(_forecaster(history, flags, reading, machine), history, str(flags.target), windows=options.windows)
+    else:
+        model = _saved(history, flags, saved, options.model, machine)
+        result = run(model, history, model._fitted.layout.target, windows=options.windows, refit=False)
+    show(result, as_json, options.report)
+    if options.out is not None:
+        note(f"Wrote {counted(write_table([result.to_frame()], options.out), 'forecast')} to {options.out}.")

@@ -170,6 +170,10 @@ class SeriesOptions(Modelling):
         None
     )
     freq: Annotated[str | None, Option(metavar="NAME", help="Such as D or W-MON. By default it is found.")] = None
+    seasons: Annotated[list[int] | None, Option(metavar="N", help="A season's steps. It can repeat.")] = None
+    holidays: Annotated[str | None, Option(metavar="NAME", help="Such as GB or DE-BY, or a column of them.")] = None
+    sum: Annotated[bool, Option("--sum", help="Add up order lines, to the periods of --freq.")] = False
+    wide: Annotated[bool, Option("--wide", help="The table has a column for each period.")] = False
     gaps: Annotated[Literal["missing", "zero"], Option(help="What an absent row means.")] = "missing"
     method: Method = "auto"
 
@@ -179,9 +183,17 @@ class ForecastOptions(Asked):
     out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .csv.gz or .parquet file.")]
     future: Annotated[Path | None, Option(metavar="TABLE", help="The known columns, for every series and step.")] = None
     total_by: Annotated[list[str] | None, Option(metavar="COL", help="Write totals, not steps. It can repeat.")] = None
-    steps: Annotated[int | None, Option(metavar="N", help="Write totals over the first N steps: a lead time.")] = None
+    steps: Annotated[str | None, Option(metavar="N|N-M|COL", help="Write totals over these steps: a lead time.")] = None
     save: Annotated[Path | None, Option(metavar="MODEL", help="Also write the model.")] = None
     model: Annotated[Path | None, Option("--model", metavar="MODEL", help="Use a saved model, with no new fit.")] = None
+    report: Report = None
+
+
+@dataclass(frozen=True)
+class BacktestOptions:
+    windows: Annotated[int, Option(metavar="N", help="How many horizons to go back.")] = 3
+    model: Annotated[Path | None, Option("--model", metavar="MODEL", help="Score a saved model, with no refit.")] = None
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the forecasts beside the outcomes.")] = None
     report: Report = None
 
 

@@ -8,15 +8,17 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from tailwise._data.columns.frame import as_frame
+from tailwise._data.columns.frame import as_frame, find
 from tailwise._evaluation.evaluation import without_nan
 from tailwise._evaluation.finding import MIN_ROWS, Finding, Scores
 from tailwise._forecasting.forecaster import Forecaster
 from tailwise._forecasting.windows import BASELINES, COVERAGE, ORDER, Window, run_window
+from tailwise._model.columns import beside
 from tailwise._series.clock import shown
-from tailwise._utils import InputError, counted, figure, percent, plain_table, progress_bar
+from tailwise._utils import InputError, counted, figure, percent, plain_table, progress_bar, warn
 
 NAMES = {"seasonal_naive": "the seasonal naive forecast", "recent_quantiles": "each series' recent quantiles"}
 _N_WORST = 10
@@ -26,7 +28,7 @@ _NOTABLE_MISS = 0.05
 
 
 class Backtest:
-    """What `backtest` returns. Print it, take its figures from `to_dict`, or write its `report`."""
+    """What `backtest` returns. Print it, take its `to_dict` or `to_frame`, or write its `report`."""
 
     _windows: list[Window]
 
@@ -47,6 +49,30 @@ class Backtest:
             horizon, the "coverage" of its 90% interval and how often a 95% order covers it. What is undefined is None.
         """
         return dict(without_nan(self._scores))
+
+    def to_frame(self, quantiles: ArrayLike = (), coverage: float = 0.9) -> pd.DataFrame:
+        """Give the forecasts beside what happened.
+
+        Parameters
+        ----------
+        quantiles : array-like of float, default=()
+            Levels for more columns, such as [0.05, 0.95] for `q0.05` and `q0.95`.
+        coverage : float, default=0.9
+            The share that `lower` and `upper` should hold.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns of `Forecast.to_frame`, then the `origin` of the window, the `actual` label and its `crps`. The
+            last two are missing where there was no label.
+        """
+        frames = []
+        for forecast, rows, _ in self._windows:
+            frame = forecast.to_frame(quantiles, coverage)
+            outcomes = rows[["y", "crps"]].reindex(frame.index).to_numpy().T
+            origin = forecast._recent.columns[[-1]].repeat(len(frame))
+            frames.append(beside(frame, {"origin": origin, "actual": outcomes[0], "crps": outcomes[1]}))
+        return pd.concat(frames, ignore_index=True)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML file that works offline: a verdict, fan charts, scores by step and the worst series.
@@ -81,7 +107,7 @@ class Backtest:
         return {
             "target": fitted.layout.target,
             "horizon": fitted.plan.horizon,
-            "season": fitted.plan.main_season,
+            "season": fitted.naive_season,
             "windows": len(self._windows),
             "series": len(sums),
             "censored_share": float(rows["censored"].mean()),
@@ -188,19 +214,22 @@ def _cells(scores: Scores) -> dict[str, str]:
     }
 
 
-def backtest(model: Forecaster, history: Any, target: str, *, windows: int = 3) -> Backtest:
-    """Forecast the last stretches of a history, each by a fresh fit to the rows before it, and score them.
+def backtest(model: Forecaster, history: Any, target: str, *, windows: int = 3, refit: bool = True) -> Backtest:
+    """Forecast the last stretches of a history, each from the rows before it, and score them.
 
     Parameters
     ----------
     model : Forecaster
-        Only its settings are used, and it is left as it is.
+        It is left as it is.
     history : table
         One row for each series and time.
     target : str
         The column to forecast.
     windows : int, default=3
         How many stretches of one horizon each, the last of which ends with the history.
+    refit : bool, default=True
+        Whether each window gets a fresh fit. If not, a fitted model is used as it is, and any other is fitted once, to
+        the rows before the first window.
 
     Returns
     -------
@@ -223,17 +252,28 @@ def backtest(model: Forecaster, history: Any, target: str, *, windows: int = 3) 
         raise InputError(f"windows must be a whole number, at least 1, but it is {windows!r}.")
     model._config("continuous")
     frame = as_frame(history)
-    layout = model._layout(frame, target)
+    is_ready = not refit and hasattr(model, "_fitted")
+    layout = model._fitted.layout if is_ready else model._layout(frame, target)
+    if is_ready and find(frame, [target], "the target") != find(frame, [layout.target], "the model's target"):
+        raise InputError(f"the model forecasts {layout.target!r}, not {target!r}.")
     table = layout.table(frame)
-    places = layout.clock.positions(table.times, layout.time)[0]
+    places, grid = layout.clock.positions(table.times, layout.time)
     labelled = np.unique(places[~np.isnan(table.y)])
     origins = _origins(labelled, model.horizon, windows, layout.gaps == "zero")
+    if is_ready and (last := model._fitted.last_time) is not None:
+        start = grid[origins[0]]
+        if (int(last) if layout.clock.freq is None else pd.Timestamp(last)) > start:
+            warn(
+                f"the model was trained on labels up to {last}, and the first window follows {shown(start)}, so the "
+                "scores are too good. Use fewer windows, or let it refit."
+            )
+    own = model if is_ready else clone(model)
     results = []
     for number, origin in enumerate(origins):
         with progress_bar(bool(model.verbose)) as on_progress:
             on_progress(f"Window {number + 1} of {windows}", 0)
         n_silent = int(origin - labelled[labelled <= origin][-1])
-        results.append(run_window(clone(model), layout, table, places <= origin, n_silent))
+        results.append(run_window(own, layout, table, places <= origin, n_silent, refit or not (is_ready or number)))
     return Backtest._of(results)
 
 

@@ -10,6 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from tailwise._data.columns.frame import find
+from tailwise._data.columns.schema import as_numbers
+from tailwise._forecasting.exports import to_periods
 from tailwise._model.columns import beside, quantile_columns
 from tailwise._model.predictor import check_coverage
 from tailwise._model.totals import Total, Totals
@@ -18,6 +20,8 @@ from tailwise._utils import InputError
 from tailwise.distributions import Distribution
 
 STEP = "step"
+Steps = int | tuple[int, int] | str | None
+_TO_TOTAL = "to total by, which must be the time or constant within each series"
 _MIN_DRAWS = 500
 _MAX_DRAWS = 5000
 _DRAWS_IN_ALL = 5_000_000
@@ -41,6 +45,7 @@ class Forecast:
     _output: SeriesOutput
     _index: pd.DataFrame
     """The series' columns and the time."""
+    _horizon: int
     _steps: np.ndarray
     _attributes: pd.DataFrame
     """The static columns as the user gave them, for each series."""
@@ -59,10 +64,6 @@ class Forecast:
 
     def __repr__(self) -> str:
         return f"Forecast({len(self._names):,} series, {self._horizon} steps)"
-
-    @property
-    def _horizon(self) -> int:
-        return self._output.fitted.plan.horizon
 
     @cached_property
     def _means(self) -> np.ndarray:
@@ -131,7 +132,7 @@ class Forecast:
         """Some rows, and their draws. Each row's own draws are put in the order of its normal scores."""
         dependence = self._output.fitted.dependence
         assert dependence is not None
-        size = max(1, _CELLS_PER_BLOCK // (n_draws * self._horizon))
+        size = max(1, _CELLS_PER_BLOCK // (n_draws * self._output.fitted.plan.horizon))
         every_row = np.arange(len(self._steps)).reshape(-1, self._horizon)
         for series, z in dependence.draw(self._names, self._groups, n_draws, size, rng):
             rows = every_row[series, :n_steps].ravel()
@@ -141,7 +142,7 @@ class Forecast:
             yield rows, draws
 
     def total(
-        self, by: str | Sequence[str] | None = None, steps: int | None = None
+        self, by: str | Sequence[str] | None = None, steps: Steps = None
     ) -> Distribution | dict[Any, Distribution]:
         """Predict the distribution of a sum over steps and series, from the paths.
 
@@ -150,8 +151,9 @@ class Forecast:
         by : str or list of str, default=None
             Columns that name the series, static columns, the time or "step". There is a total for each combination.
             None gives one total of everything.
-        steps : int, default=None
-            How many of the first steps to add up. None is all.
+        steps : int, (int, int) or str, default=None
+            How many of the first steps to add up, or the first and the last step, or a static column with each series'
+            own lead time. None is all.
 
         Returns
         -------
@@ -162,29 +164,100 @@ class Forecast:
         levels, sums = self._totals([] if by is None else [by] if is_one else list(by), steps)  # type: ignore[list-item]
         return sums[0] if by is None else {key[0] if is_one else key: sums[k] for key, k in levels.levels.items()}
 
-    def _totals(self, by: list[str], steps: int | None) -> tuple[Totals, Distribution]:
-        n_steps = self._horizon if steps is None else steps
-        if not isinstance(n_steps, Integral) or not 1 <= n_steps <= self._horizon:
-            raise InputError(
-                f"steps must be a whole number from 1 to the horizon, {self._horizon}, but it is {steps!r}."
-            )
+    def aggregate(
+        self,
+        levels: Sequence[Sequence[str] | str],
+        freq: str | None = None,
+        quantiles: ArrayLike = (),
+        coverage: float = 0.9,
+    ) -> pd.DataFrame:
+        """Give the totals of a hierarchy, from one set of paths. The means of each level add up to those above it.
+
+        Parameters
+        ----------
+        levels : list of lists of str
+            The columns to total by at each level, such as [[], ["region"], ["region", "store"]].
+        freq : str, default=None
+            The periods to add the steps up to, such as "W" or "M". None keeps each step.
+        quantiles : array-like of float, default=()
+            Levels for more columns, as in `to_frame`.
+        coverage : float, default=0.9
+            The share that `lower` and `upper` should hold.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The levels' columns, which are missing where a total runs over them, the time at which each period starts,
+            its first `step`, the number of its `steps` that were forecast, and then the columns of `to_frame`.
+        """
+        check_coverage(coverage)
+        if isinstance(levels, str) or not len(levels):
+            raise InputError(f'levels must be a list of lists of columns, such as [[], ["region"]], not {levels!r}.')
+        time = self._output.fitted.layout.time
+        table = self._table
+        if freq is not None:
+            table = table.assign(**{time: to_periods(pd.Index(table[time]), freq).to_timestamp()})
+        names = [find(table, [level] if isinstance(level, str) else level, _TO_TOTAL) for level in levels]
+        rows = np.arange(len(table))
+        member_means = pd.DataFrame(self._output.member_moments[0])
+        ood_score = pd.Series(self._output.fitted.model.ood_score(self._output.rows, self._output.output))
+        groups = [Totals(0).number([table[name] for name in [*level, time]], len(table)) for level in names]
+        parts = []
+        for level, group, sums in zip(names, groups, self._sums(groups, rows), strict=True):
+            lower, median, upper = sums.ppf([[(1 - coverage) / 2], [0.5], [(1 + coverage) / 2]])
+            epistemic = np.minimum(member_means.groupby(group).sum().to_numpy().var(1), sums.var())
+            steps = table[STEP].groupby(group)
+            columns = {STEP: steps.min().to_numpy(), "steps": steps.nunique().to_numpy()}
+            columns |= {"prediction": sums.mean(), "mean": sums.mean(), "median": median, "sd": sums.std()}
+            columns |= {"lower": lower, "upper": upper, "aleatoric_var": sums.var() - epistemic}
+            columns |= {"epistemic_var": epistemic, "ood_score": ood_score.groupby(group).mean().to_numpy()}
+            keys = table[list(dict.fromkeys([*level, time]))].iloc[np.unique(group, return_index=True)[1]]
+            keys = keys.astype(dict.fromkeys(set(level) - {time}, object))
+            parts.append(beside(keys, columns | quantile_columns(sums, np.ravel(quantiles).tolist())))
+        whole = pd.concat(parts, ignore_index=True)
+        first = [
+            name for name in dict.fromkeys(name for level in names for name in level) if name != time and name in whole
+        ]
+        return whole[[*first, *whole.columns.drop(first)]]
+
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        """What each row can be totalled by."""
         attributes = self._attributes.iloc[np.arange(len(self._steps)) // self._horizon].reset_index(drop=True)
-        table = pd.DataFrame({STEP: self._steps}).assign(**attributes).assign(**self._index)
-        used = np.flatnonzero(self._steps <= n_steps)
+        return pd.DataFrame({STEP: self._steps}).assign(**attributes).assign(**self._index)
+
+    def _rows_within(self, steps: Steps) -> np.ndarray:
+        ends: Any = (1, self._horizon if steps is None else steps)
+        if isinstance(steps, str):
+            ends = (1, as_numbers(self._table[find(self._table, [steps], "of lead times, one for each series")[0]]))
+        elif isinstance(steps, tuple | list) and len(steps) == 2:
+            ends = steps
+        first, last = (np.asarray(end) for end in ends)
+        is_whole = all(end.dtype.kind in "iuf" and (end == end.round()).all() for end in (first, last))
+        if not is_whole or not ((first >= 1) & (first <= last) & (last <= self._horizon)).all():
+            raise InputError(
+                f"steps must be a whole number from 1 to the horizon, {self._horizon}, or a pair or a column of such "
+                f"numbers, but it is {steps!r}."
+            )
+        return np.flatnonzero((self._steps >= first) & (self._steps <= last))
+
+    def _totals(self, by: list[str], steps: Steps) -> tuple[Totals, Distribution]:
+        used = self._rows_within(steps)
         levels = Totals(0)
-        group = np.zeros(len(self._steps), int)
-        group[used] = levels.number(
-            [
-                table[name].iloc[used]
-                for name in find(table, by, "to total by, which must be the time or constant within each series")
-            ],
-            len(used),
-        )
-        levels.sizes = np.bincount(group[used])
-        n_draws = int(np.clip(_DRAWS_IN_ALL // len(used), _MIN_DRAWS * (1 + (len(levels.sizes) <= 20_000)), _MAX_DRAWS))
-        sums = np.zeros((len(levels.sizes), n_draws))
-        for rows, draws in self._paths(n_draws, n_steps, np.random.default_rng(0)):
-            order = np.argsort(group[rows], kind="stable")
-            present, first = np.unique(group[rows][order], return_index=True)
-            sums[present] += np.add.reduceat(draws[order], first)
-        return levels, Total(sums, np.bincount(group[used], self._means[used]))
+        group = levels.number([self._table[name].iloc[used] for name in find(self._table, by, _TO_TOTAL)], len(used))
+        levels.sizes = np.bincount(group)
+        return levels, self._sums([group], used)[0]
+
+    def _sums(self, groupings: list[np.ndarray], used: np.ndarray) -> list[Total]:
+        """Each grouping numbers the totals of the rows that are used."""
+        n_totals = sum(group.max() + 1 for group in groupings)
+        n_draws = int(np.clip(_DRAWS_IN_ALL // len(used), _MIN_DRAWS * (1 + (n_totals <= 20_000)), _MAX_DRAWS))
+        sums = [np.zeros((group.max() + 1, n_draws)) for group in groupings]
+        for rows, draws in self._paths(n_draws, int(self._steps[used].max()), np.random.default_rng(0)):
+            places = used.searchsorted(rows).clip(max=len(used) - 1)
+            is_used = used[places] == rows
+            for group, own in zip(groupings, sums, strict=True):
+                order = np.flatnonzero(is_used)[np.argsort(group[places[is_used]], kind="stable")]
+                present, first = np.unique(group[places[order]], return_index=True)
+                own[present] += np.add.reduceat(draws[order], first)
+        return [Total(own, np.bincount(group, self._means[used])) for group, own in zip(groupings, sums, strict=True)]

@@ -1,6 +1,6 @@
 """One model of many series."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral
@@ -15,15 +15,16 @@ from sklearn.utils.validation import check_is_fitted
 from tailwise._data.columns.frame import as_frame, find
 from tailwise._data.columns.label_roles import one_column
 from tailwise._data.columns.roles import named
-from tailwise._data.columns.text import distinct_words
+from tailwise._data.columns.text import as_text, distinct_words
 from tailwise._data.constraints import read_constraints
 from tailwise._data.target.stats import Bounds, Kind
 from tailwise._data.validation import check_kind, check_labels, infer_kind
+from tailwise._forecasting.exports import refuse_wide
 from tailwise._forecasting.forecast import Forecast
 from tailwise._forecasting.origins import choose_series, live_series
 from tailwise._model.config import Columns, Effort, FitConfig, Location, draw_seed
 from tailwise._persistence import model_file
-from tailwise._series.features import Requests
+from tailwise._series.features import MAX_SEASON, Requests
 from tailwise._series.layout import Gaps, Layout, series_names
 from tailwise._series.model import SeriesModel
 from tailwise._series.panel import Panel
@@ -32,6 +33,7 @@ from tailwise._utils.devices import find_device, threads
 
 MAX_HORIZON = 2000
 _NOT_WITH_ENCODER = ("increasing", "decreasing", "time_limit")
+_FEW_RETURNS = 0.01  # of the labels
 _UNSAVED = ("device", "n_threads", "verbose")
 
 
@@ -51,9 +53,15 @@ class Forecaster(BaseEstimator):
     series : str or list of str, default=None
         The columns that tell series apart. None is for one series.
     known : str or list of str, default=None
-        Columns that are given for the future too, such as prices.
+        Columns that are given for the future too, such as prices. None takes those that are filled in for a whole
+        horizon after the last label.
     freq : str, default=None
         One of pandas' frequencies, such as "D" or "W-MON". None finds it from the times.
+    seasons : list of int, default=None
+        The lengths of the seasons, in steps. None takes the calendar's, and one more if the history shows it.
+    holidays : str, default=None
+        A country such as "GB", a subdivision such as "DE-BY", or a static column of those. The model learns the effect
+        of their public holidays, and of the days before and after.
     gaps : {"missing", "zero"}, default="missing"
         What an absent row means. Under "zero", a series runs from its first row to the table's last time.
     kind : {"count", "continuous"}, default=None
@@ -94,7 +102,7 @@ class Forecaster(BaseEstimator):
     freq_ : str
         The frequency that was stated or found.
     seasons_ : list of int
-        The lengths of the seasons that the history shows, in steps.
+        The lengths of the seasons that were stated or found, in steps.
     encoder_weight_ : float
         From 0 to 1: how far the forecasts move towards the encoder's.
 
@@ -119,6 +127,8 @@ class Forecaster(BaseEstimator):
     series: Columns = None
     known: Columns = None
     freq: str | None = None
+    seasons: Sequence[int] | None = None
+    holidays: str | None = None
     gaps: Gaps = "missing"
     kind: Kind | None = None
     method: str = "auto"
@@ -164,10 +174,13 @@ class Forecaster(BaseEstimator):
         config = self._config("continuous")
         frame = as_frame(history)
         layout = self._layout(frame, target)
+        if self.known is None and future is None and (filled := _filled_ahead(frame, layout, self.horizon)):
+            layout = self._layout(frame, target, filled)
         y = layout.table(frame).y
         config.kind = self.kind or infer_kind(y)[0]
         _check_labels(y, layout.target, config.kind, config.limits)
         signs = self._signs(frame, layout)
+        seasons = self._seasons()
         reading = layout.read(frame, future, self.horizon)
         panel = reading.panel
         if checks_future:
@@ -176,11 +189,11 @@ class Forecaster(BaseEstimator):
         config.random_state = int(rng.integers(2**31))
         with self._working() as on_progress:
             trainer = SeriesTrainer(panel, layout, config, find_device(self.device), rng, on_progress)
-            fitted = trainer.fit(int(self.horizon), signs, None if self.encoder is None else str(self.encoder))
+            fitted = trainer.fit(int(self.horizon), signs, seasons, None if self.encoder is None else str(self.encoder))
         settings = {one.name: getattr(self, one.name) for one in fields(self) if one.name not in _UNSAVED}
         return self._adopt(fitted, settings)
 
-    def forecast(self, history: Any, future: Any = None) -> Forecast:
+    def forecast(self, history: Any, future: Any = None, horizon: int | None = None) -> Forecast:
         """Forecast the steps after the history's last label. The history may be newer than the model, or of new series.
 
         Parameters
@@ -190,6 +203,8 @@ class Forecaster(BaseEstimator):
         future : table, default=None
             The known columns, for every series and step. By default they come from the history's rows after its last
             label.
+        horizon : int, default=None
+            How many steps, up to the fitted horizon, which is the default.
 
         Returns
         -------
@@ -199,25 +214,38 @@ class Forecaster(BaseEstimator):
         check_is_fitted(self)
         fitted = self._fitted
         layout = fitted.layout
-        horizon = fitted.plan.horizon
+        horizon = fitted.plan.horizon if horizon is None else horizon
+        if not isinstance(horizon, Integral) or not 1 <= horizon <= fitted.plan.horizon:
+            raise InputError(
+                f"horizon must be a whole number from 1 to the fitted horizon, {fitted.plan.horizon}, but it is "
+                f"{horizon!r}. Fit again for a longer one."
+            )
         frame = as_frame(history)
         y = layout.table(frame).y
+        if not fitted.plan.is_signed and 0 < (y < 0).sum() <= max(_FEW_RETURNS * len(y), 1):
+            warn(
+                f"in {layout.target!r}, {offenders(y < 0, y, 'negative')}. None was in training, so each is read as 0."
+            )
+            y = np.where(y < 0, 0, y)
+            frame = frame.assign(**{find(frame, [layout.target], "the target")[0]: y})
         _check_labels(y, layout.target, fitted.kind, (fitted.bounds[0], fitted.bounds[1]))
         if not fitted.plan.is_signed and (y < 0).any():
             raise InputError(
                 f"{layout.target!r} was never negative in training, but {offenders(y < 0, y, 'negative')}. Fit again."
             )
         future = None if future is None else as_frame(future)
-        if future is not None and (
-            ignored := [name for name in layout.past if name in future and future[name].notna().any()]
-        ):
+        if future is None:
+            ignored = _filled_ahead(frame, layout, horizon)
+        else:
+            ignored = [name for name in layout.past if name in future and future[name].notna().any()]
+        if ignored:
             warn(
                 f"the future's {abridged(list(map(repr, ignored)), 5)} is not read. To plan with a column, name it "
                 "as known when you fit."
             )
         reading = layout.read(frame, future, horizon)
         panel = reading.panel
-        series, left_out = choose_series(reading, layout, horizon)
+        series, left_out = choose_series(reading, layout, fitted.plan.horizon)
         origins = panel.span[1][series]
         window, step = np.divmod(np.arange(len(series) * horizon), horizon)
         # An hour that comes twice may follow itself. It is then forecast as the next hour is.
@@ -235,7 +263,9 @@ class Forecaster(BaseEstimator):
         groups = [panel.groups(name)[series] for name in fitted.dependence.groupings]
         attributes = _attributes(frame, layout).loc[panel.names[series]]
         parts = {"index": index, "steps": step + 1, "attributes": attributes, "names": panel.names[series]}
-        return Forecast._of(output, left_out, groups=groups, recent=_recent(panel, series, fitted), **parts)
+        return Forecast._of(
+            output, left_out, horizon=int(horizon), groups=groups, recent=_recent(panel, series, fitted), **parts
+        )
 
     def save(self, path: Location) -> None:
         """Write the model, for `tailwise.load`. It holds no history.
@@ -272,11 +302,20 @@ class Forecaster(BaseEstimator):
         shared = ("method", "n_members", "effort", "bounds", "time_limit", "device")
         return FitConfig(kind=kind, **{name: getattr(self, name) for name in shared})
 
-    def _layout(self, frame: pd.DataFrame, target: str) -> Layout:
+    def _seasons(self) -> list[int] | None:
+        if self.seasons is None:
+            return None
+        seasons = np.ravel(self.seasons).tolist()
+        if not all(isinstance(season, int) and 2 <= season <= MAX_SEASON for season in seasons):
+            raise InputError(f"seasons must be whole numbers of steps from 2 to {MAX_SEASON}, but is {self.seasons!r}.")
+        return sorted(set(seasons))
+
+    def _layout(self, frame: pd.DataFrame, target: str, known: list[str] | None = None) -> Layout:
         if not isinstance(target, str):
             raise InputError(
                 f"target must be the name of a column of the history, but it is a {type(target).__name__}."
             )
+        refuse_wide(frame, self.time)
         return Layout.fit(
             frame,
             time=find(frame, [self.time], "the time")[0],
@@ -285,9 +324,10 @@ class Forecaster(BaseEstimator):
             censored=one_column(frame, self.censored, "censored"),
             gaps=self.gaps,
             freq=self.freq,
-            known=named(frame, self.known, "known"),
+            known=known or named(frame, self.known, "known"),
             exposure=one_column(frame, self.exposure, "the exposure"),
             categories=named(frame, self.category, "a category"),
+            holidays=None if self.holidays is None else str(self.holidays),
         )
 
     def _signs(self, frame: pd.DataFrame, layout: Layout) -> dict[str, int]:
@@ -304,6 +344,19 @@ class Forecaster(BaseEstimator):
 def _check_labels(y: np.ndarray, name: str, kind: Kind, bounds: Bounds) -> None:
     with numbered(np.flatnonzero(y == y)):
         check_labels(y[y == y], name, kind, bounds)
+
+
+def _filled_ahead(frame: pd.DataFrame, layout: Layout, horizon: int) -> list[str]:
+    """The past-only columns that have every value for a whole horizon after the last label."""
+    if not layout.past:
+        return []
+    table = layout.table(frame)
+    is_ahead = table.times.isin(
+        layout.clock.after(table.times[table.y == table.y].sort_values()[-1:], horizon, layout.time)
+    )
+    if table.times[is_ahead].nunique() < horizon:
+        return []
+    return [name for name in layout.past if name in frame and (as_text(frame[name][is_ahead]) != "").all()]
 
 
 def _attributes(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
@@ -323,6 +376,6 @@ def _attributes(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
 def _recent(panel: Panel, series: np.ndarray, fitted: SeriesModel) -> pd.DataFrame:
     """The latest labels, with a column for each time."""
     origin = int(panel.span[1].max())
-    length = min(max(4 * fitted.plan.horizon, 3 * fitted.plan.main_season, 60), origin + 1)
+    length = min(max(4 * fitted.plan.horizon, 3 * fitted.naive_season, 60), origin + 1)
     labels = panel.window(panel.y, series, np.full(len(series), origin), length)
     return pd.DataFrame(labels, columns=panel.grid[origin + 1 - length : origin + 1])

@@ -9,6 +9,9 @@ from tailwise._series.features import slack
 from tailwise._series.layout import Layout, Reading
 from tailwise._utils import InputError, abridged, warn
 
+_UNFINISHED = 0.6  # of the least recent label
+_N_RECENT = 24
+_LEAST_STEADY = 20
 _FAR = 2.0  # training ranges beyond either end
 
 
@@ -21,9 +24,9 @@ def live_series(reading: Reading, layout: Layout, horizon: int) -> np.ndarray:
         series, step = np.argwhere(absent)[0]
         raise InputError(
             f"the future must give {abridged(list(map(repr, layout.planned)), 5)} for every series and "
-            f"all {horizon} steps, but it has no row for {panel.name(series)} at {shown(reading.times[step])} "
-            f"({absent.sum():,} absent in all). Add such rows to the future table (future=, or --future), or leave "
-            "the series out of the history."
+            f"all {len(reading.times)} steps, but it has no row for {panel.name(series)} at "
+            f"{shown(reading.times[step])} ({absent.sum():,} absent in all). Add such rows to the future table "
+            "(future=, or --future), or leave the series out of the history."
         )
     for name in layout.never_blank:
         if (
@@ -44,6 +47,7 @@ def choose_series(reading: Reading, layout: Layout, horizon: int) -> tuple[np.nd
     last = panel.span[1]
     is_live = live_series(reading, layout, horizon)
     _warn_of_far_values(reading, layout, np.flatnonzero(is_live))
+    _warn_of_unfinished(reading, np.flatnonzero(is_live))
     rows = np.flatnonzero(~is_live)
     reasons = ["it has no history" if last[row] < 0 else f"it ended at {shown(panel.grid[last[row]])}" for row in rows]
     if reasons:
@@ -73,3 +77,32 @@ def _warn_of_far_values(reading: Reading, layout: Layout, series: np.ndarray) ->
                 f"{panel.name(series[row])} at {shown(reading.times[step])} ({is_far.sum():,} such in all). Those "
                 "forecasts are guesses. Check the unit."
             )
+        elif name in layout.known:
+            _warn_of_new_values(reading, name, series, planned)
+
+
+def _warn_of_new_values(reading: Reading, name: str, series: np.ndarray, planned: np.ndarray) -> None:
+    """The effect of a column is followed only a little way beyond the values that each series has had."""
+    panel = reading.panel
+    seen = np.where(np.isnan(panel.y), np.nan, panel.columns[name])
+    low, high = (reduce.reduceat(seen, panel.offsets)[series, None] for reduce in (np.fmin, np.fmax))
+    margin = np.where(high > low, 0.75 * (high - low), np.inf)
+    if (is_new := (planned < low - margin) | (planned > high + margin)).any():
+        row, step = np.argwhere(is_new)[0]
+        warn(
+            f"for {panel.name(series[row])}, {name!r} has lain between {low[row, 0]:g} and {high[row, 0]:g}, but is "
+            f"{planned[row, step]:g} at {shown(reading.times[step])} ({is_new.sum():,} such in all). The history does "
+            "not show so large a change, and the forecast will understate its effect."
+        )
+
+
+def _warn_of_unfinished(reading: Reading, series: np.ndarray) -> None:
+    panel = reading.panel
+    recent = panel.window(panel.y, series, panel.span[1][series], _N_RECENT + 1)
+    least = np.fmin.reduce(recent[:, :-1], 1)
+    is_steady = (least >= _LEAST_STEADY) & ((recent == recent).sum(1) > _N_RECENT / 2)
+    if len(fallen := series[is_steady & (recent[:, -1] < _UNFINISHED * least)]):
+        warn(
+            f"the last label is far under all the recent ones in {abridged(list(map(panel.name, fallen)), 5)}, and "
+            "drags the forecast down. If its period is unfinished, leave that row out."
+        )

@@ -9,6 +9,7 @@ from tailwise._series.dependence import MAX_PAIRED
 from tailwise._series.features import FeaturePlan, Requests, slack
 from tailwise._series.panel import Panel
 
+FEWEST_FOR_LAGS = 400  # labels, in all series
 _HALF_LIFE = 0.6  # of the history's length
 _USES_OF_A_LABEL = 8
 _MAX_CELLS = 5_000_000  # of all windows
@@ -37,7 +38,10 @@ def training_requests(panel: Panel, plan: FeaturePlan, n_rows: int, rng: np.rand
     """Recent origins are likelier. A few see only their last steps, as a new series does, and a few look further."""
     series, origins = panel.labelled
     # Before a season has passed every forecast is blind, and the one fold that held them all would set the far tail.
-    is_used = origins - origins.min() >= min(plan.main_season - 1, np.ptp(origins) // 5)
+    start = min(plan.main_season - 1, np.ptp(origins) // 5)
+    if len(origins) < FEWEST_FOR_LAGS and np.ptp(origins) < 4 * plan.main_season:  # no input tells them from the rest
+        start = min(int(1.4 * plan.main_season) - 1, np.ptp(origins) // 2)
+    is_used = origins - origins.min() >= start
     is_used |= not (is_used & (origins < panel.span[1][series])).any()
     series, origins = series[is_used], origins[is_used]
     room = panel.span[1][series] - origins

@@ -10,7 +10,7 @@ import torch
 
 from tailwise._data.observations import Observations
 from tailwise._encoders.media.hub import Pretrained
-from tailwise._forecasting.sampling import Blocks, calibration_requests, training_requests
+from tailwise._forecasting.sampling import FEWEST_FOR_LAGS, Blocks, calibration_requests, training_requests
 from tailwise._methods.recipe import is_auto
 from tailwise._model.config import FitConfig
 from tailwise._model.fitted import Model
@@ -41,6 +41,9 @@ _POWER = 0.5  # of its scale that a row counts by, since errors in large values 
 _MAX_WEIGHT = 8.0
 _FEW_ROWS = 100
 _MAX_STEP = 0.5  # of a log factor
+_ORIGINS_FOR_TREND = 1000
+_TREND_SHARES = {0.02: 1, 0.25: 1, 0.5: 2, 0.75: 4, 1.0: 8}  # with their prior odds
+_N_LEARNED = 6  # about so many numbers describe the errors
 _MAX_GROUPINGS = 6
 _MAX_GAP = 4.0  # nats, so that no one label decides
 
@@ -59,22 +62,29 @@ class SeriesTrainer:
     def _n_rows(self) -> int:
         return int(np.clip(self.config.deadline.left * _ROWS_PER_SECOND, 2000, _ROWS[self.config.effort]))
 
-    def fit(self, horizon: int, signs: dict[str, int], encoder: str | None) -> SeriesModel:
+    def fit(self, horizon: int, signs: dict[str, int], seasons: list[int] | None, encoder: str | None) -> SeriesModel:
         self._check_length(horizon)
         source = None if encoder is None else Pretrained.find(encoder)
         if source is not None:
             open_pipeline(source, self.device)  # so that it fails before the long work
         self.on_progress("Building lags", 0)
-        plan = FeaturePlan.fit(self.panel, self.layout, horizon, self.config.kind == "count", signs)
+        plan = FeaturePlan.fit(self.panel, self.layout, horizon, self.config.kind == "count", signs, seasons)
         requests = training_requests(self.panel, plan, self._n_rows, self.rng)
         if len(np.unique(requests.targets[1])) < 2:
             raise InputError("the history is too sparse: few labels follow another within the horizon. Check freq.")
+        plan = replace(plan, trend_share=self._trend_share(plan, requests))
         features = plan.compute(self.panel, self.layout, requests)
         own = {name: x[x == x] for name, x in features.values.items() if name.startswith("history")}
         plan = replace(plan, ranges={name: [float(x.min()), float(x.max())] for name, x in own.items() if len(x)})
         blocks = Blocks.fit(requests.targets[1], horizon, self.rng)
         model = self._fit_estimator(plan, requests, features, blocks)
-        fitted = SeriesModel(self.layout, plan, list(self.config.limits), model)
+        fitted = SeriesModel(
+            self.layout,
+            plan,
+            list(self.config.limits),
+            model,
+            last_time=shown(self.panel.grid[self.panel.span[1].max()]),
+        )
         self.on_progress("Calibrating steps and paths", 0)
         groups = self._groups()
         requests = calibration_requests(self.panel, plan, list(groups.values()), self._n_rows // 2, self.rng)
@@ -84,6 +94,26 @@ class SeriesTrainer:
         scores = self._scores(held, observed, requests)
         fitted = replace(held.fitted, dependence=Dependence.fit(scores, groups, self.panel.names))
         return fitted if source is None else self._guided(fitted, source, held, observed, requests)
+
+    def _trend_share(self, plan: FeaturePlan, requests: Requests) -> float:
+        """By the plain forecast's errors. Short series keep the trend, and long ones can show that it misleads."""
+        some = self.rng.permutation(len(requests.series))[:_ORIGINS_FOR_TREND]
+        requests = requests.where(np.isin(requests.window, some))
+        y = self.panel.at(self.panel.y, *requests.targets)
+        shares = np.array(list(_TREND_SHARES))
+        flat, full = (
+            replace(plan, trend_share=one).compute(self.panel, self.layout, requests) for one in shares[[0, -1]]
+        )
+        way = ((shares - shares[0]) / np.ptp(shares))[:, None]
+        plain = (
+            flat.centre + way * (full.centre - flat.centre)
+            if plan.is_signed
+            else flat.scale * (full.scale / flat.scale) ** way
+        )
+        errors = np.abs(plain - y) @ flat.scale ** (_POWER - 1) + 1e-300
+        n_independent = np.unique(requests.targets, axis=1).shape[1] / plan.horizon**0.5
+        weights = (errors / errors.min()) ** -n_independent * list(_TREND_SHARES.values())
+        return round(float(np.average(shares, weights=weights)), 2)
 
     def _groups(self) -> dict[str, np.ndarray]:
         """The static columns whose values several series share, the coarsest first."""
@@ -117,6 +147,9 @@ class SeriesTrainer:
             )
         kept = self._without_outliers(observed.y, features, requests)
         table = as_table(features, self.layout)
+        if len(self.panel.labelled[0]) < FEWEST_FOR_LAGS:
+            # Overlapping windows of so few labels are learned by heart, and held-out stretches do not show it.
+            table = table.drop(columns=[name for name in table if name.startswith("history") or name in plan.calendar])
         config = replace(self.config, is_derived=True, increasing=plan.constrained(1), decreasing=plan.constrained(-1))
         y = observed.y
         high = observed.ends[1]
@@ -177,14 +210,20 @@ class SeriesTrainer:
         """Each band's spread against that of all leads, which the estimator has calibrated already."""
         band = bands(held.leads)
         if not band.any():
-            return [1.0]
+            return self._widening(1).round(2).tolist()
         sizes = np.bincount(band)
         logs = np.zeros(len(sizes))
         for number in np.flatnonzero(sizes):
             rows = self.rng.permutation(np.flatnonzero(band == number))[:_ROWS_PER_BAND]
             logs[number] = -_excess(held[rows], observed[rows])
         logs = np.where(sizes > 0, logs - np.average(logs, weights=sizes), 0)
-        return np.exp((logs * sizes / (sizes + _FEW_ROWS)).clip(-_MAX_STEP, _MAX_STEP)).round(2).tolist()
+        factors = np.exp((logs * sizes / (sizes + _FEW_ROWS)).clip(-_MAX_STEP, _MAX_STEP))
+        return (factors * self._widening(len(factors))).round(2).tolist()
+
+    def _widening(self, n_bands: int) -> np.ndarray:
+        """A history of n labels has about n / lead independent errors, from which their bias and size were learned."""
+        leads = 1.5 * 2.0 ** np.arange(n_bands)
+        return np.sqrt(1 + _N_LEARNED * (leads + 1) / len(self.panel.labelled[0]))
 
     def _guided(
         self, fitted: SeriesModel, source: Pretrained, held: SeriesOutput, observed: Observations, requests: Requests

@@ -28,7 +28,9 @@ class Window(NamedTuple):
     """For each series that has every label."""
 
 
-def run_window(model: Forecaster, layout: Layout, table: Table, is_past: np.ndarray, n_silent: int) -> Window:
+def run_window(
+    model: Forecaster, layout: Layout, table: Table, is_past: np.ndarray, n_silent: int, refit: bool
+) -> Window:
     """`layout` only reads the table. The model finds its own, from the past alone.
 
     The past ends with `n_silent` steps that are zeros, and have no row.
@@ -41,7 +43,8 @@ def run_window(model: Forecaster, layout: Layout, table: Table, is_past: np.ndar
         zero = table.frame.iloc[labelled["row"]]
         history = pd.concat([history, zero]).assign(**{layout.time: table.times[is_past].append(times[[n_silent - 1]])})
         history[layout.target] = np.append(table.y[is_past], 0)
-    model.fit(history, layout.target)
+    if refit:
+        model.fit(history, layout.target)
     forecast = model.forecast(
         history, _future(model._fitted.layout, table, given, np.unique(table.names[is_past]), times[n_silent:])
     )
@@ -82,7 +85,8 @@ def _score_rows(forecast: Forecast, y: np.ndarray, is_censored: np.ndarray) -> p
     if len(cut):
         crps[cut] = Empirical(np.minimum(dist[cut].ppf(baselines.LEVELS[:, None]).T, cap[cut])).crps(y[cut])
     recent = forecast._recent.to_numpy()
-    unit = baselines.naive_error(recent, fitted.plan.main_season).repeat(horizon)[seen]
+    season = fitted.naive_season if recent.shape[1] > fitted.naive_season else 1
+    unit = baselines.naive_error(recent, season).repeat(horizon)[seen]
     terms = {
         "series": forecast._names.repeat(horizon)[seen],
         "step": forecast._steps[seen],
@@ -95,9 +99,7 @@ def _score_rows(forecast: Forecast, y: np.ndarray, is_censored: np.ndarray) -> p
         "mase": np.abs(np.minimum(dist.median(), cap[:, 0]) - y) / unit,
     }
     for name, baseline in BASELINES.items():
-        quantiles = baseline(recent, fitted.plan.main_season, horizon)[seen].clip(
-            None if fitted.plan.is_signed else 0, cap
-        )
+        quantiles = baseline(recent, season, horizon)[seen].clip(None if fitted.plan.is_signed else 0, cap)
         quantiles = quantiles.round() if fitted.kind == "count" else quantiles
         terms[f"{name} crps"] = Empirical(quantiles).crps(y)
         terms[f"{name} mase"] = np.abs(np.median(quantiles, 1) - y) / unit

@@ -115,6 +115,7 @@ def _forecaster_facts(fitted: SeriesModel) -> dict[str, Any]:
         "frequency": str(layout.clock),
         "horizon": fitted.plan.horizon,
         "seasons": fitted.plan.seasons,
+        "holidays": layout.holidays,
         "series": layout.series,
         "known": layout.known,
         "static": layout.static,

@@ -81,6 +81,12 @@ def _from_format_2(node: Node) -> None:
         node["pool"] = None
     elif node["@"] == "target":
         node["asinh"] = None
+    elif node["@"] == "layout":
+        node["holidays"] = None
+    elif node["@"] == "series_model":
+        node["last_time"] = None
+    elif node["@"] == "feature_plan":
+        node["trend_share"] = 0.0
     elif node["@"] == "anchors":
         node["tail"] = 0.0
     elif node["@"] == "follow_up":

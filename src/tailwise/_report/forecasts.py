@@ -9,7 +9,7 @@ import pandas as pd
 
 from tailwise._evaluation.finding import Finding
 from tailwise._forecasting.backtest import Backtest
-from tailwise._forecasting.forecast import Forecast
+from tailwise._forecasting.forecast import Forecast, Steps
 from tailwise._forecasting.windows import COVERAGE, ORDER
 from tailwise._report.page import Card, card, write_page
 from tailwise._series.clock import shown
@@ -35,9 +35,12 @@ def _largest(forecast: Forecast) -> np.ndarray:
     return np.argsort(-np.abs(forecast._means).reshape(len(forecast._names), -1).sum(1), kind="stable")
 
 
-def write_forecast(forecast: Forecast, path: Path, by: list[str], steps: int | None) -> None:
+def write_forecast(forecast: Forecast, path: Path, by: list[str], steps: Steps) -> None:
     layout = forecast._output.fitted.layout
-    span = counted(steps or forecast._horizon, "step")
+    if isinstance(steps, str | tuple):
+        span = f"each series' {steps}" if isinstance(steps, str) else f"steps {steps[0]} to {steps[1]}"
+    else:
+        span = counted(steps or forecast._horizon, "step")
     whole = forecast._totals([], steps)[1][0]
     low, high = map(float, whole.interval(COVERAGE))
     detail = f"Nine times in ten it will lie between {figure(low)} and {figure(high)}."

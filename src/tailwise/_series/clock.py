@@ -17,6 +17,7 @@ from tailwise._data.columns.hints import DateOrder, Hints
 from tailwise._data.columns.schema import as_numbers
 from tailwise._data.columns.text import as_text
 from tailwise._data.columns.zones import Times
+from tailwise._series import periods
 from tailwise._utils import InputError, offenders
 
 MAX_POSITIONS = 5_000_000
@@ -24,10 +25,13 @@ _WEEKDAYS = np.array(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"])
 _WALL_PREFERENCE = 1.4  # hours are even in UTC too, and fewer by the one that is skipped
 _MOSTLY = 0.9
 _MUCH_FINER = 1.9
+_STARTS = {"M": "MS", "Q": "QS", "Q-DEC": "QS", "Y": "YS", "Y-DEC": "YS"}  # a period is read as its first day
 _CYCLES = (1 / 24, 1.0, 7.0, 364.0)  # in days
 
 
-def read_times(values: pd.Series, hints: Hints, order: DateOrder | None) -> tuple[pd.Index, DateOrder | None]:
+def read_times(
+    values: pd.Series, hints: Hints, order: DateOrder | None, is_numbered: bool = False
+) -> tuple[pd.Index, DateOrder | None]:
     """Dates, with their zone, or whole numbers. Also the order of day and month, if the text had one."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(values.dtype.categories.dtype if values.notna().all() else object)
@@ -37,6 +41,8 @@ def read_times(values: pd.Series, hints: Hints, order: DateOrder | None) -> tupl
         times = pd.DatetimeIndex(values)
     elif pd.api.types.infer_dtype(values) in ("date", "datetime", "datetime64"):
         times = _zoned(Times.of(values), str(values.name))
+    elif not is_numbered and (starts := _written_periods(as_text(values), order or hints.dates)) is not None:
+        times = starts
     elif values.dtype.kind not in "iuf" and (usable := dates.looks_like(as_text(values))).any():
         parsed, shown = dates.parse(as_text(values).rename(values.name), usable, hints, order)
         times = _zoned(parsed, str(values.name))
@@ -47,6 +53,13 @@ def read_times(values: pd.Series, hints: Hints, order: DateOrder | None) -> tupl
         found = offenders(times.isna(), as_text(values), "empty or no date")
         raise InputError(f"in the time column {values.name!r}, {found}. Mend or remove those rows.")
     return times, order
+
+
+def _written_periods(text: pd.Series, order: DateOrder | None) -> pd.DatetimeIndex | None:
+    if not len(text):
+        return None
+    starts = periods.starts(text)
+    return periods.year_first(text) if starts is None and order is None else starts
 
 
 def _zoned(times: Times, name: str) -> pd.DatetimeIndex:
@@ -71,7 +84,10 @@ def _periods(values: pd.Series, hints: Hints) -> pd.Index:
         years, rest = np.divmod(distinct, size)
         is_dated = years.min() >= 1900 and years.max() <= 2200 and rest.min() >= 1 and rest.max() <= most
         if is_dated:
-            raise InputError(f"{rule}, but it holds dates written as numbers, such as {distinct[0]}. Convert them.")
+            raise InputError(
+                f"{rule}, but it holds dates written as numbers, such as {distinct[0]}, which could be weeks, months "
+                "or quarters. Convert them."
+            )
     return pd.Index(numbers.astype(np.int64))
 
 
@@ -141,7 +157,7 @@ class Clock:
     @classmethod
     def _stated(cls, distinct: pd.DatetimeIndex, freq: str, name: str) -> Self:
         try:
-            offset = to_offset(freq)
+            offset = to_offset(_STARTS.get(freq, freq) if distinct.is_month_start.all() else freq)
             if offset.n < 1:
                 raise ValueError
         except (ValueError, TypeError):
@@ -184,7 +200,7 @@ class Clock:
         if (ticks.max() - ticks.min()) / pd.Timedelta(days=1) > MAX_POSITIONS * self.days:
             return np.inf, np.zeros(len(ticks), bool)
         grid = pd.date_range(ticks.min(), ticks.max(), freq=self._offset)
-        return len(grid) * (1 if self.on_wall else _WALL_PREFERENCE), ticks.isin(grid)
+        return len(grid) * (1 if self.on_wall else _WALL_PREFERENCE), self._places(grid, distinct) >= 0
 
     def __str__(self) -> str:
         return self.weekdays or self.freq or f"steps of {self.stride}"
@@ -211,6 +227,14 @@ class Clock:
         naive = times.tz_localize(None) if self.on_wall or times.tz is None else times.tz_convert(None)
         return naive - pd.Timedelta(days=self.days_late)
 
+    def _places(self, grid: pd.DatetimeIndex, times: pd.DatetimeIndex) -> np.ndarray:
+        """−1 off the grid. The moment at which the clocks jump forward stands for the time that they skipped."""
+        places = grid.get_indexer(self._ticks(times))
+        if times.tz is not None and self.on_wall and (is_off := places < 0).any():
+            second = pd.Timedelta(seconds=1)
+            places[is_off] = grid.get_indexer(self._ticks(times[is_off] - second) + second)
+        return places
+
     def positions(self, times: pd.Index, name: str, n_more: int = 0) -> tuple[np.ndarray, pd.Index]:
         """Each time's place on the grid, and the grid itself, with no zone, from the first time to past the last."""
         if isinstance(times, pd.DatetimeIndex) != (self.freq is not None):
@@ -230,7 +254,7 @@ class Clock:
             grid = pd.date_range(
                 ticks.min(), ticks.max() + n_more * self._offset if n_more else ticks.max(), freq=self._offset
             )
-        places = grid.get_indexer(ticks)
+        places = grid.get_indexer(ticks) if self.freq is None else self._places(grid, times)
         if (places < 0).any():
             raise InputError(
                 f"the times in {name!r} must follow the frequency {self}, but {shown(times[places.argmin()])} does not."

@@ -12,6 +12,7 @@ _CYCLES_REMEMBERED = 4.0
 _RIDGE = 4.0  # in rows of a column's usual spread
 _OUTLYING = 4.0  # mean absolute residuals
 _MAX_FOUND_SEASON = 120
+_CLEAR = 0.25  # a correlation between values a cycle apart
 
 
 def mean(x: np.ndarray, weight: np.ndarray | float = 1.0, axis: int = -1) -> np.ndarray:
@@ -24,6 +25,20 @@ def mean(x: np.ndarray, weight: np.ndarray | float = 1.0, axis: int = -1) -> np.
 def fading(length: int, half_life: float) -> np.ndarray:
     """Weights, of which the last is 1. None reaches zero, so old values stand in when there are no others."""
     return 0.5 ** np.minimum(np.arange(length)[::-1] / half_life, 200)
+
+
+def slope(x: np.ndarray, half_life: float) -> np.ndarray:
+    """Of each window's line of least squares, with fading weights. It is 0 for a window of one value."""
+    weight = fading(x.shape[1], half_life)
+    steps = np.where(x == x, np.arange(x.shape[1]), np.nan)
+    steps = steps - mean(steps, weight)[:, None]
+    return np.nan_to_num(mean(steps * x, weight) / (mean(steps**2, weight) + 0.3))
+
+
+def _without_line(x: np.ndarray, season: int) -> np.ndarray:
+    """The slope is that between values a season apart, so the season itself adds none."""
+    rise = np.nan_to_num(mean(x[:, season:] - x[:, :-season])) if season < x.shape[1] else np.zeros(len(x))
+    return x - rise[:, None] * np.arange(x.shape[1]) / season
 
 
 def detrended(x: np.ndarray, width: int) -> np.ndarray:
@@ -87,7 +102,9 @@ class Decomposition(NamedTuple):
     effects: np.ndarray
 
 
-def decompose(x: np.ndarray, seasons: list[int], design: np.ndarray, signs: np.ndarray) -> Decomposition:
+def decompose(
+    x: np.ndarray, seasons: list[int], design: np.ndarray, signs: np.ndarray, has_trend: bool
+) -> Decomposition:
     """`design` is centred in each window and has no gaps. A coefficient keeps the sign that is given for it."""
     coefficients = np.zeros(design.shape[:2])
     effects = np.zeros_like(x)
@@ -104,7 +121,7 @@ def decompose(x: np.ndarray, seasons: list[int], design: np.ndarray, signs: np.n
     indices = []
     shares = []
     for season in seasons:
-        index, share = seasonal_indices(adjusted, season)
+        index, share = seasonal_indices(_without_line(adjusted, season) if has_trend else adjusted, season)
         adjusted = adjusted - repeated(index, x.shape[1])
         indices.append(index)
         shares.append(share)
@@ -137,27 +154,31 @@ def smoothed(x: np.ndarray, leads: list[int]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def find_seasons(x: np.ndarray, usual: list[int]) -> list[int]:
-    """Those of the calendar's seasons that these series show, and one more if they show it clearly."""
+    """The calendar's seasons, unless these series rule them out, and one more if they show it clearly."""
     longest = int((x == x).sum(1).max())
     x = x - mean(x)[:, None]
     x = (x / (mean(np.abs(x))[:, None] + 1e-300)).clip(-6, 6)
 
-    def evidence(season: int) -> tuple[float, float]:
-        """The correlation of values a cycle apart, and the same in standard errors."""
-        rest = detrended(x, season)
+    def evidence(season: int) -> tuple[float, float, float]:
+        """The correlation of values a cycle apart, the same in standard errors, and the most that it may be."""
+        rest = detrended(_without_line(x, season), season)
+        rest = rest - mean(rest)[:, None]
         products = rest[:, season:] * rest[:, :-season]
         n_pairs = (products == products).sum()
         correlation = np.nansum(products) / max(n_pairs, 1) / (np.nanmean(rest**2) + 1e-12)
         runs = np.nansum(by_phase(products, min(season, 12)), 2)  # neighbouring products repeat each other
-        return correlation, runs.sum() / (np.linalg.norm(runs) + 1e-12)
+        return correlation, runs.sum() / (np.linalg.norm(runs) + 1e-12), correlation + 2 / np.sqrt(max(n_pairs, 1))
 
     seasons = []
     for season in usual:
-        if longest >= 1.3 * season and evidence(season)[1] > 2:
+        if longest < 1.3 * season:
+            continue
+        _, z, most = evidence(season)
+        if z > 2 or (most > _CLEAR and longest >= 1.5 * season):
             seasons.append(season)
-            x = x - repeated(seasonal_indices(x, season)[0], x.shape[1])
+            x = x - repeated(seasonal_indices(_without_line(x, season), season)[0], x.shape[1])
     found = np.array([evidence(season) for season in range(2, min(longest // 4, _MAX_FOUND_SEASON) + 1)] or [(0, 0)])
     best = int(np.argmax(found[:, 0] >= 0.8 * found[:, 0].max()))
     while best + 1 < len(found) and found[best + 1, 0] > found[best, 0]:
         best += 1
-    return sorted({*seasons, best + 2}) if found[best, 0] > 0.25 and found[best, 1] > 3 else seasons
+    return sorted({*seasons, best + 2}) if found[best, 0] > _CLEAR and found[best, 1] > 3 else seasons

@@ -11,13 +11,14 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from tailwise._series import decomposition
+from tailwise._series import decomposition, holidays, trend
 from tailwise._series.decomposition import HALF_LIVES, by_phase, fading, mean
 from tailwise._series.layout import Layout
 from tailwise._series.panel import Panel
+from tailwise._utils import InputError
 
 _MAX_WINDOW = 1200
-_MAX_SEASON = 700
+MAX_SEASON = 700
 _MAX_FLAGS = 6
 _MAX_REGRESSORS = 24
 _CELLS_PER_CHUNK = 500_000
@@ -25,6 +26,7 @@ _SERIES_FOR_SEASONS = 150
 _SHARPNESS = 10.0  # a level with 10% more error gets 1/e of the weight
 _DAMPING = 0.3  # of the window's mean
 _FLOOR = 0.15  # of the least amount that occurs
+_FEWEST_FOR_SPIKE = 20
 _SHARE_FLOOR = 0.02  # of the offset
 
 
@@ -79,9 +81,19 @@ class FeaturePlan:
     """Of the constrained columns."""
     ranges: dict[str, list[float]] = field(default_factory=dict)
     """Of the inputs that come from the labels, in training."""
+    trend_share: float = 1.0
+    """How far the plain forecast goes from a flat level towards the extrapolated trend."""
 
     @classmethod
-    def fit(cls, panel: Panel, layout: Layout, horizon: int, is_count: bool, signs: dict[str, int]) -> Self:
+    def fit(
+        cls,
+        panel: Panel,
+        layout: Layout,
+        horizon: int,
+        is_count: bool,
+        signs: dict[str, int],
+        seasons: list[int] | None,
+    ) -> Self:
         first, last = panel.span
         longest = int((last - first).max()) + 1
         some = np.argsort(first - last, kind="stable")[: max(len(panel) // 2, _SERIES_FOR_SEASONS)]
@@ -100,7 +112,10 @@ class FeaturePlan:
         sizes = np.abs(np.diff(windows(rates))) if is_signed else rates
         unit = float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 1.0
         x = windows(rates) if is_signed else np.log(windows(rates) + 0.1 * mean(windows(rates))[:, None] + 1e-9 * unit)
-        seasons = decomposition.find_seasons(x, [season for season in layout.clock.seasons if season <= _MAX_SEASON])
+        if seasons is None:
+            seasons = decomposition.find_seasons(x, [one for one in layout.clock.seasons if one <= MAX_SEASON])
+        elif seasons and max(seasons) >= longest:
+            raise InputError(f"a season of {max(seasons)} steps needs a longer history than the longest, {longest}.")
         length = min(max([128, 4 * horizon, *(8 * season for season in seasons)]), _MAX_WINDOW, max(longest, 8))
         numbers = [name for name in layout.known + layout.past if not layout.n_levels(name)]
         deviations = {name: deviation(panel.columns[name]) for name in numbers}
@@ -135,7 +150,13 @@ def _calendar_parts(layout: Layout, n_steps: int) -> list[str]:
     if layout.clock.freq is None:
         return []
     step = layout.clock.days
-    parts = {"hour": (0.9, 2), "day_of_week": (6, 14), "day": (1.5, 180), "day_of_year": (200, 690)}
+    parts = {
+        "hour": (0.9, 2),
+        "day_of_week": (6, 14),
+        "day": (1.5, 180),
+        "days_left": (1.5, 180),
+        "day_of_year": (200, 690),
+    }
     return [name for name, (longest, least) in parts.items() if step < longest and step * n_steps >= least]
 
 
@@ -167,11 +188,23 @@ class _Windows:
     def _rates(self) -> np.ndarray:
         x = self._window(self.panel.y)
         x = x if self._exposure is None else x / self._window(self._exposure)
+        x = _without_spike(x, self.plan.is_count) if self.plan.trend_share and not self.plan.is_signed else x
         if self.panel.censored is None:
             return x
         is_censored = self._window(self.panel.censored) == 1  # an empty shelf must not look like a fall in demand
         usual = mean(np.where(is_censored, np.nan, x), fading(x.shape[1], 30))
+        for window in np.flatnonzero(np.isnan(usual) & is_censored.any(1)):
+            usual[window] = self._earlier_rate(self.requests.series[[window]], self.requests.origins[[window]])
         return np.where(is_censored, np.fmax(x, usual[:, None]), x)
+
+    def _earlier_rate(self, series: np.ndarray, origin: np.ndarray) -> float:
+        """The mean of the latest labels that were not censored, however long ago."""
+        panel = self.panel
+        assert panel.censored is not None
+        length = int(origin[0] - panel.first[series[0]]) + 1
+        y, flags = (panel.window(values, series, origin, length)[0] for values in (panel.y, panel.censored))
+        y = y if self._exposure is None else y / panel.window(self._exposure, series, origin, length)[0]
+        return float(mean(y[(flags == 0) & (y == y)][-30:]))
 
     @cached_property
     def _offset(self) -> np.ndarray:
@@ -208,6 +241,13 @@ class _Windows:
         windows = [np.zeros((len(self._rates), 0, self.plan.length))]
         ahead = [np.zeros((len(self.requests.leads), 0))]
         signs = list[int]()
+        if self.panel.holidays is not None:
+            positions = self.requests.origins[:, None] + np.arange(1 - self.plan.length, 1)
+            marks = 2 * self.panel.holidays_at(self.requests.series[:, None], positions).swapaxes(0, 1)
+            usual = marks.mean(2)
+            windows.append(marks - usual[..., None])
+            ahead.append(2 * self.panel.holidays_at(*self.requests.targets).T - self._each(usual))
+            signs += [0] * len(holidays.SHIFTS)
         for name in self.layout.known:
             past = self._window(self.panel.columns[name])[:, None]
             coming = self._ahead(self.panel.columns[name])[:, None]
@@ -231,7 +271,7 @@ class _Windows:
         leads = self.requests.leads
         x, centre, unit = self._standard
         design, coming, signs = self._regressors()
-        parts = decomposition.decompose(x, plan.seasons, design, signs)
+        parts = decomposition.decompose(x, plan.seasons, design, signs, plan.trend_share > 0)
         adjusted = parts.adjusted
         trials = sorted({1, -(-plan.horizon // 2)})
         levels, errors = decomposition.smoothed(adjusted, trials)
@@ -240,6 +280,11 @@ class _Windows:
         best = (merit * levels).sum(2) / merit.sum(2)
         far = (np.log(leads) / np.log(max(trials[-1], 2))).clip(0, 1)
         level = each(best[0]) * (1 - far) + each(best[-1]) * far
+        beyond = {}
+        if plan.trend_share:
+            gap = trend.extrapolate(adjusted, self.requests.window, leads, not plan.is_signed) - level
+            beyond["extrapolation"] = gap
+            level = level + plan.trend_share * gap
         indices = [index[self.requests.window, (leads - 1) % index.shape[1]] for index in parts.indices]
         effects = each(parts.coefficients) * coming
         base = level + sum(indices)
@@ -253,7 +298,7 @@ class _Windows:
         own |= {f"error {lead}": each(np.log(error + 1e-3)) for lead, error in zip(trials, least, strict=True)}
         own["persistence"] = each(np.log((errors[-1, :, -2] + 1e-3) / (errors[-1, :, 1] + 1e-3)))
         own["unrest"] = each(np.log(mean(np.abs(np.diff(adjusted)), fading(plan.length - 1, 4)) + 1e-3))
-        own |= self._trends(adjusted)
+        own |= self._trends(adjusted) | beyond
         for season, index, share in zip(plan.seasons, indices, parts.shares, strict=True):
             own |= {f"season {season}": index, f"strength {season}": each(share)}
             own |= self._seasonal_lags(x - parts.effects, adjusted, season, base, level)
@@ -329,8 +374,10 @@ class _Windows:
         times = self.panel.grid[positions]
         for part in self.plan.calendar:
             assert isinstance(times, pd.DatetimeIndex)
-            exact = times.hour + times.minute / 60 if part == "hour" else getattr(times, part)
-            values[part] = np.asarray(exact, float)
+            derived = {"hour": times.hour + times.minute / 60, "days_left": times.days_in_month - times.day}
+            values[part] = np.asarray(derived[part] if part in derived else getattr(times, part), float)
+        if self.panel.holidays is not None:
+            values |= dict(zip(holidays.SHIFTS, self.panel.holidays_at(series, positions), strict=True))
         values |= {f"static {name}": x[series] for name, x in self.panel.static.items()}
         for name in self.layout.known + self.layout.past:
             column = self.panel.columns[name]
@@ -347,6 +394,13 @@ class _Windows:
             elif name not in self.plan.signs:
                 values[f"{name} before"] = self._ahead(column, 1) - usual
         return values
+
+
+def _without_spike(x: np.ndarray, is_count: bool) -> np.ndarray:
+    """A value ten times all the others, such as one bulk order, becomes the window's next greatest."""
+    second = np.sort(np.nan_to_num(x), 1)[:, -2:-1]
+    is_long = (x == x).sum(1, keepdims=True) >= _FEWEST_FOR_SPIKE
+    return np.where(is_long & (second > 0) & (x > 10 * (second + is_count)), second, x)
 
 
 def _median(x: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from tailwise._data.columns.schema import Schema, as_numbers, usual_mark
 from tailwise._data.columns.text import as_text
 from tailwise._data.inexact import with_roles
 from tailwise._data.observations import Observations
+from tailwise._series import holidays
 from tailwise._series.clock import Clock, like, read_times, shown
 from tailwise._series.panel import Panel
 from tailwise._utils import InputError, counted, offenders, warn
@@ -72,6 +73,8 @@ class Layout:
     """Among the known numbers."""
     ranges: dict[str, list[float]]
     """Of the known numbers and the exposure."""
+    holidays: str | None = None
+    """A country or a subdivision, or the column that has each series' own."""
 
     @classmethod
     def fit(
@@ -87,12 +90,15 @@ class Layout:
         known: list[str],
         exposure: str | None,
         categories: list[str],
+        holidays: str | None,
     ) -> Self:
         roles = [time, *series, target, *filter(None, [censored, exposure]), *known]
         if twice := [name for name in roles if roles.count(name) > 1]:
             raise InputError(f"column {twice[0]!r} is named for two roles, and can have one.")
         times, order = read_times(frame[time], hints_of(frame), None)
         clock = Clock.fit(times, freq, time, gaps == "zero")
+        if holidays is not None and clock.freq is None:
+            raise InputError(f"holidays needs dates, and column {time!r} holds numbered periods.")
         codes = pd.factorize(series_names(frame, series))[0]
         keys = series if len(series) > 1 else []
         others = frame.drop(columns=[time, target, *filter(None, [censored]), *(set(series) - set(keys))])
@@ -119,7 +125,9 @@ class Layout:
             name: [float(np.nanmin(values[name])), float(np.nanmax(values[name]))]
             for name in [*numbers, *filter(None, [schema.exposure])]
         }
-        return cls(time, series, target, censored, gaps, order, clock, schema, known, static, past, full, ranges)
+        return cls(
+            time, series, target, censored, gaps, order, clock, schema, known, static, past, full, ranges, holidays
+        )
 
     @property
     def planned(self) -> list[str]:
@@ -131,7 +139,9 @@ class Layout:
         return next(len(one.levels) for one in self.schema.used if one.name == name)
 
     def table(self, frame: pd.DataFrame, is_future: bool = False) -> Table:
-        times = read_times(column(frame, self.time, "the time"), hints_of(frame), self.dates)[0]
+        times = read_times(column(frame, self.time, "the time"), hints_of(frame), self.dates, self.clock.freq is None)[
+            0
+        ]
         y = np.full(len(frame), np.nan) if is_future else _labels(frame, self.target)
         table = Table(frame, series_names(frame, self.series), times, y)
         repeats = pd.DataFrame({"name": table.names, "time": times}).duplicated().to_numpy()
@@ -142,7 +152,7 @@ class Layout:
             raise InputError(
                 f"the {'future' if is_future else 'history'} must have one row for each series and time, but {which} "
                 f"repeats {shown(times[row])} (row {row + 1}; {counted(int(repeats.sum()), 'repeat')} in all). "
-                f"Add such rows up, or {remedy}. If the clocks went back then, give the times their zone."
+                f"Add such rows up (--sum), or {remedy}. If the clocks went back then, give the times their zone."
             )
         return table
 
@@ -196,6 +206,7 @@ class Layout:
         keys = [
             one.frame[find(one.frame, self.series, "the series")].set_axis(self.series, axis=1) for one in (past, plan)
         ]
+        keys = [key.apply(_stripped) for key in keys]
         is_new = len(np.unique(codes[:n_past])) < len(names)
         panel = Panel(
             (pd.concat(keys) if is_new else keys[0])
@@ -209,11 +220,26 @@ class Layout:
             None if self.censored is None else spread(self.flags(past)),
             {name: spread(x) for name, x in values.items()},
             static,
+            self._holidays(past.frame, codes[:n_past], len(names), grid),
         )
         is_planned = np.zeros((len(names), horizon), bool)
         is_planned[codes[n_past:], ahead.get_indexer(plan.times)] = True
         panel = self._with_gaps(panel, cells[:n_past], origin, self.clock.exists(grid, whole.times))
         return Reading(panel, ahead, steps, is_planned)
+
+    def _holidays(
+        self, frame: pd.DataFrame, codes: np.ndarray, n_series: int, grid: pd.Index
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        if self.holidays is None:
+            return None
+        regions = pd.Series(self.holidays, range(n_series))
+        if self.holidays in self.schema.names or self.holidays in self.series:
+            by_series = as_text(column(frame, self.holidays, "it names the holidays")).replace("", None).groupby(codes)
+            if not (by_series.nunique() == 1).all():
+                raise InputError(f"column {self.holidays!r} must name one country or subdivision for each series.")
+            regions = by_series.last().reindex(range(n_series)).ffill().bfill()
+        numbers, distinct = pd.factorize(regions)
+        return numbers, np.stack([holidays.counts(region, grid, self.clock.days) for region in distinct], 1)
 
     def flags(self, table: Table) -> np.ndarray:
         roles = LabelRoles(censored=self.censored)
@@ -260,6 +286,10 @@ class Layout:
                 "label of 0, or drop the column."
             )
         return values.mask(is_carried, by_series.ffill()).to_numpy()
+
+
+def _stripped(names: pd.Series) -> pd.Series:
+    return names.str.strip() if pd.api.types.infer_dtype(names) == "string" else names
 
 
 def _labels(frame: pd.DataFrame, target: str) -> np.ndarray:

@@ -52,10 +52,17 @@ class SeriesModel:
     """For each band of leads, what multiplies the model's own spread."""
     dependence: Dependence | None = None
     guide: Guide | None = None
+    last_time: str | None = None
+    """Of the labels that it was trained on."""
 
     @property
     def kind(self) -> Kind:
         return self.model.target.kind
+
+    @property
+    def naive_season(self) -> int:
+        """What the seasonal naive forecast repeats: the calendar's season, whether or not the model uses it."""
+        return max([self.plan.main_season, *(season for season in self.layout.clock.seasons if season <= 200)])
 
     def rows(self, features: Features) -> Rows:
         return self.model.schema.read(as_table(features, self.layout))

@@ -26,6 +26,8 @@ class Panel:
     """The known and past-only columns and the exposure, laid out likewise. A category is its level's place."""
     static: dict[str, np.ndarray]
     """One value for each series."""
+    holidays: tuple[np.ndarray, np.ndarray] | None = None
+    """Each series' region, and the counts of holidays, as (shifts, regions, positions)."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -60,6 +62,12 @@ class Panel:
     def window(self, values: np.ndarray, series: np.ndarray, origins: np.ndarray, length: int) -> np.ndarray:
         """(origins, length), oldest first, and ending with each origin."""
         return self.at(values, series[:, None], origins[:, None] + np.arange(1 - length, 1))
+
+    def holidays_at(self, series: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """With the shifts on a new first axis. The arguments broadcast."""
+        assert self.holidays is not None
+        regions, counts = self.holidays
+        return counts[:, regions[series], positions.clip(0, len(self.grid) - 1)]
 
     def groups(self, name: str) -> np.ndarray:
         """A code for each series' value in a static column, or NaN."""

@@ -264,6 +264,11 @@ class Count(UnboundedKernel, counts.DoublePoisson):
 
     def summary(self, raw: Tensor, weights: Tensor, target: TargetStats) -> Tensor:
         means, deviations = self.moments(raw, target)
+        if not target.exposure_varies:  # a narrow component can lie on 1 though its first output says far less
+            log_gamma = counts.limited_log_gamma(raw[1])
+            log_odds = log_gamma.exp() * (1 + self._log_mu(means.log(), log_gamma)) - 1  # of 1 against 0
+            deviations = deviations * (log_odds.sigmoid() / means).clamp(min=1).sqrt()
+            means = means.maximum(log_odds.sigmoid())
         mean = (weights * means).sum(0)
         return self.with_moments(
             mean, (weights * (deviations.square() + (means - mean).square())).sum(0).sqrt(), target

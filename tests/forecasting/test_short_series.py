@@ -1,0 +1,108 @@
+"""Ordinary short series, and last rows that are not ordinary."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from series import QUICK, long
+
+from tailwise import Forecaster, TailwiseWarning, backtest
+from tailwise._compiled import smoothing
+
+MONTHS = pd.date_range("2015-01-01", periods=80, freq="MS")
+
+
+def test_smoothing_is_statsmodels():
+    from statsmodels.tsa.holtwinters import Holt
+
+    x = np.random.default_rng(0).normal(0.3, 1, 40).cumsum()
+    level, trend, _ = smoothing.run(
+        x[None], np.ones((1, 40)), np.array([0.4]), np.array([[0.6, 0.2, 0.9, 1]]).T.copy()
+    )[0]
+    holt = Holt(x[1:], damped_trend=True, initialization_method="known", initial_level=x[0], initial_trend=0.4)
+    expected = holt.fit(smoothing_level=0.6, smoothing_trend=0.2, damping_trend=0.9, optimized=False).forecast(3)
+    np.testing.assert_allclose(level + trend * np.cumsum(0.9 ** np.arange(1, 4)), expected)
+
+
+@pytest.mark.parametrize(("freq", "season", "length"), [("MS", 12, 30), ("QS", 4, 12), ("D", 7, 21)])
+def test_a_few_cycles_show_the_calendars_season(freq, season, length):
+    rng = np.random.default_rng(0)
+    truth = 500 * (1 + 0.3 * np.sin(2 * np.pi * (np.arange(length + season) + 0.5) / season))
+    history = long([rng.normal(truth, 8)[:length]], pd.date_range("2020-01-01", periods=length, freq=freq))
+    model = Forecaster("t", season, **QUICK).fit(history, "y")
+    assert model.seasons_ == [season]
+    assert np.abs(model.forecast(history).dist.mean() / truth[length:] - 1).mean() < 0.04
+
+
+def test_a_straight_decline_goes_on():
+    history = long([np.random.default_rng(0).normal(500 - 6 * np.arange(60), 3)], MONTHS[:60])
+    model = Forecaster("t", 12, **QUICK).fit(history, "y")
+    last = model.forecast(history).to_frame().iloc[-1]
+    assert last["mean"] == pytest.approx(74, abs=9) and last["lower"] < 74 < last["upper"]
+    assert set(model.seasons_) <= {12}
+
+
+def test_steady_growth_goes_on():
+    truth = 100 * 1.05 ** np.arange(72)
+    history = long([truth[:60] * np.random.default_rng(0).lognormal(0, 0.02, 60)], MONTHS[:60])
+    found = Forecaster("t", 12, **QUICK).fit(history, "y").forecast(history).to_frame()
+    assert (found["lower"] < found["mean"]).all() and (found["mean"] < found["upper"]).all()
+    np.testing.assert_allclose(found["mean"], truth[60:], rtol=0.1)
+
+
+def test_the_seasonal_naive_baseline_keeps_the_calendars_season():
+    history = long([np.tile(np.arange(100.5, 220, 10), 4)], MONTHS[:48])
+    scores = backtest(Forecaster("t", 6, seasons=[], **QUICK), history, "y", windows=1).to_dict()
+    assert scores["season"] == 12 and scores["baselines"]["seasonal_naive"]["crps"] == 0
+
+
+def test_the_last_day_of_each_month():
+    days = pd.date_range("2022-06-01", "2024-03-01")
+    table = long([np.random.default_rng(0).poisson(np.where(days.is_month_end, 300, 100))], days)
+    means = Forecaster("t", 3, **QUICK).fit(table[:-3], "y").forecast(table[:-3]).dist.mean()
+    assert means == pytest.approx([100, 300, 100], rel=0.25)
+
+
+@pytest.fixture(scope="module")
+def steady():
+    rng = np.random.default_rng(0)
+    price = np.geomspace(1, 8, 6)[:, None] * rng.uniform(0.9, 1.1, (6, 214))
+    table = long(rng.poisson(40, (6, 214)), pd.date_range("2024-01-01", periods=214), price=price, out=False)
+    table.loc[table["t"] > "2024-07-18", "y"] = np.nan
+    return Forecaster("t", 14, series="id", censored="out", **QUICK).fit(table, "y"), table
+
+
+def test_rows_that_are_filled_in_after_the_last_label_are_the_plan(steady):
+    assert steady[0]._fitted.layout.known == ["price"]
+
+
+def test_one_bulk_order_leaves_the_next_fortnight(steady):
+    model, table = steady
+    table = table.assign(y=table["y"].mask(table.index == 199, 4000))
+    assert model.forecast(table).total(by="id")["s0"].mean() == pytest.approx(560, rel=0.1)
+
+
+def test_one_return_stops_no_series(steady):
+    model, table = steady
+    with pytest.warns(TailwiseWarning, match="row 8.*read as 0"):
+        found = model.forecast(table.assign(y=table["y"].mask(table.index == 7, -1)))
+    assert found.dist.mean() == pytest.approx(40, rel=0.1)
+
+
+def test_demand_outlasts_a_long_stock_out(steady):
+    model, table = steady
+    is_out = (table.index >= 60) & (table.index < 200)
+    found = model.forecast(table.assign(y=table["y"].mask(is_out, 0), out=is_out))
+    assert found.dist.mean()[:14].mean() == pytest.approx(40, rel=0.2)
+
+
+def test_an_unfinished_period_and_a_price_new_to_its_item_are_named(steady):
+    model, table = steady
+    with pytest.warns(TailwiseWarning, match="series 's0'.*unfinished"):
+        model.forecast(table.assign(y=table["y"].mask(table.index == 199, 9)))
+    with pytest.warns(TailwiseWarning, match="for series 's5', 'price' has lain between"):
+        model.forecast(table.assign(price=table["price"].mask(table.index == len(table) - 1, 5.6)))
+
+
+def test_a_stray_space_leaves_a_series_its_name(steady):
+    model, table = steady
+    assert model.forecast(table.assign(id=table["id"].mask(table.index == 0, "s0 "))).to_frame()["id"][0] == "s0"
