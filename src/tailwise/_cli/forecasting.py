@@ -41,9 +41,9 @@ def _read(
         raise InputError("--sum and --wide need --time and --target.")
     if flags.wide:
         frame = from_wide(frame, time, target)
-        flags = flags if saved else replace(flags, series=flags.series or list(frame.columns[:-2]))
+        flags = flags if saved else replace(flags, series=flags.series or list(map(str, frame.columns[:-2])))
     if flags.sum:
-        series = listed(frame, layout.series if layout else flags.series, "named by --series")
+        series = layout.series if layout else listed(frame, flags.series, "named by --series")
         exposure = layout.schema.exposure if layout else flags.exposure
         freq = saved.freq if saved else flags.freq
         frame = added_up(frame, time, series, [target, *filter(None, [exposure])], freq)

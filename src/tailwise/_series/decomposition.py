@@ -177,7 +177,7 @@ def find_seasons(x: np.ndarray, usual: list[int]) -> list[int]:
         if z > 2 or (most > _CLEAR and longest >= 1.5 * season):
             seasons.append(season)
             x = x - repeated(seasonal_indices(_without_line(x, season), season)[0], x.shape[1])
-    found = np.array([evidence(season) for season in range(2, min(longest // 4, _MAX_FOUND_SEASON) + 1)] or [(0, 0)])
+    found = np.array([evidence(season) for season in range(2, min(longest // 4, _MAX_FOUND_SEASON) + 1)] or [(0, 0, 0)])
     best = int(np.argmax(found[:, 0] >= 0.8 * found[:, 0].max()))
     while best + 1 < len(found) and found[best + 1, 0] > found[best, 0]:
         best += 1
