@@ -246,3 +246,10 @@ def test_the_name_of_auto_has_no_case():
 def test_counts_with_no_noise_get_no_spread(seed):
     model = CountRegressor(effort="low", random_state=seed).fit([[0], [1]] * 20, [1, 5] * 20)
     assert model.predict_quantiles([[0], [1]], [0.1, 0.9]).tolist() == [[1, 1], [5, 5]]
+
+
+def test_a_strong_signal_on_the_log_scale_is_no_heavy_tail():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 2))
+    with warnings.catch_warnings(action="error"):
+        Regressor(**LOW).fit(X, np.exp(3 - 0.5 * X[:, 0] + 0.3 * rng.normal(size=600)))

@@ -24,7 +24,7 @@ EXPECTED_FAILURES = {
 
 @parametrize_with_checks(
     [
-        CountRegressor("poisson+training(epochs=12)", effort="low", n_members=2),
+        CountRegressor("auto+training(epochs=12)", effort="low", n_members=2),
         Regressor("auto+training(epochs=12)", effort="low", n_members=2),
     ],
     expected_failed_checks=lambda _: EXPECTED_FAILURES,

@@ -35,7 +35,7 @@ def _read(
         refuse_wide(frame, flags.time)
     if not (flags.wide or flags.sum):
         return frame, flags
-    layout = saved and saved._fitted.layout
+    layout = None if saved is None else saved._fitted.layout
     time, target = (layout.time, layout.target) if layout else (flags.time, flags.target)
     if time is None or target is None:
         raise InputError("--sum and --wide need --time and --target.")
@@ -43,10 +43,10 @@ def _read(
         frame = from_wide(frame, time, target)
         flags = flags if saved else replace(flags, series=flags.series or list(map(str, frame.columns[:-2])))
     if flags.sum:
-        series = layout.series if layout else listed(frame, flags.series, "named by --series")
+        keys = layout.series if layout else listed(frame, flags.series, "named by --series")
         exposure = layout.schema.exposure if layout else flags.exposure
         freq = saved.freq if saved else flags.freq
-        frame = added_up(frame, time, series, [target, *filter(None, [exposure])], freq)
+        frame = added_up(frame, time, keys, [target, *filter(None, [exposure])], freq)
         flags = flags if saved else replace(flags, gaps="zero")  # a period with no order line had no sale
     return frame, flags
 

@@ -98,9 +98,10 @@ def fit_pool(
     priors = _priors(pool, evidence) | {"logits": Prior(np.log(shares / shares.sum()).tolist(), 10.0)}
     pool = replace(pool, parameters={name: np.array(prior.mean) for name, prior in priors.items()})
     sample, weight = _sample(held, distances, rng)
+    pool = _pruned(_Cost(pool, sample, weight, priors, counts).minimised(deadline))
     if held.target.positive is not None:
-        _warn_if_no_mean(distances)
-    return _pruned(_Cost(pool, sample, weight, priors, counts).minimised(deadline))
+        _warn_if_no_mean(_distances(pool, held))
+    return pool
 
 
 def refit_location(
