@@ -27,6 +27,7 @@ def test_a_few_flagged_rows_among_zeros(method):
     assert quiet < 0.3 and busy == pytest.approx(y[flag].mean(), rel=0.08)
 
 
+@pytest.mark.slow
 def test_the_dispersion_does_not_drift_to_where_the_likelihood_is_flat():
     flag = np.arange(365) % 31 == 0
     y = flag * np.random.default_rng(0).poisson(80, 365)

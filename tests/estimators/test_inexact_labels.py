@@ -170,6 +170,7 @@ def test_lives_that_are_seen_only_past_an_entry(method, ages, run):
 
 
 @pytest.mark.parametrize("spread", ["over", "under"])
+@pytest.mark.slow
 def test_counts_out_of_n(spread):
     def table(size, seed):
         X, generator = features(size, seed), np.random.default_rng(seed)

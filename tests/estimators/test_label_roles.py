@@ -29,6 +29,7 @@ def test_a_policy_limit_leaves_the_mean(share):
     assert found.limited_mean(limit).mean() == pytest.approx(np.minimum(y, limit).mean(), rel=0.03)
 
 
+@pytest.mark.slow
 def test_real_claims_under_a_limit_keep_their_limited_mean(shared):
     X = claims(shared, "bemtpl_severity")
     y = X.pop("amount").clip(upper=10_000)
@@ -36,6 +37,7 @@ def test_real_claims_under_a_limit_keep_their_limited_mean(shared):
     assert model.predict_dist(X[:3000]).limited_mean(10_000).mean() == pytest.approx(y.mean(), rel=0.03)
 
 
+@pytest.mark.slow
 def test_real_claims_over_a_deductible_keep_their_layers(shared):
     X = claims(shared, "bemtpl_severity").query("amount > 500")
     y = X.pop("amount")
@@ -121,6 +123,7 @@ def test_a_binomial_predicts_its_mean():
     assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.08)
 
 
+@pytest.mark.slow
 def test_very_many_trials():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.uniform(size=300), "n": rng.integers(1000, 440_000, 300)})

@@ -24,10 +24,10 @@ EXPECTED_FAILURES = {
 
 @parametrize_with_checks(
     [
-        CountRegressor("auto+training(epochs=12)", effort="low", n_members=2),
+        CountRegressor("poisson+training(epochs=12)", effort="low", n_members=2),
         Regressor("auto+training(epochs=12)", effort="low", n_members=2),
     ],
-    expected_failed_checks=lambda _: EXPECTED_FAILURES,
+    expected_failed_checks=lambda model: {} if isinstance(model, CountRegressor) else EXPECTED_FAILURES,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

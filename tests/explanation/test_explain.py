@@ -74,6 +74,7 @@ def test_a_row_has_the_same_parts_alone_in_a_batch_and_after_loading(wide, tmp_p
         np.testing.assert_allclose(explain(one, X[17:18], X).parts.iloc[0], in_batch, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_sampled_parts_are_near_those_of_the_shap_package(wide):
     shap = pytest.importorskip("shap")
     model, X = wide

@@ -149,7 +149,7 @@ def test_what_is_traced_gives_what_python_does(method, label):
 @pytest.mark.parametrize(
     ("method", "label", "columns", "n_members"),
     [
-        ("auto+monotone", "rating", slice(None), 1),
+        pytest.param("auto+monotone", "rating", slice(None), 1, marks=pytest.mark.slow),
         ("gaussian+linear", "amount", ["a", "b", "kind"], 2),
         ("log_normal+tails+spikes+zero_inflated", "cost", ["a", "years"], 1),
         ("auto", "many", ["a"], 2),

@@ -199,6 +199,7 @@ def test_the_mean_is_proportional_to_exposure(method, rate):
     assert evaluate(model, table, y).to_dict()["crps"] == pytest.approx(metrics.crps(y, model.predict_dist(table)))
 
 
+@pytest.mark.slow
 def test_exposure_of_ones_is_no_exposure():
     table, y = exposed(2)
     given = CountRegressor(exposure="years", effort="low", random_state=0).fit(table.assign(years=1), y)

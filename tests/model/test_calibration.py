@@ -106,6 +106,7 @@ def test_conformal_count_intervals_are_integers():
 
 
 @pytest.mark.parametrize(("kind", "table"), [(CountRegressor, counts), (Regressor, amounts)])
+@pytest.mark.slow
 def test_totals_cover_simulated_portfolios(kind, table, monkeypatch):
     monkeypatch.setattr("tailwise._model.totals._MAX_DRAWS", 500)
     covered = {5: [], 150: []}

@@ -80,6 +80,7 @@ def test_the_comparison_in_a_browser(browser, tmp_path):
     assert "laplace, rare focus 0.5" in opened(browser, tmp_path / "r.html", 360).inner_text("table")
 
 
+@pytest.mark.slow
 def test_the_size_of_the_report_does_not_grow_with_the_rows(line, tmp_path):
     result = tailwise.evaluate(line, *noisy_line(3000, seed=1))._result
     largest = replace(result, sample=result.sample.sample(SAMPLE_SIZE, replace=True, random_state=0))

@@ -138,6 +138,7 @@ def test_a_killed_worker_ends_the_job(job):
     assert job.status != 0 and "SIGKILL" in job.err and not (job.folder / "unfinished").exists()
 
 
+@pytest.mark.slow
 def test_the_dask_example_on_a_local_cluster(tmp_path):
     X, y = amounts(600)
     model = Regressor(**QUICK).fit(X, y)

@@ -35,6 +35,7 @@ def wait_for_a_checkpoint(is_running):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks, and sends POSIX signals")
+@pytest.mark.slow
 def test_a_killed_fit_resumes_to_the_same_model(run):
     X, y = amounts(300)
     X.assign(y=y).to_csv("t.csv", index=False)

@@ -22,6 +22,7 @@ def folder_of(table, folder):
 
 
 @pytest.mark.parametrize(("kind", "table"), [(Regressor, amounts), (CountRegressor, counts)])
+@pytest.mark.slow
 def test_files_sorted_by_the_target_fit_as_well_as_memory_does(kind, table, tmp_path):
     (X, y), (fresh, truth) = table(12_000), table(4000, seed=1)
     folder = folder_of(X.assign(y=y).sort_values("y"), tmp_path / "parts")
