@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 
 from tailwise._data.columns.frame import find
@@ -68,7 +69,7 @@ def added_up(frame: pd.DataFrame, time: str, series: list[str], summed: list[str
     hints = hints_of(frame)
     time, *summed = find(frame, [time, *summed], "to add up by --sum")
     times = read_times(frame[time], hints, None)[0]
-    is_whole = pd.Series(True, frame.index).to_numpy()
+    is_whole = np.ones(len(frame), bool)
     if freq is not None:
         periods = to_periods(times, freq)
         days = times.tz_localize(None).normalize()
@@ -86,12 +87,13 @@ def added_up(frame: pd.DataFrame, time: str, series: list[str], summed: list[str
     if not is_whole.any():
         raise InputError(f"the rows cover no whole period of {freq}. Use a finer --freq.")
     values = {name: as_numbers(frame[name], hints, usual_mark(frame)) for name in summed}
+    names = series_names(frame, series)
     for name in frame.columns.difference([time, *series, *summed]):
         numbers = pd.to_numeric(as_text(frame[name]).astype(object).replace("", None), errors="coerce")
-        varies = numbers.groupby([series_names(frame, series), times]).nunique().max() > 1
+        varies = numbers.groupby([names, times]).nunique().max() > 1
         values |= {name: numbers.to_numpy(float)} if varies else {}
     table = frame.assign(**values).assign(**{time: times})[is_whole]
-    groups = table.groupby([series_names(table, series), table[time].to_numpy()], sort=False)
+    groups = table.groupby([names[is_whole], table[time].to_numpy()], sort=False)
     whole = groups.last()
     for name in values:
         whole[name] = groups[name].sum(min_count=1) if name in summed else groups[name].mean()

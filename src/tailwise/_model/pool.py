@@ -90,8 +90,10 @@ class Pool:
         return {f"learner {k}": learner.predict(values, ops) for k, learner in enumerate(self.learners)}
 
     def __call__(self, raw: Tensor, inputs: Inputs, family: Adaptive, target: TargetStats) -> Tensor:
-        parameters = {name: column(x, raw) for name, x in self.parameters.items()}
-        return self.combine(self.evidence(raw, inputs, family, target), parameters, family, target)
+        return self.combine(self.evidence(raw, inputs, family, target), self.columns(raw), family, target)
+
+    def columns(self, like: Tensor) -> Parameters:
+        return {name: column(x, like) for name, x in self.parameters.items()}
 
     def evidence(self, raw: Tensor, inputs: Inputs, family: Adaptive, target: TargetStats) -> Evidence:
         kernel = family.kernel

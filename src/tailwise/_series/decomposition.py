@@ -27,12 +27,12 @@ def fading(length: int, half_life: float) -> np.ndarray:
     return 0.5 ** np.minimum(np.arange(length)[::-1] / half_life, 200)
 
 
-def slope(x: np.ndarray, half_life: float) -> np.ndarray:
+def slope(x: np.ndarray, half_life: float, ridge: float) -> np.ndarray:
     """Of each window's line of least squares, with fading weights. It is 0 for a window of one value."""
     weight = fading(x.shape[1], half_life)
     steps = np.where(x == x, np.arange(x.shape[1]), np.nan)
     steps = steps - mean(steps, weight)[:, None]
-    return np.nan_to_num(mean(steps * x, weight) / (mean(steps**2, weight) + 0.3))
+    return mean(steps * x, weight) / (mean(steps**2, weight) + ridge)
 
 
 def _without_line(x: np.ndarray, season: int) -> np.ndarray:

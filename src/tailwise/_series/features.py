@@ -326,10 +326,7 @@ class _Windows:
         """How far a recent and a lasting slope would carry the level."""
         trends = {}
         for name, half_life in (("recent", 5.0), ("lasting", 30.0)):
-            weight = fading(self.plan.length, max(half_life, half_life * self.plan.horizon / 12))
-            steps = np.where(adjusted == adjusted, np.arange(self.plan.length), np.nan)
-            steps = steps - mean(steps, weight)[:, None]
-            slope = mean(steps * adjusted, weight) / (mean(steps**2, weight) + 1)
+            slope = decomposition.slope(adjusted, max(half_life, half_life * self.plan.horizon / 12), ridge=1)
             trends[f"{name} trend"] = self._each(slope) * self.requests.leads
         return trends
 

@@ -25,7 +25,7 @@ def extrapolate(adjusted: np.ndarray, window: np.ndarray, leads: np.ndarray, is_
     if is_log:
         values = np.ascontiguousarray(np.exp(adjusted))
         scales.append((values, weight / np.nan_to_num(values, nan=1.0)))
-    runs = [smoothing.run(x, units, slope(x, _HALF_LIFE), _SETTINGS) for x, units in scales]
+    runs = [smoothing.run(x, units, np.nan_to_num(slope(x, _HALF_LIFE, ridge=0.3)), _SETTINGS) for x, units in scales]
     errors = np.stack([run[:, 2] for run in runs], 1) + 1e-9
     shares = (errors / errors.min((1, 2), keepdims=True)) ** (-_TEMPERING * weight.sum(1)[:, None, None])
     shares /= shares.sum((1, 2), keepdims=True)

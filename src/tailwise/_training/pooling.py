@@ -22,7 +22,7 @@ from tailwise._methods.families.adaptive import Adaptive
 from tailwise._methods.families.base import Labels
 from tailwise._methods.families.kernels import UnboundedKernel
 from tailwise._methods.part import Recipe
-from tailwise._model.pool import Evidence, Parameters, Pool, column
+from tailwise._model.pool import Evidence, Pool
 from tailwise._training.objective import Objective, as_labels
 from tailwise._training.tails import warn_of_no_mean
 from tailwise._utils.deadline import Deadline
@@ -138,10 +138,6 @@ def _priors(pool: Pool, evidence: Evidence) -> dict[str, Prior]:
     }
 
 
-def _columns(pool: Pool, like: Tensor) -> Parameters:
-    return {name: column(x, like) for name, x in pool.parameters.items()}
-
-
 def _distances(pool: Pool, held: HeldPredictions) -> np.ndarray:
     """Each label's step among the tail components, or 0 if it lies on a point mass."""
     kernel = held.family.kernel
@@ -150,7 +146,7 @@ def _distances(pool: Pool, held: HeldPredictions) -> np.ndarray:
     if not isinstance(kernel, UnboundedKernel):
         return np.zeros(len(y))
     evidence = held.evidence(pool)
-    base = pool.base(evidence, _columns(pool, held.raw), kernel, target)
+    base = pool.base(evidence, pool.columns(held.raw), kernel, target)
     if len(evidence.outputs.shifts):
         base = torch.stack([base[0] + evidence.outputs.shifts[0], base[1]])
     log_exposure = held.labels.log_exposure
@@ -284,7 +280,7 @@ class _Cost:
         n_rows = len(self.weight)
         by_row = torch.from_numpy(values)[:, None].repeat(1, n_rows).requires_grad_()
         free = dict(zip(self.priors, by_row[:, None, None].split(self._sizes), strict=True))
-        raw = self.pool.combine(self._evidence, _columns(self.pool, held.raw) | free, held.family, held.target)
+        raw = self.pool.combine(self._evidence, self.pool.columns(held.raw) | free, held.family, held.target)
         scores = -(-held.family.score(raw, held.labels, held.target)).logsumexp(0).mean(0)
         means = held.family.mean(raw, held.labels.log_exposure, held.target).mean((0, 1))
         gradients = torch.autograd.grad(scores.sum(), by_row, retain_graph=True)[0].numpy()
