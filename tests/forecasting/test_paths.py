@@ -2,13 +2,11 @@
 
 import numpy as np
 import pytest
-import torch
 from scipy import stats
 
+from tailwise._series import placing
 from tailwise._series.dependence import Dependence, Scores, normal_scores
 from tailwise.distributions import Gamma, Mixture, Normal, Poisson
-from tailwise.distributions._affine import Affine
-from tailwise.distributions._joined import Joined
 
 STEPS = 6
 
@@ -53,10 +51,6 @@ def test_two_series_that_take_from_each_other():
     assert np.corrcoef(paths[:, :, 0].T)[0, 1] == pytest.approx(-0.7, abs=0.06)
 
 
-def column(*values):
-    return torch.tensor(values, dtype=torch.float64)[:, None]
-
-
 def agrees(ours, theirs, y):
     levels = np.array([[1e-4], [0.3], [0.95]])
     np.testing.assert_allclose(ours.ppf(levels), theirs.ppf(levels))
@@ -74,13 +68,13 @@ def agrees(ours, theirs, y):
 
 
 def test_a_moved_and_stretched_distribution():
-    ours = Affine._of(Gamma([2, 3, 5], 1), column(-1, 0, 40), column(2, 0.5, 10))
+    ours = placing.stretched(Gamma([2, 3, 5], 1), np.array([-1.0, 0, 40]), np.array([2, 0.5, 10]))
     agrees(ours, stats.gamma([2, 3, 5], [-1, 0, 40], [2, 0.5, 10]), np.array([3, 1.5, 80]))
 
 
 def test_rows_from_several_distributions():
-    which = column(1, 0, 1, 0)
-    counts = Joined._of([Poisson([5, 9]), Mixture([Poisson([2, 30])] * 2)], which)
+    which = np.array([1, 0, 1, 0])
+    counts = placing.joined([Poisson([5, 9]), Mixture([Poisson([2, 30])] * 2)], which)
     agrees(counts[[3, 0, 2]], stats.poisson([9, 2, 30]), np.array([9, 2, 28]))
-    values = Joined._of([Normal([5, 9], 2), Normal([2, 30], 1)], which)
+    values = placing.joined([Normal([5, 9], 2), Normal([2, 30], 1)], which)
     agrees(values[:3], stats.norm([2, 5, 30], [1, 2, 1]), np.array([2.5, 4, 30]))

@@ -165,5 +165,6 @@ def test_periods_take_their_own_freq(freq):
 def test_a_horizon_across_a_skipped_hour(zone, freq, last):
     times = pd.date_range(end=last, periods=30, freq=freq).tz_localize(zone)
     history = long([np.arange(30)], times)
-    reading = Forecaster("t", 4)._layout(history, "y").read(history, None, 4)
+    layout = Forecaster("t", 4)._layout(history, "y")
+    reading = layout.read(layout.table(history), None, 4)
     assert reading.positions.tolist() == [30, 31, 32, 33]

@@ -14,7 +14,8 @@ from tailwise._series.decomposition import find_seasons
 
 def read(frame, horizon=3, **settings):
     model = Forecaster("t", horizon, series="id", **settings)
-    return model._layout(frame, "y").read(frame, None, horizon)
+    layout = model._layout(frame, "y")
+    return layout.read(layout.table(frame), None, horizon)
 
 
 def panel(times):

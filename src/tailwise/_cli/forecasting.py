@@ -3,7 +3,7 @@
 import re
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
@@ -14,28 +14,35 @@ from tailwise._data.columns.frame import as_frame, find, listed
 from tailwise._data.columns.roles import named
 from tailwise._data.columns.text import as_text
 from tailwise._data.io.writing import table_format, write_table
-from tailwise._forecasting.exports import added_up, from_wide, refuse_wide
+from tailwise._forecasting.exports import added_up, from_wide
 from tailwise._forecasting.forecast import STEP, Steps
-from tailwise._forecasting.forecaster import Forecaster
-from tailwise._loading import load
-from tailwise._persistence import description
+from tailwise._forecasting.predicting import Resources, make_forecast
+from tailwise._persistence import description, model_file
 from tailwise._series.layout import series_names
+from tailwise._series.model import SeriesModel
 from tailwise._utils import InputError, abridged, check_writable, counted
+
+if TYPE_CHECKING:
+    from tailwise._forecasting.forecaster import Forecaster
 
 _LISTS = ("series", "known", "category", "increasing", "decreasing")
 
 
+class _Saved(NamedTuple):
+    path: Path
+    settings: dict[str, Any]
+    fitted: SeriesModel
+
+
 def _read(
-    path: Path, flags: SeriesOptions, reading: Reading, saved: Forecaster | None
+    path: Path, flags: SeriesOptions, reading: Reading, saved: _Saved | None
 ) -> tuple[pd.DataFrame, SeriesOptions]:
     """The history as a long table, and the flags with what its form implies."""
     frame = as_frame(source(path, reading).read())
     frame = frame.drop(columns=listed(frame, flags.drop, "named by --drop"))
-    if not flags.wide and flags.time is not None:
-        refuse_wide(frame, flags.time)
     if not (flags.wide or flags.sum):
         return frame, flags
-    layout = None if saved is None else saved._fitted.layout
+    layout = None if saved is None else saved.fitted.layout
     time, target = (layout.time, layout.target) if layout else (flags.time, flags.target)
     if time is None or target is None:
         raise InputError("--sum and --wide need --time and --target.")
@@ -45,7 +52,7 @@ def _read(
     if flags.sum:
         keys = layout.series if layout else listed(frame, flags.series, "named by --series")
         exposure = layout.schema.exposure if layout else flags.exposure
-        freq = saved.freq if saved else flags.freq
+        freq = saved.settings["freq"] if saved else flags.freq
         frame = added_up(frame, time, keys, [target, *filter(None, [exposure])], freq)
         flags = flags if saved else replace(flags, gaps="zero")  # a period with no order line had no sale
     return frame, flags
@@ -60,14 +67,18 @@ def _steps(text: str | None, horizon: int) -> Steps:
     return last if first == 1 else (first, last)
 
 
-def _load(path: Path | None, reading: Reading) -> Forecaster | None:
-    model = None if path is None else load(path, encoder=by_column(reading.encoder, "--encoder"))
-    if model is not None and not isinstance(model, Forecaster):
+def _load(path: Path | None, reading: Reading) -> _Saved | None:
+    if path is None:
+        return None
+    settings, model, _ = model_file.read(path, by_column(reading.encoder, "--encoder"))
+    if not isinstance(model, SeriesModel):
         raise InputError(f"{path} is a model of rows, for `tailwise predict`. A forecaster comes from --save.")
-    return model
+    return _Saved(path, settings, model)
 
 
-def _forecaster(history: pd.DataFrame, flags: SeriesOptions, reading: Reading, machine: Machine) -> Forecaster:
+def _forecaster(history: pd.DataFrame, flags: SeriesOptions, reading: Reading, machine: Machine) -> "Forecaster":
+    from tailwise._forecasting.forecaster import Forecaster  # a saved model forecasts without scikit-learn
+
     if flags.target is None or flags.time is None or flags.horizon is None:
         absent = next(name for name in ("target", "time", "horizon") if getattr(flags, name) is None)
         raise InputError(f"--{absent} is missing. A fit needs --target, --time and --horizon.")
@@ -81,7 +92,7 @@ def _forecaster(history: pd.DataFrame, flags: SeriesOptions, reading: Reading, m
     )
 
 
-def _known_columns(history: pd.DataFrame, future: pd.DataFrame, model: Forecaster, target: str) -> list[str]:
+def _known_columns(history: pd.DataFrame, future: pd.DataFrame, model: "Forecaster", target: str) -> list[str]:
     """The future table's columns, but for those that have a role or never change within a series."""
     series = named(history, model.series, "the series")
     roles = find(history, filter(None, [model.time, target, model.censored, model.exposure, *series]), "it has a role")
@@ -97,18 +108,11 @@ def _known_columns(history: pd.DataFrame, future: pd.DataFrame, model: Forecaste
     return known
 
 
-def _saved(
-    history: pd.DataFrame, flags: SeriesOptions, model: Forecaster, path: Path | None, machine: Machine
-) -> Forecaster:
-    """The model, if the flags agree with it."""
-    own = model.get_params() | {"target": model._fitted.layout.target, "kind": model._fitted.kind}
-    own |= {
-        "members": model.n_members,
-        "seed": model.random_state,
-        "drop": flags.drop,
-        "sum": flags.sum,
-        "wide": flags.wide,
-    }
+def _check_agreement(history: pd.DataFrame, flags: SeriesOptions, saved: _Saved) -> None:
+    own = {"seasons": None, "holidays": None} | saved.settings
+    own |= {"target": saved.fitted.layout.target, "kind": saved.fitted.kind}
+    own |= {"members": own["n_members"], "seed": own["random_state"]}
+    own |= {name: getattr(flags, name) for name in ("drop", "sum", "wide")}
     own |= {name: [own[name]] for name in _LISTS if isinstance(own[name], str)}
     given = model_settings(flags) | {
         name: listed(history, getattr(flags, name), f"named by --{name}") for name in _LISTS
@@ -117,9 +121,8 @@ def _saved(
         if (value := getattr(flags, one.name)) != one.default and given.get(one.name, value) != own[one.name]:
             flag = f"--{one.name.replace('_', '-')}"
             raise InputError(
-                f"{path} was fitted with {flag} as {own[one.name]}. Leave out {flag}, or --model to fit anew."
+                f"{saved.path} was fitted with {flag} as {own[one.name]}. Leave out {flag}, or --model to fit anew."
             )
-    return model.set_params(**machine.settings)
 
 
 def forecast(path: Path, flags: SeriesOptions, options: ForecastOptions, reading: Reading, machine: Machine) -> None:
@@ -133,40 +136,39 @@ def forecast(path: Path, flags: SeriesOptions, options: ForecastOptions, reading
     saved = _load(options.model, reading)
     history, flags = _read(path, flags, reading, saved)
     future = None if options.future is None else as_frame(source(options.future, reading).read())
-    model = (
-        _forecaster(history, flags, reading, machine)
-        if saved is None
-        else _saved(
-            history,
-            flags if (flags.horizon or 0) > saved.horizon else replace(flags, horizon=None),
-            saved,
-            options.model,
-            machine,
-        )
-    )
-    horizon = model.horizon if flags.horizon is None else flags.horizon
+    if saved is None:
+        model = _forecaster(history, flags, reading, machine)
+        settings = model.get_params()
+    else:
+        settings = saved.settings
+        is_shorter = (flags.horizon or 0) <= settings["horizon"]
+        _check_agreement(history, replace(flags, horizon=None) if is_shorter else flags, saved)
+    horizon = settings["horizon"] if flags.horizon is None else flags.horizon
     steps = _steps(options.steps, horizon)
     if isinstance(steps, str):
         find(history, [steps], "named by --steps")
     by = listed(history.iloc[:1].assign(**{STEP: 1}), options.total_by, "named by --total-by")
-    names = series_names(history, named(history, model.series, "the series"))
-    for name in set(by) - {STEP, *named(history, model.time, "the time")}:
+    names = series_names(history, named(history, settings["series"], "the series"))
+    for name in [name for name in by if name not in (STEP, *named(history, settings["time"], "the time"))]:
         if as_text(history[name]).replace("", None).groupby(names).nunique().max() > 1:
             raise InputError(
                 f"--total-by takes the time, or columns that are constant within a series, and {name!r} is not."
             )
-    if options.model is None:
+    if saved is None:
         assert flags.target is not None
         if future is not None and model.known is None:
             model.known = _known_columns(history, future, model, flags.target) or None
         model._fit(history, flags.target, future, checks_future=True)
-        print(description.forecaster(model._fitted), flush=True)
+        settings, fitted = model._settings, model._fitted
+        print(description.forecaster(fitted), flush=True)
+    else:
+        fitted = saved.fitted
     if options.save is not None:
-        model.save(options.save)
+        model_file.write(options.save, settings, fitted)
         print(f"Saved {options.save}.")
-    result = model.forecast(history, future, horizon)
+    result = make_forecast(fitted, history, future, horizon, Resources(**machine.settings))
     if by or options.steps:
-        by = by or model._fitted.layout.series
+        by = by or fitted.layout.series
         table = total_table(*result._totals(by, steps), by, "mean", options)
     else:
         table = result._frame(asked_columns(result.dist, options), options.coverage)
@@ -184,6 +186,7 @@ def backtest(
     path: Path, flags: SeriesOptions, options: BacktestOptions, as_json: bool, reading: Reading, machine: Machine
 ) -> None:
     from tailwise._forecasting.backtest import backtest as run
+    from tailwise._forecasting.forecaster import Forecaster
 
     for output in filter(None, (options.report, options.out)):
         check_writable(output, [path, options.model])
@@ -194,8 +197,9 @@ def backtest(
     if saved is None:
         result = run(_forecaster(history, flags, reading, machine), history, str(flags.target), windows=options.windows)
     else:
-        model = _saved(history, flags, saved, options.model, machine)
-        result = run(model, history, model._fitted.layout.target, windows=options.windows, refit=False)
+        _check_agreement(history, flags, saved)
+        model = Forecaster(**saved.settings, **machine.settings)._adopt(saved.fitted, saved.settings)
+        result = run(model, history, saved.fitted.layout.target, windows=options.windows, refit=False)
     show(result, as_json, options.report)
     if options.out is not None:
         note(f"Wrote {counted(write_table([result.to_frame()], options.out), 'forecast')} to {options.out}.")

@@ -15,6 +15,7 @@ from tailwise._forecasting.exports import to_periods
 from tailwise._model.columns import beside, quantile_columns
 from tailwise._model.predictor import check_coverage
 from tailwise._model.totals import Total, Totals
+from tailwise._series import placing
 from tailwise._series.model import SeriesOutput
 from tailwise._utils import InputError
 from tailwise.distributions import Distribution
@@ -136,7 +137,7 @@ class Forecast:
         every_row = np.arange(len(self._steps)).reshape(-1, self._horizon)
         for series, z in dependence.draw(self._names, self._groups, n_draws, size, rng):
             rows = every_row[series, :n_steps].ravel()
-            ordered = self.dist[rows]._ordered_draws(n_draws, rng)
+            ordered = placing.ordered_draws(self.dist[rows], n_draws, rng)
             draws = np.empty_like(ordered)
             np.put_along_axis(draws, z[..., :n_steps].swapaxes(1, 2).reshape(-1, n_draws).argsort(1), ordered, 1)
             yield rows, draws

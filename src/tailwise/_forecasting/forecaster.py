@@ -1,7 +1,6 @@
 """One model of many series."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral
 from pathlib import Path
@@ -15,26 +14,23 @@ from sklearn.utils.validation import check_is_fitted
 from tailwise._data.columns.frame import as_frame, find
 from tailwise._data.columns.label_roles import one_column
 from tailwise._data.columns.roles import named
-from tailwise._data.columns.text import as_text, distinct_words
 from tailwise._data.constraints import read_constraints
 from tailwise._data.target.stats import Bounds, Kind
-from tailwise._data.validation import check_kind, check_labels, infer_kind
+from tailwise._data.validation import check_kind, infer_kind
 from tailwise._forecasting.exports import refuse_wide
 from tailwise._forecasting.forecast import Forecast
-from tailwise._forecasting.origins import choose_series, live_series
+from tailwise._forecasting.origins import live_series
+from tailwise._forecasting.predicting import Resources, check_series_labels, filled_ahead, make_forecast
 from tailwise._model.config import Columns, Effort, FitConfig, Location, draw_seed
 from tailwise._persistence import model_file
-from tailwise._series.features import MAX_SEASON, Requests
-from tailwise._series.layout import Gaps, Layout, series_names
+from tailwise._series.features import MAX_SEASON
+from tailwise._series.layout import Gaps, Layout
 from tailwise._series.model import SeriesModel
-from tailwise._series.panel import Panel
-from tailwise._utils import InputError, ProgressCallback, abridged, choices, numbered, offenders, progress_bar, warn
-from tailwise._utils.devices import find_device, threads
+from tailwise._utils import InputError, choices
+from tailwise._utils.devices import find_device
 
 MAX_HORIZON = 2000
 _NOT_WITH_ENCODER = ("increasing", "decreasing", "time_limit")
-_FEW_RETURNS = 0.01  # of the labels
-_UNSAVED = ("device", "n_threads", "verbose")
 
 
 @dataclass(eq=False, repr=False)
@@ -174,23 +170,23 @@ class Forecaster(BaseEstimator):
         config = self._config("continuous")
         frame = as_frame(history)
         layout = self._layout(frame, target)
-        if self.known is None and future is None and (filled := _filled_ahead(frame, layout, self.horizon)):
+        table = layout.table(frame)
+        if self.known is None and future is None and (filled := filled_ahead(table, layout, self.horizon)):
             layout = self._layout(frame, target, filled)
-        y = layout.table(frame).y
-        config.kind = self.kind or infer_kind(y)[0]
-        _check_labels(y, layout.target, config.kind, config.limits)
+        config.kind = self.kind or infer_kind(table.y)[0]
+        check_series_labels(table.y, layout.target, config.kind, config.limits)
         signs = self._signs(frame, layout)
         seasons = self._seasons()
-        reading = layout.read(frame, future, self.horizon)
+        reading = layout.read(table, future, self.horizon)
         panel = reading.panel
         if checks_future:
             live_series(reading, layout, self.horizon)
         rng = np.random.default_rng(draw_seed(self.random_state))
         config.random_state = int(rng.integers(2**31))
-        with self._working() as on_progress:
+        with self._resources.working() as on_progress:
             trainer = SeriesTrainer(panel, layout, config, find_device(self.device), rng, on_progress)
             fitted = trainer.fit(int(self.horizon), signs, seasons, None if self.encoder is None else str(self.encoder))
-        settings = {one.name: getattr(self, one.name) for one in fields(self) if one.name not in _UNSAVED}
+        settings = {one.name: getattr(self, one.name) for one in fields(self) if one.name not in Resources._fields}
         return self._adopt(fitted, settings)
 
     def forecast(self, history: Any, future: Any = None, horizon: int | None = None) -> Forecast:
@@ -212,60 +208,7 @@ class Forecaster(BaseEstimator):
             Call its `to_frame`, `total` or `sample`, or use its `dist`.
         """
         check_is_fitted(self)
-        fitted = self._fitted
-        layout = fitted.layout
-        horizon = fitted.plan.horizon if horizon is None else horizon
-        if not isinstance(horizon, Integral) or not 1 <= horizon <= fitted.plan.horizon:
-            raise InputError(
-                f"horizon must be a whole number from 1 to the fitted horizon, {fitted.plan.horizon}, but it is "
-                f"{horizon!r}. Fit again for a longer one."
-            )
-        frame = as_frame(history)
-        y = layout.table(frame).y
-        if not fitted.plan.is_signed and 0 < (y < 0).sum() <= max(_FEW_RETURNS * len(y), 1):
-            warn(
-                f"in {layout.target!r}, {offenders(y < 0, y, 'negative')}. None was in training, so each is read as 0."
-            )
-            y = np.where(y < 0, 0, y)
-            frame = frame.assign(**{find(frame, [layout.target], "the target")[0]: y})
-        _check_labels(y, layout.target, fitted.kind, (fitted.bounds[0], fitted.bounds[1]))
-        if not fitted.plan.is_signed and (y < 0).any():
-            raise InputError(
-                f"{layout.target!r} was never negative in training, but {offenders(y < 0, y, 'negative')}. Fit again."
-            )
-        future = None if future is None else as_frame(future)
-        if future is None:
-            ignored = _filled_ahead(frame, layout, horizon)
-        else:
-            ignored = [name for name in layout.past if name in future and future[name].notna().any()]
-        if ignored:
-            warn(
-                f"the future's {abridged(list(map(repr, ignored)), 5)} is not read. To plan with a column, name it "
-                "as known when you fit."
-            )
-        reading = layout.read(frame, future, horizon)
-        panel = reading.panel
-        series, left_out = choose_series(reading, layout, fitted.plan.horizon)
-        origins = panel.span[1][series]
-        window, step = np.divmod(np.arange(len(series) * horizon), horizon)
-        # An hour that comes twice may follow itself. It is then forecast as the next hour is.
-        leads = (reading.positions[step] - origins[window]).clip(1)
-        requests = Requests(series, origins, np.full(len(series), fitted.plan.length), window, leads)
-        with self._working() as on_progress:
-            on_progress("Forecasting", 0)
-            device = find_device(self.device)
-            output = fitted.output(fitted.plan.compute(panel, layout, requests), leads, device)
-            if (guide := fitted.guide) is not None:
-                centres = guide.centres(panel, layout, requests, device, on_progress)
-                output = output.moved(guide.weight * output.gaps_to(centres))
-        index = panel.keys.iloc[series[window]].reset_index(drop=True).assign(**{layout.time: reading.times[step]})
-        assert fitted.dependence is not None
-        groups = [panel.groups(name)[series] for name in fitted.dependence.groupings]
-        attributes = _attributes(frame, layout).loc[panel.names[series]]
-        parts = {"index": index, "steps": step + 1, "attributes": attributes, "names": panel.names[series]}
-        return Forecast._of(
-            output, left_out, horizon=int(horizon), groups=groups, recent=_recent(panel, series, fitted), **parts
-        )
+        return make_forecast(self._fitted, history, future, horizon, self._resources)
 
     def save(self, path: Location) -> None:
         """Write the model, for `tailwise.load`. It holds no history.
@@ -286,10 +229,9 @@ class Forecaster(BaseEstimator):
         self.encoder_weight_ = 0.0 if fitted.guide is None else fitted.guide.weight
         return self
 
-    @contextmanager
-    def _working(self) -> Iterator[ProgressCallback]:
-        with threads(self.n_threads), progress_bar(bool(self.verbose)) as on_progress:
-            yield on_progress
+    @property
+    def _resources(self) -> Resources:
+        return Resources(self.device, self.n_threads, self.verbose)
 
     def _config(self, kind: Kind) -> FitConfig:
         if not isinstance(self.horizon, Integral) or not 1 <= self.horizon <= MAX_HORIZON:
@@ -339,43 +281,3 @@ class Forecaster(BaseEstimator):
         return {
             one.name: one.sign for one in read_constraints(frame, layout.schema, self.increasing, self.decreasing)[1]
         }
-
-
-def _check_labels(y: np.ndarray, name: str, kind: Kind, bounds: Bounds) -> None:
-    with numbered(np.flatnonzero(y == y)):
-        check_labels(y[y == y], name, kind, bounds)
-
-
-def _filled_ahead(frame: pd.DataFrame, layout: Layout, horizon: int) -> list[str]:
-    """The past-only columns that have every value for a whole horizon after the last label."""
-    if not layout.past:
-        return []
-    table = layout.table(frame)
-    is_ahead = table.times.isin(
-        layout.clock.after(table.times[table.y == table.y].sort_values()[-1:], horizon, layout.time)
-    )
-    if table.times[is_ahead].nunique() < horizon:
-        return []
-    return [name for name in layout.past if name in frame and (as_text(frame[name][is_ahead]) != "").all()]
-
-
-def _attributes(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """The columns that are constant within each series, by its name."""
-    others = frame.drop(columns=find(frame, [layout.time, layout.target], "the history"))
-    usable = [
-        name
-        for name in others
-        if name in layout.static or name in {c.name for c in layout.schema.columns if c.kind == "unused"}
-    ]
-    codes, names = pd.factorize(series_names(frame, layout.series))
-    words = {name: pd.Series(distinct_words(others[name])[0]).where(others[name].notna().to_numpy()) for name in usable}
-    constant = [name for name in usable if words[name].groupby(codes).nunique().max() <= 1]
-    return others[constant].groupby(codes).last().set_axis(names)
-
-
-def _recent(panel: Panel, series: np.ndarray, fitted: SeriesModel) -> pd.DataFrame:
-    """The latest labels, with a column for each time."""
-    origin = int(panel.span[1].max())
-    length = min(max(4 * fitted.plan.horizon, 3 * fitted.naive_season, 60), origin + 1)
-    labels = panel.window(panel.y, series, np.full(len(series), origin), length)
-    return pd.DataFrame(labels, columns=panel.grid[origin + 1 - length : origin + 1])

@@ -156,9 +156,8 @@ class Layout:
             )
         return table
 
-    def read(self, history: pd.DataFrame, future: pd.DataFrame | None, horizon: int) -> Reading:
+    def read(self, whole: Table, future: pd.DataFrame | None, horizon: int) -> Reading:
         """Rows after the last label stand in for a future table."""
-        whole = self.table(history)
         last = whole.times[~np.isnan(whole.y)].sort_values()[-1:]
         ahead = self.clock.after(last, horizon, self.time)
         past = _take(whole, whole.times <= last[0])

@@ -1,27 +1,26 @@
 """A fitted forecaster: an ordinary model of lagged rows, and what turns its answers into forecasts."""
 
-import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import torch
 
 from tailwise._data.columns.schema import Rows
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import Kind
 from tailwise._model.fitted import Model
 from tailwise._model.output import EnsembleOutput, Uncertainty, split_variance
+from tailwise._series import placing
 from tailwise._series.dependence import Dependence
 from tailwise._series.features import FeaturePlan, Features
 from tailwise._series.layout import Layout
 from tailwise._series.pretrained import DECILES, Guide
 from tailwise.distributions import Clipped, Distribution
-from tailwise.distributions._affine import Affine
-from tailwise.distributions._core import Core
-from tailwise.distributions._joined import Joined
+
+if TYPE_CHECKING:
+    import torch
 
 SCALE = "plain forecast"
 _FURTHEST = 1.5  # nats
@@ -67,7 +66,7 @@ class SeriesModel:
     def rows(self, features: Features) -> Rows:
         return self.model.schema.read(as_table(features, self.layout))
 
-    def output(self, features: Features, leads: np.ndarray, device: torch.device) -> "SeriesOutput":
+    def output(self, features: Features, leads: np.ndarray, device: "torch.device") -> "SeriesOutput":
         rows = self.rows(features)
         return SeriesOutput(self, self.model.output(rows, device), rows, features.centre, features.scale, leads)
 
@@ -107,10 +106,11 @@ class SeriesOutput:
         """Up by so many of each row's scale or, if the target is never negative, by so many nats."""
         if self.fitted.plan.is_signed:
             return replace(self, centre=self.centre + shift * self.scale)
-        output = self.output
-        if output.log_exposure is not None:
-            output = replace(output, log_exposure=output.log_exposure + output.raw.new_tensor(shift))
-        return replace(self, output=output, scale=self.scale * np.exp(shift))
+        scale = self.scale * np.exp(shift)
+        if self.fitted.kind != "count":
+            return replace(self, scale=scale)
+        rows = Rows(self.rows.n, self.rows.values | {SCALE: scale})
+        return replace(self, output=self.fitted.model.output_of(self.output.raw, rows), rows=rows, scale=scale)
 
     @cached_property
     def _factors(self) -> np.ndarray:
@@ -124,31 +124,28 @@ class SeriesOutput:
         spreads = {factor: replace(spread, factor=spread.factor * float(factor)) for factor in rows}
         return [(rows[factor], replace(self.output[rows[factor]], spread=spreads[factor])) for factor in rows]
 
-    def _placed(self, distribution: Distribution, rows: np.ndarray, n_each: int = 1) -> Distribution:
+    def _placed(self, distribution: Distribution, rows: np.ndarray) -> Distribution:
         fitted = self.fitted
         if fitted.kind == "count":
             return distribution
-        ends = (self.output.raw.new_tensor(x[rows].repeat(n_each))[:, None] for x in (self.centre, self.scale))
-        placed: Core = Affine._of(distribution, *ends)
+        ends = (np.broadcast_to(x[rows], distribution.shape[::-1]).T for x in (self.centre, self.scale))
+        placed = placing.stretched(distribution, *ends)
         low, high = fitted.bounds
         if not fitted.plan.is_signed and (low or 0) <= 0:
             low = 0.0 if self.output.support[0] < 0 else None
-        return cast(Distribution, placed if low is None and high is None else Clipped._of(placed, low, high))
+        return placed if low is None and high is None else Clipped(placed, low, high)
 
     @cached_property
     def distribution(self) -> Distribution:
         parts = [self._placed(output.distribution, rows) for rows, output in self._parts]
-        which = torch.from_numpy(np.unique(self._factors, return_inverse=True)[1]).to(self.output.raw.device)
-        return parts[0] if len(parts) == 1 else Joined._of(parts, which[:, None])
+        return placing.joined(parts, np.unique(self._factors, return_inverse=True)[1])
 
     @cached_property
     def member_moments(self) -> np.ndarray:
         """Means and variances, as (2, rows, members)."""
         moments = np.empty((2, len(self.leads), self.output.n_members))
         for rows, output in self._parts:
-            members = copy.copy(self._placed(output.members, rows, output.n_members))
-            members.shape = (len(rows), output.n_members)
-            moments[:, rows] = members._mean_and_var()
+            moments[:, rows] = placing.moments(self._placed(output.members, rows))
         return moments
 
     @property

@@ -2,16 +2,18 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from tailwise._encoders.media.hub import Pretrained, quiet_library
 from tailwise._series.features import Requests
 from tailwise._series.layout import Layout
 from tailwise._series.panel import Panel
 from tailwise._utils import InputError, ProgressCallback, require
+
+if TYPE_CHECKING:
+    import torch
 
 DECILES = [level / 10 for level in range(1, 10)]
 CONTEXT = 1024
@@ -20,7 +22,7 @@ _TOKENS_PER_BATCH = 1500
 
 
 @functools.lru_cache(maxsize=1)
-def open_pipeline(source: Pretrained, device: torch.device) -> Any:
+def open_pipeline(source: Pretrained, device: "torch.device") -> Any:
     """No code from the hub is run, and no pickle is opened."""
     chronos = require("chronos.chronos2", "chronos", "a pretrained forecaster")
     if getattr(source.config(), "chronos_pipeline_class", None) != "Chronos2Pipeline":
@@ -53,7 +55,7 @@ class Guide:
         return replace(self, source=source)
 
     def centres(
-        self, panel: Panel, layout: Layout, requests: Requests, device: torch.device, on_progress: ProgressCallback
+        self, panel: Panel, layout: Layout, requests: Requests, device: "torch.device", on_progress: ProgressCallback
     ) -> np.ndarray:
         """The mean of its deciles, for each forecast. It reads one series at a time, up to the origin."""
         pipeline = open_pipeline(self.source, device)

@@ -1,0 +1,136 @@
+"""From a fitted model and a history to its forecast. Nothing here needs scikit-learn or any part of training."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tailwise._data.columns.frame import as_frame, find
+from tailwise._data.columns.text import as_text, distinct_words
+from tailwise._data.target.stats import Bounds, Kind
+from tailwise._data.validation import check_labels
+from tailwise._forecasting.forecast import Forecast
+from tailwise._forecasting.origins import choose_series
+from tailwise._series.features import Requests
+from tailwise._series.layout import Layout, Table
+from tailwise._series.model import SeriesModel
+from tailwise._series.panel import Panel
+from tailwise._utils import InputError, ProgressCallback, abridged, numbered, offenders, progress_bar, warn
+from tailwise._utils.devices import find_device, threads
+
+_FEW_RETURNS = 0.01  # of the labels
+
+
+class Resources(NamedTuple):
+    device: str = "auto"
+    n_threads: int | None = None
+    verbose: bool = False
+
+    @contextmanager
+    def working(self) -> Iterator[ProgressCallback]:
+        with threads(self.n_threads), progress_bar(bool(self.verbose)) as on_progress:
+            yield on_progress
+
+
+def make_forecast(
+    fitted: SeriesModel, history: Any, future: Any, horizon: int | None, resources: Resources
+) -> Forecast:
+    layout = fitted.layout
+    horizon = fitted.plan.horizon if horizon is None else horizon
+    if not isinstance(horizon, Integral) or not 1 <= horizon <= fitted.plan.horizon:
+        raise InputError(
+            f"horizon must be a whole number from 1 to the fitted horizon, {fitted.plan.horizon}, but it is "
+            f"{horizon!r}. Fit again for a longer one."
+        )
+    table = _checked(layout.table(as_frame(history)), fitted)
+    future = None if future is None else as_frame(future)
+    if future is None:
+        ignored = filled_ahead(table, layout, horizon)
+    else:
+        ignored = [name for name in layout.past if name in future and future[name].notna().any()]
+    if ignored:
+        warn(
+            f"the future's {abridged(list(map(repr, ignored)), 5)} is not read. To plan with a column, name it "
+            "as known when you fit."
+        )
+    reading = layout.read(table, future, horizon)
+    panel = reading.panel
+    series, left_out = choose_series(reading, layout, fitted.plan.horizon)
+    origins = panel.span[1][series]
+    window, step = np.divmod(np.arange(len(series) * horizon), horizon)
+    # An hour that comes twice may follow itself. It is then forecast as the next hour is.
+    leads = (reading.positions[step] - origins[window]).clip(1)
+    requests = Requests(series, origins, np.full(len(series), fitted.plan.length), window, leads)
+    with resources.working() as on_progress:
+        on_progress("Forecasting", 0)
+        device = find_device(resources.device)
+        output = fitted.output(fitted.plan.compute(panel, layout, requests), leads, device)
+        if (guide := fitted.guide) is not None:
+            centres = guide.centres(panel, layout, requests, device, on_progress)
+            output = output.moved(guide.weight * output.gaps_to(centres))
+    index = panel.keys.iloc[series[window]].reset_index(drop=True).assign(**{layout.time: reading.times[step]})
+    assert fitted.dependence is not None
+    groups = [panel.groups(name)[series] for name in fitted.dependence.groupings]
+    attributes = _attributes(table, layout).loc[panel.names[series]]
+    parts = {"index": index, "steps": step + 1, "attributes": attributes, "names": panel.names[series]}
+    return Forecast._of(
+        output, left_out, horizon=int(horizon), groups=groups, recent=_recent(panel, series, fitted), **parts
+    )
+
+
+def _checked(table: Table, fitted: SeriesModel) -> Table:
+    """With a few returns read as zeros, for a model that has met none."""
+    y = table.y
+    target = fitted.layout.target
+    if not fitted.plan.is_signed and 0 < (y < 0).sum() <= max(_FEW_RETURNS * len(y), 1):
+        warn(f"in {target!r}, {offenders(y < 0, y, 'negative')}. None was in training, so each is read as 0.")
+        y = np.where(y < 0, 0, y)
+    check_series_labels(y, target, fitted.kind, (fitted.bounds[0], fitted.bounds[1]))
+    if not fitted.plan.is_signed and (y < 0).any():
+        raise InputError(
+            f"{target!r} was never negative in training, but {offenders(y < 0, y, 'negative')}. Fit again."
+        )
+    return table._replace(y=y)
+
+
+def check_series_labels(y: np.ndarray, name: str, kind: Kind, bounds: Bounds) -> None:
+    with numbered(np.flatnonzero(y == y)):
+        check_labels(y[y == y], name, kind, bounds)
+
+
+def filled_ahead(table: Table, layout: Layout, horizon: int) -> list[str]:
+    """The past-only columns that have every value for a whole horizon after the last label."""
+    if not layout.past:
+        return []
+    frame = table.frame
+    is_ahead = table.times.isin(
+        layout.clock.after(table.times[table.y == table.y].sort_values()[-1:], horizon, layout.time)
+    )
+    if table.times[is_ahead].nunique() < horizon:
+        return []
+    return [name for name in layout.past if name in frame and (as_text(frame[name][is_ahead]) != "").all()]
+
+
+def _attributes(table: Table, layout: Layout) -> pd.DataFrame:
+    """The columns that are constant within each series, by its name."""
+    others = table.frame.drop(columns=find(table.frame, [layout.time, layout.target], "the history"))
+    usable = [
+        name
+        for name in others
+        if name in layout.static or name in {c.name for c in layout.schema.columns if c.kind == "unused"}
+    ]
+    codes, names = pd.factorize(table.names)
+    words = {name: pd.Series(distinct_words(others[name])[0]).where(others[name].notna().to_numpy()) for name in usable}
+    constant = [name for name in usable if words[name].groupby(codes).nunique().max() <= 1]
+    return others[constant].groupby(codes).last().set_axis(names)
+
+
+def _recent(panel: Panel, series: np.ndarray, fitted: SeriesModel) -> pd.DataFrame:
+    """The latest labels, with a column for each time."""
+    origin = int(panel.span[1].max())
+    length = min(max(4 * fitted.plan.horizon, 3 * fitted.naive_season, 60), origin + 1)
+    labels = panel.window(panel.y, series, np.full(len(series), origin), length)
+    return pd.DataFrame(labels, columns=panel.grid[origin + 1 - length : origin + 1])
