@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.families.base import POSITIVE
@@ -131,9 +130,10 @@ class Total(Empirical):
 
     def __init__(self, draws: np.ndarray, mean: np.ndarray) -> None:
         super().__init__(draws)
-        self._mean = torch.from_numpy(mean)[:, None]
+        self._mean = 0 * self._draws[:, :1]
+        np.asarray(self._mean)[:, 0] = mean
 
-    def _moments(self) -> tuple[torch.Tensor, torch.Tensor]:
+    def _moments(self) -> tuple[Any, Any]:
         return self._mean, super()._moments()[1]
 
 
