@@ -2,8 +2,19 @@
 
 import numpy as np
 import pandas as pd
+import pytest
+
+from tailwise._forecasting import training
 
 QUICK = {"effort": "low", "n_members": 2, "random_state": 0}
+
+
+@pytest.fixture(scope="module")
+def few_rows():
+    """For tests that do not need the network at its best."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(training._ROWS, "low", 2000)
+        yield
 
 
 def long(values, times, target="y", **columns):

@@ -1,28 +1,24 @@
 """Backtests, the two commands, and a pretrained forecaster."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from series import QUICK, long, sales
+from series import QUICK, few_rows, long, sales  # noqa: F401
 
 import tailwise
 from tailwise import Forecaster, InputError, TailwiseWarning, backtest
-from tailwise._forecasting import baselines, training
-from tailwise._series import pretrained
+from tailwise._forecasting import baselines, ets
+from tailwise._series import kernels, pretrained
+from tailwise._series.requests import Requests
 
+pytestmark = pytest.mark.usefixtures("few_rows")
 TABLE = sales(6, 98).drop(columns="rate")
 FLAGS = ["--target", "y", "--time", "t", "--series", "id", "--horizon", 7, "--effort", "low", "--members", 2]
 MODEL = Forecaster("t", 7, series="id", known="promo", **QUICK)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def few_rows():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(training._ROWS, "low", 2000)
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +53,30 @@ def test_the_baselines():
     recent = np.array([[1.0, 2, 3, 1, 2, 3, 1, np.nan, 3]])
     np.testing.assert_array_equal(np.unique(baselines.seasonal_naive(recent, 3, 4), axis=1), [[1], [2], [3], [1]])
     assert baselines.recent_quantiles(recent, 3, 2).mean(1) == pytest.approx([2, 2], abs=0.03)
+
+
+def test_ets_is_statsmodels():
+    from statsmodels.tsa.exponential_smoothing.ets import ETSModel
+
+    rng = np.random.default_rng(0)
+    y = pd.Series(rng.normal(0.3, 1, 40).cumsum() + np.tile([3, -1, 0, -2], 10))
+    settings = np.array([[0.5, 0.1, 0.2, 0.9]])
+    states, squares = kernels.holt_winters(y.to_numpy()[None].copy(), np.array([[1, 0.2, 2, 0, -1, -1]]), settings)
+    means, deviations = ets.forecast(ets.Fit(np.zeros(1), states, settings, squares / 40), 9)
+    starts = {"initial_level": 1, "initial_trend": 0.2, "initial_seasonal": [2, 0, -1, -1]}
+    model = ETSModel(y, "add", "add", True, "add", 4, initialization_method="known", **starts)
+    expected = model.smooth(settings[0]).get_prediction(40, 48)
+    np.testing.assert_allclose([means[0], deviations[0] ** 2], [expected.predicted_mean, expected.forecast_variance])
+
+
+def test_ets_finds_each_series_own_form():
+    steps = np.arange(56)
+    pattern = np.tile([1.3, 0.8, 1, 0.9], 14)
+    truth = np.array([np.full(56, 50), 40 - 2 * steps, 20 * 1.04**steps * pattern])
+    recent = truth[:, :48] + np.random.default_rng(0).normal(0, 0.2, (3, 48))
+    recent[1, :9] = np.nan
+    medians = np.median(baselines.exponential_smoothing(recent, 4, 8), 1)
+    np.testing.assert_allclose(medians, truth[:, 48:].ravel(), rtol=0.03)
 
 
 def test_windows_stay_apart_where_a_slow_mover_has_no_rows():
@@ -109,12 +129,30 @@ def tiny_chronos(tmp_path_factory):
     return folder
 
 
+def test_a_pretrained_forecaster_gets_categories_as_such_and_no_censored_label(monkeypatch):
+    tasks = []
+
+    def predict_quantiles(inputs, n_steps, levels, batch_size):
+        tasks.extend(inputs)
+        return [torch.zeros(1, n_steps, len(levels))] * len(inputs), None
+
+    monkeypatch.setattr(pretrained, "open_pipeline", lambda *_: SimpleNamespace(predict_quantiles=predict_quantiles))
+    table = long([np.arange(32.0)], range(32), event=list("abcdefgh") * 4, out=np.arange(32) == 5)
+    layout = Forecaster("t", 2, known="event", censored="out")._layout(table, "y")
+    panel = layout.read(layout.table(table), None, 2).panel
+    requests = Requests.next_steps(np.array([0]), np.array([29]), 30, 2)
+    pretrained.Guide(SimpleNamespace(name=""), 1.0).centres(panel, layout, requests, None, lambda *_: None)
+    past, coming = (tasks[0][key]["event"] for key in ("past_covariates", "future_covariates"))
+    assert past.dtype.kind == "U" and len(set(past)) == 8 and list(coming) == list(past[6:8])
+    assert np.flatnonzero(np.isnan(tasks[0]["target"])).tolist() == [5]
+
+
 @pytest.mark.parametrize("is_right", [True, False])
 def test_held_out_windows_decide_how_far_a_pretrained_forecaster_counts(tiny_chronos, monkeypatch, tmp_path, is_right):
     """The real pipeline runs, and its answers are then replaced: by the true means, or by noise."""
     rng = np.random.default_rng(0)
     rate = np.exp(3 + 0.5 * rng.normal(size=(6, 62)))
-    table = long(rng.poisson(rate), range(62), price=rng.random(rate.shape))
+    table = long(rng.poisson(rate), range(62), price=rng.random(rate.shape), event=rng.choice(["a", "b"], 62))
     history = table[table["t"] < 60]
     centres = pretrained.Guide.centres
 
@@ -123,7 +161,7 @@ def test_held_out_windows_decide_how_far_a_pretrained_forecaster_counts(tiny_chr
         return rate[requests.targets] if is_right else 400 * rng.random(len(requests.leads)) ** 8
 
     monkeypatch.setattr(pretrained.Guide, "centres", answer)
-    model = Forecaster("t", 2, series="id", known="price", encoder=tiny_chronos, **QUICK)
+    model = Forecaster("t", 2, series="id", known=["price", "event"], encoder=tiny_chronos, **QUICK)
     if not is_right:
         with pytest.warns(TailwiseWarning, match="is not used"):
             assert model.fit(history, "y").encoder_weight_ == 0

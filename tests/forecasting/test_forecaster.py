@@ -99,7 +99,10 @@ def test_awkward_series_get_a_sane_forecast_or_are_named(model):
     with pytest.warns(TailwiseWarning) as caught:
         forecast = model.forecast(AWKWARD, plan)
     assert "2 of 20 series are left out" in str(caught[0].message) and "'late' (2024-05-03)" in str(caught[1].message)
-    assert forecast.left_out == {"ended": "it ended at 2023-05-07", "new": "it has no history"}
+    assert forecast.left_out == {
+        "ended": "it ended at 2023-05-07",
+        "new": "it has no history, and the future does not give its 'store'",
+    }
     frame = forecast.to_frame()
     means = frame.groupby("id")["mean"].median()
     assert means["zeros"] < 0.3 and 6 < means["sevens"] < 8 and 6 < means["late"] < 10
@@ -134,7 +137,19 @@ def test_a_saved_forecaster_answers_alike_and_holds_no_history(model, forecast, 
     pd.testing.assert_frame_equal(again.to_frame(), forecast.to_frame())
     np.testing.assert_array_equal(again.sample(5, 0), forecast.sample(5, 0))
     saved = json.loads(zipfile.ZipFile(tmp_path / "m").read("model.json"))["content"]["items"][1][1]
-    assert set(saved) == {"@", "layout", "plan", "bounds", "model", "factors", "dependence", "guide", "last_time"}
+    assert set(saved) == {
+        "@",
+        "layout",
+        "plan",
+        "bounds",
+        "model",
+        "factors",
+        "dependence",
+        "guide",
+        "last_time",
+        "network_share",
+        "plain_factors",
+    }
 
 
 def test_random_walks_spread_and_add_up_as_they_should():

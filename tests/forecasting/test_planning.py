@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from series import QUICK, long, sales
+from series import QUICK, few_rows, long, sales  # noqa: F401
 
 from tailwise import Forecaster, InputError, TailwiseWarning, backtest, load
 from tailwise._data.columns.hints import Hints
 from tailwise._series import holidays
 from tailwise._series.clock import Clock, read_times
 
+pytestmark = pytest.mark.usefixtures("few_rows")
 TABLE = sales(6).drop(columns=["rate", "promo"]).assign(lead=lambda t: 2 + t["id"].str[1].astype(int))
 HISTORY = TABLE[TABLE["t"] < "2024-04-22"]
 
@@ -55,6 +56,58 @@ def test_a_backtest_with_no_refit_gives_the_models_own_forecasts(model):
     np.testing.assert_array_equal(found["actual"], TABLE["y"][TABLE["t"] >= "2024-04-22"])
     with pytest.warns(TailwiseWarning, match="trained on labels up to 2024-04-21"):
         backtest(model, TABLE, "y", windows=2, refit=False)
+
+
+def test_an_explanation_adds_up_and_names_the_season(model):
+    forecast = model.forecast(HISTORY)
+    why = forecast.explain()
+    assert list(why) == ["id", "t", "step", "base", "level", "trend", "season 7", "other", "mean"]
+    np.testing.assert_allclose(why.loc[:, "base":"other"].sum(axis=1), forecast.dist.mean())
+    sums = why.groupby(why["t"].dt.day_of_week == 5)[["base", "season 7"]].mean()
+    usual = np.geomspace(8, 40, 6).mean() * 1.24  # with its promotions
+    assert sums["season 7"].diff().iloc[1] == pytest.approx(usual, rel=0.25)
+    assert sums.sum(axis=1)[False] == pytest.approx(usual, rel=0.2)
+
+
+@pytest.fixture(scope="module")
+def shops():
+    """Large ones sell five times as much. Each takes three days to catch on, and all are shut on Sundays."""
+    rng = np.random.default_rng(0)
+    days = pd.date_range("2024-01-01", periods=77)
+    size = np.array(["small", "large"] * 20)[:, None]
+    ages = np.arange(77) - np.append(rng.integers(0, 50, 36), [70, 70, 72, 72])[:, None]
+    hours = np.array([8, 8, 8, 8, 8, 4, 0])[days.day_of_week]
+    rate = np.where(size == "large", 10, 2) * rng.lognormal(0, 0.15, (40, 1)) * hours * np.where(ages < 3, 0.4, 1)
+    table = long(rng.poisson(rate), days, size=size, hours=hours, rate=rate)[ages.ravel() >= 0]
+    history, future = table[table["t"] < days[70]].drop(columns="rate"), table[table["t"] >= days[70]]
+    return Forecaster("t", 7, series="id", exposure="hours", **QUICK).fit(history, "y"), history, future
+
+
+@pytest.mark.filterwarnings("ignore:.*new products")
+def test_a_day_that_is_shut_teaches_nothing_and_sells_nothing(shops):
+    model, history, future = shops
+    forecast = model.forecast(history, future)
+    found = forecast.to_frame([0.999]).merge(future)
+    is_shut = found["hours"] == 0
+    assert not found.loc[is_shut, ["mean", "sd", "q0.999"]].any(axis=None)
+    assert not forecast.sample(9)[:, 6::7].any()
+    assert found["mean"].sum() == pytest.approx(found["rate"].sum(), rel=0.05)
+    with pytest.raises(InputError, match="means shut, but 'hours' is 0 and 'y' is 3"):
+        model.forecast(history.assign(y=history["y"].replace(0, 3)), future)
+
+
+def test_a_new_product_begins_as_like_ones_did(shops):
+    model, history, future = shops
+    with pytest.warns(TailwiseWarning, match="4 of 40 series have no history"):
+        forecast = model.forecast(history, future)
+    found = forecast.to_frame().merge(future, how="left")[-28:]
+    assert found["mean"][found["rate"].isna()].tolist() == [0] * 4  # before their first rows
+    found = found[found["rate"] > 0]
+    assert np.abs(np.log(found["mean"] / found["rate"])).mean() < 0.25
+    assert found["y"].between(found["lower"], found["upper"]).mean() > 0.8
+    total = forecast.total(by="id")["s37"]
+    assert total.std() > 1.3 * np.sqrt(forecast.dist.var()[37 * 7 : 38 * 7].sum())  # its level is in doubt throughout
+    assert set(forecast.total(by="size")) == {"small", "large"}
 
 
 def test_holidays_by_day_week_and_month():

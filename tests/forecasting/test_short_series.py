@@ -1,13 +1,16 @@
 """Ordinary short series, and last rows that are not ordinary."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
-from series import QUICK, long
+from series import QUICK, few_rows, long  # noqa: F401
 
 from tailwise import Forecaster, TailwiseWarning, backtest
-from tailwise._compiled import smoothing
+from tailwise._series import kernels
 
+pytestmark = pytest.mark.usefixtures("few_rows")
 MONTHS = pd.date_range("2015-01-01", periods=80, freq="MS")
 
 
@@ -15,12 +18,12 @@ def test_smoothing_is_statsmodels():
     from statsmodels.tsa.holtwinters import Holt
 
     x = np.random.default_rng(0).normal(0.3, 1, 40).cumsum()
-    level, trend, _ = smoothing.run(
-        x[None], np.ones((1, 40)), np.array([0.4]), np.array([[0.6, 0.2, 0.9, 1]]).T.copy()
-    )[0]
-    holt = Holt(x[1:], damped_trend=True, initialization_method="known", initial_level=x[0], initial_trend=0.4)
+    settings = np.array([[0.6], [0.2], [0.9], [0.5]])
+    level, trend, _ = kernels.damped_trend(x[None], np.ones((1, 40)), np.array([0.4]), settings)[0]
+    rest = x - 0.2 * np.arange(40)
+    holt = Holt(rest[1:], damped_trend=True, initialization_method="known", initial_level=x[0], initial_trend=0)
     expected = holt.fit(smoothing_level=0.6, smoothing_trend=0.2, damping_trend=0.9, optimized=False).forecast(3)
-    np.testing.assert_allclose(level + trend * np.cumsum(0.9 ** np.arange(1, 4)), expected)
+    np.testing.assert_allclose(level + trend * np.cumsum(0.9 ** np.arange(1, 4)), expected + 0.2 * 39)
 
 
 @pytest.mark.parametrize(("freq", "season", "length"), [("MS", 12, 30), ("QS", 4, 12), ("D", 7, 21)])
@@ -59,7 +62,28 @@ def test_the_last_day_of_each_month():
     days = pd.date_range("2022-06-01", "2024-03-01")
     table = long([np.random.default_rng(0).poisson(np.where(days.is_month_end, 300, 100))], days)
     means = Forecaster("t", 3, **QUICK).fit(table[:-3], "y").forecast(table[:-3]).dist.mean()
-    assert means == pytest.approx([100, 300, 100], rel=0.25)
+    assert means == pytest.approx([100, 300, 100], rel=0.1)
+
+
+def test_a_yearly_closure_is_known_though_no_window_holds_one():
+    days = pd.date_range("2022-12-01", "2024-01-05")
+    shut = 1 * (days.day_of_year == 1)
+    table = long(np.random.default_rng(0).poisson([[60], [90], [200]] * (1 - shut)), days, shut=shut)
+    history = table[table["t"] < "2023-12-31"]
+    model = Forecaster("t", 3, series="id", known="shut", **QUICK).fit(history, "y")
+    forecast = model.forecast(history, table)
+    assert forecast.dist.mean() == pytest.approx([60, 0, 60, 90, 0, 90, 200, 0, 200], rel=0.1, abs=0.02 * 200)
+    assert forecast.explain()["shut"][7] == pytest.approx(-200, rel=0.1)
+    with warnings.catch_warnings(action="error", category=TailwiseWarning):
+        assert model.forecast(table[table["t"] <= "2024-01-01"], table).dist.mean()[-3] == pytest.approx(200, rel=0.1)
+
+
+def test_a_leap_stays_in_the_far_tail_alone():
+    y = np.random.default_rng(0).poisson(20, 50)
+    y[40] = 2000
+    history = long([y], range(50))
+    dist = Forecaster("t", 2, **QUICK).fit(history, "y").forecast(history).dist
+    assert (dist.ppf(0.9) < 32).all() and (dist.sf(500) > 1e-4).all()
 
 
 @pytest.fixture(scope="module")

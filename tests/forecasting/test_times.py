@@ -92,6 +92,18 @@ def test_an_absent_zero_takes_its_known_values_from_its_time_or_its_series():
         read(frame.drop(range(2, 20, 2)), gaps="zero", known=["holiday", "price"])
 
 
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
+@pytest.mark.parametrize(("n_days", "seasons"), [(13, [10, 60]), (27, [54])])
+def test_hours_that_are_never_open_are_no_steps(zone, n_days, seasons):
+    hours = pd.date_range(end="2024-04-02 23:00", periods=24 * (n_days + 3), freq="h", tz=zone)
+    closing = np.where((hours.day_of_week == 5) & (n_days > 21), 10, 16)
+    hours = hours[(hours.hour >= 7) & (hours.hour <= closing) & (hours.day_of_week < 6)]
+    frame = panel(hours[:-20])
+    with warnings.catch_warnings(action="error"):
+        assert list(read(frame, 20).times) == list(hours[-20:])
+    assert Forecaster("t", 3, series="id")._layout(frame, "y").clock.seasons == seasons
+
+
 def test_a_repeat_is_named_before_training():
     frame = long(np.ones((300, 20)), pd.date_range("2024-01-01", periods=20))
     with pytest.raises(InputError, match="series 's299' repeats 2024-01-18"):

@@ -171,7 +171,7 @@ def forecast(path: Path, flags: SeriesOptions, options: ForecastOptions, reading
         by = by or fitted.layout.series
         table = total_table(*result._totals(by, steps), by, "mean", options)
     else:
-        table = result._frame(asked_columns(result.dist, options), options.coverage)
+        table = result._frame(lambda dist: asked_columns(dist, options), options.coverage)
     written = counted(write_table([table], options.out), "total" if by or options.steps else "forecast")
     without = f", without {abridged(list(map(str, result.left_out)), 5)}" if result.left_out else ""
     print(f"Wrote {written} to {options.out}{without}.")

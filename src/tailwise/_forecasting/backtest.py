@@ -1,4 +1,4 @@
-"""Forecasts from rolling origins, scored beside two that need no model."""
+"""Forecasts from rolling origins, scored beside those that need no training."""
 
 import os
 from functools import cached_property
@@ -20,7 +20,11 @@ from tailwise._model.columns import beside
 from tailwise._series.clock import shown
 from tailwise._utils import InputError, counted, figure, percent, plain_table, progress_bar, warn
 
-NAMES = {"seasonal_naive": "the seasonal naive forecast", "recent_quantiles": "each series' recent quantiles"}
+NAMES = {
+    "seasonal_naive": "the seasonal naive forecast",
+    "recent_quantiles": "each series' recent quantiles",
+    "ets": "ETS",
+}
 _N_WORST = 10
 _MAX_SHOWN_STEPS = 14
 _NOTABLE_BIAS = 0.1
@@ -101,7 +105,7 @@ class Backtest:
     def _scores(self) -> Scores:
         rows = self._rows
         totals = pd.concat([one.totals for one in self._windows])
-        fitted = self._windows[-1].forecast._output.fitted
+        fitted = self._windows[-1].forecast._answers.fitted
         sums = rows.groupby("series")[["crps", *(f"{name} crps" for name in BASELINES)]].sum()
         worst = (sums["crps"] - sums.iloc[:, 1:].min(axis=1)).nlargest(_N_WORST).index
         return {
@@ -201,12 +205,13 @@ def _means(rows: pd.DataFrame) -> Scores:
 
 
 def _cells(scores: Scores) -> dict[str, str]:
-    naive, recent = scores["baselines"].values()
+    naive, recent, ets = scores["baselines"].values()
     return {
         "rows": f"{scores['rows']:,}",
         "CRPS": figure(scores["crps"]),
         "naive CRPS": figure(naive["crps"]),
         "recent CRPS": figure(recent["crps"]),
+        "ETS CRPS": figure(ets["crps"]),
         "MASE": figure(scores["mase"]),
         "naive MASE": figure(naive["mase"]),
         "bias": percent(scores["bias"]),

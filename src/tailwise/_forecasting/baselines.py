@@ -1,8 +1,10 @@
-"""Two forecasts that need no model, from each series' latest labels, which are (series, times) with NaN for gaps."""
+"""Forecasts that need no training, from each series' latest labels, which are (series, times) with NaN for gaps."""
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
+from tailwise._forecasting import ets
 from tailwise._series.decomposition import by_phase, mean
 
 LEVELS = (np.arange(50) + 0.5) / 50
@@ -40,3 +42,8 @@ def seasonal_naive(recent: np.ndarray, season: int, horizon: int) -> np.ndarray:
 def recent_quantiles(recent: np.ndarray, season: int, horizon: int) -> np.ndarray:
     """(rows, levels): the same for every step."""
     return _quantiles(recent[:, -max(_RECENT, 2 * season) :]).repeat(horizon, 0)
+
+
+def exponential_smoothing(recent: np.ndarray, season: int, horizon: int) -> np.ndarray:
+    """(rows, levels)"""
+    return ets.quantiles(recent, season, horizon, ndtri(LEVELS)).reshape(-1, len(LEVELS))

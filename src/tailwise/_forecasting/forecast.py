@@ -1,6 +1,6 @@
 """The forecasts from one origin: a distribution for each series and step, and paths through them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
@@ -11,11 +11,14 @@ from numpy.typing import ArrayLike
 
 from tailwise._data.columns.frame import find
 from tailwise._data.columns.schema import as_numbers
+from tailwise._forecasting.answers import Answers
 from tailwise._forecasting.exports import to_periods
 from tailwise._model.columns import beside, quantile_columns
+from tailwise._model.output import split_variance
 from tailwise._model.predictor import check_coverage
 from tailwise._model.totals import Total, Totals
 from tailwise._series import placing
+from tailwise._series.launches import Launches
 from tailwise._series.model import SeriesOutput
 from tailwise._utils import InputError
 from tailwise.distributions import Distribution
@@ -35,40 +38,45 @@ class Forecast:
 
     Attributes
     ----------
-    dist : tailwise.distributions.Distribution of shape (rows,)
-        One distribution for each row of `to_frame`. Its own `sample` draws the rows independently.
     left_out : dict
         The reason for each series that has no forecast, by its name.
     """
 
-    dist: Distribution
     left_out: dict[Any, str]
-    _output: SeriesOutput
+    _answers: Answers
     _index: pd.DataFrame
     """The series' columns and the time."""
     _horizon: int
     _steps: np.ndarray
     _attributes: pd.DataFrame
     """The static columns as the user gave them, for each series."""
+    _explanation: dict[str, np.ndarray]
+    """The parts of the plain forecast, for the rows that the model forecasts."""
     _names: np.ndarray
     _groups: list[np.ndarray]
     _recent: pd.DataFrame
     """Each series' latest labels, with a column for each time."""
 
     @classmethod
-    def _of(cls, output: SeriesOutput, left_out: dict[Any, str], **parts: Any) -> Self:
+    def _of(cls, answers: Answers, left_out: dict[Any, str], **parts: Any) -> Self:
         forecast = cls()
-        vars(forecast).update({f"_{name}": part for name, part in parts.items()}, _output=output)
-        forecast.dist = output.distribution
+        vars(forecast).update({f"_{name}": part for name, part in parts.items()}, _answers=answers)
         forecast.left_out = left_out
         return forecast
 
     def __repr__(self) -> str:
         return f"Forecast({len(self._names):,} series, {self._horizon} steps)"
 
-    @cached_property
-    def _means(self) -> np.ndarray:
-        return self._output.member_moments[0].mean(1)
+    @property
+    def dist(self) -> Distribution:
+        """One distribution for each row of `to_frame`.
+
+        Returns
+        -------
+        tailwise.distributions.Distribution of shape (rows,)
+            Its own `sample` draws the rows independently.
+        """
+        return self._answers.distribution
 
     def to_frame(self, quantiles: ArrayLike = (), coverage: float = 0.9) -> pd.DataFrame:
         """Give a row for each series and step.
@@ -85,27 +93,61 @@ class Forecast:
         pandas.DataFrame
             The series, the time and `step`, and then the columns of `tailwise predict`.
         """
-        return self._frame(quantile_columns(self.dist, np.ravel(quantiles).tolist()), coverage)
+        return self._frame(lambda dist: quantile_columns(dist, np.ravel(quantiles).tolist()), coverage)
 
-    def _frame(self, more: dict[str, np.ndarray], coverage: float) -> pd.DataFrame:
+    def _frame(self, more: Callable[[Distribution], dict[str, np.ndarray]], coverage: float) -> pd.DataFrame:
         check_coverage(coverage)
-        output = self._output
-        model = output.fitted.model
-        uncertainty = output.uncertainty
-        lower, median, upper = self.dist.ppf([[(1 - coverage) / 2], [0.5], [(1 + coverage) / 2]])
-        columns = {
-            STEP: self._steps,
-            "prediction": self.dist.mode() if model.point == "mode" else self._means,
-            "mean": self._means,
-            "median": median,
-            "sd": np.sqrt(uncertainty.total),
-            "lower": lower,
-            "upper": upper,
-            "aleatoric_var": uncertainty.aleatoric,
-            "epistemic_var": uncertainty.epistemic,
-            "ood_score": model.ood_score(output.rows, output.output),
-        }
-        return beside(self._index, columns | more)
+        chunks = []
+        for answers in self._answers.chunks():
+            dist = answers.distribution
+            means, variances = answers.member_moments
+            uncertainty = split_variance(means, variances)
+            lower, median, upper = dist.ppf([[(1 - coverage) / 2], [0.5], [(1 + coverage) / 2]])
+            columns = {
+                "prediction": dist.mode() if answers.fitted.model.point == "mode" else means.mean(1),
+                "mean": means.mean(1),
+                "median": median,
+                "sd": np.sqrt(uncertainty.total),
+                "lower": lower,
+                "upper": upper,
+                "aleatoric_var": uncertainty.aleatoric,
+                "epistemic_var": uncertainty.epistemic,
+                "ood_score": answers.ood_score(),
+            }
+            chunks.append(columns | more(dist))
+        columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+        return beside(self._index, {STEP: self._steps} | columns)
+
+    @cached_property
+    def _parts(self) -> dict[str, np.ndarray]:
+        """They add up to the means. A new product has only a base."""
+        means = self._answers.means
+        is_modelled = self._answers.is_from(SeriesOutput)
+        parts = {"base": means.copy()}
+        for name, values in self._explanation.items():
+            parts.setdefault(name, np.zeros(len(means)))[is_modelled] = values
+        return parts | {"other": means - sum(parts.values())}
+
+    @cached_property
+    def _persistence(self) -> np.ndarray:
+        """The correlation between a series' steps that comes on top of the copula's."""
+        found = np.zeros(len(self._steps))
+        for source in self._answers.sources:
+            if isinstance(source, Launches):
+                found[self._answers.is_from(Launches)] = source.persistence
+        return found
+
+    def explain(self) -> pd.DataFrame:
+        """Split each mean into a base and parts that add up to it, in the target's unit.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The series, the time and `step`. Then `base`, the series' usual value in its latest steps; `level`, for how
+            far it now stands from that; `trend`; a part for each season, for `holidays`, for a `day of the month` and
+            for each known column; `other`, which is what the network adds; and their sum, `mean`.
+        """
+        return beside(self._index, {STEP: self._steps, **self._parts, "mean": self._answers.means})
 
     def sample(self, size: int, random_state: int | np.random.Generator | None = None) -> np.ndarray:
         """Draw paths, which are dependent across steps and series as the held-out errors were.
@@ -131,13 +173,16 @@ class Forecast:
 
     def _paths(self, n_draws: int, n_steps: int, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Some rows, and their draws. Each row's own draws are put in the order of its normal scores."""
-        dependence = self._output.fitted.dependence
+        dependence = self._answers.fitted.dependence
         assert dependence is not None
-        size = max(1, _CELLS_PER_BLOCK // (n_draws * self._output.fitted.plan.horizon))
+        size = max(1, _CELLS_PER_BLOCK // (n_draws * self._answers.fitted.plan.horizon))
         every_row = np.arange(len(self._steps)).reshape(-1, self._horizon)
         for series, z in dependence.draw(self._names, self._groups, n_draws, size, rng):
             rows = every_row[series, :n_steps].ravel()
-            ordered = placing.ordered_draws(self.dist[rows], n_draws, rng)
+            ordered = placing.ordered_draws(self._answers[rows].distribution, n_draws, rng)
+            if (persistence := self._persistence[every_row[series]][:, None]).any():
+                lasting = np.sqrt(persistence) * rng.standard_normal((len(z), n_draws, 1))
+                z = np.sqrt(1 - persistence) * z[..., : self._horizon] + lasting
             draws = np.empty_like(ordered)
             np.put_along_axis(draws, z[..., :n_steps].swapaxes(1, 2).reshape(-1, n_draws).argsort(1), ordered, 1)
             yield rows, draws
@@ -194,14 +239,14 @@ class Forecast:
         check_coverage(coverage)
         if isinstance(levels, str) or not len(levels):
             raise InputError(f'levels must be a list of lists of columns, such as [[], ["region"]], not {levels!r}.')
-        time = self._output.fitted.layout.time
+        time = self._answers.fitted.layout.time
         table = self._table
         if freq is not None:
             table = table.assign(**{time: to_periods(pd.Index(table[time]), freq).to_timestamp()})
         names = [find(table, [level] if isinstance(level, str) else level, _TO_TOTAL) for level in levels]
         rows = np.arange(len(table))
-        member_means = pd.DataFrame(self._output.member_moments[0])
-        ood_score = pd.Series(self._output.fitted.model.ood_score(self._output.rows, self._output.output))
+        member_means = pd.DataFrame(self._answers.member_means)
+        ood_score = pd.Series(np.concatenate([chunk.ood_score() for chunk in self._answers.chunks()]))
         groups = [Totals(0).number([table[name] for name in [*level, time]], len(table)) for level in names]
         parts = []
         for level, group, sums in zip(names, groups, self._sums(groups, rows), strict=True):
@@ -261,4 +306,7 @@ class Forecast:
                 order = np.flatnonzero(is_used)[np.argsort(group[places[is_used]], kind="stable")]
                 present, first = np.unique(group[places[order]], return_index=True)
                 own[present] += np.add.reduceat(draws[order], first)
-        return [Total(own, np.bincount(group, self._means[used])) for group, own in zip(groupings, sums, strict=True)]
+        return [
+            Total(own, np.bincount(group, self._answers.means[used]))
+            for group, own in zip(groupings, sums, strict=True)
+        ]

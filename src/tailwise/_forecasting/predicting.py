@@ -12,12 +12,13 @@ from tailwise._data.columns.frame import as_frame, find
 from tailwise._data.columns.text import as_text, distinct_words
 from tailwise._data.target.stats import Bounds, Kind
 from tailwise._data.validation import check_labels
+from tailwise._forecasting.answers import Answers, Shut, Source
 from tailwise._forecasting.forecast import Forecast
 from tailwise._forecasting.origins import choose_series
-from tailwise._series.features import Requests
-from tailwise._series.layout import Layout, Table
+from tailwise._series.launches import Cells, Launches
+from tailwise._series.layout import Layout, Reading, Table
 from tailwise._series.model import SeriesModel
-from tailwise._series.panel import Panel
+from tailwise._series.requests import Requests
 from tailwise._utils import InputError, ProgressCallback, abridged, numbered, offenders, progress_bar, warn
 from tailwise._utils.devices import find_device, threads
 
@@ -58,27 +59,55 @@ def make_forecast(
         )
     reading = layout.read(table, future, horizon)
     panel = reading.panel
-    series, left_out = choose_series(reading, layout, fitted.plan.horizon)
-    origins = panel.span[1][series]
+    series, left_out = choose_series(reading, fitted)
     window, step = np.divmod(np.arange(len(series) * horizon), horizon)
-    # An hour that comes twice may follow itself. It is then forecast as the next hour is.
-    leads = (reading.positions[step] - origins[window]).clip(1)
-    requests = Requests(series, origins, np.full(len(series), fitted.plan.length), window, leads)
     with resources.working() as on_progress:
         on_progress("Forecasting", 0)
-        device = find_device(resources.device)
-        output = fitted.output(fitted.plan.compute(panel, layout, requests), leads, device)
-        if (guide := fitted.guide) is not None:
-            centres = guide.centres(panel, layout, requests, device, on_progress)
-            output = output.moved(guide.weight * output.gaps_to(centres))
+        answers, explanation = _answers(fitted, reading, series, resources.device, on_progress)
     index = panel.keys.iloc[series[window]].reset_index(drop=True).assign(**{layout.time: reading.times[step]})
     assert fitted.dependence is not None
     groups = [panel.groups(name)[series] for name in fitted.dependence.groupings]
-    attributes = _attributes(table, layout).loc[panel.names[series]]
+    attributes = _attributes(table, reading.plan, layout).reindex(panel.names[series])
     parts = {"index": index, "steps": step + 1, "attributes": attributes, "names": panel.names[series]}
-    return Forecast._of(
-        output, left_out, horizon=int(horizon), groups=groups, recent=_recent(panel, series, fitted), **parts
-    )
+    parts |= {"horizon": int(horizon), "groups": groups, "recent": _recent(reading, series, fitted)}
+    return Forecast._of(answers, left_out, explanation=explanation, **parts)
+
+
+def _answers(
+    fitted: SeriesModel, reading: Reading, series: np.ndarray, device_name: str, on_progress: ProgressCallback
+) -> tuple[Answers, dict[str, np.ndarray]]:
+    """With the parts of the plain forecast, for the rows that the model forecasts."""
+    panel = reading.panel
+    layout = fitted.layout
+    horizon = len(reading.times)
+    origins = panel.span[1][series]
+    every = Requests.next_steps(series, origins, fitted.plan.length, horizon)
+    positions = np.tile(reading.positions, len(series))
+    # An hour that comes twice may follow itself. It is then forecast as the next hour is.
+    every = every._replace(leads=(positions - origins[every.window]).clip(1))
+    is_open = reading.is_open[series].ravel()
+    is_new = origins[every.window] < 0
+    sources: list[Source] = []
+    explanation = {}
+    if len(rows := np.flatnonzero(is_open & ~is_new)):
+        requests = every.where(is_open & ~is_new)
+        device = find_device(device_name)
+        features = fitted.plan.compute(panel, layout, requests)
+        output = fitted.output(features, requests.leads, device)
+        if (guide := fitted.guide) is not None:
+            centres = guide.centres(panel, layout, requests, device, on_progress)
+            output = output.moved(guide.weight * output.gaps_to(centres))
+        sources.append(output)
+        explanation = features.explanation
+    if len(new := np.flatnonzero(is_open & is_new)):
+        own = series[every.window]
+        means = Answers(fitted, sources, 0 * rows).means if sources else np.zeros(0)
+        others = Cells(own[rows], positions[rows], means)
+        sources.append(Launches.fit(fitted, panel, own[new], positions[new], others))
+    if not is_open.all():
+        sources.append(Shut(int((~is_open).sum()), fitted.plan.is_count))
+    which = np.unique(np.where(is_open, is_new, 2), return_inverse=True)[1]
+    return Answers(fitted, sources, which), explanation
 
 
 def _checked(table: Table, fitted: SeriesModel) -> Table:
@@ -114,23 +143,24 @@ def filled_ahead(table: Table, layout: Layout, horizon: int) -> list[str]:
     return [name for name in layout.past if name in frame and (as_text(frame[name][is_ahead]) != "").all()]
 
 
-def _attributes(table: Table, layout: Layout) -> pd.DataFrame:
-    """The columns that are constant within each series, by its name."""
-    others = table.frame.drop(columns=find(table.frame, [layout.time, layout.target], "the history"))
-    usable = [
-        name
-        for name in others
-        if name in layout.static or name in {c.name for c in layout.schema.columns if c.kind == "unused"}
-    ]
-    codes, names = pd.factorize(table.names)
+def _attributes(history: Table, plan: Table, layout: Layout) -> pd.DataFrame:
+    """The columns that are constant within each series, by its name. A new series has them from the future."""
+    others = history.frame.drop(columns=find(history.frame, [layout.time, layout.target], "the history"))
+    unused = {one.name for one in layout.schema.columns if one.kind == "unused"}
+    usable = [name for name in others if name in layout.static or name in unused]
+    codes, names = pd.factorize(history.names)
     words = {name: pd.Series(distinct_words(others[name])[0]).where(others[name].notna().to_numpy()) for name in usable}
     constant = [name for name in usable if words[name].groupby(codes).nunique().max() <= 1]
-    return others[constant].groupby(codes).last().set_axis(names)
+    found = others[constant].groupby(codes).last().set_axis(names)
+    if not (is_new := ~pd.Index(plan.names).isin(names)).any():
+        return found
+    return pd.concat([found, plan.frame[is_new].reindex(columns=constant).groupby(plan.names[is_new]).last()])
 
 
-def _recent(panel: Panel, series: np.ndarray, fitted: SeriesModel) -> pd.DataFrame:
+def _recent(reading: Reading, series: np.ndarray, fitted: SeriesModel) -> pd.DataFrame:
     """The latest labels, with a column for each time."""
-    origin = int(panel.span[1].max())
+    panel = reading.panel
+    origin = reading.origin
     length = min(max(4 * fitted.plan.horizon, 3 * fitted.naive_season, 60), origin + 1)
     labels = panel.window(panel.y, series, np.full(len(series), origin), length)
     return pd.DataFrame(labels, columns=panel.grid[origin + 1 - length : origin + 1])

@@ -6,16 +6,17 @@ import numpy as np
 
 from tailwise._data.splitters import N_FOLDS
 from tailwise._series.dependence import MAX_PAIRED
-from tailwise._series.features import FeaturePlan, Requests, slack
+from tailwise._series.features import FeaturePlan
 from tailwise._series.panel import Panel
+from tailwise._series.requests import Requests, slack
 
-FEWEST_FOR_LAGS = 400  # labels, in all series
 _HALF_LIFE = 0.6  # of the history's length
 _USES_OF_A_LABEL = 8
 _MAX_CELLS = 5_000_000  # of all windows
 _SHORT_SHARE = 0.04
 _EARLY = 1.4  # the first steps differ most from each other, so they are drawn more often
 _LATE_SHARE = 0.05
+_LATE_ODDS = 0.5
 _MAX_BLOCKS = 20
 _MIN_ORIGINS = 24
 _MAX_ORIGINS = 400
@@ -39,8 +40,6 @@ def training_requests(panel: Panel, plan: FeaturePlan, n_rows: int, rng: np.rand
     series, origins = panel.labelled
     # Before a season has passed every forecast is blind, and the one fold that held them all would set the far tail.
     start = min(plan.main_season - 1, np.ptp(origins) // 5)
-    if len(origins) < FEWEST_FOR_LAGS and np.ptp(origins) < 4 * plan.main_season:  # no input tells them from the rest
-        start = min(int(1.4 * plan.main_season) - 1, np.ptp(origins) // 2)
     is_used = origins - origins.min() >= start
     is_used |= not (is_used & (origins < panel.span[1][series])).any()
     series, origins = series[is_used], origins[is_used]
@@ -59,14 +58,19 @@ def training_requests(panel: Panel, plan: FeaturePlan, n_rows: int, rng: np.rand
 
 
 def calibration_requests(
-    panel: Panel, plan: FeaturePlan, groups: list[np.ndarray], n_rows: int, rng: np.random.Generator
+    panel: Panel, plan: FeaturePlan, groups: list[np.ndarray], late: int, n_rows: int, rng: np.random.Generator
 ) -> Requests:
-    """Every step of many series, from each of some origins in turn. Series of one group tend to come together."""
+    """Every step of many series, from each of some origins in turn. Series of one group tend to come together.
+
+    The origins whose forecasts reach the position `late` get a set part of the chances.
+    """
     n_paths = max(min(n_rows // plan.horizon, _MAX_CELLS // plan.length), _MIN_ORIGINS)
     width = min(len(panel), MAX_PAIRED, max(n_paths // _MIN_ORIGINS, 4))
     positions = np.unique(panel.labelled[1])[:-1]
     is_mature = positions - positions[0] >= min(2 * max(plan.seasons, default=4), np.ptp(positions) // 3)
     weight = _recency(positions) * np.minimum((positions[-1] + 1 - positions) / plan.horizon, 1) * (is_mature + 1e-6)
+    is_late = positions + (plan.horizon + 1) // 2 >= late
+    weight[is_late] *= max(_LATE_ODDS * weight[~is_late].sum() / (weight[is_late].sum() or 1), 1)
     chosen = []
     for number, origin in enumerate(positions[_pick(weight, min(-(-n_paths // width), _MAX_ORIGINS), rng)]):
         present = rng.permutation(np.flatnonzero(~np.isnan(panel.at(panel.y, np.arange(len(panel)), origin))))
@@ -76,12 +80,14 @@ def calibration_requests(
             present = np.concatenate([together, present[~np.isin(present, together)]])
         chosen += [(one, origin) for one in present[:width]]
     series, origins = np.array(chosen).T
-    window, step = np.divmod(np.arange(len(series) * plan.horizon), plan.horizon)
-    return _labelled(panel, Requests(series, origins, np.full(len(series), plan.length), window, step + 1))
+    return _labelled(panel, Requests.next_steps(series, origins, plan.length, plan.horizon))
 
 
 class Blocks(NamedTuple):
-    """Stretches of time. All forecasts of one stretch are held out together, from every series and origin."""
+    """Stretches of time. All forecasts of one stretch are held out together, from every series and origin.
+
+    The last is in the first member's fold, whose forecasts of it are thus later than all that it trained on.
+    """
 
     starts: np.ndarray
     folds: np.ndarray
@@ -94,7 +100,8 @@ class Blocks(NamedTuple):
         starts = distinct[:: -(-len(distinct) // N_FOLDS)] if len(starts) < N_FOLDS else starts
         # In one fixed order, a fold could be the same season of every year.
         rounds = [rng.permutation(min(N_FOLDS, len(starts))) for _ in range(-(-len(starts) // N_FOLDS))]
-        return cls(starts, np.concatenate(rounds)[: len(starts)])
+        folds = np.concatenate(rounds)[: len(starts)]
+        return cls(starts, (folds - folds[-1]) % (folds.max() + 1))
 
     def of(self, positions: np.ndarray) -> np.ndarray:
         return (self.starts.searchsorted(positions, "right") - 1).clip(0)

@@ -8,6 +8,7 @@ import pandas as pd
 from tailwise._data.columns.text import as_text
 from tailwise._data.observations import Observations
 from tailwise._forecasting import baselines
+from tailwise._forecasting.answers import Shut
 from tailwise._forecasting.forecast import Forecast
 from tailwise._forecasting.forecaster import Forecaster
 from tailwise._series.layout import Layout, Table
@@ -17,7 +18,11 @@ from tailwise.metrics._pit import pit_under, pit_within
 
 COVERAGE = 0.9
 ORDER = 0.95
-BASELINES = {"seasonal_naive": baselines.seasonal_naive, "recent_quantiles": baselines.recent_quantiles}
+BASELINES = {
+    "seasonal_naive": baselines.seasonal_naive,
+    "recent_quantiles": baselines.recent_quantiles,
+    "ets": baselines.exponential_smoothing,
+}
 
 
 class Window(NamedTuple):
@@ -52,7 +57,9 @@ def run_window(
     row = pd.MultiIndex.from_frame(given[["name", "time"]]).get_indexer(asked)
     y = np.where(row >= 0, table.y[row], 0.0 if layout.gaps == "zero" else np.nan)
     is_censored = (row >= 0) & (layout.censored is not None and layout.flags(table)[row] == 1)
-    return Window(forecast, _score_rows(forecast, y, is_censored), _score_totals(forecast, y, is_censored))
+    is_judged = ~forecast._answers.is_from(Shut)  # a baseline cannot know of a day that is shut
+    rows = _score_rows(forecast, np.where(is_judged, y, np.nan), is_censored)
+    return Window(forecast, rows, _score_totals(forecast, np.where(is_judged, y, 0.0), is_censored))
 
 
 def _future(layout: Layout, table: Table, given: pd.DataFrame, names: np.ndarray, times: pd.Index) -> pd.DataFrame:
@@ -73,7 +80,7 @@ def _observed(y: np.ndarray, is_censored: np.ndarray) -> Observations:
 
 def _score_rows(forecast: Forecast, y: np.ndarray, is_censored: np.ndarray) -> pd.DataFrame:
     """A censored label judges a forecast only up to itself."""
-    fitted = forecast._output.fitted
+    fitted = forecast._answers.fitted
     horizon = fitted.plan.horizon
     seen = np.flatnonzero(y == y)
     observed = _observed(y[seen], is_censored[seen])
@@ -93,7 +100,7 @@ def _score_rows(forecast: Forecast, y: np.ndarray, is_censored: np.ndarray) -> p
         "y": y,
         "real": draw_labels(observed, dist, np.random.default_rng(0)).y,
         "censored": is_censored[seen],
-        "mean": forecast._means[seen],
+        "mean": forecast._answers.means[seen],
         "coverage": pit_within(*pit_range(observed, dist, 0.0), COVERAGE),
         "crps": crps,
         "mase": np.abs(np.minimum(dist.median(), cap[:, 0]) - y) / unit,
@@ -110,5 +117,5 @@ def _score_totals(forecast: Forecast, y: np.ndarray, is_censored: np.ndarray) ->
     sums = y.reshape(len(forecast._names), -1).sum(1)
     seen = np.flatnonzero(sums == sums)
     observed = _observed(sums, is_censored.reshape(len(sums), -1).sum(1) > 0)[seen]
-    pit = pit_range(observed, forecast._totals(forecast._output.fitted.layout.series, None)[1][seen], 0.0)
+    pit = pit_range(observed, forecast._totals(forecast._answers.fitted.layout.series, None)[1][seen], 0.0)
     return pd.DataFrame({"coverage": pit_within(*pit, COVERAGE), "order_covers": pit_under(*pit, ORDER)})

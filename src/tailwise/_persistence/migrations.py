@@ -84,9 +84,11 @@ def _from_format_2(node: Node) -> None:
     elif node["@"] == "layout":
         node["holidays"] = None
     elif node["@"] == "series_model":
-        node["last_time"] = None
+        node.update(last_time=None, network_share=1.0, plain_factors=[1.0])
+    elif node["@"] == "clock":
+        node["hours"] = []
     elif node["@"] == "feature_plan":
-        node["trend_share"] = 0.0
+        node.update(trend_share=0.0, cycles=4.0, detrending=0.0, spike_ratio=1e300, days=[], coefficients=[])
     elif node["@"] == "anchors":
         node["tail"] = 0.0
     elif node["@"] == "follow_up":

@@ -14,29 +14,40 @@ from tailwise._forecasting.windows import COVERAGE, ORDER
 from tailwise._report.page import Card, card, write_page
 from tailwise._series.clock import shown
 from tailwise._utils import abridged, check_writable, counted, figure, percent
-from tailwise.plots._forecasts import coverage_by_step, error_by_step, fan
+from tailwise.plots._forecasts import coverage_by_step, error_by_step, fan, parts
 
 _N_FANS = 12
+_N_EXPLAINED = 3
 _N_LISTED = 30
 _BANDS = "In a fan chart, the darker band should hold half of the outcomes, and both bands nine in ten."
 _SCORES = (
     "CRPS is the mean error of a whole distribution, in the target's unit. MASE is the median's absolute error, over "
     "the series' usual change in a season. Bias is the sum of the means less that of the outcomes, as a share of it. "
-    "The naive forecast repeats the last season, and the recent one is the spread of the series' latest values."
+    "The naive forecast repeats the last season, and the recent one is the spread of the series' latest values. "
+    "ETS is exponential smoothing, with a trend and a season where they help."
 )
 
 
 def _fans(forecast: Forecast, series: Iterable[int], outcomes: pd.Series | None = None) -> list[Card]:
-    target = forecast._output.fitted.layout.target
+    target = forecast._answers.fitted.layout.target
     return [card("fan", partial(fan, forecast, one, outcomes), name=forecast._names[one] or target) for one in series]
 
 
+def _explanations(forecast: Forecast) -> list[Card]:
+    """Of the total, and of the largest series."""
+    rows = np.arange(len(forecast._steps)).reshape(len(forecast._names), -1)
+    shown_rows = {"All series together": rows.ravel()} if len(rows) > 1 else {}
+    for one in _largest(forecast)[:_N_EXPLAINED]:
+        shown_rows[forecast._names[one] or forecast._answers.fitted.layout.target] = rows[one]
+    return [card("forecast_parts", partial(parts, forecast, own), name=name) for name, own in shown_rows.items()]
+
+
 def _largest(forecast: Forecast) -> np.ndarray:
-    return np.argsort(-np.abs(forecast._means).reshape(len(forecast._names), -1).sum(1), kind="stable")
+    return np.argsort(-np.abs(forecast._answers.means).reshape(len(forecast._names), -1).sum(1), kind="stable")
 
 
 def write_forecast(forecast: Forecast, path: Path, by: list[str], steps: Steps) -> None:
-    layout = forecast._output.fitted.layout
+    layout = forecast._answers.fitted.layout
     if isinstance(steps, str | tuple):
         span = f"each series' {steps}" if isinstance(steps, str) else f"steps {steps[0]} to {steps[1]}"
     else:
@@ -60,7 +71,10 @@ def write_forecast(forecast: Forecast, path: Path, by: list[str], steps: Steps) 
         title=f"Forecasting {layout.target}",
         about=f"{len(forecast._names):,} series, for {counted(forecast._horizon, 'step')} after {origin}.",
         findings=findings,
-        sections={"The largest series": _fans(forecast, _largest(forecast)[:_N_FANS])},
+        sections={
+            "The largest series": _fans(forecast, _largest(forecast)[:_N_FANS]),
+            "What moves the forecast": _explanations(forecast),
+        },
         tables={heading: pd.DataFrame(columns, names).map(figure)},
         glossary=f"{_BANDS} Stock up to a total's 95% covers it 19 times in 20. A backtest checks that.",
     )

@@ -5,7 +5,7 @@ and no row, and the hour that comes twice has two rows at one position.
 """
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -24,6 +24,9 @@ MAX_POSITIONS = 5_000_000
 _WEEKDAYS = np.array(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"])
 _WALL_PREFERENCE = 1.4  # hours are even in UTC too, and fewer by the one that is skipped
 _MOSTLY = 0.9
+_MOSTLY_OPEN = 0.8
+_DAYS_FOR_HOURS = 4
+_DAYS_FOR_WEEKS = 21
 _MUCH_FINER = 1.9
 _STARTS = {"M": "MS", "Q": "QS", "Q-DEC": "QS", "Y": "YS", "Y-DEC": "YS"}  # a period is read as its first day
 _CYCLES = (1 / 24, 1.0, 7.0, 364.0)  # in days
@@ -118,6 +121,8 @@ class Clock:
     """For months stamped on a later day than their first."""
     on_wall: bool = True
     """If not, times with a zone are evenly spaced in UTC alone."""
+    hours: list[int] = field(default_factory=list)
+    """For a week that is not open round the clock: the minutes after Monday's midnight at which its steps start."""
 
     @classmethod
     def fit(cls, times: pd.Index, freq: str | None, name: str, is_sparse: bool) -> Self:
@@ -135,7 +140,28 @@ class Clock:
                 f"no two times in {name!r} are one step of {clock} apart. Name their frequency with freq (--freq) or, "
                 'if the absent rows are zeros, pass --gaps zero (gaps="zero" in Python).'
             )
-        return clock
+        return clock if is_sparse else clock._with_hours(distinct)
+
+    def _with_hours(self, distinct: pd.DatetimeIndex) -> Self:
+        """Times of day, or of the week, that the history always skips are no steps."""
+        local = distinct.tz_localize(None)
+        n_days = local.normalize().nunique()
+        if not (self.on_wall and 1 / 1441 < self.days < 0.51) or n_days < _DAYS_FOR_HOURS:
+            return self
+        minutes = np.unique(_minutes_of_week(local))
+        if (local[-1] - local[0]).days < _DAYS_FOR_WEEKS:
+            weekdays = np.unique(minutes // 1440) if (local[-1] - local[0]).days > 8 else np.arange(7)
+            minutes = (1440 * weekdays[:, None] + np.unique(minutes % 1440)).ravel()
+        clock = replace(self, hours=minutes.tolist())
+        n_open, n_all = (len(one._grid(local[0], local[-1])) for one in (clock, self))
+        return clock if _MOSTLY_OPEN * n_open <= len(local) and n_open < _MOSTLY * n_all else self
+
+    def _grid(self, first: pd.Timestamp, last: pd.Timestamp, n_more: int = 0) -> pd.DatetimeIndex:
+        if not self.hours:
+            return pd.date_range(first, last + n_more * self._offset if n_more else last, freq=self._offset)
+        grid = pd.date_range(first, last + pd.Timedelta(weeks=-(-n_more // len(self.hours))), freq=self._offset)
+        grid = grid[np.isin(_minutes_of_week(grid), self.hours)]
+        return grid[: grid.searchsorted(last, "right") + n_more]
 
     @classmethod
     def _found(cls, distinct: pd.DatetimeIndex, name: str) -> Self:
@@ -203,6 +229,8 @@ class Clock:
         return len(grid) * (1 if self.on_wall else _WALL_PREFERENCE), self._places(grid, distinct) >= 0
 
     def __str__(self) -> str:
+        if self.hours:
+            return f"{self.freq}, in opening hours"
         return self.weekdays or self.freq or f"steps of {self.stride}"
 
     @property
@@ -218,8 +246,15 @@ class Clock:
         return float((grid[-1] - grid[0]) / pd.Timedelta(days=12))
 
     @property
+    def working_days(self) -> str:
+        return self.weekdays or " ".join(_WEEKDAYS[: 5 if self.freq == "B" else 7])
+
+    @property
     def seasons(self) -> list[int]:
         """The steps in an hour, a day, a week and a year, where those are nearly whole."""
+        if self.hours:
+            sizes = np.unique(np.array(self.hours) // 1440, return_counts=True)[1]
+            return sorted({len(self.hours), *(sizes.tolist() if not np.ptp(sizes) else [])} - {1})
         ratios = [] if self.freq is None else [cycle / self.days for cycle in _CYCLES]
         return [round(ratio) for ratio in ratios if round(ratio) > 1 and abs(ratio - round(ratio)) < 0.1]
 
@@ -251,9 +286,7 @@ class Clock:
         if self.freq is None:
             grid = pd.RangeIndex(ticks.min(), ticks.max() + self.stride * (n_more + 1), self.stride)
         else:
-            grid = pd.date_range(
-                ticks.min(), ticks.max() + n_more * self._offset if n_more else ticks.max(), freq=self._offset
-            )
+            grid = self._grid(ticks.min(), ticks.max(), n_more)
         places = grid.get_indexer(ticks) if self.freq is None else self._places(grid, times)
         if (places < 0).any():
             raise InputError(
@@ -268,7 +301,7 @@ class Clock:
         return np.asarray(grid.tz_localize(times.tz, ambiguous=np.ones(len(grid), bool), nonexistent="NaT").notna())
 
     def _counts_instants(self, times: pd.Index) -> bool:
-        return getattr(times, "tz", None) is not None and (not self.on_wall or self.days < 1.01 / 24)
+        return getattr(times, "tz", None) is not None and not self.hours and (not self.on_wall or self.days < 1.01 / 24)
 
     def after(self, last: pd.Index, n_steps: int, name: str) -> pd.Index:
         """The times that follow the one in `last`, in its zone."""
@@ -278,6 +311,10 @@ class Clock:
         if getattr(last, "tz", None) is None:
             return grid
         return grid.tz_localize(last.tz, ambiguous=np.ones(n_steps, bool), nonexistent="shift_forward")
+
+
+def _minutes_of_week(times: pd.DatetimeIndex) -> np.ndarray:
+    return np.asarray(1440 * times.day_of_week + 60 * times.hour + times.minute)
 
 
 def _is_in_hours(name: str) -> tuple[bool, str]:

@@ -10,6 +10,7 @@ import numpy as np
 HALF_LIVES = np.array([0.3, 1.0, 2.5, 6.0, 15.0, 40.0, 120.0])
 _CYCLES_REMEMBERED = 4.0
 _RIDGE = 4.0  # in rows of a column's usual spread
+_N_REWEIGHTINGS = 5
 _OUTLYING = 4.0  # mean absolute residuals
 _MAX_FOUND_SEASON = 120
 _CLEAR = 0.25  # a correlation between values a cycle apart
@@ -35,10 +36,10 @@ def slope(x: np.ndarray, half_life: float, ridge: float) -> np.ndarray:
     return mean(steps * x, weight) / (mean(steps**2, weight) + ridge)
 
 
-def _without_line(x: np.ndarray, season: int) -> np.ndarray:
+def _without_line(x: np.ndarray, season: int, share: float = 1.0) -> np.ndarray:
     """The slope is that between values a season apart, so the season itself adds none."""
     rise = np.nan_to_num(mean(x[:, season:] - x[:, :-season])) if season < x.shape[1] else np.zeros(len(x))
-    return x - rise[:, None] * np.arange(x.shape[1]) / season
+    return x - share * rise[:, None] * np.arange(x.shape[1]) / season
 
 
 def detrended(x: np.ndarray, width: int) -> np.ndarray:
@@ -62,10 +63,12 @@ def repeated(indices: np.ndarray, length: int) -> np.ndarray:
     return indices[:, np.arange(-length, 0) % indices.shape[1]]
 
 
-def seasonal_indices(x: np.ndarray, season: int) -> tuple[np.ndarray, np.ndarray]:
+def seasonal_indices(
+    x: np.ndarray, season: int, half_life: float = _CYCLES_REMEMBERED
+) -> tuple[np.ndarray, np.ndarray]:
     """Each phase's mean, shrunk by the share of its variance that is not noise. Also that share."""
     cycles = by_phase(detrended(x, season), season)
-    weight = (cycles == cycles) * fading(cycles.shape[1], _CYCLES_REMEMBERED)[:, None]
+    weight = (cycles == cycles) * fading(cycles.shape[1], half_life)[:, None]
     gaps = cycles - mean(cycles, weight, 1)[:, None]
     usual = _OUTLYING / 2 * np.nan_to_num(mean(np.abs(gaps).reshape(len(x), -1)))[:, None, None] + 1e-300
     weight = weight * (usual / np.fmax(np.abs(gaps), usual))
@@ -84,13 +87,47 @@ def seasonal_indices(x: np.ndarray, season: int) -> tuple[np.ndarray, np.ndarray
     return np.nan_to_num(means) * share[:, None], share
 
 
-def _coefficients(x: np.ndarray, design: np.ndarray, width: int) -> np.ndarray:
-    """A ridge regression on what departs from the local level. `design` is (windows, columns, length)."""
-    residuals = np.nan_to_num(detrended(x, width))
+class Design(NamedTuple):
+    values: np.ndarray
+    """(windows, columns, length): centred in each window, and with no gaps."""
+    signs: np.ndarray
+    """Those that the coefficients must keep, or 0."""
+    usual: np.ndarray
+    """The coefficients towards which each window's are drawn."""
+
+
+def _short_season(seasons: list[int], length: int) -> int:
+    return max((season for season in seasons if 3 * season <= length and season <= 30), default=1)
+
+
+def _departures(x: np.ndarray, design: np.ndarray, season: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of the windows and of the columns, from their local levels."""
+    width = season * -(-26 // season) * (7 if season == 24 else 1)
     masked = np.where((x == x)[:, None], design, np.nan)
-    departures = np.nan_to_num(detrended(masked.reshape(-1, x.shape[1]), width)).reshape(design.shape)
-    gram = departures @ departures.swapaxes(1, 2) + _RIDGE * np.eye(design.shape[1])
-    return np.linalg.solve(gram, departures @ residuals[..., None])[..., 0]
+    columns = np.nan_to_num(detrended(masked.reshape(-1, x.shape[1]), width)).reshape(design.shape)
+    return np.nan_to_num(detrended(x, width)), columns
+
+
+def _coefficients(x: np.ndarray, design: Design, season: int) -> np.ndarray:
+    """A ridge regression for each window."""
+    residuals, columns = _departures(x, design.values, season)
+    gram = columns @ columns.swapaxes(1, 2) + _RIDGE * np.eye(len(design.usual))
+    found = np.linalg.solve(gram, columns @ residuals[..., None] + _RIDGE * design.usual[:, None])[..., 0]
+    return np.where(found * design.signs < 0, 0.0, found)
+
+
+def pooled_coefficients(x: np.ndarray, design: np.ndarray, seasons: list[int]) -> np.ndarray:
+    """One regression for all windows, by the adaptive ridge: a clear effect stays whole, and a doubtful one fades."""
+    residuals, columns = _departures(x, design, _short_season(seasons, x.shape[1]))
+    gram = np.einsum("wct,wdt->cd", columns, columns)
+    moments = np.einsum("wct,wt->c", columns, residuals)
+    n_seen = (x == x).sum()
+    ridge = np.full(len(gram), _RIDGE)
+    for _ in range(_N_REWEIGHTINGS):
+        found = np.linalg.solve(gram + np.diag(ridge), moments)
+        noise = ((residuals - found @ columns) ** 2).sum() / max(n_seen - len(gram), 1)
+        ridge = (noise / (found**2 + 1e-12)).clip(1e-3, 1e12)
+    return found
 
 
 class Decomposition(NamedTuple):
@@ -102,26 +139,22 @@ class Decomposition(NamedTuple):
     effects: np.ndarray
 
 
-def decompose(
-    x: np.ndarray, seasons: list[int], design: np.ndarray, signs: np.ndarray, has_trend: bool
-) -> Decomposition:
-    """`design` is centred in each window and has no gaps. A coefficient keeps the sign that is given for it."""
-    coefficients = np.zeros(design.shape[:2])
+def decompose(x: np.ndarray, seasons: list[int], design: Design, cycles: float, detrending: float) -> Decomposition:
+    coefficients = np.zeros(design.values.shape[:2])
     effects = np.zeros_like(x)
-    short = max((season for season in seasons if 3 * season <= x.shape[1] and season <= 30), default=1)
-    for _ in range(2 if design.shape[1] else 0):
+    short = _short_season(seasons, x.shape[1])
+    for _ in range(2 if len(design.usual) else 0):
         rest = x - effects
         seasonal = repeated(seasonal_indices(rest, short)[0], x.shape[1]) if short > 1 else 0.0
-        coefficients = _coefficients(x - seasonal, design, short * -(-26 // short) * (7 if short == 24 else 1))
-        coefficients = np.where(coefficients * signs < 0, 0.0, coefficients)
-        effects = (coefficients[:, None] @ design)[:, 0]
+        coefficients = _coefficients(x - seasonal, design, short)
+        effects = (coefficients[:, None] @ design.values)[:, 0]
         if short == 1:
             break
     adjusted = x - effects
     indices = []
     shares = []
     for season in seasons:
-        index, share = seasonal_indices(_without_line(adjusted, season) if has_trend else adjusted, season)
+        index, share = seasonal_indices(_without_line(adjusted, season, detrending), season, cycles)
         adjusted = adjusted - repeated(index, x.shape[1])
         indices.append(index)
         shares.append(share)

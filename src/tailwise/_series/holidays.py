@@ -5,6 +5,7 @@ import pandas as pd
 
 from tailwise._utils import InputError
 
+NAME = "holidays"
 SHIFTS = {"holiday": 0, "before a holiday": 1, "after a holiday": -1}
 """How many days, or longer steps, lie between a step and the holiday that marks it."""
 

@@ -40,6 +40,14 @@ class Reading(NamedTuple):
     positions: np.ndarray
     is_planned: np.ndarray
     """(series, steps): whether the future table has the row."""
+    is_open: np.ndarray
+    """(series, steps): false where the exposure is 0, and before a new series' first row."""
+    origin: int
+    """The position of the history's last label."""
+    ends: np.ndarray
+    """The position of each series' last label, though it was shut then, or −1."""
+    plan: Table
+    """The future's rows."""
 
 
 def series_names(frame: pd.DataFrame, series: list[str]) -> np.ndarray:
@@ -105,7 +113,7 @@ class Layout:
         is_past = times <= times[~np.isnan(_labels(frame, target))].max()
         others = others[is_past].assign(**dict.fromkeys([] if others.shape[1] else [time], 0))
         categories = [name for name in [*categories, *keys] if name in others]
-        schema, rows = Schema.infer(others, True, exposure, categories, [], Path())
+        schema, rows = Schema.infer(_all_open(others, exposure)[0], True, exposure, categories, [], Path())
         values = _as_floats(schema, rows.values)
         free = [one.name for one in schema.used if one.name not in known]
         static = [name for name in free if _is_static(values[name], codes[is_past])]
@@ -187,7 +195,7 @@ class Layout:
             flat[cells[order]] = values[order]  # of an hour that comes twice, the second counts
             return flat
 
-        values = _as_floats(self.schema, self.schema.read(past.frame).values)
+        values = _read_floats(self.schema, past.frame)
         latest = np.argsort(places[:n_past], kind="stable")
         static = {
             name: pd.Series(values.pop(name)[latest])
@@ -197,10 +205,17 @@ class Layout:
             .to_numpy()
             for name in self.static
         }
+        if len(new := np.flatnonzero(~np.isin(codes[n_past:], codes[:n_past][past.y == past.y]))):
+            given = [one for one in self.schema.used if one.name in static and one.name in plan.frame]
+            for name, more in _read_floats(
+                replace(self.schema, columns=given, exposure=None), plan.frame.iloc[new]
+            ).items():
+                latest_values = pd.Series(more).groupby(codes[n_past:][new]).last()
+                static[name] = latest_values.reindex(range(len(names))).fillna(pd.Series(static[name])).to_numpy()
         if len(plan.y) and self.planned:
             find(plan.frame, self.planned, "it is known ahead, so the future must give it")
             schema = replace(self.schema, columns=[one for one in self.schema.used if one.name in self.known])
-            for name, more in _as_floats(schema, schema.read(plan.frame).values).items():
+            for name, more in _read_floats(schema, plan.frame).items():
                 values[name] = np.concatenate([values[name], more])
         keys = [
             one.frame[find(one.frame, self.series, "the series")].set_axis(self.series, axis=1) for one in (past, plan)
@@ -224,7 +239,25 @@ class Layout:
         is_planned = np.zeros((len(names), horizon), bool)
         is_planned[codes[n_past:], ahead.get_indexer(plan.times)] = True
         panel = self._with_gaps(panel, cells[:n_past], origin, self.clock.exists(grid, whole.times))
-        return Reading(panel, ahead, steps, is_planned)
+        ends = panel.span[1]
+        is_open = (ends >= 0)[:, None] | np.maximum.accumulate(is_planned, 1)
+        if (exposure := panel.columns.get(self.schema.exposure or "")) is not None:
+            self._check_shut(past, values[str(self.schema.exposure)][:n_past])
+            is_open &= panel.at(exposure, np.arange(len(panel))[:, None], steps) != 0
+            panel = replace(panel, y=np.where(exposure == 0, np.nan, panel.y))
+        return Reading(panel, ahead, steps, is_planned, is_open, origin, ends, plan)
+
+    def _check_shut(self, table: Table, exposure: np.ndarray) -> None:
+        if (is_wrong := (exposure == 0) & (np.nan_to_num(table.y) != 0)).any():
+            row = int(is_wrong.argmax())
+            which = f" for series {table.names[row]!r}" if self.series else ""
+            raise InputError(
+                f"an exposure of 0 means shut, but {self.schema.exposure!r} is 0 and {self.target!r} is "
+                f"{table.y[row]:g}{which} at {shown(table.times[row])} ({is_wrong.sum():,} such in all). "
+                "Mend one of them."
+            )
+        if not (exposure[table.y == table.y] > 0).any():
+            raise InputError(f"{self.schema.exposure!r} is 0 in every row of the history that has a label.")
 
     def _holidays(
         self, frame: pd.DataFrame, codes: np.ndarray, n_series: int, grid: pd.Index
@@ -309,6 +342,22 @@ def _numbered(names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _take(table: Table, kept: np.ndarray) -> Table:
     return table if kept.all() else Table(table.frame[kept], table.names[kept], table.times[kept], table.y[kept])
+
+
+def _all_open(frame: pd.DataFrame, exposure: str | None) -> tuple[pd.DataFrame, np.ndarray]:
+    """With another row's exposure in place of each 0, which no model of rows takes. Also where those were."""
+    if exposure is None:
+        return frame, np.zeros(len(frame), bool)
+    name = find(frame, [exposure], "the exposure")[0]
+    values = as_numbers(frame[name], hints_of(frame), usual_mark(frame))
+    is_shut = values == 0
+    return frame.assign(**{name: np.where(is_shut, np.nanmax(values, initial=0) or 1, values)}), is_shut
+
+
+def _read_floats(schema: Schema, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+    frame, is_shut = _all_open(frame, schema.exposure)
+    values = _as_floats(schema, schema.read(frame).values)
+    return values | {name: np.where(is_shut, 0.0, values[name]) for name in filter(None, [schema.exposure])}
 
 
 def _as_floats(schema: Schema, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from tailwise._data.columns.schema import Rows
-from tailwise._data.observations import Observations
 from tailwise._data.target.stats import Kind
 from tailwise._model.fitted import Model
-from tailwise._model.output import EnsembleOutput, Uncertainty, split_variance
-from tailwise._series import placing
+from tailwise._model.output import EnsembleOutput
+from tailwise._series import placing, smoothed
 from tailwise._series.dependence import Dependence
 from tailwise._series.features import FeaturePlan, Features
 from tailwise._series.layout import Layout
+from tailwise._series.plain import PlainForecast
 from tailwise._series.pretrained import DECILES, Guide
-from tailwise.distributions import Clipped, Distribution
+from tailwise.distributions import Clipped, Distribution, Mixture
 
 if TYPE_CHECKING:
     import torch
@@ -33,7 +33,7 @@ def bands(leads: np.ndarray) -> np.ndarray:
 
 def as_table(features: Features, layout: Layout) -> pd.DataFrame:
     """The estimator's rows."""
-    columns: dict[str, object] = {**features.values, SCALE: features.scale}
+    columns: dict[str, object] = {**features.values, SCALE: features.plain.scale}
     for role, names in (("known", layout.known), ("static", layout.static), ("past", layout.past)):
         for name in filter(layout.n_levels, names):
             columns[f"{role} {name}"] = pd.Categorical(features.values[f"{role} {name}"])
@@ -53,6 +53,10 @@ class SeriesModel:
     guide: Guide | None = None
     last_time: str | None = None
     """Of the labels that it was trained on."""
+    network_share: float = 1.0
+    """The estimator's weight in the pool. The rest is that of the plain forecast's own distribution."""
+    plain_factors: list[float] = field(default_factory=lambda: [1.0])
+    """As `factors`, for that distribution."""
 
     @property
     def kind(self) -> Kind:
@@ -68,54 +72,53 @@ class SeriesModel:
 
     def output(self, features: Features, leads: np.ndarray, device: "torch.device") -> "SeriesOutput":
         rows = self.rows(features)
-        return SeriesOutput(self, self.model.output(rows, device), rows, features.centre, features.scale, leads)
+        return SeriesOutput(self, self.model.output(rows, device), rows, features.plain, leads)
 
 
 @dataclass(frozen=True)
 class SeriesOutput:
-    """The estimator's output for some forecasts, on the target's own scale."""
+    """The pool of the estimator and the plain forecast, for some forecasts, on the target's own scale."""
 
     fitted: SeriesModel
     output: EnsembleOutput
     rows: Rows
-    centre: np.ndarray
-    scale: np.ndarray
+    plain: PlainForecast
     leads: np.ndarray
 
-    def as_trained(self, observed: Observations) -> Observations:
-        """Labels on the estimator's scale."""
-        if self.fitted.kind == "count":
-            return observed
-        arrays = {name: x for name, x in observed.arrays().items() if name in ("y", "high")}
-        scaled = replace(observed, **{name: (x - self.centre) / self.scale for name, x in arrays.items()})
-        return scaled if observed.low is None else replace(scaled, low=np.nextafter(scaled.y, -np.inf))
-
     def __getitem__(self, picked: np.ndarray) -> "SeriesOutput":
-        parts = (self.output, self.rows, self.centre, self.scale, self.leads)
-        return SeriesOutput(self.fitted, *(part[picked] for part in parts))  # type: ignore[arg-type]
+        return SeriesOutput(
+            self.fitted, self.output[picked], self.rows[picked], self.plain.take(picked), self.leads[picked]
+        )
+
+    def ood_score(self) -> np.ndarray:
+        return self.fitted.model.ood_score(self.rows, self.output)
 
     def gaps_to(self, centres: np.ndarray) -> np.ndarray:
         """How far `moved` must go, for the mean of the deciles to meet these."""
         own = self.distribution.ppf(np.reshape(DECILES, (-1, 1))).mean(0)
         if self.fitted.plan.is_signed:
-            return np.nan_to_num((centres - own) / self.scale)
-        least = 0.3 if self.fitted.kind == "count" else 0.05 * self.scale
+            return np.nan_to_num((centres - own) / self.plain.scale)
+        least = 0.3 if self.fitted.kind == "count" else 0.05 * self.plain.scale
         return np.nan_to_num(np.log((centres.clip(0) + least) / (own + least))).clip(-_FURTHEST, _FURTHEST)
 
     def moved(self, shift: np.ndarray) -> "SeriesOutput":
         """Up by so many of each row's scale or, if the target is never negative, by so many nats."""
+        plain = self.plain
         if self.fitted.plan.is_signed:
-            return replace(self, centre=self.centre + shift * self.scale)
-        scale = self.scale * np.exp(shift)
+            return replace(self, plain=plain._replace(centre=plain.centre + shift * plain.scale))
+        plain = plain._replace(scale=plain.scale * np.exp(shift))
         if self.fitted.kind != "count":
-            return replace(self, scale=scale)
-        rows = Rows(self.rows.n, self.rows.values | {SCALE: scale})
-        return replace(self, output=self.fitted.model.output_of(self.output.raw, rows), rows=rows, scale=scale)
+            return replace(self, plain=plain)
+        rows = Rows(self.rows.n, self.rows.values | {SCALE: plain.scale})
+        return replace(self, output=self.fitted.model.output_of(self.output.raw, rows), rows=rows, plain=plain)
+
+    def _by_lead(self, factors: list[float]) -> np.ndarray:
+        narrowing = 1 if self.fitted.guide is None else self.fitted.guide.factor
+        return narrowing * np.array(factors)[bands(self.leads).clip(max=len(factors) - 1)]
 
     @cached_property
     def _factors(self) -> np.ndarray:
-        factors = np.array(self.fitted.factors) * (1 if self.fitted.guide is None else self.fitted.guide.factor)
-        return factors[bands(self.leads).clip(max=len(self.fitted.factors) - 1)]
+        return self._by_lead(self.fitted.factors)
 
     @cached_property
     def _parts(self) -> list[tuple[np.ndarray, EnsembleOutput]]:
@@ -124,11 +127,20 @@ class SeriesOutput:
         spreads = {factor: replace(spread, factor=spread.factor * float(factor)) for factor in rows}
         return [(rows[factor], replace(self.output[rows[factor]], spread=spreads[factor])) for factor in rows]
 
+    def _unplaced(self, rows: np.ndarray, factors: np.ndarray) -> Distribution:
+        plan = self.fitted.plan
+        found = smoothed.distribution(self.plain.take(rows), factors, plan.is_count, plan.is_signed)
+        return Clipped(found, *self.fitted.bounds) if plan.is_count and self.fitted.bounds != [None, None] else found
+
+    def smoothed(self, rows: np.ndarray, factors: np.ndarray) -> Distribution:
+        """The plain forecast's own distribution, for these rows, with its deviations multiplied."""
+        return self._placed(self._unplaced(rows, factors), rows)
+
     def _placed(self, distribution: Distribution, rows: np.ndarray) -> Distribution:
         fitted = self.fitted
         if fitted.kind == "count":
             return distribution
-        ends = (np.broadcast_to(x[rows], distribution.shape[::-1]).T for x in (self.centre, self.scale))
+        ends = (np.broadcast_to(x[rows], distribution.shape[::-1]).T for x in (self.plain.centre, self.plain.scale))
         placed = placing.stretched(distribution, *ends)
         low, high = fitted.bounds
         if not fitted.plan.is_signed and (low or 0) <= 0:
@@ -137,17 +149,28 @@ class SeriesOutput:
 
     @cached_property
     def distribution(self) -> Distribution:
-        parts = [self._placed(output.distribution, rows) for rows, output in self._parts]
+        share = self.fitted.network_share
+        factors = self._by_lead(self.fitted.plain_factors)
+        if not share:
+            return self.smoothed(np.arange(len(factors)), factors)
+        parts = []
+        for rows, output in self._parts:
+            pooled = output.distribution
+            if share < 1:
+                pooled = Mixture([pooled, self._unplaced(rows, factors[rows])], [share, 1 - share])
+            parts.append(self._placed(pooled, rows))
         return placing.joined(parts, np.unique(self._factors, return_inverse=True)[1])
 
     @cached_property
     def member_moments(self) -> np.ndarray:
-        """Means and variances, as (2, rows, members)."""
-        moments = np.empty((2, len(self.leads), self.output.n_members))
-        for rows, output in self._parts:
-            moments[:, rows] = placing.moments(self._placed(output.members, rows))
-        return moments
-
-    @property
-    def uncertainty(self) -> Uncertainty:
-        return split_variance(*self.member_moments)
+        """Means and variances, as (2, rows, members). Each member is pooled with the plain forecast."""
+        share = self.fitted.network_share
+        network = np.zeros((2, len(self.leads), self.output.n_members))
+        for rows, output in self._parts if share else ():
+            network[:, rows] = placing.moments(self._placed(output.members, rows))
+        if share == 1:
+            return network
+        plain = placing.moments(self.smoothed(np.arange(len(self.leads)), self._by_lead(self.fitted.plain_factors)))
+        pooled = share * network + (1 - share) * plain[..., None]
+        pooled[1] += share * (1 - share) * (network[0] - plain[0, :, None]) ** 2
+        return pooled

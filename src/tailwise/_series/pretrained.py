@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tailwise._encoders.media.hub import Pretrained, quiet_library
-from tailwise._series.features import Requests
 from tailwise._series.layout import Layout
 from tailwise._series.panel import Panel
+from tailwise._series.requests import Requests
 from tailwise._utils import InputError, ProgressCallback, require
 
 if TYPE_CHECKING:
@@ -62,16 +62,19 @@ class Guide:
         n_steps = int(requests.leads.max())
         exposure = panel.columns.get(layout.schema.exposure or "")
         rates = panel.y if exposure is None else panel.y / exposure
+        rates = rates if panel.censored is None else np.where(panel.censored == 1, np.nan, rates)
+
+        def known_at(name: str, series: int, positions: np.ndarray) -> np.ndarray:
+            """Chronos-2 takes text as a category."""
+            values = panel.at(panel.columns[name], series, positions)
+            return values.astype(str) if layout.n_levels(name) else values
 
         def task(window: int) -> dict[str, Any]:
             series = requests.series[window]
             origin = requests.origins[window]
             past = np.arange(max(panel.span[0][series], origin + 1 - CONTEXT), origin + 1)
             spans = {"past_covariates": past, "future_covariates": origin + 1 + np.arange(n_steps)}
-            known = {
-                key: {name: panel.at(panel.columns[name], series, at) for name in layout.known}
-                for key, at in spans.items()
-            }
+            known = {key: {name: known_at(name, series, at) for name in layout.known} for key, at in spans.items()}
             return {"target": panel.at(rates, series, past)} | (known if layout.known else {})
 
         costs = tokens(panel, layout, requests, n_steps)
