@@ -20,9 +20,9 @@ def distribution(plain: PlainForecast, factors: np.ndarray | float, is_count: bo
     if is_signed:
         return Mixture([Normal(mean, width * deviation) for width in _WIDTHS], _WEIGHTS)
     if is_count:
-        # A count is at least as noisy as its rounding, so only what exceeds a Poisson's variance differs by width.
+        # A Poisson's noise is not in doubt, so only what exceeds its variance differs by width.
         ratio = deviation**2 * plain.scale / mean
-        ratios = [ratio + (width**2 - 1) * ratio**2 / (1 + ratio) for width in _WIDTHS]
+        ratios = [ratio + (width**2 - 1) * (ratio - np.tanh(ratio)) for width in _WIDTHS]
         return Mixture(
             [DoublePoisson.from_mean(mean * plain.scale, (1 / x).clip(*_PRECISIONS)) for x in ratios], _WEIGHTS
         )
