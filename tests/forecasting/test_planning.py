@@ -7,6 +7,7 @@ from series import QUICK, few_rows, long, sales  # noqa: F401
 
 from tailwise import Forecaster, InputError, TailwiseWarning, backtest, load
 from tailwise._data.columns.hints import Hints
+from tailwise._forecasting.exports import added_up
 from tailwise._series import holidays
 from tailwise._series.clock import Clock, read_times
 
@@ -162,6 +163,14 @@ def test_order_lines_are_added_up(run):
     assert pd.read_csv("b.csv")["actual"].sum() == 2 * ((when >= "2024-05-06") & (when < "2024-05-27")).sum()
 
 
+def test_other_numbers_are_averaged_however_they_are_written():
+    lines = pd.DataFrame(
+        {"day": [1, 1, 2], "units": [1, 2, 4], "price": ["1,50", "1.002,50", "3,25"], "note": list("abc")}
+    )
+    found = added_up(lines.astype({"price": "string"}), "day", [], ["units"], None)
+    assert found.to_dict("list") == {"day": [1, 2], "units": [3, 4], "price": [502, 3.25], "note": ["b", "c"]}
+
+
 def test_a_column_for_each_month(run):
     months = pd.date_range("2021-01-01", periods=30, freq="MS").strftime("%b-%y")
     wide = pd.DataFrame(
@@ -197,7 +206,7 @@ def test_a_column_for_each_month(run):
         ("QS", lambda t: 10 * t.year + t.quarter),
         *(("W-MON", form) for form in ("%G-W%V", "%G%V")),
         *(("D", form) for form in ("%y-%m-%d", "%Y%m%d", "%d/%m/%y")),
-        ("D", lambda t: (t - pd.Timestamp("1899-12-30")).days),
+        *((freq, lambda t: (t - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)) for freq in ("D", "h")),
     ],
 )
 def test_periods_as_people_write_them(freq, write):

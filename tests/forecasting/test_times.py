@@ -104,6 +104,11 @@ def test_hours_that_are_never_open_are_no_steps(zone, n_days, seasons):
     assert Forecaster("t", 3, series="id")._layout(frame, "y").clock.seasons == seasons
 
 
+def test_a_no_break_space_makes_no_other_series():
+    frame = long(np.ones((1, 9)), range(9)).assign(id=["a b"] * 4 + ["a\xa0b", "a\tb", "a b\0"] + ["a b"] * 2)
+    assert read(frame).panel.names.tolist() == ["a b"]
+
+
 def test_a_repeat_is_named_before_training():
     frame = long(np.ones((300, 20)), pd.date_range("2024-01-01", periods=20))
     with pytest.raises(InputError, match="series 's299' repeats 2024-01-18"):

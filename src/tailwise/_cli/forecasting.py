@@ -14,7 +14,7 @@ from tailwise._data.columns.frame import as_frame, find, listed
 from tailwise._data.columns.roles import named
 from tailwise._data.columns.text import as_text
 from tailwise._data.io.writing import table_format, write_table
-from tailwise._forecasting.exports import added_up, from_wide
+from tailwise._forecasting.exports import added_up, from_wide, refuse_wide
 from tailwise._forecasting.forecast import STEP, Steps
 from tailwise._forecasting.predicting import Resources, make_forecast
 from tailwise._persistence import description, model_file
@@ -40,6 +40,8 @@ def _read(
     """The history as a long table, and the flags with what its form implies."""
     frame = as_frame(source(path, reading).read())
     frame = frame.drop(columns=listed(frame, flags.drop, "named by --drop"))
+    if saved is not None and not flags.wide:  # a fit checks this itself
+        refuse_wide(frame, saved.fitted.layout.time)
     if not (flags.wide or flags.sum):
         return frame, flags
     layout = None if saved is None else saved.fitted.layout

@@ -77,7 +77,7 @@ class Calibration:
     def _plain_factors(self) -> list[float]:
         """Each is the mean of its posterior, given its band's log scores."""
         band = bands(self.held.leads)
-        fine = np.linspace(*_LOG_FACTORS[[0, -1]], 91)
+        fine = np.linspace(_LOG_FACTORS[0], _LOG_FACTORS[-1], 91)
         logs = np.zeros(band.max() + 1)
         for number in np.unique(band):
             rows = self._some(band == number, _ROWS_PER_SMOOTHED_BAND)

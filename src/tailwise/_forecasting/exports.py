@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pandas as pd
 
+from tailwise._data.columns.column import infer
 from tailwise._data.columns.frame import find
 from tailwise._data.columns.hints import hints_of
 from tailwise._data.columns.schema import as_numbers, usual_mark
-from tailwise._data.columns.text import as_text
 from tailwise._series.clock import read_times, shown
 from tailwise._series.layout import series_names
 from tailwise._utils import InputError, warn
@@ -89,9 +89,9 @@ def added_up(frame: pd.DataFrame, time: str, series: list[str], summed: list[str
     values = {name: as_numbers(frame[name], hints, usual_mark(frame)) for name in summed}
     names = series_names(frame, series)
     for name in frame.columns.difference([time, *series, *summed]):
-        numbers = pd.to_numeric(as_text(frame[name]).astype(object).replace("", None), errors="coerce")
-        varies = numbers.groupby([names, times]).nunique().max() > 1
-        values |= {name: numbers.to_numpy(float)} if varies else {}
+        column, numbers = infer(name, frame[name], hints, usual_mark(frame), as_category=False)
+        if column.kind == "number" and pd.Series(numbers).groupby([names, times]).nunique().max() > 1:
+            values[name] = numbers
     table = frame.assign(**values).assign(**{time: times})[is_whole]
     groups = table.groupby([names[is_whole], table[time].to_numpy()], sort=False)
     whole = groups.last()

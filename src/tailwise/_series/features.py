@@ -125,7 +125,11 @@ class FeaturePlan:
 
     def known_coefficients(self, layout: Layout) -> list[tuple[str, int | None, float]]:
         """Each known column's name, a category's level or None, and the coefficient."""
-        columns = [(name, level) for name in layout.known for level in flagged_levels(layout, name) or [None]]
+        columns: list[tuple[str, int | None]] = []
+        for name in layout.known:
+            columns += (
+                [(name, level) for level in flagged_levels(layout, name)] if layout.n_levels(name) else [(name, None)]
+            )
         coefficients = self.coefficients[len(SHIFTS) * (layout.holidays is not None) :]
         return [(*column, x) for column, x in zip(columns, coefficients, strict=False)]
 

@@ -1,5 +1,6 @@
 """What each column of a long table is for, and reading such a table as a `Panel`."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
@@ -51,7 +52,7 @@ class Reading(NamedTuple):
 
 
 def series_names(frame: pd.DataFrame, series: list[str]) -> np.ndarray:
-    """As text, so that 9 and "9" are one series."""
+    """As text, so that 9 and "9" are one series. So are names that differ only in their kind of space."""
     names = pd.Series("", range(len(frame)), "string")
     for number, name in enumerate(series):
         text = as_text(column(frame, name, "it names the series"))
@@ -59,6 +60,9 @@ def series_names(frame: pd.DataFrame, series: list[str]) -> np.ndarray:
             raise InputError(
                 f"in the series column {name!r}, {offenders(is_blank, text, 'empty')}. Fill or remove them."
             )
+        codes, distinct = pd.factorize(text)
+        plain = [re.sub(r"\s", " ", one.strip("\0")) for one in distinct]
+        text = pd.Series(pd.array(plain, "string")[codes])
         names = names + " | " + text if number else text
     return names.to_numpy(object)
 

@@ -45,8 +45,8 @@ def _starts(text: pd.Series) -> pd.Series | None:
             return pd.to_datetime(plain + " 1", format="%G %V %u", errors="coerce")
         if plain.str[:4].nunique() > 1:  # within one year they could as well be weeks
             return pd.to_datetime(plain, format="%Y %m", errors="coerce")
-    if text.str.fullmatch(r"\d{5}").all() and text.astype(int).between(*_SERIALS).all():
-        return pd.to_datetime(text.astype(int), unit="D", origin="1899-12-30")
+    if text.str.fullmatch(r"\d{5}(\.\d+)?").all() and text.astype(float).between(*_SERIALS).all():
+        return pd.to_datetime(text.astype(float), unit="D", origin="1899-12-30").dt.round("s")
     return None
 
 

@@ -313,8 +313,9 @@ class Windows:
         base, unit = map(self.each, self.standard[1:])
         if not self.plan.is_signed:
             total = sum(parts.values())
-            usual = (np.exp(base) - self.each(self.offset)).clip(0)
-            unit = np.where(np.abs(total) > 1e-6, (self._rate(self.effects) - usual) / total, np.exp(base))
+            lift = self.extrapolation.noise.clip(max=1) / 2  # from a median to a mean
+            usual = (np.exp(base + lift) - self.each(self.offset)).clip(0)
+            unit = np.where(np.abs(total) > 1e-6, (self._rate(self.effects, lift) - usual) / total, np.exp(base))
             base = usual
         parts = {"base": base} | {name: unit * part for name, part in parts.items()}
         return {name: part * self._coming_exposure for name, part in parts.items()}

@@ -64,7 +64,7 @@ class Guide:
         rates = panel.y if exposure is None else panel.y / exposure
         rates = rates if panel.censored is None else np.where(panel.censored == 1, np.nan, rates)
 
-        def known_at(name: str, series: int, positions: np.ndarray) -> np.ndarray:
+        def known_at(name: str, series: np.ndarray, positions: np.ndarray) -> np.ndarray:
             """Chronos-2 takes text as a category."""
             values = panel.at(panel.columns[name], series, positions)
             return values.astype(str) if layout.n_levels(name) else values
