@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from tailwise._data.columns.frame import find
 from tailwise._data.columns.text import as_text
 from tailwise._data.observations import Observations
 from tailwise._forecasting import baselines
@@ -67,7 +68,10 @@ def _future(layout: Layout, table: Table, given: pd.DataFrame, names: np.ndarray
     wanted = pd.MultiIndex.from_product([times, names], names=["time", "name"]).to_frame(index=False)
     wanted = wanted.astype(given.dtypes[["time", "name"]])
     own, anyones = (pd.merge_asof(wanted, given.sort_values("time"), on="time", by=by)["row"] for by in ("name", None))
-    future = table.frame[layout.series].iloc[own].assign(**{layout.time: wanted["time"].array})
+    constant = list(dict.fromkeys([*layout.series, *layout.static]))
+    future = (
+        table.frame[find(table.frame, constant, "the history")].iloc[own].assign(**{layout.time: wanted["time"].array})
+    )
     for name in layout.planned:
         is_shared = as_text(table.frame[name]).groupby(table.times).nunique().max() == 1
         future[name] = table.frame[name].iloc[anyones if is_shared else own].array
