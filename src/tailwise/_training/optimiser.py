@@ -31,28 +31,34 @@ class _Basis:
     def _view(self, flat: Tensor) -> Tensor:
         return flat[self._span].view(self._shape)
 
-    def learn(self, gradient: Tensor, variance: Tensor, step: int) -> None:
+    def learn(self, gradient: Tensor, mean: Tensor, variance: Tensor, step: int) -> None:
+        """The mean and the variance are in this basis, and follow it when it turns."""
+        is_turning = step % _REFRESH == 0 or step in (1, 2, 4, 10)
+        if is_turning:
+            self.rotate(mean, back=True)
         for side, products in self.products.items():
             g = self._view(gradient).transpose(1, side)
             axes = self.axes[side]
             if step == 1:
                 axes.copy_(torch.eye(g.shape[1], device=g.device))
                 products.copy_(g @ g.mT + 1e-8 * axes)
-            if step % 2 and step > 1:
-                products.baddbmm_(g, g.mT, beta=0.95)
-            elif step % _REFRESH == 0 or step in (1, 2, 4, 10):  # one power iteration, strongest axes first
+            if is_turning:  # one power iteration, strongest axes first
                 turned = products @ axes
                 order = (turned * axes).sum(1).argsort(dim=1, descending=True, stable=True)
                 v = self._view(variance).transpose(1, side)
-                v.copy_(v.take_along_dim(order[:, :, None], 1))
+                v.copy_(v[torch.arange(len(v), device=v.device)[:, None], order])
                 axes.copy_(torch.linalg.qr((turned + 1e-20 * axes).take_along_dim(order[:, None], 2)).Q)
+            elif step % 2:
+                products.baddbmm_(g, g.mT, beta=0.95)
+        if is_turning:
+            self.rotate(mean)
 
     def rotate(self, flat: Tensor, back: bool = False) -> None:
-        rotated = self._view(flat)
+        rotated = matrix = self._view(flat)
         for side, axes in self.axes.items():
-            axes = axes.mT if back else axes
-            rotated = axes.mT @ rotated if side == 1 else rotated @ axes
-        self._view(flat).copy_(rotated)
+            pair = (axes if back else axes.mT, rotated) if side == 1 else (rotated, axes.mT if back else axes)
+            rotated = torch.bmm(*pair)
+        matrix.copy_(rotated)
 
 
 class Optimiser:
@@ -94,14 +100,15 @@ class Optimiser:
         with torch.no_grad():
             gradient = self._processes.sum(torch.cat([part.ravel() for part in gradients]).nan_to_num_(0, 0, 0))
             gradient.mul_((self._conventions.max_gradient_norm / gradient.norm()).clamp(max=1))
-            update = self._mean.lerp_(gradient, 1 - _MOMENTUM).clone()
             for basis in self._bases:
-                basis.learn(gradient, self._variance, self.n_steps)
+                basis.learn(gradient, self._mean, self._variance, self.n_steps)
                 basis.rotate(gradient)
-                basis.rotate(update)
+            self._mean.lerp_(gradient, 1 - _MOMENTUM)
             self._variance.lerp_(gradient.square_(), 1 - beta2)
-            update.mul_((self._variance / (1 - beta2**self.n_steps)).add_(1e-16).rsqrt_())
+            seen = 1 - beta2**self.n_steps
+            update = torch.add(self._variance, 1e-16 * seen, out=gradient).rsqrt_().mul_(self._mean)
             for basis in self._bases:
                 basis.rotate(update, back=True)
             self.weights.addcmul_(self.weights, self._decay, value=-rate * decay)
-            self.weights.addcmul_(update, self._lr_scale, value=-min(rate / (1 - _MOMENTUM**self.n_steps), 1e30))
+            size = rate * seen**0.5 / (1 - _MOMENTUM**self.n_steps)
+            self.weights.addcmul_(update, self._lr_scale, value=-min(size, 1e30))
