@@ -4,40 +4,49 @@ import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from tailwise import InputError
 from tailwise._data.observations import Observations
 from tailwise._data.splitters import Split, k_fold
 from tailwise._encoders.base import EncoderContext
-from tailwise._encoders.table.boosting import DEEP, grow
+from tailwise._encoders.table.bins import Bins
+from tailwise._encoders.table.boosting import DEEP, SHALLOW, TreeSettings, grow
 from tailwise._encoders.table.deep_forest import DeepForest
-from tailwise._encoders.table.forest import Forest
-from tailwise._encoders.table.sklearn_trees import as_forest
 from tailwise._encoders.table.trees import grow_all
 from tailwise._utils.deadline import Deadline
-
-
-@pytest.mark.parametrize("n_leaves", [6, 32])
-def test_forests_predict_what_their_boosters_do(n_leaves):
-    rng = np.random.default_rng(0)
-    x, fresh = np.where(rng.random((2, 1500, 5)) < 0.1, np.nan, rng.normal(size=(2, 1500, 5)).round(1))
-    y = np.nan_to_num(x[:, 0] * x[:, 1], nan=3) + rng.normal(size=1500)
-    boosters = [HistGradientBoostingRegressor(max_leaf_nodes=n_leaves, max_iter=n).fit(x, y) for n in (1, 150, 40)]
-    forest = Forest.together([as_forest(booster, x[:9], n_leaves)[0] for booster in boosters])
-    np.testing.assert_allclose(forest.predict(fresh).T, [booster.predict(fresh) for booster in boosters], atol=1e-5)
-
-
-def test_trees_that_are_misread_stop_the_fit(monkeypatch):
-    x = np.linspace(0, 1, 200)[:, None]
-    booster = HistGradientBoostingRegressor(max_leaf_nodes=6, max_iter=5).fit(x, x[:, 0])
-    monkeypatch.setattr(booster, "predict", lambda x: np.full(len(x), 9.0))
-    with pytest.raises(InputError, match=r"scikit-learn .* cannot read"):
-        as_forest(booster, x, 6)
 
 
 def context_of(y, tree_budget=1, **more):
     observations, rng = Observations.of(y), np.random.default_rng(0)
     split = Split.by_folds(len(y), list(k_fold(observations, rng)), 5)
     return EncoderContext(observations, split, None, tree_budget, rng, None, lambda *_: None, {}, **more)
+
+
+def table_with_gaps(n):
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random((n, 5)) < 0.1, np.nan, rng.normal(size=(n, 5)).round(2))
+    x[:, 4] = np.nan
+    return x, np.nan_to_num(x[:, 0] * x[:, 1], nan=3) + rng.normal(size=n)
+
+
+@pytest.mark.parametrize("settings", [SHALLOW, DEEP])
+def test_forests_predict_what_their_boosters_did_and_as_well_as_scikit_learns(settings):
+    x, y = table_with_gaps(4000)
+    context = context_of(y)
+    trees = grow(Bins.fit(x), context, context.split.folds, settings)
+    for number, (_, validation) in enumerate(context.split.folds):
+        predicted = trees.forest.predict(x[validation])[:, number]
+        np.testing.assert_allclose(predicted, trees.out_of_fold[validation], atol=1e-5)
+    train, validation = context.split.folds[0]
+    peer = HistGradientBoostingRegressor(max_leaf_nodes=settings.n_leaves).fit(x[train, :4], y[train])
+    assert trees.losses[0] < 1.08 * np.mean((peer.predict(x[validation, :4]) - y[validation]) ** 2)
+    assert trees.gains[:, :2].min() > 3 * trees.gains[:, 2:].max()
+
+
+def test_a_leaf_is_its_rows_weighted_mean():
+    x = np.tile([[0.0], [0.0], [1.0], [1.0]], (500, 1))
+    context = context_of(np.tile([0.0, 4.0, 10.0, 20.0], 500))
+    context = replace(context, observations=replace(context.observations, weight=np.tile([3.0, 1.0, 1.0, 4.0], 500)))
+    forest = grow(Bins.fit(x), context, context.split.folds, TreeSettings(4, 20, 1.0)).forest
+    np.testing.assert_allclose(forest.predict(np.array([[0.49], [0.51]])).mean(1), [1, 18], atol=0.1)
 
 
 def test_a_deep_forest_finds_subjects_that_return_and_predicts_as_its_trees_did():
@@ -74,7 +83,7 @@ def test_a_booster_stops_at_its_deadline():
     x = np.random.default_rng(0).normal(size=(2000, 3))
     context = context_of(x[:, 0])
     sizes = [
-        len(grow(x, replace(context, deadline=deadline), context.split.folds[0], DEEP, 0).forest.leaves)
+        len(grow(Bins.fit(x), replace(context, deadline=deadline), context.split.folds[:1], DEEP).forest.leaves)
         for deadline in (Deadline(0), Deadline())
     ]
     assert sizes[0] == 1 and sizes[1] > 20

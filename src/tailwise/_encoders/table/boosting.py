@@ -6,14 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tailwise._compiled.tree_growth import SPLIT, grow_tree
 from tailwise._data.observations import Observations
 from tailwise._data.splitters import Fold
 from tailwise._encoders.base import EncoderContext
+from tailwise._encoders.table.bins import Bins
 from tailwise._encoders.table.forest import Forest
 
 _MIN_ROWS = 1000
 _MAX_ROWS = 100_000
-_CELLS_PER_SECOND = 1e6  # few enough that binning them leaves most of the time for trees
+_CELLS_PER_SECOND = 2e6  # few enough that the time allows a few hundred trees
+_NEAR_BEST = 0.002  # of the squared error: trees that gain less are not worth scoring
 _WORTHWHILE = 0.015  # of the squared error
 _EVIDENCE = 4.0  # standard errors
 
@@ -35,39 +38,117 @@ OBLIQUE = TreeSettings(32, 300, 0.07, column_share=0.25, leaf_size=5)
 
 class FittedTrees(NamedTuple):
     forest: Forest
-    held_out: np.ndarray
-    loss: float
-    gain: np.ndarray
+    """With a booster for each fold."""
+    out_of_fold: np.ndarray
+    """NaN for a row that no fold held out."""
+    losses: np.ndarray
+    """Each fold's mean squared error."""
+    gains: np.ndarray
+    """(folds, columns)"""
 
 
-def grow(x: np.ndarray, context: EncoderContext, fold: Fold, settings: TreeSettings, seed: int) -> FittedTrees:
-    """Trees on the fold's training rows, stopped early on its validation rows."""
-    from tailwise._encoders.table.sklearn_trees import Booster, as_forest
+class _Booster:
+    """One fold's trees, with a row of `splits`, of `leaves` and of `losses` for each."""
 
-    rng = np.random.default_rng(seed)
-    most = int(np.clip(context.deadline.left * _CELLS_PER_SECOND / x.shape[1], _MIN_ROWS, _MAX_ROWS))
-    train, check = (np.sort(rng.permutation(side)[:most]) for side in fold)
-    y = context.observations.y
-    weight = context.observations.weight
-    even = (weight == weight[0]).all()
-    train_x = x[train]
-    train_x[:, np.isnan(train_x).all(0)] = 0
-    booster = Booster(
-        learning_rate=settings.rate,
-        max_iter=max(1, round(min(settings.n_trees, len(train) / 12) * min(context.tree_budget, 1.5))),
-        max_leaf_nodes=int(np.clip(len(train) // 100, 4, settings.n_leaves)),
-        min_samples_leaf=int(np.clip(len(train) // 40, 2, settings.leaf_size)),
-        l2_regularization=5.0,
-        max_features=settings.column_share,
-        early_stopping=True,
-        n_iter_no_change=max(10, round(1.5 / settings.rate)),
-        random_state=seed,
+    def __init__(self, bins: Bins, fold: Fold, observed: Observations, settings: TreeSettings, n_trees: int) -> None:
+        self._bins = bins
+        self._settings = settings
+        self._codes = bins.codes[np.concatenate(fold)]
+        self._held = observed[fold.validation]
+        weight = observed.weight[fold.train] / observed.weight[fold.train].mean()
+        self._baseline = np.average(observed.y[fold.train], weights=weight)
+        self._terms = weight * (observed.y[fold.train] - self._baseline + 1j)
+        self._predicted = np.full(len(fold.validation), self._baseline)
+        self.splits = np.zeros((n_trees, settings.n_leaves - 1), SPLIT)
+        self.leaves = np.zeros((n_trees, settings.n_leaves), np.float32)
+        self.losses = list[float]()
+        self.kept = self._predicted
+
+    def add_tree(self, histograms: np.ndarray, rng: np.random.Generator) -> None:
+        settings = self._settings
+        n_columns = self._codes.shape[1]
+        tree = len(self.losses)
+        grow_tree(
+            self._codes,
+            self._bins.starts,
+            self._terms,
+            self._predicted,
+            rng.random((2 * len(histograms), n_columns)),
+            int(np.ceil(settings.column_share * n_columns)),
+            np.clip(len(self._terms) // 40, 2, settings.leaf_size) - 1e-6,
+            settings.rate,
+            histograms,
+            self.splits[tree],
+            self.leaves[tree],
+        )
+        self.losses.append(self._held.weight @ (self._held.y - self._predicted) ** 2 / self._held.weight.sum())
+
+    def keep(self) -> None:
+        self.kept = self._predicted.copy()
+
+    def forest(self, n_trees: int) -> Forest:
+        tree, number = np.nonzero(self.splits["gain"][:n_trees])
+        splits = self.splits[tree, number]
+        splits = splits[np.lexsort((splits["first"], tree))]  # depth first, since a split comes after its parent
+        leaves = self.leaves[:n_trees].copy()
+        leaves[0] += self._baseline
+        return Forest(
+            tree.astype(np.int32),
+            splits["column"].copy(),
+            self._bins.edges[self._bins.starts[splits["column"]] + splits["bin"]],
+            splits["missing_left"].copy(),
+            ((1 << splits["middle"]) - (1 << splits["first"])).astype(np.uint8 if leaves.shape[1] <= 8 else np.uint32),
+            leaves,
+            [0],
+        )
+
+    @property
+    def gains(self) -> np.ndarray:
+        return np.bincount(self.splits["column"].ravel(), self.splits["gain"].ravel(), self._codes.shape[1])
+
+
+def grow(
+    bins: Bins,
+    context: EncoderContext,
+    folds: Sequence[Fold],
+    settings: TreeSettings,
+    labels: Sequence[Observations] = (),
+) -> FittedTrees:
+    """Trees on each fold's training rows. `labels`, if given, are each fold's own.
+
+    All folds stop together, by their validation rows' error. Alone, each would stop where it was lucky on its own.
+    """
+    most = context.deadline.left * _CELLS_PER_SECOND / bins.codes.shape[1] / len(folds)
+    most = int(np.clip(most, _MIN_ROWS, _MAX_ROWS))
+    folds = [Fold(np.sort(context.rng.permutation(train)[:most]), validation) for train, validation in folds]
+    n_rows = max(len(fold.train) for fold in folds)
+    n_trees = max(1, round(min(settings.n_trees, n_rows / 12) * min(context.tree_budget, 1.5)))
+    patience = max(10, round(1.5 / settings.rate))
+    histograms = np.empty((np.clip(n_rows // 100, 4, settings.n_leaves), bins.starts[-1]), complex)
+    pairs = zip(folds, labels or [context.observations] * len(folds), strict=True)
+    boosters = [_Booster(bins, fold, observed, settings, n_trees) for fold, observed in pairs]
+    n_kept = 0
+    least = np.inf
+    for size in range(1, n_trees + 1):
+        for booster in boosters:
+            booster.add_tree(histograms, context.rng)
+        loss = sum(booster.losses[-1] * len(fold.validation) for booster, fold in zip(boosters, folds, strict=True))
+        if loss < least * (1 - _NEAR_BEST):
+            n_kept = size
+            least = loss
+            for booster in boosters:
+                booster.keep()
+        if size - n_kept >= patience or not context.deadline.left:
+            break
+    out_of_fold = np.full(len(bins.codes), np.nan)
+    for booster, fold in zip(boosters, folds, strict=True):
+        out_of_fold[fold.validation] = booster.kept
+    return FittedTrees(
+        Forest.together([booster.forest(n_kept) for booster in boosters]),
+        out_of_fold,
+        np.array([booster.losses[n_kept - 1] for booster in boosters]),
+        np.array([booster.gains for booster in boosters]),
     )
-    booster.deadline = context.deadline
-    weights = {} if even else {"sample_weight": weight[train], "sample_weight_val": weight[check]}
-    booster.fit(train_x, y[train], X_val=x[check], y_val=y[check], **weights)
-    forest, gain = as_forest(booster, x[check[:100]], settings.n_leaves)
-    return FittedTrees(forest, booster.predict(x[fold.validation]), -float(booster.validation_score_[-1]), gain)
 
 
 def helps(predicted: np.ndarray, others: list[np.ndarray], rows: np.ndarray, context: EncoderContext) -> bool:
@@ -83,24 +164,13 @@ def helps(predicted: np.ndarray, others: list[np.ndarray], rows: np.ndarray, con
 
 
 def cross_fit(
-    x: np.ndarray, context: EncoderContext, settings: TreeSettings, labels: Sequence[Observations] = ()
+    x: np.ndarray, bins: Bins, context: EncoderContext, settings: TreeSettings, labels: Sequence[Observations] = ()
 ) -> tuple[Forest, np.ndarray] | None:
-    """Every fold's booster, and each row's prediction by trees that never saw it. None if time runs out.
-
-    `labels`, if given, are each fold's own.
-    """
-    folds = context.split.folds
-    out_of_fold = np.full(len(x), np.nan)
-    forests = list[Forest]()
-    for fold, seed in zip(folds, context.rng.integers(2**31, size=len(folds)), strict=True):
-        if not context.deadline.left:
-            return None
-        deadline = context.deadline.share(0.85 / (len(folds) - len(forests)))
-        observed = labels[len(forests)] if labels else context.observations
-        trees = grow(x, replace(context, observations=observed, deadline=deadline), fold, settings, int(seed))
-        out_of_fold[fold.validation] = trees.held_out
-        forests.append(trees.forest)
-    forest = Forest.together(forests)
+    """Every fold's booster, and each row's prediction by trees that never saw it. None if there is no time."""
+    if not context.deadline.left:
+        return None
+    limited = replace(context, deadline=context.deadline.share(0.85))
+    forest, out_of_fold, *_ = grow(bins, limited, context.split.folds, settings, labels)
     if (rest := np.isnan(out_of_fold)).any():
         out_of_fold[rest] = forest.predict(x[rest]).mean(1)
     return forest, out_of_fold

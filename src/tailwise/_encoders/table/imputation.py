@@ -11,6 +11,7 @@ import numpy as np
 from tailwise._data.observations import Observations
 from tailwise._data.splitters import Fold
 from tailwise._encoders.base import EncoderContext
+from tailwise._encoders.table.bins import Bins
 from tailwise._encoders.table.boosting import TreeSettings, grow
 from tailwise._math.special import truncated_normal
 
@@ -20,24 +21,22 @@ _N_EM_STEPS = 15
 _DOUBTED_WEIGHT = 0.5
 
 
-def labels_by_fold(x: np.ndarray, context: EncoderContext) -> list[Observations]:
+def labels_by_fold(x: np.ndarray, bins: Bins, context: EncoderContext) -> list[Observations]:
     """Empty if every label is exact."""
-    folds = [] if context.observations.is_exact.all() else context.split.folds
-    return [_imputed(x, replace(context, deadline=context.deadline.share(0.05)), fold) for fold in folds]
-
-
-def _imputed(x: np.ndarray, context: EncoderContext, fold: Fold) -> Observations:
     observed = context.observations
-    plain = replace(observed, low=None, high=None)
-    doubted = replace(plain, weight=observed.weight * np.where(observed.is_exact, 1, _DOUBTED_WEIGHT))
-    guess = (
-        grow(x, replace(context, observations=doubted), fold, _QUICK, int(context.rng.integers(2**31)))
-        .forest.predict(x)
-        .mean(1)
-    )
+    if observed.is_exact.all():
+        return []
+    weight = observed.weight * np.where(observed.is_exact, 1, _DOUBTED_WEIGHT)
+    doubted = replace(observed, low=None, high=None, weight=weight)
+    folds = context.split.folds
+    trees = grow(bins, replace(context, observations=doubted, deadline=context.deadline.share(0.2)), folds, _QUICK)
+    return [_imputed(observed, guess, fold) for guess, fold in zip(trees.forest.predict(x).T, folds, strict=True)]
+
+
+def _imputed(observed: Observations, guess: np.ndarray, fold: Fold) -> Observations:
     low, high = observed.ends
     check = fold.validation[:_MAX_CHECKED]
-    design = np.column_stack([np.ones(len(x)), guess])
+    design = np.column_stack([np.ones(len(guess)), guess])
     line = np.array([0.0, 1.0])
     deviation = 1.0
 
@@ -50,4 +49,4 @@ def _imputed(x: np.ndarray, context: EncoderContext, fold: Fold) -> Observations
         y, variance = expected(check)
         line = np.linalg.lstsq(design[check], y)[0]
         deviation = max(float(np.sqrt(np.mean((y - design[check] @ line) ** 2 + variance))), 1e-3)
-    return replace(plain, y=expected(slice(None))[0])
+    return replace(observed, y=expected(slice(None))[0], low=None, high=None)

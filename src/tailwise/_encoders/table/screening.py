@@ -7,6 +7,7 @@ import scipy
 
 from tailwise._data.splitters import Fold
 from tailwise._encoders.base import EncoderContext
+from tailwise._encoders.table.bins import Bins
 from tailwise._encoders.table.boosting import DEEP, grow
 
 WIDE = 40
@@ -29,18 +30,17 @@ def useful_columns(x: np.ndarray, scaled: np.ndarray, context: EncoderContext) -
     halves = np.flatnonzero(is_first), np.flatnonzero(~is_first)
     if not len(halves[1]):
         return np.arange(x.shape[1])
-    seed = int(context.rng.integers(2**31))
     shadows = context.rng.permuted(x[:, context.rng.permutation(x.shape[1])[:_N_SHADOWS]], axis=0)
     folds = [Fold(*halves), Fold(*halves[::-1])]
-    grown = [grow(np.hstack([x, shadows]), probe, fold, DEEP, seed) for fold in folds]
-    kept = np.all([trees.gain[:-_N_SHADOWS] > 1.2 * trees.gain[-_N_SHADOWS:].max() for trees in grown], axis=0)
+    grown = grow(Bins.fit(np.hstack([x, shadows])), probe, folds, DEEP)
+    kept = np.all([gains[:-_N_SHADOWS] > 1.2 * gains[-_N_SHADOWS:].max() for gains in grown.gains], axis=0)
 
-    errors = np.abs(y - np.concatenate([trees.held_out for trees in grown])[np.concatenate(halves[::-1]).argsort()])
+    errors = np.abs(y - grown.out_of_fold)
     for signal in (y, errors):
         centred = signal - signal.mean()
         evidence = np.abs(centred @ scaled) / np.sqrt((centred**2) @ scaled**2 + 1e-12)
         kept |= evidence > -scipy.special.ndtri(0.01 / x.shape[1])
-    loss = grow(x[:, kept], probe, folds[0], DEEP, seed).loss if kept.any() else y[halves[1]].var() / 2
-    if kept.mean() > 0.7 or loss > (1.02 + 1 / np.sqrt(len(rows))) * grown[0].loss:
+    loss = grow(Bins.fit(x[:, kept]), probe, folds, DEEP).losses.mean() if kept.any() else y.var()
+    if kept.mean() > 0.7 or loss > (1.02 + 1 / np.sqrt(len(rows))) * grown.losses.mean():
         return np.arange(x.shape[1])
     return np.flatnonzero(kept)

@@ -10,6 +10,7 @@ from tailwise._data.diagnostics import come_in_runs
 from tailwise._encoders.base import EncoderContext
 from tailwise._encoders.table import boosting
 from tailwise._encoders.table.arrays import ArrayOps
+from tailwise._encoders.table.bins import Bins
 from tailwise._encoders.table.deep_forest import DeepForest
 from tailwise._encoders.table.forest import Forest
 from tailwise._encoders.table.imputation import labels_by_fold
@@ -30,10 +31,12 @@ def grow_all(x: np.ndarray, scaled: np.ndarray, context: EncoderContext) -> Grow
     forests = []
     out_of_fold = []
     oblique_columns = list[int]()
-    labels = labels_by_fold(x, context)
+    bins = Bins.fit(x)
+    labels = labels_by_fold(x, bins, context)
     for done, (settings, share) in enumerate([(boosting.SHALLOW, 0.4), (boosting.DEEP, 0.8)]):
         context.on_progress("Growing trees", done / 3)
-        if boosted := boosting.cross_fit(x, replace(context, deadline=context.deadline.share(share)), settings, labels):
+        limited = replace(context, deadline=context.deadline.share(share))
+        if boosted := boosting.cross_fit(x, bins, limited, settings, labels):
             forests.append(boosted[0])
             out_of_fold.append(boosted[1])
     context.on_progress("Growing trees", 2 / 3)
@@ -46,9 +49,8 @@ def grow_all(x: np.ndarray, scaled: np.ndarray, context: EncoderContext) -> Grow
     last = [] if deep is None else [deep[1]]
     if context.tree_budget > 1 and len(forests) == 2:
         oblique_columns = _most_used(scaled, forests[-1])
-        oblique = boosting.cross_fit(
-            with_diagonals(x, scaled, oblique_columns, ArrayOps(len(x))), context, boosting.OBLIQUE
-        )
+        wider = with_diagonals(x, scaled, oblique_columns, ArrayOps(len(x)))
+        oblique = boosting.cross_fit(wider, Bins.fit(wider), context, boosting.OBLIQUE)
         if oblique and boosting.helps(oblique[1], out_of_fold + last, np.flatnonzero(context.split.in_folds), context):
             return GrownTrees(
                 [*forests, oblique[0]], oblique_columns, deep and deep[0], [*out_of_fold, oblique[1], *last]
