@@ -122,7 +122,7 @@ def grow(
     most = int(np.clip(most, _MIN_ROWS, _MAX_ROWS))
     folds = [Fold(np.sort(context.rng.permutation(train)[:most]), validation) for train, validation in folds]
     n_rows = max(len(fold.train) for fold in folds)
-    n_trees = max(1, round(min(settings.n_trees, n_rows / 12) * min(context.tree_budget, 1.5)))
+    n_trees = max(1, round(min(settings.n_trees, n_rows / 6) * min(context.tree_budget, 1.5)))
     patience = max(10, round(1.5 / settings.rate))
     histograms = np.empty((np.clip(n_rows // 100, 4, settings.n_leaves), bins.starts[-1]), complex)
     pairs = zip(folds, labels or [context.observations] * len(folds), strict=True)
