@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.linear_model import Lasso, LinearRegression, PoissonRegressor
 
 from tailwise import CountRegressor, InputError, Regressor, metrics
 from tailwise._math.shrinkage import ShrinkageRegression
+from tailwise._math.working_residuals import working_residuals
 
 QUICK = {"effort": "low", "random_state": 0}
 
@@ -88,6 +90,12 @@ def test_the_posterior_is_the_textbook_one_with_fewer_rows_than_columns_or_more(
     assert np.square(X @ draws).sum() == pytest.approx(np.trace(X @ covariance @ X.T), rel=0.06)
     regression.step()
     np.testing.assert_allclose(regression.coefficients, mean, atol=1e-8)
+
+
+@pytest.mark.parametrize(("noise", "information"), [(stats.norm(), 1), (stats.loggamma(2), 2), (stats.t(3), 2 / 3)])
+def test_working_residuals_have_the_least_variance_that_the_noise_allows(noise, information):
+    residuals = noise.ppf((np.arange(2000) + 0.5) / 2000) - noise.mean()
+    assert working_residuals(residuals, np.ones(2000)).var() == pytest.approx(1 / information, rel=0.04)
 
 
 def test_levels_gaps_and_exposure_enter_a_poisson_regression():

@@ -14,10 +14,13 @@ from tailwise._encoders.base import Inputs
 from tailwise._encoders.table.arrays import ArrayOps
 from tailwise._encoders.table.linear import Design, LinearModel
 from tailwise._encoders.table.scales import NumericScaler
+from tailwise._math.working_residuals import working_residuals
 from tailwise._math.glm import InverseLink, Labels, fit_glm, fit_signed_glm, mean_of
 from tailwise._training.data import FitData
 from tailwise._utils.deadline import Deadline
 
+HIDDEN_SHARE = 0.04
+"""Of labels that are censored or truncated, by which the rest say little of the total or of the noise's shape."""
 _MAX_FLAGS = 1000
 _MAX_FOR_SPREAD = 40  # columns
 _MAX_SQUARE = 12.0  # times the mean square, so that one wild label cannot set the spread's slopes
@@ -35,6 +38,8 @@ class Response(NamedTuple):
     """The variance goes as this power of the mean."""
     shift_unit: float = 1.0
     """How far the linear predictor moves for each 1 of the constrained columns' shift."""
+    adapts: bool = False
+    """Whether the fit is to follow the shape of the noise, and so give a centre that need not be the mean."""
 
 
 def label_ends(data: FitData, support_low: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -117,6 +122,10 @@ class GLMTrainer:
         deadline = self.deadline.share(1 / 4)
         signs = self._signs
         fit = fit_signed_glm(x, labels, weight, response.inverse, response.power, lambda: deadline.left > 0, signs)
+        if response.adapts:
+            working = _working_labels(labels, fit.intercept + (x - fit.centre) @ fit.coefficients, weight)
+            again = fit_signed_glm(x, working, weight, "identity", 0, lambda: deadline.left > 0, signs)
+            fit = again._replace(squares=fit.squares)
         x = x - fit.centre
         mean = mean_of(fit.intercept + x @ fit.coefficients, response.inverse)
         squares = fit.squares / (1 if response.inverse == "identity" else (mean + 0.05) ** response.power)
@@ -143,6 +152,15 @@ class GLMTrainer:
         ends = (shift.min() - reach[0], shift.max() + reach[1] / 2)
         limits.append([float(end) / response.shift_unit for end in ends])
         return replace(linear, slopes=slopes / response.shift_unit, limits=limits)
+
+
+def _working_labels(labels: Labels, fitted: np.ndarray, weight: np.ndarray) -> Labels:
+    """Censored labels hide the noise's shape, so the more there are, the less is changed."""
+    is_exact = labels.low == labels.high
+    trust = np.exp(-np.average(~is_exact, weights=weight) / HIDDEN_SHARE)
+    residuals = labels.y - fitted
+    change = is_exact * trust * (working_residuals(residuals, weight) - residuals)
+    return Labels(*(x + change for x in labels))
 
 
 def _spread_coefficients(x: np.ndarray, location: np.ndarray, squares: np.ndarray, weight: np.ndarray) -> np.ndarray:

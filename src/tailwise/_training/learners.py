@@ -94,7 +94,7 @@ def _plans(data: FitData, family: Adaptive) -> Iterator[_Plan]:
         rates = ends / relative**scale.exposure_power
         rates[0] = np.where(is_smooth & ((y > 0) | (not scale.is_log)), rates[0], scale.unit)
         locations = (scale.forward(torch.from_numpy(rates / scale.unit)).numpy() - scale.centre) / scale.deviation
-        yield _Plan(Response(locations, 1.0 * is_smooth, "identity"), "location")
+        yield _Plan(Response(locations, 1.0 * is_smooth, "identity", adapts=True), "location")
         deviation = float(rates[0].std()) or 1.0
         centre = float(rates[0].mean())
         yield _Plan(Response((rates - centre) / deviation, 1.0 * is_smooth, "identity"), "mean", centre, deviation)
