@@ -115,12 +115,26 @@ class Totals:
         """Members learn from nearly the same rows, so their disagreement cannot show the error of those rows' level."""
         z = self._rng.normal(size=sums.shape[1:])
         sizes = self.sizes[:, None, None]
-        if self._level_sd is None:  # then the training rows' noise is taken to be like these rows'
-            within = np.subtract(*np.quantile(sums, [0.9, 0.1], axis=2, keepdims=True)) / 2.56
-            return sums + z * within * np.sqrt(sizes / self._n_training_rows) * (sizes > _SMALL_GROUP)
+        if self._level_sd is None:
+            return self._with_sampling_error(sums, z)
         if self._target.positive is None:
             return sums + z * self._level_sd * sizes
         return sums * np.exp(self._level_sd * z - self._level_sd**2 / 2)
+
+    def _with_sampling_error(self, sums: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """The training rows' noise is taken to be like these rows'.
+
+        On a long tail a sum is usually under its mean. So was the training rows' sum, to which the means were fitted.
+        """
+        share = self.sizes[:, None, None] / self._n_training_rows
+        low, middle, high = np.quantile(sums, [0.1, 0.5, 0.9], axis=2, keepdims=True)
+        mean = self._means[:, None, None]
+        shortfall = (mean - middle.mean(1, keepdims=True)) * np.minimum(share, np.cbrt(share))
+        deviation = (high - low) / 2.56 * np.sqrt(share)
+        if self._least < 0:
+            return sums + shortfall + z * deviation
+        mean = mean.clip(1e-300)
+        return sums * (1 + shortfall / mean) * np.exp(z * np.sqrt(np.log1p((deviation / mean) ** 2)))
 
 
 class Total(Empirical):

@@ -23,6 +23,7 @@ from tailwise._methods.families.base import Labels
 from tailwise._methods.families.kernels import UnboundedKernel
 from tailwise._methods.part import Recipe
 from tailwise._model.pool import Evidence, Pool
+from tailwise._training.glm import HIDDEN_SHARE
 from tailwise._training.objective import Objective, as_labels
 from tailwise._training.tails import warn_of_no_mean
 from tailwise._utils.deadline import Deadline
@@ -32,19 +33,24 @@ _SETTLED = 0.05  # nats
 _TAIL_RATIO = 3.0  # between neighbouring tail components' distances
 _TAIL_COUNT = 0.3  # the prior's labels in the nearest tail component
 _TAIL_DECAY = 6.0  # how many times fewer it has in the next. Over the ratio, so that the prior has a mean.
+_ONWARD_COUNT = 0.5  # the labels from which it decays beyond the labels' reach
+_MOST_BEYOND = 5  # components
+_REACH_SHARE = 0.002  # the labels that lie beyond the reach
+_LAST_POWER = 60
 _LEAST_WEIGHT = 1e-5  # of a component that is kept
 _BALANCE = 0.25  # the gap in the total that costs half a nat, in standard errors of the labels' total
-_HIDDEN_SHARE = 0.04  # of labels that are censored or truncated, by which the labels' total says nothing
 _VERY_FAR = 16.0  # deviations
 _FEWEST_FAR = 15
 _ERROR_WIDTHS = (-0.3, 0.3)
+_FREEDOM = 3.0  # of the priors
+_FURTHEST = 5.0  # scales: the deviation of a Gaussian factor, which keeps a parameter from running away
 
 
 class Prior(NamedTuple):
-    """Gaussian."""
+    """Student's t, which holds a parameter against a few labels and lets many take it far."""
 
     mean: list[float]
-    deviation: float
+    scale: float
 
 
 @dataclass(frozen=True)
@@ -86,19 +92,20 @@ def fit_pool(
     evidence = held.evidence(pool)
     usual = {name: getattr(evidence, name).flatten(1).mean(1).numpy() for name in ("locations", "widths", "zeros")}
     pool = replace(pool, usual=usual)
-    start = {name: np.array(prior.mean) for name, prior in _priors(pool, evidence).items()}
+    pace = _width_pace(evidence, held)
+    start = {name: np.array(prior.mean) for name, prior in _priors(pool, evidence, pace).items()}
     if others is not None:
         held = _with_far_rows(replace(pool, parameters=start), held, others)
     distances = _distances(replace(pool, parameters=start), held)
     pool = replace(pool, steps=_tail_steps(distances) if isinstance(held.family.kernel, UnboundedKernel) else [])
-    counts = _prior_counts(pool, held.family)
     weight = held.observations.effective_weight
+    counts = _prior_counts(pool, held.family, distances)
     seen = [weight[np.abs(np.log(np.maximum(distances / step, 1e-9))) < 0.55].sum() / 4 for step in pool.steps]
     shares = counts + np.array([weight.sum() / 2, *[weight.sum() / 2 / len(_ERROR_WIDTHS)] * len(_ERROR_WIDTHS), *seen])
-    priors = _priors(pool, evidence) | {"logits": Prior(np.log(shares / shares.sum()).tolist(), 10.0)}
+    priors = _priors(pool, evidence, pace) | {"logits": Prior(np.log(shares / shares.sum()).tolist(), 10.0)}
     pool = replace(pool, parameters={name: np.array(prior.mean) for name, prior in priors.items()})
     sample, weight = _sample(held, distances, rng)
-    pool = _pruned(_Cost(pool, sample, weight, priors, counts).minimised(deadline))
+    pool = _pruned(_Cost(pool, sample, weight, priors, counts).minimised(deadline), sample, weight)
     if held.target.positive is not None:
         _warn_if_no_mean(_distances(pool, held))
     return pool
@@ -110,13 +117,13 @@ def refit_location(
     """The pool with its location alone fitted again, to rows that count as `worth` against what it was."""
     priors = _priors(pool, held.evidence(pool))
     free = ("shares", "root_slope", "intercept", "follows", "zero")
-    priors = {name: Prior(pool.parameters[name].tolist(), priors[name].deviation) for name in free}
+    priors = {name: Prior(pool.parameters[name].tolist(), priors[name].scale) for name in free}
     sample, weight = _sample(held, _distances(pool, held), rng)
     weight = weight * min(worth / weight.sum(), 1)
-    return _Cost(pool, sample, weight, priors, _prior_counts(pool, held.family)).minimised(deadline)
+    return _Cost(pool, sample, weight, priors, np.zeros(0)).minimised(deadline)
 
 
-def _priors(pool: Pool, evidence: Evidence) -> dict[str, Prior]:
+def _priors(pool: Pool, evidence: Evidence, pace: float = 1.0) -> dict[str, Prior]:
     outputs = evidence.outputs
     n_errors = len(_ERROR_WIDTHS)
     n_zeros = len(evidence.zeros) * bool(len(outputs.zero))
@@ -125,17 +132,31 @@ def _priors(pool: Pool, evidence: Evidence) -> dict[str, Prior]:
         "root_slope": Prior([1.0], 0.2),
         "intercept": Prior([0.0], 1.0),
         "follows": Prior([1.5], 1.5),
-        "network_width": Prior([0.0], 0.3),
+        "network_width": Prior([0.0], 0.3 * pace),
         "offsets": Prior([0.0] * n_errors, 0.5),
-        "widths": Prior(list(_ERROR_WIDTHS), 0.5),
+        "widths": Prior(list(_ERROR_WIDTHS), 0.5 * pace),
         "width_slopes": Prior([0.0, 0.6] + [0.3] * (len(evidence.widths) - 1), 0.3),
-        "tail_slopes": Prior([0.0] * 4, 0.5),
+        "tail_slopes": Prior([0.0] * 4, 0.6),
         "share_slope": Prior([1.0], 0.5),
         "growth": Prior([0.0] * (1 + n_errors + len(pool.steps)) * len(outputs.growth), 0.5),
         "zero": Prior([0.0] * len(outputs.zero), 1.0),
         "zero_slopes": Prior([1 / max(n_zeros, 1)] * n_zeros, 0.5),
         "spikes": Prior([0.0] * len(outputs.spikes), 1.0),
     }
+
+
+def _width_pace(evidence: Evidence, held: HeldPredictions) -> float:
+    """The change in a component's log deviation that multiplies its deviation on the link's scale by e.
+
+    It is about σ² for a wide log-normal, which a prior of one width for all would not let narrow.
+    """
+    kernel = held.family.kernel
+    if not isinstance(kernel, UnboundedKernel):
+        return 1.0
+    usual = evidence.summary.flatten(1).mean(1)
+    wider = usual + torch.tensor([0, 0.1 * kernel.widening])
+    rise = (kernel.deviation(wider, held.target) / kernel.deviation(usual, held.target)).log()
+    return 0.1 / max(float(rise), 0.01)
 
 
 def _distances(pool: Pool, held: HeldPredictions) -> np.ndarray:
@@ -183,19 +204,36 @@ def _warn_if_no_mean(distances: np.ndarray) -> None:
         warn_of_no_mean(index)
 
 
+def _reach(distances: np.ndarray) -> float:
+    """On few rows it is about the furthest label. Among many, a lone one may be a mistake, and shows no tail."""
+    return float(np.quantile(distances, 1 - _REACH_SHARE).clip(1, _TAIL_RATIO**_LAST_POWER))
+
+
 def _tail_steps(distances: np.ndarray) -> list[float]:
-    """On each side the nearest two, those that a label lies nearest to, and the next beyond each of those."""
+    """On each side the nearest two, those that a label lies nearest to, and the next beyond each of those.
+
+    The further the labels reach, the more components lie beyond them.
+    """
     steps = []
     for sign in (-1, 1):
-        powers = np.round(np.log(np.maximum(sign * distances, 1)) / math.log(_TAIL_RATIO)).clip(max=60)
-        steps += [sign * _TAIL_RATIO**power for power in sorted({1, 2, *powers, *powers + 1} - {0})]
+        powers = np.round(np.log(np.maximum(sign * distances, 1)) / math.log(_TAIL_RATIO)).clip(max=_LAST_POWER)
+        last = round(math.log(_reach(sign * distances), _TAIL_RATIO))
+        beyond = range(last + 1, last + 1 + min(2 * last - 1, _MOST_BEYOND))
+        steps += [sign * _TAIL_RATIO**power for power in sorted({1, 2, *powers, *powers + 1, *beyond} - {0})]
     return [float(step) for step in steps]
 
 
-def _prior_counts(pool: Pool, family: Adaptive) -> np.ndarray:
-    """Of the Dirichlet prior on the weights. A count cannot fall far, so its lower tail needs labels to show it."""
+def _prior_counts(pool: Pool, family: Adaptive, distances: np.ndarray) -> np.ndarray:
+    """Of the Dirichlet prior on the weights. A tail that has shown far labels is expected to go on beyond them.
+
+    A count cannot fall far, so its lower tail needs labels to show it.
+    """
     steps = np.array(pool.steps)
     of_tails = _TAIL_COUNT * _TAIL_DECAY ** (1 - np.log(np.abs(steps)) / math.log(_TAIL_RATIO))
+    for sign in (-1, 1):
+        furthest = _reach(sign * distances)
+        gone = np.log(np.maximum(sign * steps, 1) / furthest) / math.log(_TAIL_RATIO)
+        of_tails += (gone > 0) * _ONWARD_COUNT * _TAIL_DECAY ** -gone.clip(0) * max(1 - _TAIL_RATIO / furthest, 0)
     of_tails = of_tails * np.where((steps < 0) & family.support.discrete, 1e-4, 1)
     return np.array([2.0, *[1.0] * len(_ERROR_WIDTHS), *of_tails])
 
@@ -217,11 +255,18 @@ def _sample(
     return held[rows], (weight / chances)[rows]
 
 
-def _pruned(pool: Pool) -> Pool:
+def _weights_by_row(raw: Tensor, held: HeldPredictions, n_added: int) -> Tensor:
+    """(1 + added components, rows): of the network's components together, then of each of the others."""
+    weights = held.family.split(raw, held.target).logits.softmax(0).mean((1, 2))
+    return torch.cat([weights[:-n_added].sum(0, keepdim=True), weights[-n_added:]])
+
+
+def _pruned(pool: Pool, held: HeldPredictions, weight: np.ndarray) -> Pool:
     """Without the tail components that give neither a probability nor a mean anything."""
-    logits = pool.parameters["logits"]
-    n_body = len(logits) - len(pool.steps)
-    weights = np.exp(logits - np.logaddexp.reduce(logits))[n_body:]
+    n_added = len(pool.parameters["logits"]) - 1
+    n_body = 1 + n_added - len(pool.steps)
+    raw = pool.combine(held.evidence(pool), pool.columns(held.raw), held.family, held.target)
+    weights = np.average(_weights_by_row(raw, held, n_added).numpy(), 1, weight)[n_body:]
     is_kept = (weights > _LEAST_WEIGHT) | (weights * np.array(pool.steps) > 1e-3)
     kept = np.append(np.ones(n_body, bool), is_kept)
     parameters = {
@@ -238,6 +283,7 @@ class _Cost:
     priors: dict[str, Prior]
     """Of the parameters that are free."""
     counts: np.ndarray
+    """Of the prior on the weights, if those are free."""
 
     def minimised(self, deadline: Deadline) -> Pool:
         settled = _SETTLED * max(self.weight.mean(), 1) ** 2  # a sample's own noise is then the limit
@@ -272,8 +318,9 @@ class _Cost:
             [np.zeros(len(y), bool)] + [w.applies.numpy() for w in (labels.window, labels.entry) if w], 0
         )
         share = np.average(is_hidden, weights=self.weight)
-        error = math.sqrt(self.weight @ errors**2) + 1e-6 * held.target.plain.scale
-        return _BALANCE * error + math.expm1(share / _HIDDEN_SHARE) * float(self.weight @ np.abs(errors))
+        least = 1.0 if held.family.support.discrete else 1e-6 * held.target.plain.scale
+        error = math.hypot(math.sqrt(self.weight @ errors**2), least)
+        return _BALANCE * error + math.expm1(share / HIDDEN_SHARE) * float(self.weight @ np.abs(errors))
 
     def _expand(self, values: np.ndarray) -> Quadratic:
         held = self.held
@@ -283,25 +330,37 @@ class _Cost:
         raw = self.pool.combine(self._evidence, self.pool.columns(held.raw) | free, held.family, held.target)
         scores = -(-held.family.score(raw, held.labels, held.target)).logsumexp(0).mean(0)
         means = held.family.mean(raw, held.labels.log_exposure, held.target).mean((0, 1))
-        gradients = torch.autograd.grad(scores.sum(), by_row, retain_graph=True)[0].numpy()
+        of_weights, by_rows = self._weights_prior(raw)
+        gradients = torch.autograd.grad(scores.sum() + by_rows, by_row, retain_graph=True)[0].numpy()
         of_gap = torch.autograd.grad(means.sum(), by_row)[0].numpy() @ self.weight / self._tolerance
         gap = self.weight @ (means.detach().numpy() - held.observations.y) / self._tolerance
         prior = self._prior(values)
         return Quadratic(
-            self.weight @ scores.detach().numpy() + gap**2 / 2 + prior.cost,
+            self.weight @ scores.detach().numpy() + gap**2 / 2 + of_weights + prior.cost,
             gradients @ self.weight + gap * of_gap + prior.gradient,
             (gradients * self.weight) @ gradients.T + np.outer(of_gap, of_gap) + prior.curvature,
         )
 
+    def _weights_prior(self, raw: Tensor) -> tuple[float, Tensor | float]:
+        """The Dirichlet prior's cost, and a sum over the rows whose weighted gradients add up to the cost's.
+
+        It is on the weights' means over the rows, so it leaves the tails' slopes free to say which rows are heavy.
+        """
+        if not len(self.counts):
+            return 0.0, 0.0
+        weights = _weights_by_row(raw, self.held, len(self.counts) - 1)
+        totals = weights.detach().numpy() @ self.weight + 1e-300
+        return -self.counts @ np.log(totals), -torch.from_numpy(self.counts / totals) @ weights.sum(1)
+
     def _prior(self, values: np.ndarray) -> Quadratic:
-        precision = np.repeat([prior.deviation**-2 for prior in self.priors.values()], self._sizes)
-        cost = precision @ (values - self._start) ** 2 / 2
+        precision = np.repeat([prior.scale**-2 for prior in self.priors.values()], self._sizes)
+        squares = precision * (values - self._start) ** 2
+        cost = (_FREEDOM + 1) / 2 * np.log1p(squares / _FREEDOM).sum() + squares.sum() / 2 / _FURTHEST**2
+        precision = precision * ((_FREEDOM + 1) / (_FREEDOM + squares) + _FURTHEST**-2)
         gradient = precision * (values - self._start)
         is_logit = np.repeat(list(self.priors), self._sizes) == "logits"
         if is_logit.any():
             log_weights = values[is_logit] - np.logaddexp.reduce(values[is_logit])
-            cost -= self.counts @ log_weights
-            gradient[is_logit] += self.counts.sum() * np.exp(log_weights) - self.counts
             # The rows' gradients say nothing of the curvature for a component that no label lies in.
             precision[is_logit] += np.minimum(self.weight.sum() * np.exp(log_weights), 1) + np.minimum(self.counts, 0.3)
         return Quadratic(cost, gradient, np.diag(precision))
