@@ -134,7 +134,7 @@ class Totals:
         if self._least < 0:
             return sums + shortfall + z * deviation
         mean = mean.clip(1e-300)
-        return sums * (1 + shortfall / mean) * np.exp(z * np.sqrt(np.log1p((deviation / mean) ** 2)))
+        return sums / (1 - shortfall / mean).clip(0.5) * np.exp(z * np.sqrt(np.log1p((deviation / mean) ** 2)))
 
 
 class Total(Empirical):

@@ -14,8 +14,8 @@ from tailwise._encoders.base import Inputs
 from tailwise._encoders.table.arrays import ArrayOps
 from tailwise._encoders.table.linear import Design, LinearModel
 from tailwise._encoders.table.scales import NumericScaler
-from tailwise._math.working_residuals import working_residuals
 from tailwise._math.glm import InverseLink, Labels, fit_glm, fit_signed_glm, mean_of
+from tailwise._math.working_residuals import working_residuals
 from tailwise._training.data import FitData
 from tailwise._utils.deadline import Deadline
 

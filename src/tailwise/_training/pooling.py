@@ -249,8 +249,9 @@ def _sample(
     errors = np.abs(observed.y - np.median(observed.y))
     interest = weight * (1 + np.minimum(np.abs(distances), 100) + errors / (errors.mean() + 1e-300))
     chances = np.minimum(_MAX_ROWS * interest / interest.sum(), 1)
-    # A systematic sample in the labels' order has nearly the whole's total.
-    order = np.argsort(observed.y, kind="stable")
+    predicted = held.family.location(held.raw, held.labels.log_exposure, held.target).mean((0, 1)).numpy()
+    # A systematic sample in the labels' order has nearly the whole's total. Ties are in their predictions' order.
+    order = np.lexsort((predicted, observed.y))
     rows = order[np.diff(np.floor(rng.random() + np.append(0, chances[order].cumsum()))) > 0]
     return held[rows], (weight / chances)[rows]
 
