@@ -69,6 +69,27 @@ def accuracy(folders: list[Path], encoder: str | None) -> None:
         show(str(name), table)
 
 
+def classics(folder: Path, only: list[str] | None) -> None:
+    """The last two horizons of each well-known series, beside the scores of statsmodels' ETS."""
+    levels = np.arange(1, 40)[:, None] / 40
+    peers = pd.read_csv(folder / "scores.csv", index_col=["name", "origin", "method"])["crps"]
+    rows = []
+    for name, horizon in pd.read_csv(folder / "catalogue.csv")[["name", "horizon"]].itertuples(index=False):
+        table = pd.read_csv(folder / f"{name}.csv", parse_dates=["time"])
+        for back in (1, 2) if name in (only or [name]) else ():
+            history = table[table["time"] < np.sort(table["time"].unique())[-back * horizon]]
+            model = Forecaster("time", horizon, series="series", random_state=0)
+            forecast = model.fit(history, "value").forecast(history)
+            miss = forecast._index.merge(table, how="left")["value"].to_numpy(float) - forecast.dist.ppf(levels)
+            crps = 2 * np.maximum(levels * miss, (levels - 1) * miss).mean()
+            holds = ((miss[1] >= 0) & (miss[-2] <= 0)).mean()
+            rows.append({"set": name, "crps": crps, "ETS": peers[name, back, "ets"], "90% holds": holds})
+    found = pd.DataFrame(rows).groupby("set").mean()
+    found.insert(2, "over ETS", found["crps"] / found["ETS"])
+    found.loc["mean"] = {"over ETS": geometric_mean(found["over ETS"]), "90% holds": found["90% holds"].mean()}
+    show("Classic series", found)
+
+
 def many_series(n_series: int) -> None:
     """It prints the CPU seconds and the peak megabytes of this process."""
     rng = np.random.default_rng(0)
@@ -90,6 +111,8 @@ def scale() -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if "classics" in (arguments.only or []):
+        classics(arguments.data.parent / "classics", [name for name in arguments.only if name != "classics"])
     if "scale" in (arguments.only or ["scale"]):
         scale()  # first, since a process inherits its parent's peak memory
     folders = [path.parent for path in sorted(arguments.data.glob("*/about.json"))]
