@@ -13,6 +13,7 @@ from tables import QUICK
 
 from tailwise import CountRegressor, Regressor, TailwiseWarning, load
 from tailwise._data.observations import Observations
+from tailwise._math.newton import Quadratic, minimise
 from tailwise._methods.families.calibration import WaringTail
 from tailwise._training.tails import _fit_waring
 from tailwise.distributions import Poisson
@@ -210,3 +211,11 @@ def test_a_tail_that_thins_out_starts_further_out():
     layer = (found.limited_mean(50) - found.limited_mean(10)).mean()
     assert layer == pytest.approx(0.02 * 13 * (large.sf(10) - large.sf(50)), rel=0.1)
     assert found.expected_excess(50).mean() < 2 * 0.02 * 13 * large.sf(50)
+
+
+def test_the_pools_search_goes_on_after_a_step_that_overshoots_to_a_like_cost():
+    def expand(x):
+        """Within 2 of the least cost, the curvature is about half the true one."""
+        return Quadratic(500 * float(x @ x), 1000 * x, np.array([[1000.0 if abs(x[0]) > 2 else 487.85]]))
+
+    assert abs(minimise(expand, np.array([2.9]), lambda: True, 1.0)[0]) < 0.5  # it goes to 0.9, then to -0.9

@@ -34,14 +34,15 @@ def minimise(
         step /= max(np.abs(step).max() / _LONGEST, 1)
         tried = expand(best + step)
         gain = at.cost - tried.cost
+        expected = -at.gradient @ step
         if not (gain > 0 and np.isfinite(tried.curvature).all()):
             damping = max(8 * damping, 0.02)
-            if -at.gradient @ step < settled:
+            if expected < settled:
                 break
             continue
         best = best + step
         at = tried
-        if gain < settled and damping < 0.1:
+        if max(gain, expected / 4) < settled and damping < 0.1:  # a step that overshoots can gain little too
             break
         damping = max(damping / 4, 1e-12)
     return best
