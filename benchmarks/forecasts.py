@@ -25,7 +25,7 @@ def scores(model: Forecaster, history: pd.DataFrame, future: pd.DataFrame, targe
     y = forecast._index.merge(future, how="left")[target].to_numpy(float)
     miss = y - forecast.dist.ppf(LEVELS)
     sums = y.reshape(-1, model.horizon).sum(1)
-    of_totals = pit_bounds(sums, forecast._totals([str(model.series)], None)[1])
+    of_totals = pit_bounds(sums, forecast._totals(model._fitted.layout.series, None)[1])
     return {
         "crps": 2 * np.maximum(LEVELS * miss, (LEVELS - 1) * miss).mean(),
         "90% holds": pit_within(*pit_bounds(y, forecast.dist), 0.9).mean(),
