@@ -120,7 +120,7 @@ class Head(torch.nn.Module):
         return self._output(outputs).point(point or self._recipe.point)
 
     def _output(self, outputs: Tensor) -> EnsembleOutput:
-        raw = outputs.detach().double().permute(2, 1, 0)[:, None]
+        raw = outputs.detach().cpu().double().numpy().T[:, None]
         return EnsembleOutput(raw, None, self._recipe, self._target, Recalibration())
 
 

@@ -28,7 +28,7 @@ from tailwise._model.rare_focus import check_rare_focus
 from tailwise._model.totals import Totals
 from tailwise._persistence import model_file
 from tailwise._utils import InputError, check_writable, counted, numbered, percent, progress_bar, warn
-from tailwise._utils.devices import find_device, in_parallel, threads
+from tailwise._utils.threads import in_parallel
 from tailwise.distributions import Distribution
 
 _SECONDS_PER_NOTE = 5
@@ -77,7 +77,7 @@ def predict(model: Path, table: Path, options: PredictOptions, reading: Reading,
                 [_totals(map(count, batches), predictor.model.n_effective, options.total_by, options)], options.out
             )
         else:
-            answers = in_parallel(lambda batch: (batch, _columns(batch, options)), batches, predictor.device)
+            answers = in_parallel(lambda batch: (batch, _columns(batch, options)), batches, predictor.n_threads)
             n_written = write_table(
                 (_rows(count(batch), columns, options, maps) for batch, columns in answers), options.out
             )

@@ -29,6 +29,7 @@ def _reinterpretation(source: types.Type, result: types.Type) -> Any:
 
 _bits = _reinterpretation(types.float64, types.int64)
 _float = _reinterpretation(types.int64, types.float64)
+_single = _reinterpretation(types.int32, types.float32)
 
 
 def _polynomial(coefficients: Any) -> Callable[[float], float]:
@@ -57,6 +58,7 @@ def _scaled_tail(x: float) -> float:
 _LEAST_T = 5 / (5 + _FURTHEST_Z)
 _T_STRETCH = 2 / (1 - _LEAST_T)
 _exp_series = _polynomial([1 / math.factorial(k) for k in range(14)])
+_SINGLE_SERIES = np.array([1 / math.factorial(k) for k in reversed(range(8))], np.float32)
 _atanh_series = _polynomial([2 / (2 * k + 3) for k in range(10)])
 _tail_series = _polynomial(chebyshev.cheb2poly(chebyshev.chebinterpolate(np.vectorize(_scaled_tail), 19)))
 
@@ -109,3 +111,16 @@ def normal_tail(z: float) -> tuple[float, float]:
     t = 5 / (5 + min(z, _FURTHEST_Z + 1))
     kernel = exp(-0.5 * z * z)
     return kernel * t * _tail_series((t - _LEAST_T) * _T_STRETCH - 1), kernel * (1 / math.sqrt(2 * math.pi))
+
+
+@inlined
+def silu(x: Any) -> Any:
+    """x / (1 + exp(−x)), in float32."""
+    one = np.float32(1)
+    inside = min(max(-x, np.float32(-80)), np.float32(80))
+    power = np.rint(inside * np.float32(1 / math.log(2)))
+    rest = inside - power * np.float32(355 / 512) - power * np.float32(math.log(2) - 355 / 512)
+    series = _SINGLE_SERIES[0]
+    for k in range(1, 8):
+        series = series * rest + _SINGLE_SERIES[k]
+    return x / (one + series * _single(np.int32(np.int32(power + np.float32(127)) << 23)))

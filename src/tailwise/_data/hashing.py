@@ -8,9 +8,9 @@ from typing import Any
 
 import joblib
 import numpy as np
-import torch
 
 from tailwise._data.media.files import File
+from tailwise._math import xp
 
 
 @functools.cache
@@ -23,8 +23,10 @@ def digest(*things: object) -> str:
     return joblib.hash((_source(), _content(things)), "sha1")[:24]
 
 
-def _bytes(tensor: torch.Tensor) -> np.ndarray:
+def _bytes(tensor: Any) -> np.ndarray:
     """NumPy has no bfloat16."""
+    import torch
+
     return tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
 
 
@@ -32,7 +34,7 @@ def _content(thing: Any) -> Any:
     """Files and modules by what they hold, and dataclasses without what they have cached."""
     if isinstance(thing, File):
         return hashlib.sha256(thing.read()).hexdigest()
-    if isinstance(thing, torch.nn.Module):
+    if xp.is_module(thing):
         return repr(thing), [_bytes(tensor) for tensor in thing.state_dict().values()]
     if dataclasses.is_dataclass(thing):
         return type(thing).__name__, [_content(getattr(thing, field.name)) for field in dataclasses.fields(thing)]

@@ -1,12 +1,11 @@
 """What every encoder supplies."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from tailwise._data.columns.column import Column
 from tailwise._data.columns.schema import Rows
@@ -17,8 +16,18 @@ from tailwise._methods.part import Recipe
 from tailwise._utils import ProgressCallback
 from tailwise._utils.deadline import Deadline
 
+if TYPE_CHECKING:
+    import torch
+
+    from tailwise._encoders.embedding import Embedding
+
+Weights = dict[str, np.ndarray]
+Embed = Callable[["Inputs"], np.ndarray]
+"""To (members or 1, rows, features)."""
+Shift = Callable[["Inputs", np.ndarray], np.ndarray]
+"""From the inputs and the last layer to (members, rows, shifts)."""
 Inputs = dict[str, Any]
-"""Tensors with one entry for each row on the first axis or, for a backbone that trains, arrays of unread items."""
+"""Arrays with one entry for each row on the first axis. Training has tensors, and arrays only of unread items."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +41,7 @@ class EncoderContext:
     tree_budget: float
     """1 at the usual effort."""
     rng: np.random.Generator
-    device: torch.device
+    device: "torch.device"
     on_progress: ProgressCallback
     choices: dict[str, Any]
     """For each column of media, the backbone that the user asked for."""
@@ -41,20 +50,6 @@ class EncoderContext:
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, observations=self.observations[rows], split=self.split.take(rows))
-
-
-class Embedding(torch.nn.Module, ABC):
-    """An encoder's trained part. It holds every member's weights, and perhaps a `backbone` that they share."""
-
-    d_out: int
-    backbone_rate = 0.0
-    rows_per_pass = 2048
-    is_resting = False
-    """Whether a pretrained backbone is skipped, for what it gave before any training."""
-
-    @abstractmethod
-    def forward(self, inputs: Inputs, members: slice) -> Tensor:
-        """(members, rows, d_out)"""
 
 
 class Encoder(ABC):
@@ -69,7 +64,7 @@ class Encoder(ABC):
     def fit(cls, columns: list[Column], rows: Rows, context: EncoderContext) -> tuple[Self, Rows, Inputs]:
         """The encoder, the rows as far as `read` can take them yet, and their inputs."""
 
-    def read(self, rows: Rows, device: torch.device, on_progress: ProgressCallback) -> Rows:
+    def read(self, rows: Rows, device: Any, on_progress: ProgressCallback) -> Rows:
         """The slow part, if any: files and texts become numbers, which the other methods take."""
         return rows
 
@@ -82,13 +77,21 @@ class Encoder(ABC):
         """What was learned fold by fold is averaged or, given a fold for each row, is what was learned without it."""
 
     @abstractmethod
-    def embedding(self, n_members: int, training: bool) -> Embedding: ...
+    def embedding(self, n_members: int, training: bool) -> "Embedding": ...
 
-    def shift(self, n_members: int, width: int, n_shifts: int) -> torch.nn.Module | None:
+    @abstractmethod
+    def embedder(self, n_members: int, weights: Weights) -> Embed:
+        """What `embedding` computes once it has these weights, without PyTorch."""
+
+    def shifter(self, n_shifts: int, weights: Weights) -> Shift | None:
+        """The same for `shift`."""
+        return None
+
+    def shift(self, n_members: int, width: int, n_shifts: int) -> "torch.nn.Module | None":
         """If it has constrained columns: from its inputs, the last layer and the members, to the shifts."""
         return None
 
-    def trained(self, embedding: Embedding) -> Self:
+    def trained(self, embedding: "Embedding") -> Self:
         """With whatever its backbone learned."""
         return self
 

@@ -28,7 +28,7 @@ from tailwise._model.predictor import PredictionBatch, Predictor
 from tailwise._model.totals import Totals
 from tailwise._persistence import model_file
 from tailwise._utils import InputError, ProgressCallback, progress_bar
-from tailwise._utils.devices import find_device, in_parallel, threads
+from tailwise._utils.threads import in_parallel
 from tailwise.distributions import Distribution
 from tailwise.metrics._inexact import concordance
 
@@ -93,9 +93,9 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
         How many of the encoder's last blocks train. None leaves a pretrained encoder frozen, and so does a
         fine-tuning that does no better on held-out rows.
     device : str, default="auto"
-        A PyTorch device. "auto" takes a CUDA device if there is one.
+        The PyTorch device for training and for backbones. "auto" takes a CUDA device if there is one.
     n_threads : int, default=None
-        None leaves the choice to PyTorch.
+        None takes every core.
     checkpoint : str or path, default=None
         A folder in which a fit keeps its state. The same fit, run again, resumes from there.
     random_state : int or numpy.random.RandomState, default=None
@@ -398,6 +398,8 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
 
     @contextmanager
     def _working(self) -> Iterator[ProgressCallback]:
+        from tailwise._utils.devices import threads  # it imports PyTorch, which prediction must not
+
         with threads(self.n_threads), progress_bar(bool(self.verbose)) as on_progress:
             yield on_progress
 
@@ -405,8 +407,10 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
     def _predictor(self) -> Iterator[Predictor]:
         if not hasattr(self, "_model"):
             check_is_fitted(self)
-        with self._working() as on_progress:
-            yield Predictor(self._model, find_device(self.device), find_root(self.files), on_progress)
+        with progress_bar(bool(self.verbose)) as on_progress:
+            predictor = Predictor(self._model, self.device, find_root(self.files), on_progress, self.n_threads)
+            with predictor.limited():
+                yield predictor
 
     @contextmanager
     def _predicting(self, X: Any) -> Iterator[tuple[Predictor, pd.DataFrame]]:
@@ -416,6 +420,6 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
     def _gather(self, X: Any, compute: Callable[[PredictionBatch], np.ndarray]) -> np.ndarray:
         with self._predicting(X) as (predictor, frame):
             answers = in_parallel(
-                lambda batch: (compute(batch), batch.shape), predictor.batches([frame]), predictor.device
+                lambda batch: (compute(batch), batch.shape), predictor.batches([frame]), predictor.n_threads
             )
             return predictor.adapter.collect(list(answers))

@@ -11,10 +11,9 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-import torch
 from scipy.special import betainc
-from torch import Tensor
 
+from tailwise._math.xp import Array
 from tailwise.distributions import Distribution
 from tailwise.distributions._core import Core
 
@@ -41,11 +40,11 @@ def total_terms(
     return terms
 
 
-def _capped_moments(part: Core, tail: Tensor) -> Tensor:
+def _capped_moments(part: Core, tail: Array) -> Array:
     """The quantile c with this much beyond it, and the mean and variance of min(Y, c), as (n, 3)."""
     cap = part._ppf(1 - tail[:, :1])
     _, first, second = part._partial(part._full(-math.inf), cap, cap, 2)
-    return torch.cat([cap, cap + first, (second - first * first).clamp(min=0)], 1)
+    return np.concat([cap, cap + first, (second - first * first).clip(min=0)], 1)
 
 
 def totals(sums: Mapping[str, float]) -> dict[str, dict[str, float]]:

@@ -22,7 +22,7 @@ def permutation_importance(predictor: Predictor, rows: Rows, y: np.ndarray) -> p
     order = rng.permutation(len(picked))
 
     def errors(rows: Rows) -> np.ndarray:
-        distribution = predictor.model.output(rows, predictor.device).distribution
+        distribution = predictor.model.output(rows).distribution
         return np.array([metrics.crps(y[picked], distribution), metrics.mae(y[picked], distribution.median())])
 
     usual = errors(rows)

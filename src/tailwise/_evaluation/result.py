@@ -22,7 +22,7 @@ from tailwise._model.fitted import Model
 from tailwise._model.output import EnsembleOutput
 from tailwise._model.predictor import PredictionBatch, Predictor
 from tailwise._utils import InputError, silent
-from tailwise._utils.devices import in_parallel
+from tailwise._utils.threads import in_parallel
 
 _FEATURE_SAMPLE_SIZE = 2000
 
@@ -51,7 +51,7 @@ class EvaluationResult:
         return permutation_importance(self.predictor, self.features, self.feature_sample["y"].to_numpy())
 
     def output(self, rows: Rows | None = None) -> EnsembleOutput:
-        return self.model.output(self.features if rows is None else rows, self.predictor.device)
+        return self.model.output(self.features if rows is None else rows)
 
 
 def evaluate_chunks(
@@ -86,7 +86,7 @@ def evaluate_chunks(
         predicted, terms = score_rows(batch, point, rare_focus)
         return batch, of_inexact, (predicted, terms.join(decision_terms(batch, predicted)))
 
-    for batch, of_inexact, of_exact in in_parallel(scored, predictor.labelled_batches(tables()), predictor.device):
+    for batch, of_inexact, of_exact in in_parallel(scored, predictor.labelled_batches(tables()), predictor.n_threads):
         n_missing -= len(np.unique(batch.positions))
         groups = None if by is None else as_text(batch.levels(by, "to score by"))
         is_fully_observed &= batch.observations.is_fully_observed

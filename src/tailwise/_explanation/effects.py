@@ -69,7 +69,7 @@ def effect_of(predictor: Predictor, rows: Rows, column: Column, coverage: float,
         predictor.on_progress(f"Varying {column.name}", number / len(grid))
         offsets = np.nan_to_num((own[picked] - value + 3.5) % 7 - 3.5) if is_long else offsets
         varied = replace(rows[picked], values=rows[picked].values | {column.name: value + offsets})
-        output = model.output(varied, predictor.device)
+        output = model.output(varied)
         output.watched._warn_if_mean_is_a_guess()
         by_member = output.member_moments[0].mean(0)
         # Members can agree on too smooth a curve. The noise of the rows nearby says what they could have missed.

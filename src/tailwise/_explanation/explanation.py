@@ -84,7 +84,7 @@ def explain_frame(
     usual = rows if background is None else read_rows(predictor, background)
     if background is None and rows.n == 1:
         raise InputError("one row cannot be explained against itself. Give a background, such as the training rows.")
-    watched = predictor.model.output(rows, predictor.device).watched
+    watched = predictor.model.output(rows).watched
     if isinstance(of, str):
         watched._warn_if_mean_is_a_guess()
     elif watched._follow_up is not None:

@@ -40,7 +40,7 @@ class Explainer:
         return {name: read.get(name, [name]) for name in names}
 
     def answers(self, rows: Rows) -> np.ndarray:
-        output = self.predictor.model.output(rows, self.predictor.device)
+        output = self.predictor.model.output(rows)
         if self.of == "sd":
             answers = np.sqrt(output.uncertainty.total)
         else:

@@ -26,9 +26,9 @@ class TracedOps(ArrayOps):
             torch.cat([(x[:, None] if x.ndim == 1 else x).double() for x in columns], 1) if columns else torch.zeros(0)
         )
 
-    def tensor(self, columns: list[Tensor], dtype: torch.dtype) -> Tensor:
-        rounded = self.stack(columns).to(dtype)
-        return rounded.double() if dtype.is_floating_point else rounded
+    def table(self, columns: list[Tensor], dtype: type) -> Tensor:
+        stacked = self.stack(columns)
+        return stacked.long() if dtype is np.int64 else stacked.float().double() if dtype is np.float32 else stacked
 
     def calendar(self, days: Tensor) -> list[Tensor]:
         def days_before(year: Tensor) -> Tensor:

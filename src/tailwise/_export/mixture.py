@@ -75,7 +75,7 @@ def _parts(distribution: Core, grid: Grid | None) -> list[Parts]:
         return scaled(_parts(distribution._base, grid), 1 - distribution._zero)
     if isinstance(distribution, Spiked):
         shares = distribution._shares
-        values = torch.zeros_like(shares) + distribution._values
+        values = torch.zeros_like(shares) + torch.tensor(distribution._values)
         spikes = Parts("spike_", shares, values, torch.zeros_like(shares), {"values": values}, distribution)
         return [*scaled(_parts(distribution._base, grid), 1 - shares.sum(1, keepdim=True)), spikes]
     if isinstance(distribution, Reflected):

@@ -35,7 +35,7 @@ _STAND_INS: dict[str, Callable[..., Tensor]] = {
     "expm1": _expm1,
     "softplus": _softplus,
     "lgamma": log_gamma,
-    "special_gammainc": lower_gamma,
+    "igamma": lower_gamma,
     "log_sigmoid": lambda x: -_softplus(-x),
     "sigmoid": lambda x: 1 / (1 + (-x).exp()),
     "silu": lambda x, inplace=False: x / (1 + (-x).exp()),

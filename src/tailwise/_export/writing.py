@@ -18,6 +18,7 @@ from tailwise._export.mixture import flat_outputs
 from tailwise._export.operators import InFloat64
 from tailwise._export.trees import tree_attributes
 from tailwise._model.fitted import Model
+from tailwise._model.network import Head, Network, shift_of
 from tailwise._model.output import EnsembleOutput
 from tailwise._utils import InputError, ProgressCallback, replacing, require
 
@@ -31,7 +32,7 @@ class _Graph(torch.nn.Module):
         self._model = model
         self._encoder = encoder
         self._names = names
-        self.network = model._network(torch.device("cpu"))
+        self.network = _network(model)
         self._note = note
 
     def forward(self, columns: list[Tensor]) -> list[Tensor]:
@@ -50,6 +51,15 @@ class _Graph(torch.nn.Module):
             outputs, family = flat_outputs(output.unlimited, model.recipe.family.grid(model.target))
         self._note(family=family, outputs=list(outputs))
         return list(outputs.values())
+
+
+def _network(model: Model) -> Network:
+    embeddings = [encoder.embedding(model.n_members, training=False) for encoder in model.encoders]
+    generator = torch.Generator()
+    head = Head(model.n_members, model.architecture, model.recipe, generator)
+    network = Network(embeddings, model.architecture, head, generator, shift_of(model.encoders, head))
+    network.load_state_dict({name: torch.tensor(array) for name, array in model.weights.items()})
+    return network.double().requires_grad_(False)
 
 
 def _refuse_what_cannot_go(model: Model) -> None:

@@ -20,7 +20,7 @@ def log_gamma_tail(log_shape: Tensor, log_ratio: Tensor, upper: bool) -> Tensor:
     shapes = torch.stack([log_shape.detach().cpu().double() + step for step in (-_STEP, 0, _STEP)]).exp()
     log_density = log_base(shapes) + shapes.log() - shapes * (z.expm1() - z)  # of log Y
     x = shapes * z.exp()
-    tail = incomplete_gamma(shapes, x, upper)
+    tail = torch.from_numpy(incomplete_gamma(shapes.numpy(), x.numpy(), upper))
     far = (tail < _UNDERFLOW).any(0)
     before, value, after = torch.where(far, log_density - _far_hazard(shapes, x, upper).log(), tail.log())
     by_ratio = (log_density[1] - value).exp() * (-1 if upper else 1)

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tailwise._math.counts import LOG_TWO_PI, deviance, deviance_window, log_base
+from tailwise._math.counts import LOG_TWO_PI, deviance, deviance_window, log_base, rough_log_mu
 
 _N_HEAD = 10
 _N_TAIL = 16
@@ -105,11 +105,6 @@ def true_moments(log_mu: Tensor, log_gamma: Tensor) -> tuple[Tensor, Tensor]:
     nodes = _nodes(log_mu, log_gamma, _MOMENTS_REACH)
     mean = (nodes.mass * nodes.y).sum(0)
     return mean, (nodes.mass * (nodes.y - mean).square()).sum(0)
-
-
-def rough_log_mu(log_mean: Tensor, log_gamma: Tensor) -> Tensor:
-    """A closed form that is exact as the mean tends to 0, where P(1)/P(0) is the mean, and as it grows, where μ is."""
-    return log_mean - (-log_gamma).expm1() * torch.nn.functional.softplus(-1 - log_mean)
 
 
 def _first_guess(log_mean: Tensor, log_gamma: Tensor) -> Tensor:

@@ -1,62 +1,53 @@
-"""Special functions that PyTorch lacks, or gives to too few digits."""
-
-from collections.abc import Callable
+"""Special functions, in forms that keep their digits."""
 
 import numpy as np
 import scipy
-import torch
-from torch import Tensor
 
-from tailwise._utils.devices import steps_per_read
-
-
-def on_host(function: Callable[..., np.ndarray], *arguments: Tensor) -> Tensor:
-    """One of SciPy's elementwise functions. It is not differentiable."""
-    return torch.from_numpy(function(*(part.cpu().numpy() for part in arguments))).to(arguments[0].device)
+from tailwise._math import xp
+from tailwise._math.xp import Array
 
 
-def incomplete_gamma(a: Tensor, x: Tensor, upper: bool) -> Tensor:
+def incomplete_gamma(a: Array, x: Array, upper: bool) -> Array:
+    """The regularised integral up to x, or from x on. A tensor's has fewer digits, and is only for export."""
+    if xp.is_tensor(x):
+        return 1 - a.igamma(x) if upper else a.igamma(x)
+    return (scipy.special.gammaincc if upper else scipy.special.gammainc)(a, x)
+
+
+def incomplete_beta(a: Array, b: Array, x: Array, upper: bool) -> Array:
     """The regularised integral up to x, or from x on."""
-    if torch.compiler.is_compiling() and not upper:  # an exported graph cannot call SciPy
-        return torch.special.gammainc(a, x)
-    return on_host(scipy.special.gammaincc if upper else scipy.special.gammainc, a, x)
-
-
-def incomplete_beta(a: Tensor, b: Tensor, x: Tensor, upper: bool) -> Tensor:
-    """The regularised integral up to x, or from x on."""
-    lower = on_host(scipy.special.betainc, a, b, x)
+    lower = scipy.special.betainc(a, b, x)
     if not upper:
         return lower
     rest = 1 - lower
     small = rest < 1e-3  # SciPy's complement is several times slower, so it is kept for where it matters
     if bool(small.any()):
-        rest[small] = on_host(scipy.special.betaincc, *(part.expand_as(rest)[small] for part in (a, b, x)))
+        rest[small] = scipy.special.betaincc(*(xp.broadcast_to(part, rest.shape)[small] for part in (a, b, x)))
     return rest
 
 
-def log_rising(x: Tensor, a: Tensor) -> Tensor:
+def log_rising(x: Array, a: Array) -> Array:
     """log Γ(x + a) − log Γ(x) for a ≥ 0, in a form that does not cancel at large x. It is differentiable."""
-    large = x.clamp(min=100.0)
+    large = x.clip(min=100.0)
     top = large + a
-    first, last = large.reciprocal(), top.reciprocal()
+    first, last = 1 / large, 1 / top
     series = (last - first) / 12 - (last * last * last - first * first * first) / 360
-    by_series = (large - 0.5) * torch.log1p(a * first) + a * (top.log() - 1) + series
-    may_read = not torch.compiler.is_compiling() and steps_per_read(x.device) == 1  # searches call this in their loops
-    if may_read and not bool((x < 100).any()):
+    by_series = (large - 0.5) * xp.log1p(a * first) + a * (xp.log(top) - 1) + series
+    if not xp.is_tensor(x) and not (x < 100).any():
         return by_series
-    small = x.clamp(max=100.0)
-    return torch.where(x < 100, torch.lgamma(small + a) - torch.lgamma(small), by_series)
+    small = x.clip(max=100.0)
+    return xp.where(x < 100, xp.lgamma(small + a) - xp.lgamma(small), by_series)
 
 
-def log1p_ratio(u: Tensor) -> Tensor:
+def log1p_ratio(u: Array) -> Array:
     """log(1 + u) / u, whose value and gradient are smooth through 0."""
-    near = u.abs() < 0.01
-    small = torch.where(near, u, 0.0)
-    series = torch.zeros_like(u)
+    near = abs(u) < 0.01
+    small = xp.where(near, u, 0.0)
+    series = xp.zeros_like(u)
     for term in range(8, 0, -1):
         series = 1 / term - small * series
-    large = torch.where(near, 1.0, u)
-    return torch.where(near, series, torch.log1p(large) / large)
+    large = xp.where(near, 1.0, u)
+    return xp.where(near, series, xp.log1p(large) / large)
 
 
 def truncated_normal(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

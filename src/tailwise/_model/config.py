@@ -10,7 +10,6 @@ from time import monotonic
 from typing import Any, Literal, get_args
 
 import numpy as np
-import torch
 
 from tailwise._data.adapters import RowAdapter, adapter_for
 from tailwise._data.columns.label_roles import MEANINGS
@@ -18,13 +17,15 @@ from tailwise._data.columns.roles import ROLES
 from tailwise._data.stream import SAMPLE_ROWS
 from tailwise._data.target.stats import Bounds, Kind
 from tailwise._data.validation import read_bounds
+from tailwise._math import xp
 from tailwise._utils import InputError, choices
 from tailwise._utils.deadline import Deadline
 
 Effort = Literal["low", "medium", "high"]
 Columns = str | int | Sequence[str | int] | None
 Location = str | os.PathLike[str]
-Backbone = Location | torch.nn.Module | None
+Backbone = Any
+"""A name, a path, a `torch.nn.Module` or None."""
 Finetune = int | Literal["all"] | None
 _MAX_MEMBERS = 100
 _UNSAVED = {"saved": False}
@@ -123,7 +124,7 @@ class FitConfig(Parameters):
 
     @property
     def has_media(self) -> bool:
-        return any(given is not None for given in self.roles.values()) or isinstance(self.encoder, torch.nn.Module)
+        return any(given is not None for given in self.roles.values()) or xp.is_module(self.encoder)
 
 
 def draw_seed(random_state: Any) -> int:

@@ -10,7 +10,6 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-import torch
 
 from tailwise._data.columns.text import as_text
 from tailwise._utils import warn
@@ -103,7 +102,7 @@ class Conformal:
         median, under, over = self.anchors(distribution)
         low, high = median - reach * under, median + reach * over
         if (grid := distribution._grid) is not None:  # only values on the grid occur, so the ends move in to it
-            first, last = (grid.index(torch.from_numpy(end)) for end in (low, high))
+            first, last = (grid.index(end) for end in (low, high))
             low, high = grid.value((first - 1e-9).ceil()).numpy() + 0.0, grid.value((last + 1e-9).floor()).numpy()
         return np.stack([low, high]).clip(*distribution.ppf([[0], [1]])).T
 

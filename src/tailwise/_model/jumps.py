@@ -7,8 +7,9 @@ The sum of the ordinary values is near a gamma or a Gaussian. The others are a P
 from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
+from tailwise._math import xp
+from tailwise._math.xp import Array
 from tailwise._model.output import EnsembleOutput
 from tailwise.distributions import Distribution
 from tailwise.distributions._core import Core
@@ -66,8 +67,8 @@ def draw_jumps(
 def _moments_within(members: Distribution, means: np.ndarray, reach: np.ndarray, is_signed: bool) -> np.ndarray:
     """The mean and the variance, given a value within reach of the mean or, unless it is signed, under that."""
 
-    def partial(part: Core, cells: Tensor) -> Tensor:
-        low, high, centre = cells.split(1, 1)
+    def partial(part: Core, cells: Array) -> Array:
+        low, high, centre = xp.columns(cells)
         return part._partial(low, high, centre, 2)[..., 0].T
 
     low = means - reach if is_signed else np.full_like(means, -np.inf)

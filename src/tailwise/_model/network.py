@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module, ModuleList, Parameter
 
-from tailwise._data.target.stats import TargetStats
-from tailwise._encoders.base import Embedding, Encoder, Inputs
+from tailwise._encoders.base import Encoder, Inputs
+from tailwise._encoders.embedding import Embedding
 from tailwise._methods.part import Recipe
+from tailwise._model.architecture import Architecture
 from tailwise._utils.devices import seeded
 
 EVERY = slice(None)
-_DEPTH = 3
 _LEVEL_LR_SCALE = 0.15  # a rare level's few rows would otherwise be learned by heart before the rest is learned
 
 
@@ -27,22 +26,6 @@ class TrainedParameter(NamedTuple):
     decays: bool = False
     is_matrix: bool = False
     """Whether it is (members, d_in, d_out), and to be preconditioned."""
-
-
-@dataclass(frozen=True)
-class Architecture:
-    """What the network is built from. It is saved, so that a later release's choices cannot change a model."""
-
-    width: int
-    depth: int
-    offsets: list[float]
-    """The raw outputs of a head whose weights are zero."""
-    spread_lr_scale: float
-    """Multiplies every output but the first. Adam moves all weights alike, so that scales their learning rate."""
-
-    @classmethod
-    def choose(cls, width: int, recipe: Recipe, target: TargetStats) -> Self:
-        return cls(width, _DEPTH, recipe.family.intercept(target), recipe.heads.spread_lr_scale)
 
 
 def _uniform(reach: float, shape: tuple[int, ...], generator: torch.Generator | None) -> Parameter:

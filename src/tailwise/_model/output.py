@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, cast, get_args
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from tailwise._data.target.stats import TargetStats
+from tailwise._math import xp
+from tailwise._math.xp import Array
 from tailwise._methods.families.base import Point
 from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.part import Recipe
@@ -40,9 +40,9 @@ def split_variance(means: np.ndarray, variances: np.ndarray) -> Uncertainty:
 
 @dataclass(frozen=True)
 class EnsembleOutput:
-    raw: Tensor
+    raw: Array
     """(n_outputs, members, heads, rows), in float64."""
-    log_exposure: Tensor | None
+    log_exposure: Array | None
     recipe: Recipe
     target: TargetStats
     spread: Recalibration
@@ -52,6 +52,7 @@ class EnsembleOutput:
         return self.raw.shape[1]
 
     @cached_property
+    @xp.quiet
     def _unlimited_members(self) -> Core:
         """One distribution for each row and member, the member changing fastest."""
         raw = self.raw
@@ -59,16 +60,19 @@ class EnsembleOutput:
         heads = self.recipe.heads
         log_scale = family.log_scale(raw) if heads.experts_differ else None
         if log_scale is not None and heads.rule in ("uncertainty", "oracle"):
-            raw = raw.take_along_dim(log_scale.argmin(1, keepdim=True)[None], 2)
+            raw = xp.take_along(raw, log_scale.argmin(1, keepdims=True)[None], 2)
             log_scale = None
         _, n_members, n_heads, _ = raw.shape
-        log_exposure = None if self.log_exposure is None else self.log_exposure.repeat_interleave(n_members * n_heads)
-        stack = family.distribution(raw.permute(0, 3, 1, 2).flatten(1), log_exposure, self.target, self.spread)
+        log_exposure = None if self.log_exposure is None else xp.repeat(self.log_exposure, n_members * n_heads)
+        stack = family.distribution(
+            xp.flatten(xp.permute(raw, (0, 3, 1, 2)), 1), log_exposure, self.target, self.spread
+        )
         if n_heads == 1:
             return stack
         shares = expert_weights("average" if log_scale is None else heads.rule, raw[0], log_scale)
-        return Mixture._of([stack], shares.permute(2, 0, 1).reshape(-1, n_heads))
+        return Mixture._of([stack], xp.permute(shares, (2, 0, 1)).reshape(-1, n_heads))
 
+    @xp.quiet
     def _limit(self, distribution: Core) -> Distribution:
         """Put it on the target's grid and within its bounds."""
         low, high = self.target.bounds
@@ -76,7 +80,7 @@ class EnsembleOutput:
         if distribution._grid is None and grid is not None:
             distribution = Rounded._of(distribution, grid)
             low = max(low or 0, 0) if self.target.kind == "count" else low
-        if low is not None and bool((distribution._take(self.raw.new_zeros(1).long())._support()[0] >= low).all()):
+        if low is not None and bool((distribution._take(np.zeros(1, int))._support()[0] >= low).all()):
             low = None
         limited = distribution if low is None and high is None else Clipped._of(distribution, low, high)
         return cast(Distribution, limited)
@@ -106,13 +110,14 @@ class EnsembleOutput:
         """Before it is rounded or clipped."""
         if self.n_members == 1:
             return self._unlimited_members
-        return Mixture._of([self._unlimited_members], torch.ones_like(self.raw[0, :, 0].T) / self.n_members)
+        return Mixture._of([self._unlimited_members], xp.ones_like(self.raw[0, :, 0].T) / self.n_members)
 
     @property
+    @xp.quiet
     def support(self) -> tuple[float, float]:
         """The least and the greatest value that the target can take in any row."""
         low, high = self.distribution[:1]._support()
-        return float(low), (self.target.bounds[1] or np.inf) if self.target.has_trials else float(high)
+        return low.item(), (self.target.bounds[1] or np.inf) if self.target.has_trials else high.item()
 
     @cached_property
     def member_moments(self) -> np.ndarray:
@@ -131,8 +136,8 @@ class EnsembleOutput:
     @staticmethod
     def joined(parts: Sequence["EnsembleOutput"]) -> "EnsembleOutput":
         exposures = [part.log_exposure for part in parts if part.log_exposure is not None]
-        raw = torch.cat([part.raw for part in parts], -1)
-        return replace(parts[0], raw=raw, log_exposure=torch.cat(exposures) if exposures else None)
+        raw = xp.concat([part.raw for part in parts], -1)
+        return replace(parts[0], raw=raw, log_exposure=xp.concat(exposures) if exposures else None)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "EnsembleOutput":
         log_exposure = None if self.log_exposure is None else self.log_exposure[rows]
@@ -140,23 +145,29 @@ class EnsembleOutput:
 
     def by(self, member: np.ndarray) -> "EnsembleOutput":
         """Each row by one member alone."""
-        index = torch.from_numpy(member).to(self.raw.device).view(1, 1, 1, -1)
-        return replace(self, raw=self.raw.take_along_dim(index, 1))
+        index = member.reshape(1, 1, 1, -1)
+        return replace(self, raw=xp.take_along(self.raw, index, 1))
 
-    def locations(self) -> Tensor:
+    @xp.quiet
+    def locations(self) -> Array:
         """Every head's own point, as (members, heads, rows)."""
-        log_exposure = None if self.log_exposure is None else self.log_exposure.expand_as(self.raw[0]).reshape(-1)
-        return self.recipe.family.location(self.raw.flatten(1), log_exposure, self.target).view_as(self.raw[0])
+        log_exposure = (
+            None if self.log_exposure is None else xp.broadcast_to(self.log_exposure, self.raw[0].shape).reshape(-1)
+        )
+        return self.recipe.family.location(xp.flatten(self.raw, 1), log_exposure, self.target).reshape(
+            self.raw[0].shape
+        )
 
-    def shares(self, rule: Vote | None = None, y: np.ndarray | None = None) -> Tensor:
+    @xp.quiet
+    def shares(self, rule: Vote | None = None, y: np.ndarray | None = None) -> Array:
         """Every head's share of its member's vote."""
-        labels = None if y is None else torch.tensor(y, device=self.raw.device)
+        labels = None if y is None else y
         log_scales = self.recipe.family.log_scale(self.raw)
         return expert_weights(rule or self.recipe.heads.rule, self.locations(), log_scales, labels)
 
     def vote(self, rule: Vote | None = None, y: np.ndarray | None = None) -> np.ndarray:
         """The mean over members of each one's vote. A count's is a count."""
-        vote = (self.locations() * self.shares(rule, y)).sum(1).mean(0).cpu().numpy()
+        vote = (self.locations() * self.shares(rule, y)).sum(1).mean(0)
         return (vote.round() if self.target.kind == "count" else vote).clip(*self.support)
 
     def point(self, point: Point, y: np.ndarray | None = None) -> np.ndarray:

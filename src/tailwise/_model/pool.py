@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from tailwise._data.target.stats import TargetStats
 from tailwise._encoders.base import Inputs
 from tailwise._encoders.table.arrays import ArrayOps
 from tailwise._encoders.table.linear import Design, LinearModel
+from tailwise._math import xp
+from tailwise._math.xp import Array
 from tailwise._methods.families.adaptive import Adaptive, Outputs
 from tailwise._methods.families.kernels import Kernel, UnboundedKernel
 
-Parameters = dict[str, Tensor]
+Parameters = dict[str, Array]
 """Each is (entries, 1, 1, 1), or has the rows on its last axis."""
 
 
@@ -32,29 +32,29 @@ class LinearLearner:
     unit: float
     """Its prediction is the offset plus the unit times the linear predictor."""
 
-    def predict(self, values: dict[str, Any], ops: ArrayOps) -> Tensor:
+    def predict(self, values: dict[str, Any], ops: ArrayOps) -> Array:
         return self.arranged(self.model.members(self.design.matrix(values, ops), ops))
 
-    def arranged(self, members: Inputs) -> Tensor:
+    def arranged(self, members: Inputs) -> Array:
         """(rows, members, 3): the prediction without the constrained columns, with them, and the log variance."""
         free = self.offset + self.unit * members["locations"]
         whole = free + self.unit * members["shift"] if "shift" in members else free
-        return torch.stack([free, whole, members["spread"].expand_as(free)], -1)
+        return xp.stack([free, whole, xp.broadcast_to(members["spread"], free.shape)], -1)
 
 
 class Evidence(NamedTuple):
     """What the learners say of some rows, which no parameter of the pool changes."""
 
     outputs: Outputs
-    summary: Tensor
+    summary: Array
     """The network's mixture as one component."""
-    locations: Tensor
+    locations: Array
     """(learners, …), the network first."""
-    shifts: Tensor
+    shifts: Array
     """What the constrained columns add to each linear model's location."""
-    widths: Tensor
+    widths: Array
     """The network's dispersion, then the linear models' log deviations."""
-    zeros: Tensor
+    zeros: Array
     """The logits of a zero, the network's first."""
 
 
@@ -84,28 +84,28 @@ class Pool:
     @property
     def shares(self) -> np.ndarray:
         """Of the location, the network's first."""
-        return torch.tensor(self.parameters["shares"]).softmax(0).numpy()
+        return xp.softmax(self.parameters["shares"], 0)
 
     def inputs(self, values: dict[str, Any], ops: ArrayOps) -> Inputs:
         return {f"learner {k}": learner.predict(values, ops) for k, learner in enumerate(self.learners)}
 
-    def __call__(self, raw: Tensor, inputs: Inputs, family: Adaptive, target: TargetStats) -> Tensor:
+    def __call__(self, raw: Array, inputs: Inputs, family: Adaptive, target: TargetStats) -> Array:
         return self.combine(self.evidence(raw, inputs, family, target), self.columns(raw), family, target)
 
-    def columns(self, like: Tensor) -> Parameters:
+    def columns(self, like: Array) -> Parameters:
         return {name: column(x, like) for name, x in self.parameters.items()}
 
-    def evidence(self, raw: Tensor, inputs: Inputs, family: Adaptive, target: TargetStats) -> Evidence:
+    def evidence(self, raw: Array, inputs: Inputs, family: Adaptive, target: TargetStats) -> Evidence:
         kernel = family.kernel
         outputs = family.split(raw, target)
         first, *others = outputs.components
-        outputs = outputs._replace(components=torch.stack([self._slowed(first, "components", kernel, target), *others]))
-        summary = kernel.summary(outputs.components, outputs.logits.softmax(0), target)
-        pairs = [torch.stack([summary[0], summary[0]])]
+        outputs = outputs._replace(components=xp.stack([self._slowed(first, "components", kernel, target), *others]))
+        summary = kernel.summary(outputs.components, xp.softmax(outputs.logits, 0), target)
+        pairs = [xp.stack([summary[0], summary[0]])]
         widths = [summary[1] / kernel.widening]
         zeros = list(outputs.zero[:1])
         for k, learner in enumerate(self.learners):
-            predicted = inputs[f"learner {k}"].permute(2, 1, 0)[:, :, None].expand(-1, *raw.shape[1:])
+            predicted = xp.broadcast_to(xp.permute(inputs[f"learner {k}"], (2, 1, 0))[:, :, None], (3, *raw.shape[1:]))
             if learner.predicts == "zero":
                 zeros.append(predicted[0])
             elif learner.predicts == "mean":
@@ -114,64 +114,66 @@ class Pool:
             else:
                 pairs.append(predicted[:2])
                 widths.append(predicted[2] / 2)
-        free, whole = (self._slowed(x, "locations", kernel, target) for x in torch.stack(pairs, 1))
+        free, whole = (self._slowed(x, "locations", kernel, target) for x in xp.stack(pairs, 1))
         least, most = self._range("widths", raw)
-        held_in = torch.stack(widths).maximum(least).minimum(most)
-        return Evidence(outputs, summary, free, (whole - free)[1:], held_in, torch.stack(zeros or [0 * raw[0]]))
+        held_in = xp.minimum(xp.maximum(xp.stack(widths), least), most)
+        return Evidence(outputs, summary, free, (whole - free)[1:], held_in, xp.stack(zeros or [0 * raw[0]]))
 
-    def _range(self, name: str, like: Tensor) -> tuple[Tensor, Tensor]:
+    def _range(self, name: str, like: Array) -> tuple[Array, Array]:
         least, most = self.ranges.get(name, ([-1e30], [1e30]))
         return column(least, like), column(most, like)
 
-    def _slowed(self, location: Tensor, name: str, kernel: Kernel, target: TargetStats) -> Tensor:
+    def _slowed(self, location: Array, name: str, kernel: Kernel, target: TargetStats) -> Array:
         """A mean that falls towards 0 needs no slowing."""
         least, most = self._range(name, location)
-        inside = (location.maximum(least) if kernel.is_signed(target) else location).minimum(most)
+        inside = xp.minimum(xp.maximum(location, least) if kernel.is_signed(target) else location, most)
         past = (location - inside) * kernel.nats(target)
-        return inside + past.sign() * past.abs().log1p() / kernel.nats(target)
+        return inside + xp.sign(past) * xp.log1p(abs(past)) / kernel.nats(target)
 
-    def base(self, evidence: Evidence, parameters: Parameters, kernel: Kernel, target: TargetStats) -> Tensor:
+    def base(self, evidence: Evidence, parameters: Parameters, kernel: Kernel, target: TargetStats) -> Array:
         """The pooled location and dispersion, as a `Kernel.summary`."""
         usual = {name: column(x, evidence.summary) for name, x in self.usual.items()}
         moved = (self._weights(evidence, parameters) * (evidence.locations - usual["locations"])).sum(0)
         least, most = (end[0] - usual["locations"][0] for end in self._range("locations", moved))
-        clues = torch.cat([moved.maximum(least).minimum(most)[None], evidence.widths - usual["widths"]])
+        clues = xp.concat([xp.minimum(xp.maximum(moved, least), most)[None], evidence.widths - usual["widths"]])
         width = usual["widths"][0] + (parameters["width_slopes"] * clues).sum(0)
-        width = width.clamp(max=kernel.widest(target))
+        width = width.clip(max=kernel.widest(target))
         location = usual["locations"][0] + parameters["intercept"][0] + moved
-        return torch.cat([torch.stack([location, kernel.widening * width]), evidence.summary[2:]])
+        return xp.concat([xp.stack([location, kernel.widening * width]), evidence.summary[2:]])
 
-    def _centred_at(self, summary: Tensor, kernel: Kernel, target: TargetStats) -> Tensor:
+    def _centred_at(self, summary: Array, kernel: Kernel, target: TargetStats) -> Array:
         """A component's width alone takes its mean no further than the labels go."""
         first, *others = kernel.centred_at(summary, target)
         least, most = (end[0] for end in self._range("labels", first))
-        return torch.stack([first.minimum(most.maximum(summary[0])).maximum(least.minimum(summary[0])), *others])
+        return xp.stack(
+            [xp.maximum(xp.minimum(first, xp.maximum(most, summary[0])), xp.minimum(least, summary[0])), *others]
+        )
 
-    def _weights(self, evidence: Evidence, parameters: Parameters) -> Tensor:
+    def _weights(self, evidence: Evidence, parameters: Parameters) -> Array:
         """The network counts for less in a row where it is the wider.
 
         None is negative, so constraints hold. With no signal all can be 0, and every row gets the same location.
         """
         widths = evidence.widths - column(self.usual["widths"], evidence.widths)
         penalty = parameters["share_slope"] * (widths[0] - widths[-1])
-        logits = parameters["shares"] + torch.zeros_like(evidence.locations)
-        return torch.cat([logits[:1] - penalty, logits[1:]]).softmax(0) * parameters["root_slope"].square()
+        logits = parameters["shares"] + xp.zeros_like(evidence.locations)
+        return xp.softmax(xp.concat([logits[:1] - penalty, logits[1:]]), 0) * parameters["root_slope"] ** 2
 
-    def _tail_tilts(self, base: Tensor, parameters: Parameters, kernel: Kernel) -> Tensor:
+    def _tail_tilts(self, base: Array, parameters: Parameters, kernel: Kernel) -> Array:
         """What a row's location and width add to the added components' logits. Each tail has its own slopes."""
         clues = [
             base[0] - float(self.usual["locations"][0]),
             base[1] / kernel.widening - float(self.usual["widths"][0]),
         ]
-        tilts = (parameters["tail_slopes"].unflatten(0, (2, 2)) * 2 * (torch.stack(clues) / 2).tanh()).sum(1)
-        sides = column([0.0] * len(parameters["offsets"]) + self.steps, base).sign()
+        tilts = (xp.unflatten(parameters["tail_slopes"], 0, (2, 2)) * 2 * xp.tanh(xp.stack(clues) / 2)).sum(1)
+        sides = xp.sign(column([0.0] * len(parameters["offsets"]) + self.steps, base))
         return (sides < 0) * tilts[0] + (sides > 0) * tilts[1]
 
-    def combine(self, evidence: Evidence, parameters: Parameters, family: Adaptive, target: TargetStats) -> Tensor:
+    def combine(self, evidence: Evidence, parameters: Parameters, family: Adaptive, target: TargetStats) -> Array:
         kernel = family.kernel
         outputs = evidence.outputs
         base = self.base(evidence, parameters, kernel, target)
-        follows = parameters["follows"][0].sigmoid()
+        follows = xp.sigmoid(parameters["follows"][0])
         alone = evidence.locations[0] + parameters["intercept"][0]
         own = _moved(
             outputs.components,
@@ -186,16 +188,16 @@ class Pool:
             assert isinstance(kernel, UnboundedKernel)
             centre = self._centred_at(base[:, None], kernel, target)
             parts.append(kernel.tail_components(centre, column(self.steps, base), target))
-        components = torch.cat(parts, 1)
+        components = xp.concat(parts, 1)
         n_own = len(outputs.logits)
         n_added = components.shape[1] - n_own
-        added = torch.zeros_like(components[0, n_own:])
+        added = xp.zeros_like(components[0, n_own:])
         of_added = added + parameters["logits"][1:]
         if self.steps:
             of_added = of_added + self._tail_tilts(base, parameters, kernel)
-        logits = torch.cat([outputs.logits.log_softmax(0) + parameters["logits"][:1], of_added])
+        logits = xp.concat([xp.log_softmax(outputs.logits, 0) + parameters["logits"][:1], of_added])
         growth = added[None][:0] if not len(outputs.growth) else (added + parameters["growth"][1:])[None]
-        growth = torch.cat([outputs.growth + parameters["growth"][:1].sum(0), growth], 1)
+        growth = xp.concat([outputs.growth + parameters["growth"][:1].sum(0), growth], 1)
         shifts = outputs.shifts
         if len(shifts):
             weights = self._weights(evidence, parameters)
@@ -204,21 +206,21 @@ class Pool:
             of_own = of_network[:n_own] + follows * (pooled - of_network)[:n_own]
             n_fixed = family.n_with_spikes(target)
             components = _moved(
-                components, torch.cat([0 * of_own[:n_fixed], of_own[n_fixed:], pooled[n_own:]]), added[:1], kernel
+                components, xp.concat([0 * of_own[:n_fixed], of_own[n_fixed:], pooled[n_own:]]), added[:1], kernel
             )
-            shifts = torch.cat([torch.zeros_like(shifts[:-2]), shifts[-2:]])
+            shifts = xp.concat([xp.zeros_like(shifts[:-2]), shifts[-2:]])
         zero = outputs.zero + parameters["zero"]
         if len(zero):
             clues = evidence.zeros - column(self.usual["zeros"], base)
-            zero = torch.cat([zero[:1] - clues[0] + (parameters["zero_slopes"] * clues).sum(0), zero[1:]])
+            zero = xp.concat([zero[:1] - clues[0] + (parameters["zero_slopes"] * clues).sum(0), zero[1:]])
         return Outputs(components, logits, growth, zero, outputs.spikes + parameters["spikes"], shifts).joined()
 
 
-def column(values: np.ndarray | list[float], like: Tensor) -> Tensor:
-    return torch.tensor(np.asarray(values, float), dtype=like.dtype, device=like.device).view(-1, 1, 1, 1)
+def column(values: np.ndarray | list[float], like: Array) -> Array:
+    return xp.array(values, like).reshape(-1, 1, 1, 1)
 
 
-def _moved(components: Tensor, location: Tensor, log_factor: Tensor, kernel: Kernel) -> Tensor:
+def _moved(components: Array, location: Array, log_factor: Array, kernel: Kernel) -> Array:
     first = components[0] + location
     steps = zip(components[1:], (kernel.widening, *kernel.further_widening), strict=True)
-    return torch.stack([first, *(x + step * log_factor + torch.zeros_like(first) for x, step in steps)])
+    return xp.stack([first, *(x + step * log_factor + xp.zeros_like(first) for x, step in steps)])

@@ -1,6 +1,7 @@
 """Predictions for a table of any size, a batch of rows at a time."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
@@ -8,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from tailwise._data.adapters import RowAdapter, Shape, adapter_for, read_labelled
 from tailwise._data.columns.frame import column
@@ -22,6 +22,7 @@ from tailwise._model.output import EnsembleOutput
 from tailwise._model.rare_focus import check_rare_focus, focused_median
 from tailwise._utils import InputError, ProgressCallback, numbered, silent
 from tailwise._utils.caching import cached_property
+from tailwise._utils.threads import check_threads
 from tailwise.metrics._inexact import survival_at
 
 
@@ -30,7 +31,6 @@ class PredictionBatch:
     """Some of the model's rows: rows of a table, or pixels of their images."""
 
     model: Model
-    device: torch.device
     rows: Rows
     frame: pd.DataFrame
     positions: np.ndarray
@@ -48,7 +48,7 @@ class PredictionBatch:
 
     @cached_property
     def output(self) -> EnsembleOutput:
-        return self.model.output(self.rows, self.device)
+        return self.model.output(self.rows)
 
     def levels(self, name: str, purpose: str) -> pd.Series:
         return column(self.frame, name, purpose).iloc[self.positions]
@@ -94,13 +94,25 @@ class Predictor:
     """Its methods take a table as consecutive chunks, and number rows in messages across them."""
 
     model: Model
-    device: torch.device
+    device: Any
+    """Or its name. Only backbones run on it."""
     root: Path
     on_progress: ProgressCallback = silent
+    n_threads: int | None = None
 
     @property
     def adapter(self) -> RowAdapter:
         return adapter_for(self.model.schema.dense)
+
+    def limited(self) -> AbstractContextManager:
+        """Within it, backbones keep to the number of threads. A model of ordinary columns needs no such limit."""
+        check_threads(self.n_threads)
+        if not any(column.sources for column in self.model.schema.used) and self.device in ("auto", "cpu"):
+            return nullcontext()
+        from tailwise._utils import devices  # it imports PyTorch
+
+        devices.find_device(self.device)
+        return devices.threads(self.n_threads)
 
     def batches(self, frames: Iterable[pd.DataFrame]) -> Iterator[PredictionBatch]:
         n_rows = 0
@@ -113,7 +125,7 @@ class Predictor:
                     rows, shape = self.adapter.all_rows(whole[part], self.model.schema)
                     rows = self.model.read(rows, self.device, on_progress)
                 positions = np.resize(positions, rows.n)
-                yield PredictionBatch(self.model, self.device, rows, frame, positions, shape, first_row=n_rows)
+                yield PredictionBatch(self.model, rows, frame, positions, shape, first_row=n_rows)
             n_rows += len(frame)
 
     def label(self, chunks: Iterable[tuple[pd.DataFrame, Any]]) -> Iterator[LabelledTable]:
@@ -138,7 +150,7 @@ class Predictor:
                         rows = self.model.read(rows, self.device, on_progress)
                     n_labelled += len(np.unique(observed.row_ids))
                     positions = observed.row_ids - n_rows
-                    yield PredictionBatch(self.model, self.device, rows, table.frame, positions, labelled=observed)
+                    yield PredictionBatch(self.model, rows, table.frame, positions, labelled=observed)
             n_rows += len(table)
         warn_of_missing(n_rows - n_labelled, n_rows, self.model.target_name)
 

@@ -11,8 +11,15 @@ import numpy as np
 from tailwise._persistence.integrity import check_ranges
 from tailwise._persistence.tags import CLASSES
 
-_TAGS = {cls: tag for tag, cls in CLASSES.items()}
 _hints = functools.cache(get_type_hints)
+
+
+def _classes(with_backbones: bool) -> dict[str, type]:
+    if not with_backbones:
+        return CLASSES
+    from tailwise._persistence import backbone_tags
+
+    return CLASSES | backbone_tags.CLASSES
 
 
 def saved_fields(cls: Any) -> list[str]:
@@ -25,9 +32,10 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         key = str(len(arrays))
         arrays[key] = np.array(value, order="C")
         return {"@": "array", "key": key}
-    if type(value) in _TAGS:
+    if dataclasses.is_dataclass(value):
+        tags = {cls: tag for tag, cls in _classes(type(value) not in CLASSES.values()).items()}
         fields = {name: encode(getattr(value, name), arrays) for name in saved_fields(value)}
-        return {"@": _TAGS[type(value)]} | fields
+        return {"@": tags[type(value)]} | fields
     if isinstance(value, dict):
         return {"@": "map", "items": [[encode(key, arrays), encode(item, arrays)] for key, item in value.items()]}
     if isinstance(value, list | tuple):
@@ -49,7 +57,7 @@ def decode(data: Any, arrays: dict[str, np.ndarray]) -> Any:
         return float(data["value"])
     if data["@"] == "map":
         return {key: decode(item, arrays) for key, item in data["items"]}
-    cls = CLASSES[data["@"]]
+    cls = _classes(data["@"] not in CLASSES)[data["@"]]
     values = {name: decode(data[name], arrays) for name in saved_fields(cls)}
     if wrong := [name for name, value in values.items() if not _is(value, _hints(cls)[name])]:
         raise TypeError(f"the {wrong[0]} of its {data['@']} is of the wrong type")

@@ -6,11 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from tailwise._encoders.base import Encoder
-from tailwise._encoders.media.choice import for_column
-from tailwise._encoders.media.encoder import MediaEncoder
+from tailwise._math import xp
 from tailwise._model.config import FitConfig
 from tailwise._model.fitted import Model
 from tailwise._persistence import archive, codec
@@ -29,7 +27,7 @@ def _plain(value: Any) -> Any:
         return os.fspath(value)
     if isinstance(value, dict):
         return {_plain(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, torch.nn.Module) or not (np.isscalar(value) or np.iterable(value)):
+    if xp.is_module(value) or not (np.isscalar(value) or np.iterable(value)):
         return None
     return list(map(_plain, value)) if np.iterable(value) else value
 
@@ -70,6 +68,10 @@ def read(path: Path, encoder: Any, checks: bool = True) -> tuple[dict[str, Any],
     media = {column.name: column for column in model.schema.used if column.sources}
     if not media:
         raise InputError(f"{path} is a model of plain columns, which has no encoder to be given.")
+
+    # These import PyTorch.
+    from tailwise._encoders.media.choice import for_column
+    from tailwise._encoders.media.encoder import MediaEncoder
 
     def with_source(saved: Encoder) -> Encoder:
         if not isinstance(saved, MediaEncoder):

@@ -10,3 +10,5 @@ MAX_TOTALS = 100_000
 MAX_PIXELS = 80_000_000
 MAX_POINTS = 20_000_000
 MAX_FILE_BYTES = 512 << 20
+CELLS_PER_BLOCK = 1 << 16
+"""How many numbers one operation should take, to stay in a core's cache."""

@@ -1,8 +1,10 @@
 """A continuous distribution, moved and stretched row by row."""
 
-import torch
-from torch import Tensor
+import math
 
+import numpy as np
+
+from tailwise._math.xp import Array
 from tailwise.distributions._core import Core
 from tailwise.distributions._wrapper import Wrapper
 
@@ -12,75 +14,75 @@ class Affine(Wrapper):
 
     _per_row = ("_shift", "_stretch", "_base")
 
-    def _set(self, base: Core, shift: Tensor, stretch: Tensor) -> None:
+    def _set(self, base: Core, shift: Array, stretch: Array) -> None:
         self._wrap(base)
         self._shift = shift
         self._stretch = stretch
 
-    def _inner(self, y: Tensor) -> Tensor:
+    def _inner(self, y: Array) -> Array:
         return (y - self._shift) / self._stretch
 
-    def _outer(self, x: Tensor) -> Tensor:
+    def _outer(self, x: Array) -> Array:
         return self._shift + self._stretch * x
 
-    def _support(self) -> tuple[Tensor, Tensor]:
+    def _support(self) -> tuple[Array, Array]:
         low, high = self._base._support()
         return self._outer(low), self._outer(high)
 
-    def _span(self) -> tuple[Tensor, Tensor]:
+    def _span(self) -> tuple[Array, Array]:
         low, high = self._base._span()
         return self._outer(low), self._outer(high)
 
-    def _knots(self) -> Tensor:
+    def _knots(self) -> Array:
         return self._outer(self._base._knots())
 
-    def _log_prob(self, y: Tensor) -> Tensor:
-        density = self._base._log_prob(self._inner(y)) - self._stretch.log()
+    def _log_prob(self, y: Array) -> Array:
+        density = self._base._log_prob(self._inner(y)) - np.log(self._stretch)
         if not self._has_atoms:
             return density
         atom = self._log_atom(y)
-        return torch.where(atom > -torch.inf, atom, density)
+        return np.where(atom > -math.inf, atom, density)
 
-    def _log_atom(self, y: Tensor) -> Tensor:
+    def _log_atom(self, y: Array) -> Array:
         return self._base._log_atom(self._inner(y))
 
-    def _pdf(self, y: Tensor) -> Tensor:
+    def _pdf(self, y: Array) -> Array:
         return self._base._pdf(self._inner(y)) / self._stretch
 
-    def _cdf(self, y: Tensor) -> Tensor:
+    def _cdf(self, y: Array) -> Array:
         return self._base._cdf(self._inner(y))
 
-    def _log_sf(self, y: Tensor) -> Tensor:
+    def _log_sf(self, y: Array) -> Array:
         return self._base._log_sf(self._inner(y))
 
-    def _bracket(self, q: Tensor, upper: bool = False) -> Tensor:
+    def _bracket(self, q: Array, upper: bool = False) -> Array:
         return self._outer(self._base._bracket(q, upper))
 
-    def _ppf(self, q: Tensor) -> Tensor:
+    def _ppf(self, q: Array) -> Array:
         return self._outer(self._base._ppf(q))
 
-    def _isf(self, q: Tensor) -> Tensor:
+    def _isf(self, q: Array) -> Array:
         return self._outer(self._base._isf(q))
 
-    def _draw(self, uniform: Tensor) -> Tensor:
+    def _draw(self, uniform: Array) -> Array:
         return self._outer(self._base._draw(uniform))
 
-    def _draw_between(self, uniform: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    def _draw_between(self, uniform: Array, low: Array, high: Array) -> Array:
         return self._outer(self._base._draw_between(uniform, self._inner(low), self._inner(high)))
 
-    def _partial(self, low: Tensor, high: Tensor, centre: Tensor, order: int) -> Tensor:
+    def _partial(self, low: Array, high: Array, centre: Array, order: int) -> Array:
         moments = self._base._partial(self._inner(low), self._inner(high), self._inner(centre), order)
-        return torch.stack([moment * self._stretch**power for power, moment in enumerate(moments)])
+        return np.stack([moment * self._stretch**power for power, moment in enumerate(moments)])
 
-    def _moments(self) -> tuple[Tensor, Tensor]:
+    def _moments(self) -> tuple[Array, Array]:
         mean, var = self._base._moments()
-        return self._outer(mean), var * self._stretch.square()
+        return self._outer(mean), var * self._stretch**2
 
-    def _distance(self, y: Tensor, power: int) -> Tensor:
+    def _distance(self, y: Array, power: int) -> Array:
         return self._stretch * self._base._distance(self._inner(y), power)
 
-    def _peaks(self) -> Tensor:
+    def _peaks(self) -> Array:
         return self._outer(self._base._peaks())
 
-    def _mode(self) -> Tensor:
+    def _mode(self) -> Array:
         return self._outer(self._base._mode())

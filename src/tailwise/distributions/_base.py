@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
 
+from tailwise._math import xp
+from tailwise._math.xp import Array
 from tailwise._utils.caching import cached_property
-from tailwise._utils.devices import cells_per_block
 from tailwise._utils.errors import warn
+from tailwise._utils.limits import CELLS_PER_BLOCK
 from tailwise.distributions._core import Core
 from tailwise.distributions._parameters import checked
 
@@ -63,9 +63,10 @@ class Distribution(Core):
             raise TypeError("a single distribution has no length")
         return self.shape[0]
 
+    @xp.quiet
     def __getitem__(self, key: Any) -> Self:
         rows = np.array(np.arange(math.prod(self.shape)).reshape(self.shape)[key])
-        picked = self._take(torch.from_numpy(rows.ravel()).to(self._device))
+        picked = self._take(rows.ravel())
         picked.shape = rows.shape
         picked._follow_up = self._follow_up
         return picked
@@ -264,7 +265,7 @@ class Distribution(Core):
         tails = 1 - checked("level", level, "between 0 and 1")
         inside = (tails > 0) & (tails < 1)
 
-        def shortfall(part: Core, tail: Tensor) -> Tensor:
+        def shortfall(part: Core, tail: Array) -> Array:
             quantile = part._isf(tail)
             return quantile + part._excess(quantile) / tail
 
@@ -390,7 +391,7 @@ class Distribution(Core):
         uniform = (np.arange(n_draws) + rng.random((len(self), n_draws))) / n_draws
         return np.sort(self._apply(uniform.clip(1e-16, 1 - 1e-16).T, lambda part, u: part._draw(u)).T)
 
-    def _draw_between(self, uniform: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    def _draw_between(self, uniform: Array, low: Array, high: Array) -> Array:
         from tailwise.distributions._truncated import Truncated  # it subclasses this class
 
         return Truncated._of(self, low, high)._draw_by_inversion(uniform)
@@ -400,7 +401,7 @@ class Distribution(Core):
         quantiles = self._apply(np.where(inside, levels, 0.5), lambda part, q: part._isf(q) if upper else part._ppf(q))
         if inside.all():
             return quantiles
-        ends = self._apply(levels, lambda part, q: torch.where(q == int(upper), *part._support()))
+        ends = self._apply(levels, lambda part, q: np.where(q == int(upper), *part._support()))
         return np.where(inside, quantiles, ends)[()]
 
     def _deviation(self, y: ArrayLike) -> np.ndarray:
@@ -410,10 +411,10 @@ class Distribution(Core):
     def _mean_and_var(self) -> np.ndarray:
         """Both moments from one pass, as (2, *shape)."""
         pair = np.zeros((2,) + (1,) * len(self.shape))
-        return self._apply(pair, lambda part, _: torch.cat(part._moments(), 1))
+        return self._apply(pair, lambda part, _: np.concat(part._moments(), 1))
 
     def _at(
-        self, y: ArrayLike, compute: Callable[[Core, Tensor], Tensor], far_below: float, far_above: ArrayLike
+        self, y: ArrayLike, compute: Callable[[Core, Array], Array], far_below: float, far_above: ArrayLike
     ) -> np.ndarray:
         points = np.asarray(y, dtype=np.float64)
         finite = np.isfinite(points)
@@ -422,7 +423,8 @@ class Distribution(Core):
         limits = np.where(points < 0, far_below, np.where(points > 0, far_above, np.nan))
         return np.where(finite, self._apply(np.where(finite, points, 0.0), compute), limits)[()]
 
-    def _apply(self, argument: np.ndarray, compute: Callable[[Core, Tensor], Tensor]) -> np.ndarray:
+    @xp.quiet
+    def _apply(self, argument: np.ndarray, compute: Callable[[Core, Array], Array]) -> np.ndarray:
         """Run `compute` on (rows, points) blocks, and give the result the broadcast shape."""
         shape = np.broadcast_shapes(argument.shape, self.shape)
         padded = (1,) * (len(shape) - len(self.shape)) + self.shape
@@ -430,11 +432,10 @@ class Distribution(Core):
         arranged = np.broadcast_to(argument, shape).transpose(axes)
         if arranged.size == 0:
             return np.empty(shape)
-        result = np.array(arranged, order="C")
-        cells = torch.from_numpy(result.reshape(math.prod(self.shape), -1))
-        with torch.inference_mode():
-            for rows, part in self._blocks(max(cells.shape[1], self._least_points)):
-                cells[rows] = compute(part, cells[rows].to(self._device)).cpu()
+        result = np.array(arranged, float, order="C")
+        cells = result.reshape(math.prod(self.shape), -1)
+        for rows, part in self._blocks(max(cells.shape[1], self._least_points)):
+            cells[rows] = compute(part, cells[rows])
         return result.transpose(np.argsort(axes))[()]
 
     @property
@@ -442,21 +443,20 @@ class Distribution(Core):
         """What a block holds for each component, however few points are asked for."""
         return 48 if self._is_tabulated else 4
 
-    def _blocks(self, n_points: int) -> Iterator[tuple[Tensor | slice, Core]]:
-        n_cells = cells_per_block(self._device)
-        size = max(1, n_cells // (self._n_components * n_points))
+    def _blocks(self, n_points: int) -> Iterator[tuple[Array | slice, Core]]:
+        size = max(1, CELLS_PER_BLOCK // (self._n_components * n_points))
         if math.prod(self.shape) <= size:
             yield slice(None), self
             return
-        for rows in self._order.split(size):
-            yield rows.cpu(), self._take(rows)
+        for rows in xp.runs(self._order, size):
+            yield (rows, self._take(rows))
 
     @cached_property
-    def _order(self) -> Tensor:
+    def _order(self) -> Array:
         """Of the rows. With tables a block costs what its widest row does, so like goes with like."""
-        order = torch.arange(math.prod(self.shape), device=self._device)
+        order = np.arange(math.prod(self.shape))
         if not self._is_tabulated:
             return order
-        size = max(1, cells_per_block(self._device) // 4 // self._n_components)
-        widths = torch.cat([high - low for low, high in (self._take(rows)._span() for rows in order.split(size))])
-        return (32 * widths.log1p()).to(torch.int16).ravel().argsort(stable=True)
+        size = max(1, CELLS_PER_BLOCK // 4 // self._n_components)
+        widths = np.concat([high - low for low, high in (self._take(rows)._span() for rows in xp.runs(order, size))])
+        return (32 * np.log1p(widths)).astype(np.int16).ravel().argsort(stable=True)

@@ -3,11 +3,11 @@
 import math
 from functools import cached_property
 
-import torch
+import numpy as np
 from numpy.typing import ArrayLike
-from torch import Tensor
 
-from tailwise._math import counts
+from tailwise._math import counts, xp
+from tailwise._math.xp import Array
 from tailwise.distributions._count import Count
 from tailwise.distributions._parameters import checked, columns
 from tailwise.distributions._smooth_sums import SmoothSums
@@ -41,74 +41,74 @@ class BetaBinomial(Count):
     _has_tail_moments = False
 
     def __init__(self, trials: ArrayLike, alpha: ArrayLike, beta: ArrayLike) -> None:
-        self.shape, tensors = columns(
+        self.shape, arrays = columns(
             checked("trials", trials, "a whole number, zero or positive"),
             checked("alpha", alpha, "positive"),
             checked("beta", beta, "positive"),
         )
-        self._set(*tensors)
+        self._set(*arrays)
 
-    def _set(self, trials: Tensor, alpha: Tensor, beta: Tensor) -> None:
+    def _set(self, trials: Array, alpha: Array, beta: Array) -> None:
         self._trials = trials
         self._alpha = alpha
         self._beta = beta
 
-    def _support(self) -> tuple[Tensor, Tensor]:
+    def _support(self) -> tuple[Array, Array]:
         return self._full(0.0), self._trials
 
     _span = _support
 
-    def _log_mass(self, k: Tensor) -> Tensor:
-        successes = k.minimum(self._trials)
+    def _log_mass(self, k: Array) -> Array:
+        successes = xp.minimum(k, self._trials)
         log_mass = counts.beta_binomial_log_mass(successes, self._trials - successes, self._alpha, self._beta)
-        return torch.where(k <= self._trials, log_mass, -math.inf)
+        return xp.where(k <= self._trials, log_mass, -math.inf)
 
     @cached_property
-    def _tables(self) -> tuple[Tensor, Tensor] | None:
+    def _tables(self) -> tuple[Array, Array] | None:
         """P(Y ≤ k) and P(Y > k) for every k, unless the trials are too many."""
         most = int(self._trials.max())
         if most > _MAX_TRIALS or most * self._n_rows > _MAX_CELLS:
             return None
-        k = torch.arange(most + 1, dtype=self._trials.dtype, device=self._device)
-        left = (self._trials - k).clamp(min=0)
-        ratios = left * (k + self._alpha) / ((k + 1) * ((left - 1).clamp(min=0) + self._beta))  # P(k + 1) / P(k)
-        masses = torch.nn.functional.pad(ratios.log().cumsum(1), (1, 0)).softmax(1)
-        return masses[:, :-1].cumsum(1).clamp(max=1), masses[:, 1:].flip(1).cumsum(1).flip(1).clamp(max=1)
+        k = np.arange(most + 1, dtype=float)
+        left = (self._trials - k).clip(min=0)
+        ratios = left * (k + self._alpha) / ((k + 1) * ((left - 1).clip(min=0) + self._beta))  # P(k + 1) / P(k)
+        masses = xp.softmax(np.pad(xp.log(ratios).cumsum(1), ((0, 0), (1, 0))), 1)
+        return masses[:, :-1].cumsum(1).clip(max=1), np.flip(np.flip(masses[:, 1:], 1).cumsum(1), 1).clip(max=1)
 
     @cached_property
     def _sums(self) -> SmoothSums:
         """Its window is the narrower of two: the one suits a skewed chance, and the other a symmetric one."""
         mean, variance = self._moments()
-        sides = torch.cat([self._trials - mean, mean], 1).clamp(min=1e-9)
+        sides = xp.concat([self._trials - mean, mean], 1).clip(min=1e-9)
         signs = self._full(-1, 1)
-        plain = mean + signs * (_DEVIATIONS * variance.sqrt() + _DECAYS * (1 + variance / sides))
-        decays = 1 / torch.cat([self._alpha, self._beta], 1) + 1 / sides.flip(1)
-        reach = _DEVIATIONS * decays.sum(1, keepdim=True).sqrt() + _DECAYS * decays
-        by_logit = self._trials * ((self._alpha / self._beta).log() + signs * reach).sigmoid()
-        ends = signs * (signs * plain).minimum(signs * by_logit).ceil()
-        return SmoothSums(self._log_mass, self._trials, *ends.split(1, 1))
+        plain = mean + signs * (_DEVIATIONS * xp.sqrt(variance) + _DECAYS * (1 + variance / sides))
+        decays = 1 / xp.concat([self._alpha, self._beta], 1) + 1 / np.flip(sides, 1)
+        reach = _DEVIATIONS * xp.sqrt(decays.sum(1, keepdims=True)) + _DECAYS * decays
+        by_logit = self._trials * xp.sigmoid(xp.log(self._alpha / self._beta) + signs * reach)
+        ends = signs * xp.ceil(xp.minimum(signs * plain, signs * by_logit))
+        return SmoothSums(self._log_mass, self._trials, *xp.columns(ends))
 
-    def _cumulative(self, k: Tensor) -> Tensor:
+    def _cumulative(self, k: Array) -> Array:
         return self._quick_tail(k, False)
 
-    def _quick_tail(self, k: Tensor, upper: bool) -> Tensor:
+    def _quick_tail(self, k: Array, upper: bool) -> Array:
         if self._tables is None:
             return 1 - self._sums.cdf(k) if upper else self._sums.cdf(k)
-        tail = self._tables[upper].gather(1, k.minimum(self._trials).long())
-        return tail.where(k < self._trials, float(not upper))
+        tail = xp.take_along(self._tables[upper], xp.minimum(k, self._trials).astype(int), 1)
+        return xp.where(k < self._trials, tail, float(not upper))
 
-    def _least_trusted(self, upper: bool) -> Tensor | float:
+    def _least_trusted(self, upper: bool) -> Array | float:
         return 1e-3 if self._tables is None else 0.0
 
-    def _moments(self) -> tuple[Tensor, Tensor]:
+    def _moments(self) -> tuple[Array, Array]:
         total = self._alpha + self._beta
         mean = self._trials * self._alpha / total
         return mean, mean * self._beta / total * (total + self._trials) / (total + 1)
 
-    def _peaks(self) -> Tensor:
-        turn = ((self._trials + 1) * (self._alpha - 1) / (self._alpha + self._beta - 2)).nan_to_num().floor()
-        return torch.cat([*self._support(), turn.clamp(*self._support())], 1)
+    def _peaks(self) -> Array:
+        turn = xp.floor(xp.nan_to_num((self._trials + 1) * (self._alpha - 1) / (self._alpha + self._beta - 2)))
+        return xp.concat([*self._support(), turn.clip(*self._support())], 1)
 
-    def _mode(self) -> Tensor:
+    def _mode(self) -> Array:
         peaks = self._peaks()
-        return peaks.gather(1, self._log_mass(peaks).argmax(1, keepdim=True))
+        return xp.take_along(peaks, self._log_mass(peaks).argmax(1, keepdims=True), 1)

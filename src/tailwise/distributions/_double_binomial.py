@@ -4,11 +4,10 @@ import math
 from collections.abc import Callable
 from functools import cached_property
 
-import torch
-from torch import Tensor
-from torch.nn.functional import logsigmoid
+import numpy as np
 
-from tailwise._math import counts
+from tailwise._math import counts, xp
+from tailwise._math.xp import Array
 from tailwise.distributions._count import Count
 from tailwise.distributions._smooth_sums import SmoothSums
 
@@ -23,35 +22,35 @@ class DoubleBinomial(Count):
     _per_row = ("_trials", "_logit", "_precision")
     _has_tail_moments = False
 
-    def _set(self, trials: Tensor, logit: Tensor, precision: Tensor) -> None:
+    def _set(self, trials: Array, logit: Array, precision: Array) -> None:
         self._trials = trials
         self._logit = logit
         self._precision = precision
 
-    def _support(self) -> tuple[Tensor, Tensor]:
+    def _support(self) -> tuple[Array, Array]:
         return self._full(0.0), self._trials
 
-    def _span(self) -> tuple[Tensor, Tensor]:
-        mean = self._trials * self._logit.sigmoid()
-        reach = _DEVIATIONS * (mean * (-self._logit).sigmoid() / self._precision).sqrt() + _MARGIN
-        return (mean - reach).floor().clamp(min=0), (mean + reach).ceil().minimum(self._trials)
+    def _span(self) -> tuple[Array, Array]:
+        mean = self._trials * xp.sigmoid(self._logit)
+        reach = _DEVIATIONS * np.sqrt(mean * xp.sigmoid(-self._logit) / self._precision) + _MARGIN
+        return (np.floor(mean - reach).clip(min=0), np.minimum(np.ceil(mean + reach), self._trials))
 
-    def _kernel(self, k: Tensor) -> Tensor:
-        successes = k.minimum(self._trials)
-        logs = (logsigmoid(self._logit), logsigmoid(-self._logit))
+    def _kernel(self, k: Array) -> Array:
+        successes = np.minimum(k, self._trials)
+        logs = (xp.logsigmoid(self._logit), xp.logsigmoid(-self._logit))
         kernel = counts.double_binomial_log_kernel(successes, self._trials - successes, *logs, self._precision)
-        return torch.where(k <= self._trials, kernel, -math.inf)
+        return np.where(k <= self._trials, kernel, -math.inf)
 
     @cached_property
-    def _table(self) -> tuple[Tensor, Tensor, Tensor]:
+    def _table(self) -> tuple[Array, Array, Array]:
         """Consecutive counts, their masses, and the log of the normaliser."""
         low, high = self._span()
-        k = low + torch.arange(int((high - low).where(~self._is_wide, 0).max()) + 1, device=self._device)
-        kernel = self._kernel(k).masked_fill(k > high, -math.inf)
-        return k, kernel.softmax(1), kernel.logsumexp(1, keepdim=True)
+        k = low + np.arange(int(np.where(~self._is_wide, high - low, 0).max()) + 1)
+        kernel = np.where(k > high, -math.inf, self._kernel(k))
+        return k, xp.softmax(kernel, 1), xp.logsumexp(kernel, 1, True)
 
     @cached_property
-    def _is_wide(self) -> Tensor:
+    def _is_wide(self) -> Array:
         low, high = self._span()
         return high - low > _MAX_WIDTH
 
@@ -59,28 +58,28 @@ class DoubleBinomial(Count):
     def _sums(self) -> SmoothSums:
         return SmoothSums(self._kernel, self._trials, *self._span())
 
-    def _either(self, narrow: Tensor, wide: Callable[[SmoothSums], Tensor]) -> Tensor:
-        return wide(self._sums).where(self._is_wide, narrow) if bool(self._is_wide.any()) else narrow
+    def _either(self, narrow: Array, wide: Callable[[SmoothSums], Array]) -> Array:
+        return np.where(self._is_wide, wide(self._sums), narrow) if bool(self._is_wide.any()) else narrow
 
-    def _log_mass(self, k: Tensor) -> Tensor:
-        return self._kernel(k) - self._either(self._table[2], lambda sums: sums.total.log())
+    def _log_mass(self, k: Array) -> Array:
+        return self._kernel(k) - self._either(self._table[2], lambda sums: np.log(sums.total))
 
-    def _cumulative(self, k: Tensor) -> Tensor:
+    def _cumulative(self, k: Array) -> Array:
         values, masses, _ = self._table
-        place = (k - values[:, :1]).clamp(-1, values.shape[1] - 1).long() + 1
-        below = torch.nn.functional.pad(masses.cumsum(1), (1, 0)).gather(1, place)
-        return self._either(below.clamp(max=1).where(k < self._trials, 1.0), lambda sums: sums.cdf(k))
+        place = (k - values[:, :1]).clip(-1, values.shape[1] - 1).astype(int) + 1
+        below = np.take_along_axis(np.pad(masses.cumsum(1), ((0, 0), (1, 0))), place, 1)
+        return self._either(np.where(k < self._trials, below.clip(max=1), 1.0), lambda sums: sums.cdf(k))
 
-    def _moments(self) -> tuple[Tensor, Tensor]:
+    def _moments(self) -> tuple[Array, Array]:
         values, masses, _ = self._table
-        mean = (values * masses).sum(1, keepdim=True)
-        narrow = torch.cat([mean, ((values - mean).square() * masses).sum(1, keepdim=True)], 1)
-        both = self._either(narrow, lambda sums: torch.cat(sums.moments(), 1))
+        mean = (values * masses).sum(1, keepdims=True)
+        narrow = np.concat([mean, ((values - mean) ** 2 * masses).sum(1, keepdims=True)], 1)
+        both = self._either(narrow, lambda sums: np.concat(sums.moments(), 1))
         return both[:, :1], both[:, 1:]
 
-    def _peaks(self) -> Tensor:
-        near = (self._trials * self._logit.sigmoid()).floor() + self._full(-1, 0, 1, 2)
-        peaks = near.clamp(*self._support())
-        return peaks.gather(1, self._kernel(peaks).argmax(1, keepdim=True))
+    def _peaks(self) -> Array:
+        near = np.floor(self._trials * xp.sigmoid(self._logit)) + self._full(-1, 0, 1, 2)
+        peaks = near.clip(*self._support())
+        return np.take_along_axis(peaks, self._kernel(peaks).argmax(1, keepdims=True), 1)
 
     _mode = _peaks

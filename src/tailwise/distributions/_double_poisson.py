@@ -4,12 +4,11 @@ import math
 from typing import Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
 
 from tailwise._compiled import double_poisson
-from tailwise._math import counts, normaliser, search
+from tailwise._math import counts, search, xp
+from tailwise._math.xp import Array
 from tailwise._utils.caching import cached_property
 from tailwise.distributions._count import Count
 from tailwise.distributions._flat import DOUBLE_POISSON, FlatMixture, as_array
@@ -40,8 +39,8 @@ class DoublePoisson(Count):
     _is_tabulated = False
 
     def __init__(self, mu: ArrayLike, gamma: ArrayLike) -> None:
-        self.shape, tensors = columns(checked("mu", mu, "positive"), checked("gamma", gamma, "positive"))
-        self._set(*(tensor.log() for tensor in tensors))
+        self.shape, arrays = columns(checked("mu", mu, "positive"), checked("gamma", gamma, "positive"))
+        self._set(*(np.log(array) for array in arrays))
 
     @classmethod
     def from_mean(cls, mean: ArrayLike, gamma: ArrayLike) -> Self:
@@ -59,96 +58,102 @@ class DoublePoisson(Count):
         DoublePoisson
             A batch with the arguments' broadcast shape.
         """
-        shape, tensors = columns(checked("mean", mean, "positive"), checked("gamma", gamma, "positive"))
-        distribution = cls._with_mean(tensors[0].log(), tensors[1].log())
+        shape, arrays = columns(checked("mean", mean, "positive"), checked("gamma", gamma, "positive"))
+        distribution = cls._with_mean(xp.log(arrays[0]), xp.log(arrays[1]))
         distribution.shape = shape
         return distribution
 
     @classmethod
-    def _with_mean(cls, log_mean: Tensor, log_gamma: Tensor, n_traced_steps: int = 3) -> Self:
-        if torch.compiler.is_compiling():
+    def _with_mean(cls, log_mean: Array, log_gamma: Array, n_traced_steps: int = 3) -> Self:
+        if xp.is_exporting(log_mean):
+            from tailwise._math import normaliser
+
             return cls._of(normaliser.log_mu_for_mean(log_mean, log_gamma, n_traced_steps), log_gamma)
-        arguments = (log_mean, log_gamma.exp(), normaliser.rough_log_mu(log_mean, log_gamma))
+        arguments = (log_mean, xp.exp(log_gamma), counts.rough_log_mu(log_mean, log_gamma))
         log_mu, summaries = double_poisson.solve_for_means(*(as_array(x).ravel() for x in arguments))
-        distribution = cls._of(torch.from_numpy(log_mu)[:, None].to(log_mean), log_gamma)
-        distribution.__dict__["_summaries"] = torch.from_numpy(summaries.T).to(log_mean)
+        distribution = cls._of(log_mu[:, None], log_gamma)
+        distribution.__dict__["_summaries"] = summaries.T
         return distribution
 
-    def _set(self, log_mu: Tensor, log_gamma: Tensor) -> None:
+    def _set(self, log_mu: Array, log_gamma: Array) -> None:
         self._log_mu = log_mu
         self._log_gamma = log_gamma
 
-    def _take(self, rows: Tensor) -> Self:
+    def _take(self, rows: Array) -> Self:
         picked = super()._take(rows)
         if "_summaries" in self.__dict__:
-            picked.__dict__["_summaries"] = self._summaries.index_select(0, rows)
+            picked.__dict__["_summaries"] = self._summaries[rows]
         return picked
 
     @property
     def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        return as_array(self._log_mu).ravel(), as_array(self._log_gamma.exp()).ravel()
+        return as_array(self._log_mu).ravel(), as_array(xp.exp(self._log_gamma)).ravel()
 
     @cached_property
-    def _summaries(self) -> Tensor:
+    def _summaries(self) -> Array:
         """The log of the normaliser over √γ, the mean and the variance, side by side."""
-        return torch.from_numpy(double_poisson.summaries(*self._arrays).T).to(self._log_mu)
+        return double_poisson.summaries(*self._arrays).T
 
     def _flattened(self) -> FlatMixture:
-        return FlatMixture.of(DOUBLE_POISSON, self._log_mu, self._log_gamma.exp(), self._summaries[:, :1])
+        return FlatMixture.of(DOUBLE_POISSON, self._log_mu, xp.exp(self._log_gamma), self._summaries[:, :1])
 
-    def _span(self) -> tuple[Tensor, Tensor]:
-        return counts.deviance_window(self._log_mu, double_poisson.REACH * (-self._log_gamma).exp())
+    def _span(self) -> tuple[Array, Array]:
+        return counts.deviance_window(self._log_mu, double_poisson.REACH * xp.exp(-self._log_gamma))
 
-    def _log_mass(self, k: Tensor) -> Tensor:
+    def _log_mass(self, k: Array) -> Array:
         log_z = self._summaries[:, :1] + 0.5 * self._log_gamma
-        return (counts.double_poisson_log_kernel(k, self._log_mu, self._log_gamma) - log_z).clamp(max=0)
+        return (counts.double_poisson_log_kernel(k, self._log_mu, self._log_gamma) - log_z).clip(max=0)
 
-    def _cumulative(self, k: Tensor) -> Tensor:
+    def _cumulative(self, k: Array) -> Array:
         return self._flattened().cdf(k)
 
-    def _bulk_ppf(self, q: Tensor) -> Tensor:
+    def _bulk_ppf(self, q: Array) -> Array:
         return self._flattened().quantiles(q)
 
-    def _isf(self, q: Tensor) -> Tensor:
+    def _isf(self, q: Array) -> Array:
         # A far tail is a long sum, so the search starts where a geometric tail would fall to q.
-        def log_rarity(k: Tensor) -> Tensor:
-            first, second = self._log_mass(torch.cat([k + 1, k + 2], 1)).chunk(2, 1)
-            return (-(second - first).clamp(max=-1e-300).expm1()).log() - first
+        def log_rarity(k: Array) -> Array:
+            first, second = np.split(self._log_mass(xp.concat([k + 1, k + 2], 1)), 2, 1)
+            return xp.log(-xp.expm1((second - first).clip(max=-1e-300))) - first
 
-        guess = self._bulk_ppf((1 - q).clamp(1e-9, 1 - 1e-6))
+        guess = self._bulk_ppf((1 - q).clip(1e-9, 1 - 1e-6))
         if bool((q < 1e-6).any()):
-            guess = guess.where(q >= 1e-6, search.gallop(log_rarity, -q.log(), guess, guess, self._full(math.inf)))
+            guess = xp.where(
+                q >= 1e-6, guess, search.gallop(log_rarity, -xp.log(q), guess, guess, self._full(math.inf))
+            )
         return search.gallop(lambda k: -self._sf(k), -q, guess, *self._support())
 
-    def _moments(self) -> tuple[Tensor, Tensor]:
+    def _moments(self) -> tuple[Array, Array]:
         return self._summaries[:, 1:2], self._summaries[:, 2:]
 
-    def _origin(self) -> Tensor:
-        return self._log_mu.exp()
+    def _origin(self) -> Array:
+        return xp.exp(self._log_mu)
 
-    def _tail_moments(self, t: Tensor, mass: Tensor, upper: bool) -> tuple[Tensor, Tensor]:
+    def _tail_moments(self, t: Array, mass: Array, upper: bool) -> tuple[Array, Array]:
         log_sum = as_array(self._summaries[:, 0])
-        moments = double_poisson.tail_moments(*self._arrays, log_sum, as_array(t.expand(self._n_rows, -1)), upper)
-        first, second = torch.from_numpy(moments).to(t)
+        moments = double_poisson.tail_moments(
+            *self._arrays, log_sum, as_array(np.broadcast_to(t, (self._n_rows, t.shape[1]))), upper
+        )
+        first, second = moments
         return first, second
 
-    def _by_formula(self, low: Tensor, high: Tensor, centre: Tensor, order: int) -> tuple[Tensor, Tensor]:
+    def _by_formula(self, low: Array, high: Array, centre: Array, order: int) -> tuple[Array, Array]:
         moments, doubtful = super()._by_formula(low, high, centre, order)
         doubtful[1:] |= (moments[0] > 0) & (moments[0] < 1e-3)  # the sums' error is absolute
         return moments, doubtful
 
-    def _distance(self, y: Tensor, power: int) -> Tensor:
-        inside = y.clamp(*self._span())
-        k = inside.floor()
+    def _distance(self, y: Array, power: int) -> Array:
+        inside = y.clip(*self._span())
+        k = xp.floor(inside)
         under = self._cumulative(k)
         shortfall = (inside - self._origin()) * under - self._tail_moments(k, under, False)[0]  # E[max(y − Y, 0)]
         distance = self._moments()[0] - inside + 2 * shortfall
         if power == 2:
             gaps = double_poisson.half_gaps(*self._arrays, *as_array(self._summaries.T[:2]))
-            distance = distance - torch.from_numpy(gaps)[:, None].to(y)
-        return distance.clamp(min=0) + (y - inside).abs()
+            distance = distance - gaps[:, None]
+        return distance.clip(min=0) + abs(y - inside)
 
-    def _peaks(self) -> Tensor:
+    def _peaks(self) -> Array:
         # A wide Double Poisson has a second peak at zero.
-        near = (self._log_mu.exp() - 0.5 * (-self._log_gamma).exp()).floor() + self._full(-1, 0, 1, 2)
-        return torch.cat([self._full(0), near.clamp(*self._span())], 1)
+        near = xp.floor(xp.exp(self._log_mu) - 0.5 * xp.exp(-self._log_gamma)) + self._full(-1, 0, 1, 2)
+        return xp.concat([self._full(0), near.clip(*self._span())], 1)

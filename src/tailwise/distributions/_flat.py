@@ -4,19 +4,18 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from tailwise._compiled import continuous_mixture, count_mixture
+from tailwise._math.xp import Array
 from tailwise._utils.caching import cached_property
 
 DOUBLE_POISSON = -1
 """The other kinds are those of `continuous_mixture`."""
 
 
-def as_array(values: Tensor) -> np.ndarray:
+def as_array(values: Array) -> np.ndarray:
     """In the one layout that the code is compiled for."""
-    return np.require(values.detach().cpu().numpy(), np.float64, ["C", "W"])
+    return np.require(values, np.float64, ["C", "W"])
 
 
 @dataclass(frozen=True)
@@ -30,11 +29,11 @@ class FlatMixture:
     """(rows, values). With the weights they add up to 1."""
 
     @classmethod
-    def of(cls, kind: int, *parameters: Tensor) -> Self:
+    def of(cls, kind: int, *parameters: Array) -> Self:
         """One component for each row."""
         components = np.ones((4, len(parameters[0]), 1))
         for plane, parameter in zip(components[1:], parameters, strict=False):
-            plane[:] = parameter.detach().cpu().numpy()
+            plane[:] = parameter
         return cls(kind, components, np.empty(0), np.empty((len(parameters[0]), 0)))
 
     def _scaled(self, factors: np.ndarray) -> Self:
@@ -42,13 +41,13 @@ class FlatMixture:
         components[0] *= factors
         return replace(self, components=components, shares=self.shares * factors)
 
-    def mixed(self, weights: Tensor) -> Self:
+    def mixed(self, weights: Array) -> Self:
         """Each run of rows as one row, with these weights, which are (rows, the run's length)."""
         scaled = self._scaled(as_array(weights).reshape(-1, 1))
         shares = scaled.shares.reshape(*weights.shape, len(self.values)).sum(1)
         return replace(self, components=scaled.components.reshape(4, len(weights), -1), shares=shares)
 
-    def with_masses(self, values: Tensor, shares: Tensor) -> Self:
+    def with_masses(self, values: Array, shares: Array) -> Self:
         """Point masses take these shares, and what was here takes the rest."""
         scaled = self._scaled((1 - as_array(shares).sum(1, keepdims=True)).clip(0))
         joined = np.append(self.values, as_array(values))
@@ -60,28 +59,28 @@ class FlatMixture:
     def _arrays(self) -> tuple[np.ndarray, ...]:
         return self.components, self.values, self.shares
 
-    def _points(self, y: Tensor) -> np.ndarray:
-        return as_array(y.expand(len(self.shares), -1))
+    def _points(self, y: Array) -> np.ndarray:
+        return as_array(np.broadcast_to(y, (len(self.shares), y.shape[1])))
 
-    def cdf(self, y: Tensor) -> Tensor:
+    def cdf(self, y: Array) -> Array:
         if self.kind == DOUBLE_POISSON:
-            return torch.from_numpy(count_mixture.cdf(*self._arrays, np.floor(self._points(y))).clip(0, 1)).to(y)
+            return count_mixture.cdf(*self._arrays, np.floor(self._points(y))).clip(0, 1)
         return self.tails(y, False)[0]
 
-    def crps(self, y: Tensor) -> Tensor:
+    def crps(self, y: Array) -> Array:
         """Of counts. It is NaN where they are too widely spread."""
-        return torch.from_numpy(count_mixture.crps(*self._arrays, self._points(y))).to(y)
+        return count_mixture.crps(*self._arrays, self._points(y))
 
-    def tails(self, y: Tensor, upper: bool) -> Tensor:
+    def tails(self, y: Array, upper: bool) -> Array:
         """Of a continuous kind: the probability on one side, and the density."""
-        return torch.from_numpy(continuous_mixture.tails(self.kind, *self._arrays, self._points(y), upper)).to(y)
+        return continuous_mixture.tails(self.kind, *self._arrays, self._points(y), upper)
 
-    def quantiles(self, q: Tensor, upper: bool = False) -> Tensor:
+    def quantiles(self, q: Array, upper: bool = False) -> Array:
         """Counts are searched by their cdf, so for them the levels lie well inside 0 and 1, and none is `upper`."""
         if self.kind != DOUBLE_POISSON:
-            return torch.from_numpy(continuous_mixture.quantiles(self.kind, *self._arrays, self._points(q), upper)).to(
-                q
-            )
-        levels, order = q.expand(len(self.shares), -1).sort(1)
-        found = torch.from_numpy(count_mixture.quantiles(*self._arrays, as_array(levels))).to(q)
-        return torch.empty_like(found).scatter_(1, order, found)
+            return continuous_mixture.quantiles(self.kind, *self._arrays, self._points(q), upper)
+        levels = self._points(q)
+        order = levels.argsort(1)
+        found = np.empty_like(levels)
+        np.put_along_axis(found, order, count_mixture.quantiles(*self._arrays, np.take_along_axis(levels, order, 1)), 1)
+        return found

@@ -2,21 +2,21 @@
 
 import math
 
-import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
 
+from tailwise._math import xp
 from tailwise._math.moments import remainder
 from tailwise._math.special import log1p_ratio
+from tailwise._math.xp import Array
 from tailwise.distributions._family import Family
 from tailwise.distributions._parameters import checked, columns
 
 _LARGEST = 1e300
 
 
-def _off_zero(x: Tensor) -> Tensor:
+def _off_zero(x: Array) -> Array:
     """So that log1p(x z) / x and expm1(x z) / x take their limits at 0."""
-    return x.where(x.abs() > 1e-100, 1e-100)
+    return xp.where(abs(x) > 1e-100, x, 1e-100)
 
 
 class GeneralizedPareto(Family):
@@ -45,60 +45,60 @@ class GeneralizedPareto(Family):
     _heavy = True
 
     def __init__(self, shape: ArrayLike, scale: ArrayLike = 1, loc: ArrayLike = 0) -> None:
-        self.shape, tensors = columns(
+        self.shape, arrays = columns(
             checked("shape", shape, "finite"), checked("scale", scale, "positive"), checked("loc", loc, "finite")
         )
-        self._set(*tensors)
+        self._set(*arrays)
 
-    def _set(self, xi: Tensor, scale: Tensor, loc: Tensor) -> None:
+    def _set(self, xi: Array, scale: Array, loc: Array) -> None:
         self._xi = xi
         self._scale = scale
         self._loc = loc
 
-    def _support(self) -> tuple[Tensor, Tensor]:
-        return self._loc, torch.where(self._xi < 0, self._loc - self._scale / self._xi, math.inf)
+    def _support(self) -> tuple[Array, Array]:
+        return self._loc, xp.where(self._xi < 0, self._loc - self._scale / self._xi, math.inf)
 
-    def _knots(self) -> Tensor:
-        return torch.cat(self._support(), 1)
+    def _knots(self) -> Array:
+        return xp.concat(self._support(), 1)
 
-    def _tail_shapes(self) -> Tensor:
-        return torch.cat([self._full(0.0), self._xi.clamp(min=0)], 1)
+    def _tail_shapes(self) -> Array:
+        return xp.concat([self._full(0.0), self._xi.clip(min=0)], 1)
 
-    def _z(self, y: Tensor) -> Tensor:
+    def _z(self, y: Array) -> Array:
         return (y - self._loc) / self._scale
 
-    def _log_prob(self, y: Tensor) -> Tensor:
+    def _log_prob(self, y: Array) -> Array:
         z = self._z(y)
         inside = (z >= 0) & (self._xi * z > -1)
-        z = torch.where(inside, z, 0.0)
-        log_density = -(1 + self._xi) * z * log1p_ratio(self._xi * z) - self._scale.log()
-        return torch.where(inside, log_density, -math.inf)
+        z = xp.where(inside, z, 0.0)
+        log_density = -(1 + self._xi) * z * log1p_ratio(self._xi * z) - xp.log(self._scale)
+        return xp.where(inside, log_density, -math.inf)
 
-    def _log_sf(self, y: Tensor) -> Tensor:
+    def _log_sf(self, y: Array) -> Array:
         xi = _off_zero(self._xi)
-        return self._z(y).clamp_(min=0).mul_(xi).clamp_(min=-1).log1p_().div_(-xi)
+        return xp.log1p((self._z(y).clip(min=0) * xi).clip(min=-1)) / -xi
 
-    def _cdf(self, y: Tensor) -> Tensor:
-        return self._log_sf(y).expm1_().neg_()
+    def _cdf(self, y: Array) -> Array:
+        return -xp.expm1(self._log_sf(y))
 
-    def _pdf(self, y: Tensor) -> Tensor:
+    def _pdf(self, y: Array) -> Array:
         log_sf = self._log_sf(y)
-        return torch.where((y >= self._loc) & (log_sf > -math.inf), ((1 + self._xi) * log_sf).exp() / self._scale, 0.0)
+        return xp.where((y >= self._loc) & (log_sf > -math.inf), xp.exp((1 + self._xi) * log_sf) / self._scale, 0.0)
 
-    def _at_log_sf(self, log_sf: Tensor) -> Tensor:
+    def _at_log_sf(self, log_sf: Array) -> Array:
         xi = _off_zero(self._xi)
-        return (self._loc + self._scale * ((-xi * log_sf).expm1() / xi)).clamp(max=_LARGEST)
+        return (self._loc + self._scale * (xp.expm1(-xi * log_sf) / xi)).clip(max=_LARGEST)
 
-    def _ppf(self, q: Tensor) -> Tensor:
-        return self._at_log_sf(torch.log1p(-q))
+    def _ppf(self, q: Array) -> Array:
+        return self._at_log_sf(xp.log1p(-q))
 
-    def _isf(self, q: Tensor) -> Tensor:
-        return self._at_log_sf(q.log())
+    def _isf(self, q: Array) -> Array:
+        return self._at_log_sf(xp.log(q))
 
-    def _origin(self) -> Tensor:
+    def _origin(self) -> Array:
         return self._loc
 
-    def _tail_moments(self, t: Tensor, mass: Tensor, upper: bool) -> tuple[Tensor, Tensor]:
+    def _tail_moments(self, t: Array, mass: Array, upper: bool) -> tuple[Array, Array]:
         # The excess over t is generalised Pareto again. Where its moments are infinite their formulas go on, and the
         # difference of two of them is still the moment between.
         xi = self._xi
@@ -109,20 +109,20 @@ class GeneralizedPareto(Family):
         first = beyond * (x + excess)
         second = beyond * x * (x + 2 * excess) + beyond * excess * excess * spread
         if upper:
-            return first.where(xi < 1, math.inf), second.where(xi < 0.5, math.inf)
+            return xp.where(xi < 1, first, math.inf), xp.where(xi < 0.5, second, math.inf)
         mean = self._scale / (1 - xi)
         return remainder(mean, first), remainder(mean * mean * spread, second)
 
-    def _moments(self) -> tuple[Tensor, Tensor]:
+    def _moments(self) -> tuple[Array, Array]:
         excess = self._scale / (1 - self._xi)
-        var = excess.square() / (1 - 2 * self._xi)
-        return (self._loc + excess).where(self._xi < 1, math.inf), var.where(self._xi < 0.5, math.inf)
+        var = excess**2 / (1 - 2 * self._xi)
+        return (xp.where(self._xi < 1, self._loc + excess, math.inf), xp.where(self._xi < 0.5, var, math.inf))
 
-    def _distance(self, y: Tensor, power: int) -> Tensor:
+    def _distance(self, y: Array, power: int) -> Array:
         slack = _off_zero(1 - self._xi)
-        capped = -(slack * self._log_sf(y)).expm1() / slack  # E[min(Z, z)]
-        standard = self._z(y).abs() - 2 * capped + 1 / (power - self._xi)
-        return (self._scale * standard).where(self._xi < power, math.inf)
+        capped = -xp.expm1(slack * self._log_sf(y)) / slack  # E[min(Z, z)]
+        standard = abs(self._z(y)) - 2 * capped + 1 / (power - self._xi)
+        return xp.where(self._xi < power, self._scale * standard, math.inf)
 
-    def _mode(self) -> Tensor:
-        return torch.where(self._xi < -1, self._support()[1], self._loc)
+    def _mode(self) -> Array:
+        return xp.where(self._xi < -1, self._support()[1], self._loc)

@@ -4,13 +4,12 @@ import math
 from abc import abstractmethod
 from typing import ClassVar
 
-import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
-from torch.nn.functional import logsigmoid
 
 from tailwise._compiled import continuous_mixture
+from tailwise._math import xp
 from tailwise._math.counts import LOG_TWO_PI
+from tailwise._math.xp import Array
 from tailwise.distributions._family import Family
 from tailwise.distributions._flat import FlatMixture
 from tailwise.distributions._parameters import checked, columns
@@ -25,74 +24,72 @@ class LocationScale(Family):
     _standard_half_gap: ClassVar[float]
 
     def __init__(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> None:
-        self.shape, tensors = columns(checked("loc", loc, "finite"), checked("scale", scale, "positive"))
-        self._set(*tensors)
+        self.shape, arrays = columns(checked("loc", loc, "finite"), checked("scale", scale, "positive"))
+        self._set(*arrays)
 
-    def _set(self, loc: Tensor, scale: Tensor) -> None:
+    def _set(self, loc: Array, scale: Array) -> None:
         self._loc = loc
         self._scale = scale
 
     @staticmethod
     @abstractmethod
-    def _standard_log_pdf(z: Tensor) -> Tensor: ...
+    def _standard_log_pdf(z: Array) -> Array: ...
 
     @staticmethod
     @abstractmethod
-    def _standard_log_cdf(z: Tensor) -> Tensor: ...
+    def _standard_log_cdf(z: Array) -> Array: ...
 
     @staticmethod
     @abstractmethod
-    def _standard_ppf(q: Tensor) -> Tensor: ...
+    def _standard_ppf(q: Array) -> Array: ...
 
     @staticmethod
     @abstractmethod
-    def _standard_crps(z: Tensor) -> Tensor: ...
+    def _standard_crps(z: Array) -> Array: ...
 
     @staticmethod
     @abstractmethod
-    def _standard_tail(z: Tensor) -> tuple[Tensor, Tensor]:
+    def _standard_tail(z: Array) -> tuple[Array, Array]:
         """E[Z; Z > z] and E[Z²; Z > z], for z ≥ 0."""
 
     def _flattened(self) -> FlatMixture:
         return FlatMixture.of(self._kind, self._loc, self._scale)
 
-    def _z(self, y: Tensor) -> Tensor:
+    def _z(self, y: Array) -> Array:
         return (y - self._loc) / self._scale
 
-    def _log_prob(self, y: Tensor) -> Tensor:
-        return self._standard_log_pdf(self._z(y)) - self._scale.log()
+    def _log_prob(self, y: Array) -> Array:
+        return self._standard_log_pdf(self._z(y)) - xp.log(self._scale)
 
-    def _cdf(self, y: Tensor) -> Tensor:
-        return self._standard_log_cdf(self._z(y)).exp()
+    def _cdf(self, y: Array) -> Array:
+        return xp.exp(self._standard_log_cdf(self._z(y)))
 
-    def _log_sf(self, y: Tensor) -> Tensor:
+    def _log_sf(self, y: Array) -> Array:
         return self._standard_log_cdf(-self._z(y))
 
-    def _ppf(self, q: Tensor) -> Tensor:
+    def _ppf(self, q: Array) -> Array:
         return self._loc + self._scale * self._standard_ppf(q)
 
-    def _isf(self, q: Tensor) -> Tensor:
+    def _isf(self, q: Array) -> Array:
         return self._loc - self._scale * self._standard_ppf(q)
 
-    def _origin(self) -> Tensor:
+    def _origin(self) -> Array:
         return self._loc
 
-    def _tail_moments(self, t: Tensor, mass: Tensor, upper: bool) -> tuple[Tensor, Tensor]:
+    def _tail_moments(self, t: Array, mass: Array, upper: bool) -> tuple[Array, Array]:
         sign = 1 if upper else -1
         z = sign * self._z(t)
-        first, second = self._standard_tail(z.abs().clamp(max=1e3))
-        return sign * self._scale * first, self._scale.square() * torch.where(
-            z < 0, self._standard_var - second, second
-        )
+        first, second = self._standard_tail(abs(z).clip(max=1e3))
+        return sign * self._scale * first, self._scale**2 * xp.where(z < 0, self._standard_var - second, second)
 
-    def _distance(self, y: Tensor, power: int) -> Tensor:
+    def _distance(self, y: Array, power: int) -> Array:
         # The CRPS is E|Y − y| less half the mean gap between two draws.
         return self._scale * (self._standard_crps(self._z(y)) + (power == 1) * self._standard_half_gap)
 
-    def _moments(self) -> tuple[Tensor, Tensor]:
-        return self._loc, self._standard_var * self._scale.square()
+    def _moments(self) -> tuple[Array, Array]:
+        return self._loc, self._standard_var * self._scale**2
 
-    def _mode(self) -> Tensor:
+    def _mode(self) -> Array:
         return self._loc
 
 
@@ -118,35 +115,34 @@ class Normal(LocationScale):
     _standard_half_gap = 1 / math.sqrt(math.pi)
 
     @staticmethod
-    def _standard_log_pdf(z: Tensor) -> Tensor:
+    def _standard_log_pdf(z: Array) -> Array:
         return -0.5 * (z * z + LOG_TWO_PI)
 
     @staticmethod
-    def _standard_log_cdf(z: Tensor) -> Tensor:
-        return torch.special.log_ndtr(z)
+    def _standard_log_cdf(z: Array) -> Array:
+        return xp.log_ndtr(z)
 
     @staticmethod
-    def _standard_ppf(q: Tensor) -> Tensor:
-        return torch.special.ndtri(q)
+    def _standard_ppf(q: Array) -> Array:
+        return xp.ndtri(q)
 
     @staticmethod
-    def _standard_crps(z: Tensor) -> Tensor:
-        return z * torch.erf(z / math.sqrt(2)) + 2 * Normal._standard_log_pdf(z).exp() - 1 / math.sqrt(math.pi)
+    def _standard_crps(z: Array) -> Array:
+        return z * xp.erf(z / math.sqrt(2)) + 2 * xp.exp(Normal._standard_log_pdf(z)) - 1 / math.sqrt(math.pi)
 
     @staticmethod
-    def _standard_tail(z: Tensor) -> tuple[Tensor, Tensor]:
-        density = Normal._standard_log_pdf(z).exp()
-        return density, z * density + torch.erfc(z / math.sqrt(2)) / 2
+    def _standard_tail(z: Array) -> tuple[Array, Array]:
+        density = xp.exp(Normal._standard_log_pdf(z))
+        return density, z * density + xp.erfc(z / math.sqrt(2)) / 2
 
-    def _cdf(self, y: Tensor) -> Tensor:
-        return self._z(y).mul_(-math.sqrt(0.5)).erfc_().mul_(0.5)
+    def _cdf(self, y: Array) -> Array:
+        return xp.erfc(self._z(y) * -math.sqrt(0.5)) * 0.5
 
-    def _pdf(self, y: Tensor) -> Tensor:
-        # exp2 stays quick where it underflows, and exp does not.
-        return self._z(y).square_().mul_(-0.5 / math.log(2)).exp2_().div_(self._scale).mul_(math.exp(-LOG_TWO_PI / 2))
+    def _pdf(self, y: Array) -> Array:
+        return xp.exp(self._standard_log_pdf(self._z(y))) / self._scale
 
-    def _tail_mass(self, t: Tensor, upper: bool) -> Tensor:
-        return torch.erfc(self._z(t) / math.sqrt(2)) / 2 if upper else self._cdf(t)
+    def _tail_mass(self, t: Array, upper: bool) -> Array:
+        return xp.erfc(self._z(t) / math.sqrt(2)) / 2 if upper else self._cdf(t)
 
 
 class Laplace(LocationScale):
@@ -171,25 +167,25 @@ class Laplace(LocationScale):
     _standard_half_gap = 0.75
 
     @staticmethod
-    def _standard_log_pdf(z: Tensor) -> Tensor:
-        return -z.abs() - math.log(2)
+    def _standard_log_pdf(z: Array) -> Array:
+        return -abs(z) - math.log(2)
 
     @staticmethod
-    def _standard_log_cdf(z: Tensor) -> Tensor:
-        return torch.where(z < 0, z - math.log(2), torch.log1p(-(-z.clamp(min=0)).exp() / 2))
+    def _standard_log_cdf(z: Array) -> Array:
+        return xp.where(z < 0, z - math.log(2), xp.log1p(-xp.exp(-z.clip(min=0)) / 2))
 
     @staticmethod
-    def _standard_ppf(q: Tensor) -> Tensor:
-        return torch.where(q < 0.5, (2 * q).log(), -(2 - 2 * q).log())
+    def _standard_ppf(q: Array) -> Array:
+        return xp.where(q < 0.5, xp.log(2 * q), -xp.log(2 - 2 * q))
 
     @staticmethod
-    def _standard_crps(z: Tensor) -> Tensor:
-        return z.abs() + (-z.abs()).exp() - 0.75
+    def _standard_crps(z: Array) -> Array:
+        return abs(z) + xp.exp(-abs(z)) - 0.75
 
     @staticmethod
-    def _standard_tail(z: Tensor) -> tuple[Tensor, Tensor]:
-        mass = (-z).exp() / 2
-        return mass * (z + 1), mass * ((z + 1).square() + 1)
+    def _standard_tail(z: Array) -> tuple[Array, Array]:
+        mass = xp.exp(-z) / 2
+        return mass * (z + 1), mass * ((z + 1) ** 2 + 1)
 
 
 class Logistic(LocationScale):
@@ -214,34 +210,34 @@ class Logistic(LocationScale):
     _standard_half_gap = 1.0
 
     @staticmethod
-    def _standard_log_pdf(z: Tensor) -> Tensor:
-        return 2 * logsigmoid(z) - z
+    def _standard_log_pdf(z: Array) -> Array:
+        return 2 * xp.logsigmoid(z) - z
 
     @staticmethod
-    def _standard_log_cdf(z: Tensor) -> Tensor:
-        return logsigmoid(z)
+    def _standard_log_cdf(z: Array) -> Array:
+        return xp.logsigmoid(z)
 
     @staticmethod
-    def _standard_ppf(q: Tensor) -> Tensor:
-        return q.logit()
+    def _standard_ppf(q: Array) -> Array:
+        return xp.logit(q)
 
     @staticmethod
-    def _standard_crps(z: Tensor) -> Tensor:
-        return z - 2 * logsigmoid(z) - 1
+    def _standard_crps(z: Array) -> Array:
+        return z - 2 * xp.logsigmoid(z) - 1
 
     @staticmethod
-    def _standard_tail(z: Tensor) -> tuple[Tensor, Tensor]:
-        mass = (-z).sigmoid()
-        w = torch.log1p((-z).exp())
-        series = torch.zeros_like(z)
+    def _standard_tail(z: Array) -> tuple[Array, Array]:
+        mass = xp.sigmoid(-z)
+        w = xp.log1p(xp.exp(-z))
+        series = xp.zeros_like(z)
         for coefficient in (-691 / 16999766784000, 1 / 526901760, -1 / 10886400, 1 / 211680, -1 / 3600, 1 / 36, 1):
             series = coefficient + w * w * series
         dilogarithm = w * series + w * w / 4  # −Li₂(−exp(−z)), by its series in the Bernoulli numbers
         return z * mass + w, z * z * mass + 2 * z * w + 2 * dilogarithm
 
-    def _cdf(self, y: Tensor) -> Tensor:
-        return self._z(y).sigmoid_()
+    def _cdf(self, y: Array) -> Array:
+        return xp.sigmoid(self._z(y))
 
-    def _pdf(self, y: Tensor) -> Tensor:
-        p = self._z(y).abs_().neg_().sigmoid_()
+    def _pdf(self, y: Array) -> Array:
+        p = xp.sigmoid(-abs(self._z(y)))
         return p * (1 - p) / self._scale

@@ -2,11 +2,11 @@
 
 import math
 
-import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
 
 from tailwise._compiled import continuous_mixture
+from tailwise._math import xp
+from tailwise._math.xp import Array
 from tailwise.distributions._family import Family
 from tailwise.distributions._flat import FlatMixture
 from tailwise.distributions._location_scale import Normal
@@ -33,55 +33,54 @@ class LogNormal(Family):
     _per_row = ("_logs",)
 
     def __init__(self, mu: ArrayLike = 0.0, sigma: ArrayLike = 1.0) -> None:
-        self.shape, tensors = columns(checked("mu", mu, "finite"), checked("sigma", sigma, "positive"))
-        self._set(*tensors)
+        self.shape, arrays = columns(checked("mu", mu, "finite"), checked("sigma", sigma, "positive"))
+        self._set(*arrays)
 
-    def _set(self, mu: Tensor, sigma: Tensor) -> None:
+    def _set(self, mu: Array, sigma: Array) -> None:
         self._logs = Normal._of(mu, sigma)
 
     def _flattened(self) -> FlatMixture:
         return FlatMixture.of(continuous_mixture.LOG_NORMAL, self._logs._loc, self._logs._scale)
 
-    def _support(self) -> tuple[Tensor, Tensor]:
+    def _support(self) -> tuple[Array, Array]:
         return self._full(0.0), self._full(math.inf)
 
-    def _log_prob(self, y: Tensor) -> Tensor:
-        log_y = y.clamp(min=0).log()
-        return torch.where(y > 0, self._logs._log_prob(log_y) - log_y, -math.inf)
+    def _log_prob(self, y: Array) -> Array:
+        log_y = xp.log(y.clip(min=0))
+        return xp.where(y > 0, self._logs._log_prob(log_y) - log_y, -math.inf)
 
-    def _pdf(self, y: Tensor) -> Tensor:
-        y = y.clamp(min=1e-300)
-        return self._logs._pdf(y.log()).div_(y)
+    def _pdf(self, y: Array) -> Array:
+        y = y.clip(min=1e-300)
+        return self._logs._pdf(xp.log(y)) / y
 
-    def _cdf(self, y: Tensor) -> Tensor:
-        return self._logs._cdf(y.clamp(min=0).log())
+    def _cdf(self, y: Array) -> Array:
+        return self._logs._cdf(xp.log(y.clip(min=0)))
 
-    def _log_sf(self, y: Tensor) -> Tensor:
-        return self._logs._log_sf(y.clamp(min=0).log())
+    def _log_sf(self, y: Array) -> Array:
+        return self._logs._log_sf(xp.log(y.clip(min=0)))
 
-    def _ppf(self, q: Tensor) -> Tensor:
-        return self._logs._ppf(q).exp()
+    def _ppf(self, q: Array) -> Array:
+        return xp.exp(self._logs._ppf(q))
 
-    def _isf(self, q: Tensor) -> Tensor:
-        return self._logs._isf(q).exp()
+    def _isf(self, q: Array) -> Array:
+        return xp.exp(self._logs._isf(q))
 
-    def _tail_mass(self, t: Tensor, upper: bool) -> Tensor:
-        return self._logs._tail_mass(t.clamp(min=0).log(), upper)
+    def _tail_mass(self, t: Array, upper: bool) -> Array:
+        return self._logs._tail_mass(xp.log(t.clip(min=0)), upper)
 
-    def _tail_moments(self, t: Tensor, mass: Tensor, upper: bool) -> tuple[Tensor, Tensor]:
+    def _tail_moments(self, t: Array, mass: Array, upper: bool) -> tuple[Array, Array]:
         mu, var = self._logs._moments()
         sign = -1 if upper else 1
         first, second = (
-            (j * mu + j * j * var / 2 + torch.special.log_ndtr(sign * self._logs._z(t.log() - j * var))).exp()
-            for j in (1, 2)
+            xp.exp(j * mu + j * j * var / 2 + xp.log_ndtr(sign * self._logs._z(xp.log(t) - j * var))) for j in (1, 2)
         )
         return first, second
 
-    def _moments(self) -> tuple[Tensor, Tensor]:
+    def _moments(self) -> tuple[Array, Array]:
         mu, var = self._logs._moments()
-        mean = (mu + var / 2).exp()
-        return mean, mean.square() * var.expm1()
+        mean = xp.exp(mu + var / 2)
+        return mean, mean**2 * xp.expm1(var)
 
-    def _mode(self) -> Tensor:
+    def _mode(self) -> Array:
         mu, var = self._logs._moments()
-        return (mu - var).exp()
+        return xp.exp(mu - var)

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
 
+from tailwise._math.xp import Array
 from tailwise._utils.errors import InputError
 
 Rule = Literal["finite", "positive", "zero or positive", "between 0 and 1", "a whole number, zero or positive"]
@@ -29,7 +28,7 @@ def checked(name: str, value: ArrayLike, rule: Rule) -> np.ndarray:
     return array
 
 
-def columns(*arrays: np.ndarray) -> tuple[tuple[int, ...], list[Tensor]]:
-    """The arrays' common shape, and a copy of each as an (n, 1) tensor."""
+def columns(*arrays: np.ndarray) -> tuple[tuple[int, ...], list[Array]]:
+    """The arrays' common shape, and a copy of each as an (n, 1) array."""
     spread = np.broadcast_arrays(*arrays)
-    return spread[0].shape, [torch.from_numpy(array.flatten()[:, None]) for array in spread]
+    return spread[0].shape, [array.flatten()[:, None] for array in spread]

@@ -1,12 +1,11 @@
 """The Poisson, and the negative binomial that it is a limit of."""
 
-import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
 
 from tailwise._compiled.double_poisson import REACH
-from tailwise._math import counts
+from tailwise._math import counts, xp
 from tailwise._math.special import incomplete_beta, incomplete_gamma
+from tailwise._math.xp import Array
 from tailwise.distributions._katz import Katz
 from tailwise.distributions._parameters import checked, columns
 
@@ -32,36 +31,36 @@ class Poisson(Katz):
     _per_row = ("_mu",)
 
     def __init__(self, mu: ArrayLike) -> None:
-        self.shape, tensors = columns(checked("mu", mu, "zero or positive"))
-        self._set(*tensors)
+        self.shape, arrays = columns(checked("mu", mu, "zero or positive"))
+        self._set(*arrays)
 
-    def _set(self, mu: Tensor) -> None:
-        self._mu = mu.clamp(min=_TINY)
+    def _set(self, mu: Array) -> None:
+        self._mu = mu.clip(min=_TINY)
 
-    def _span(self) -> tuple[Tensor, Tensor]:
-        return counts.deviance_window(self._mu.log(), self._full(REACH))
+    def _span(self) -> tuple[Array, Array]:
+        return counts.deviance_window(xp.log(self._mu), self._full(REACH))
 
-    def _log_mass(self, k: Tensor) -> Tensor:
-        return counts.poisson_log_mass(k, self._mu.log())
+    def _log_mass(self, k: Array) -> Array:
+        return counts.poisson_log_mass(k, xp.log(self._mu))
 
-    def _cumulative(self, k: Tensor) -> Tensor:
-        return torch.special.gammaincc(k + 1, self._mu)
+    def _cumulative(self, k: Array) -> Array:
+        return incomplete_gamma(k + 1, self._mu, True)
 
-    def _quick_tail(self, k: Tensor, upper: bool) -> Tensor:
+    def _quick_tail(self, k: Array, upper: bool) -> Array:
         return incomplete_gamma(k + 1, self._mu, not upper)
 
-    def _least_trusted(self, upper: bool) -> Tensor | float:
+    def _least_trusted(self, upper: bool) -> Array | float:
         # SciPy cuts its series at 2,000 terms, which is too few beyond 4.5 deviations above a large mean.
-        return torch.where(self._mu > 3e4, 1e-5, self._full(1e-280)) if upper else 1e-280
+        return xp.where(self._mu > 3e4, 1e-5, self._full(1e-280)) if upper else 1e-280
 
-    def _extra_spread(self) -> Tensor:
+    def _extra_spread(self) -> Array:
         return self._full(0.0)
 
-    def _moments(self) -> tuple[Tensor, Tensor]:
+    def _moments(self) -> tuple[Array, Array]:
         return self._mu, self._mu
 
-    def _mode(self) -> Tensor:
-        return self._mu.floor()
+    def _mode(self) -> Array:
+        return xp.floor(self._mu)
 
 
 class NegativeBinomial(Katz):
@@ -84,36 +83,36 @@ class NegativeBinomial(Katz):
     _per_row = ("_mu", "_dispersion")
 
     def __init__(self, mu: ArrayLike, dispersion: ArrayLike) -> None:
-        self.shape, tensors = columns(
+        self.shape, arrays = columns(
             checked("mu", mu, "zero or positive"), checked("dispersion", dispersion, "zero or positive")
         )
-        self._set(*tensors)
+        self._set(*arrays)
 
-    def _set(self, mu: Tensor, dispersion: Tensor) -> None:
-        self._mu = mu.clamp(min=_TINY)
-        self._dispersion = dispersion.clamp(min=_MIN_DISPERSION)
+    def _set(self, mu: Array, dispersion: Array) -> None:
+        self._mu = mu.clip(min=_TINY)
+        self._dispersion = dispersion.clip(min=_MIN_DISPERSION)
 
-    def _span(self) -> tuple[Tensor, Tensor]:
+    def _span(self) -> tuple[Array, Array]:
         # It is a Poisson whose rate is gamma-distributed: bound the rate, then the count at that rate.
         excess = REACH * self._dispersion
-        least, most = self._mu * (1 - (2 * excess).sqrt()), self._mu * (1 + (2 * excess).sqrt() + excess)
+        least, most = self._mu * (1 - xp.sqrt(2 * excess)), self._mu * (1 + xp.sqrt(2 * excess) + excess)
         return Poisson._of(least)._span()[0], Poisson._of(most)._span()[1]
 
-    def _log_mass(self, k: Tensor) -> Tensor:
-        return counts.negative_binomial_log_mass(k, self._mu.log(), self._dispersion.log())
+    def _log_mass(self, k: Array) -> Array:
+        return counts.negative_binomial_log_mass(k, xp.log(self._mu), xp.log(self._dispersion))
 
-    def _cumulative(self, k: Tensor) -> Tensor:
+    def _cumulative(self, k: Array) -> Array:
         return self._quick_tail(k, False)
 
-    def _quick_tail(self, k: Tensor, upper: bool) -> Tensor:
+    def _quick_tail(self, k: Array, upper: bool) -> Array:
         odds = self._extra_spread()
         return incomplete_beta(k + 1, 1 / self._dispersion, odds / (1 + odds), not upper)
 
-    def _extra_spread(self) -> Tensor:
+    def _extra_spread(self) -> Array:
         return self._dispersion * self._mu
 
-    def _moments(self) -> tuple[Tensor, Tensor]:
-        return self._mu, self._mu + self._dispersion * self._mu.square()
+    def _moments(self) -> tuple[Array, Array]:
+        return self._mu, self._mu + self._dispersion * self._mu**2
 
-    def _mode(self) -> Tensor:
-        return (self._mu * (1 - self._dispersion)).floor().clamp(min=0)
+    def _mode(self) -> Array:
+        return xp.floor(self._mu * (1 - self._dispersion)).clip(min=0)

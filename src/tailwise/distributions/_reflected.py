@@ -2,9 +2,9 @@
 
 import math
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from tailwise._math.xp import Array
 from tailwise.distributions._core import Core
 from tailwise.distributions._wrapper import Wrapper
 
@@ -17,66 +17,66 @@ class Reflected(Wrapper):
     def _set(self, base: Core) -> None:
         self._wrap(base)
 
-    def _mirror(self, y: Tensor) -> Tensor:
+    def _mirror(self, y: Array) -> Array:
         """The t at which −Y ≤ y is the event Y > t."""
         if not self._has_atoms:
             return -y
-        return torch.where(y.isfinite(), (-y).nextafter(y.new_tensor(-math.inf)), -y)
+        return np.where(np.isfinite(y), np.nextafter(-y, -math.inf), -y)
 
-    def _support(self) -> tuple[Tensor, Tensor]:
+    def _support(self) -> tuple[Array, Array]:
         low, high = self._base._support()
         return -high, -low
 
-    def _span(self) -> tuple[Tensor, Tensor]:
+    def _span(self) -> tuple[Array, Array]:
         low, high = self._base._span()
         return -high, -low
 
-    def _knots(self) -> Tensor:
+    def _knots(self) -> Array:
         return -self._base._knots()
 
-    def _tail_shapes(self) -> Tensor:
-        return self._base._tail_shapes().flip(1)
+    def _tail_shapes(self) -> Array:
+        return np.flip(self._base._tail_shapes(), 1)
 
-    def _log_prob(self, y: Tensor) -> Tensor:
+    def _log_prob(self, y: Array) -> Array:
         return self._base._log_prob(-y)
 
-    def _log_atom(self, y: Tensor) -> Tensor:
+    def _log_atom(self, y: Array) -> Array:
         return self._base._log_atom(-y)
 
-    def _pdf(self, y: Tensor) -> Tensor:
+    def _pdf(self, y: Array) -> Array:
         return self._base._pdf(-y)
 
-    def _cdf(self, y: Tensor) -> Tensor:
+    def _cdf(self, y: Array) -> Array:
         return self._base._sf(self._mirror(y))
 
-    def _log_sf(self, y: Tensor) -> Tensor:
-        return self._base._cdf(self._mirror(y)).log()
+    def _log_sf(self, y: Array) -> Array:
+        return np.log(self._base._cdf(self._mirror(y)))
 
-    def _bracket(self, q: Tensor, upper: bool = False) -> Tensor:
-        return -torch.cat(self._base._bracket(q, not upper).chunk(3, 1)[::-1], 1)
+    def _bracket(self, q: Array, upper: bool = False) -> Array:
+        return -np.concat(np.split(self._base._bracket(q, not upper), 3, 1)[::-1], 1)
 
-    def _ppf(self, q: Tensor) -> Tensor:
+    def _ppf(self, q: Array) -> Array:
         return -self._base._isf(q)
 
-    def _isf(self, q: Tensor) -> Tensor:
+    def _isf(self, q: Array) -> Array:
         return -self._base._ppf(q)
 
-    def _draw(self, uniform: Tensor) -> Tensor:
+    def _draw(self, uniform: Array) -> Array:
         return -self._base._draw(uniform)
 
-    def _partial(self, low: Tensor, high: Tensor, centre: Tensor, order: int) -> Tensor:
+    def _partial(self, low: Array, high: Array, centre: Array, order: int) -> Array:
         moments = self._base._partial(self._mirror(high), self._mirror(low), -centre, order)
-        return moments * moments.new_tensor([1, -1, 1][: order + 1])[:, None, None]
+        return moments * np.array([1, -1, 1][: order + 1])[:, None, None]
 
-    def _moments(self) -> tuple[Tensor, Tensor]:
+    def _moments(self) -> tuple[Array, Array]:
         mean, var = self._base._moments()
         return -mean, var
 
-    def _distance(self, y: Tensor, power: int) -> Tensor:
+    def _distance(self, y: Array, power: int) -> Array:
         return self._base._distance(-y, power)
 
-    def _peaks(self) -> Tensor:
+    def _peaks(self) -> Array:
         return -self._base._peaks()
 
-    def _mode(self) -> Tensor:
+    def _mode(self) -> Array:
         return -self._base._mode()

@@ -2,11 +2,13 @@
 
 import math
 
-import torch
-from torch import Tensor
-from torch.nn.functional import pad
+import numpy as np
+from numpy.typing import ArrayLike
 
+from tailwise._math import xp
 from tailwise._math.moments import inf_for_nan, powers, weigh
+from tailwise._math.search import searchsorted
+from tailwise._math.xp import Array
 from tailwise._utils.caching import cached_property
 from tailwise.distributions._core import Core
 from tailwise.distributions._flat import FlatMixture
@@ -23,119 +25,122 @@ class Spiked(Wrapper):
     _per_row = ("_shares", "_base")
     _shared = ("_values",)
 
-    def _set(self, base: Core, values: Tensor, shares: Tensor) -> None:
+    def _set(self, base: Core, values: ArrayLike, shares: Array) -> None:
         self._wrap(base, adds_atoms=True)
-        self._values, order = self._snap(values).sort()
+        order = np.argsort(values).tolist()
+        self._values = self._snap(np.array(values, float)[order])
         self._shares = shares[:, order]
 
     @cached_property
-    def _running(self) -> Tensor:
+    def _running(self) -> Array:
         """The share of the first j values, for j from 0 to k."""
-        return pad(self._shares.cumsum(1), (1, 0))
+        return np.pad(self._shares.cumsum(1), ((0, 0), (1, 0)))
 
     @cached_property
-    def _remaining(self) -> Tensor:
+    def _remaining(self) -> Array:
         """The share of all but the first j values."""
-        return pad(self._shares.flip(1).cumsum(1).flip(1), (0, 1))
+        return np.pad(np.flip(np.flip(self._shares, 1).cumsum(1), 1), ((0, 0), (0, 1)))
 
     @cached_property
-    def _rest(self) -> Tensor:
-        return (1 - self._running[:, -1:]).clamp(min=0)
+    def _rest(self) -> Array:
+        return (1 - self._running[:, -1:]).clip(min=0)
 
     def _flattened(self) -> FlatMixture | None:
         inner = self._base._flattened()
         return inner and inner.with_masses(self._values, self._shares)
 
-    def _rank(self, y: Tensor) -> Tensor:
+    def _rank(self, y: Array) -> Array:
         """The number of values at or under y."""
-        return torch.searchsorted(self._values, self._snap(y).contiguous(), right=True)
+        return self._values.searchsorted(self._snap(y), "right")
 
-    def _share_at(self, y: Tensor) -> Tensor:
-        place = (self._rank(y) - 1).clamp_(min=0)
-        return self._shares.gather(1, place) * (self._values[place] == self._snap(y))
+    def _share_at(self, y: Array) -> Array:
+        place = (self._rank(y) - 1).clip(min=0)
+        return np.take_along_axis(self._shares, place, 1) * (self._values[place] == self._snap(y))
 
-    def _widened(self, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+    def _widened(self, low: Array, high: Array) -> tuple[Array, Array]:
         """The base's ends, moved out to the values that occur."""
-        used = torch.cat([self._shares, self._rest, self._rest], 1) > 0
-        places = torch.cat([self._values.expand_as(self._shares), low, high], 1)
-        return places.where(used, math.inf).amin(1, keepdim=True), places.where(used, -math.inf).amax(1, keepdim=True)
+        used = np.concat([self._shares, self._rest, self._rest], 1) > 0
+        places = np.concat([np.broadcast_to(self._values, self._shares.shape), low, high], 1)
+        return np.where(used, places, math.inf).min(1, keepdims=True), np.where(used, places, -math.inf).max(
+            1, keepdims=True
+        )
 
-    def _support(self) -> tuple[Tensor, Tensor]:
+    def _support(self) -> tuple[Array, Array]:
         return self._widened(*self._base._support())
 
-    def _span(self) -> tuple[Tensor, Tensor]:
+    def _span(self) -> tuple[Array, Array]:
         return self._widened(*self._base._span())
 
-    def _knots(self) -> Tensor:
-        return torch.cat([self._values.expand_as(self._shares), self._base._knots()], 1)
+    def _knots(self) -> Array:
+        return np.concat([np.broadcast_to(self._values, self._shares.shape), self._base._knots()], 1)
 
-    def _breaks(self) -> Tensor:
-        return torch.cat([self._values.expand_as(self._shares), self._base._breaks()], 1)
+    def _breaks(self) -> Array:
+        return np.concat([np.broadcast_to(self._values, self._shares.shape), self._base._breaks()], 1)
 
-    def _log_prob(self, y: Tensor) -> Tensor:
-        smooth = torch.where(self._rest > 0, self._rest.log() + self._base._log_prob(y), -math.inf)
+    def _log_prob(self, y: Array) -> Array:
+        smooth = np.where(self._rest > 0, np.log(self._rest) + self._base._log_prob(y), -math.inf)
         if self._grid is not None:
-            return torch.logaddexp(self._share_at(y).log(), smooth)
+            return np.logaddexp(np.log(self._share_at(y)), smooth)
         atom = self._log_atom(y)
-        return torch.where(atom > -math.inf, atom, smooth)
+        return np.where(atom > -math.inf, atom, smooth)
 
-    def _log_atom(self, y: Tensor) -> Tensor:
-        return torch.logaddexp(self._share_at(y).log(), self._rest.log() + self._base._log_atom(y))
+    def _log_atom(self, y: Array) -> Array:
+        return np.logaddexp(np.log(self._share_at(y)), np.log(self._rest) + self._base._log_atom(y))
 
-    def _pdf(self, y: Tensor) -> Tensor:
+    def _pdf(self, y: Array) -> Array:
         return self._rest * self._base._pdf(y)
 
-    def _cdf(self, y: Tensor) -> Tensor:
-        return self._running.gather(1, self._rank(y)).addcmul_(self._rest, self._base._cdf(y)).clamp_(max=1)
+    def _cdf(self, y: Array) -> Array:
+        return (np.take_along_axis(self._running, self._rank(y), 1) + self._rest * self._base._cdf(y)).clip(max=1)
 
-    def _log_sf(self, y: Tensor) -> Tensor:
-        spikes = self._remaining.gather(1, self._rank(y)).log()
-        return torch.logaddexp(spikes, self._rest.log() + self._base._log_sf(y)).clamp(max=0)
+    def _log_sf(self, y: Array) -> Array:
+        spikes = np.log(np.take_along_axis(self._remaining, self._rank(y), 1))
+        return np.logaddexp(spikes, np.log(self._rest) + self._base._log_sf(y)).clip(max=0)
 
-    def _spike(self, share: Tensor, upper: bool = False) -> Tensor:
+    def _spike(self, share: Array, upper: bool = False) -> Array:
         """The first value at which the running share reaches this one or, if `upper`, the remaining one falls to it."""
         ladder = -self._remaining if upper else self._running
-        place = torch.searchsorted(ladder, (-share if upper else share).contiguous()) - 1
-        return self._values[place.clamp_(0, len(self._values) - 1)]
+        place = searchsorted(ladder, -share if upper else share) - 1
+        return self._values[place.clip(0, len(self._values) - 1)]
 
-    def _bracket(self, q: Tensor, upper: bool = False) -> Tensor:
+    def _bracket(self, q: Array, upper: bool = False) -> Array:
         # A mixture's quantile lies between those of its two parts: here the base, and the spikes alone.
         total = self._running[:, -1:]
         spike = self._spike(total * q, upper)
-        low, guess, high = self._base._bracket(q, upper).chunk(3, 1)
-        low = torch.where(total > 0, low.minimum(spike), low)
-        high = torch.where(total > 0, high.maximum(spike), high)
-        return torch.cat([low, guess.lerp(spike, total), high], 1)
+        low, guess, high = np.split(self._base._bracket(q, upper), 3, 1)
+        low = np.where(total > 0, np.minimum(low, spike), low)
+        high = np.where(total > 0, np.maximum(high, spike), high)
+        return np.concat([low, xp.lerp(guess, spike, total), high], 1)
 
-    def _ppf(self, q: Tensor) -> Tensor:
+    def _ppf(self, q: Array) -> Array:
         return solve(self, q, False)
 
-    def _isf(self, q: Tensor) -> Tensor:
+    def _isf(self, q: Array) -> Array:
         return solve(self, q, True)
 
-    def _draw(self, uniform: Tensor) -> Tensor:
+    def _draw(self, uniform: Array) -> Array:
         total = self._running[:, -1:]
         spiked = uniform <= total
-        within = ((uniform - total) / self._rest).masked_fill_(spiked, 0.5).clamp_(1e-16, 1 - 1e-16)
-        return torch.where(spiked, self._spike(uniform), self._base._draw(within))
+        within = np.where(spiked, 0.5, (uniform - total) / self._rest).clip(1e-16, 1 - 1e-16)
+        return np.where(spiked, self._spike(uniform), self._base._draw(within))
 
-    def _partial(self, low: Tensor, high: Tensor, centre: Tensor, order: int) -> Tensor:
+    def _partial(self, low: Array, high: Array, centre: Array, order: int) -> Array:
         inside = (self._values > self._snap(low)[..., None]) & (self._values <= self._snap(high)[..., None])
         spikes = (powers(self._values - centre[..., None], order) * (self._shares[:, None] * inside)).sum(-1)
         return spikes + weigh(self._rest, self._base._partial(low, high, centre, order))
 
-    def _moments(self) -> tuple[Tensor, Tensor]:
+    def _moments(self) -> tuple[Array, Array]:
         base_mean, base_var = self._base._moments()
-        mean = (self._shares * self._values).sum(1, keepdim=True) + weigh(self._rest, base_mean)
-        spread = (self._shares * (self._values - mean).square()).sum(1, keepdim=True)
-        return mean, inf_for_nan(spread + weigh(self._rest, base_var + (base_mean - mean).square()))
+        mean = (self._shares * self._values).sum(1, keepdims=True) + weigh(self._rest, base_mean)
+        spread = (self._shares * (self._values - mean) ** 2).sum(1, keepdims=True)
+        return mean, inf_for_nan(spread + weigh(self._rest, base_var + (base_mean - mean) ** 2))
 
-    def _peaks(self) -> Tensor:
-        return torch.cat([self._values.expand_as(self._shares), self._base._peaks()], 1)
+    def _peaks(self) -> Array:
+        return np.concat([np.broadcast_to(self._values, self._shares.shape), self._base._peaks()], 1)
 
-    def _mode(self) -> Tensor:
+    def _mode(self) -> Array:
         peak = self._base._mode()
         if self._grid is None:  # a density and a probability do not compare: the likelier part decides
-            return torch.where(self._rest > 0.5, peak, self._values[self._shares.argmax(1, keepdim=True)])
-        candidates = torch.cat([peak, self._values.expand_as(self._shares)], 1)
-        return candidates.gather(1, self._log_prob(candidates).argmax(1, keepdim=True))
+            return np.where(self._rest > 0.5, peak, self._values[self._shares.argmax(1, keepdims=True)])
+        candidates = np.concat([peak, np.broadcast_to(self._values, self._shares.shape)], 1)
+        return np.take_along_axis(candidates, self._log_prob(candidates).argmax(1, keepdims=True), 1)

@@ -2,8 +2,7 @@
 
 from typing import cast
 
-from torch import Tensor
-
+from tailwise._math.xp import Array
 from tailwise.distributions._mixture import Mixture
 from tailwise.distributions._truncated import Truncated
 
@@ -11,5 +10,5 @@ from tailwise.distributions._truncated import Truncated
 class Spliced(Mixture):
     """The first stack is a `Truncated` body, and each other one is a tail that starts where the body is cut."""
 
-    def _breaks(self) -> Tensor:
+    def _breaks(self) -> Array:
         return cast(Truncated, self._stacks[0])._base._breaks()

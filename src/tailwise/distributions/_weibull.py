@@ -2,10 +2,9 @@
 
 import math
 
-import torch
-from torch import Tensor
-
+from tailwise._math import xp
 from tailwise._math.special import incomplete_gamma
+from tailwise._math.xp import Array
 from tailwise.distributions._shape_scale import ShapeScale
 
 
@@ -26,40 +25,40 @@ class Weibull(ShapeScale):
     [20.0, 10.0]
     """
 
-    def _log_density(self, y: Tensor) -> Tensor:
-        log_hazard = self._concentration * (y / self._scale).log()
-        return self._concentration.log() - y.log() + log_hazard - log_hazard.exp()
+    def _log_density(self, y: Array) -> Array:
+        log_hazard = self._concentration * xp.log(y / self._scale)
+        return xp.log(self._concentration) - xp.log(y) + log_hazard - xp.exp(log_hazard)
 
-    def _log_sf(self, y: Tensor) -> Tensor:
-        return -((y.clamp(min=0) / self._scale) ** self._concentration)
+    def _log_sf(self, y: Array) -> Array:
+        return -((y.clip(min=0) / self._scale) ** self._concentration)
 
-    def _cdf(self, y: Tensor) -> Tensor:
-        return -self._log_sf(y).expm1()
+    def _cdf(self, y: Array) -> Array:
+        return -xp.expm1(self._log_sf(y))
 
-    def _ppf(self, q: Tensor) -> Tensor:
-        return self._scale * (-torch.log1p(-q)) ** (1 / self._concentration)
+    def _ppf(self, q: Array) -> Array:
+        return self._scale * (-xp.log1p(-q)) ** (1 / self._concentration)
 
-    def _isf(self, q: Tensor) -> Tensor:
-        return self._scale * (-q.log()) ** (1 / self._concentration)
+    def _isf(self, q: Array) -> Array:
+        return self._scale * (-xp.log(q)) ** (1 / self._concentration)
 
-    def _log_moment(self, order: int) -> Tensor:
+    def _log_moment(self, order: int) -> Array:
         """log E[(Y / scale) ** order]."""
-        return torch.lgamma(1 + order / self._concentration)
+        return xp.lgamma(1 + order / self._concentration)
 
-    def _tail_moments(self, t: Tensor, mass: Tensor, upper: bool) -> tuple[Tensor, Tensor]:
+    def _tail_moments(self, t: Array, mass: Array, upper: bool) -> tuple[Array, Array]:
         hazard = -self._log_sf(t)
         first, second = (
-            self._scale**j * self._log_moment(j).exp() * incomplete_gamma(1 + j / self._concentration, hazard, upper)
+            self._scale**j * xp.exp(self._log_moment(j)) * incomplete_gamma(1 + j / self._concentration, hazard, upper)
             for j in (1, 2)
         )
         return first, second
 
-    def _moments(self) -> tuple[Tensor, Tensor]:
-        mean = self._scale * self._log_moment(1).exp()
-        return mean, mean.square() * (self._log_moment(2) - 2 * self._log_moment(1)).expm1()
+    def _moments(self) -> tuple[Array, Array]:
+        mean = self._scale * xp.exp(self._log_moment(1))
+        return mean, mean**2 * xp.expm1(self._log_moment(2) - 2 * self._log_moment(1))
 
-    def _half_gap(self) -> Tensor:
-        return -self._moments()[0] * (-math.log(2) / self._concentration).expm1()
+    def _half_gap(self) -> Array:
+        return -self._moments()[0] * xp.expm1(-math.log(2) / self._concentration)
 
-    def _mode(self) -> Tensor:
-        return self._scale * (1 - 1 / self._concentration).clamp(min=0) ** (1 / self._concentration)
+    def _mode(self) -> Array:
+        return self._scale * (1 - 1 / self._concentration).clip(min=0) ** (1 / self._concentration)

@@ -1,8 +1,8 @@
 """What the distributions that alter one other distribution share."""
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from tailwise._math.xp import Array
 from tailwise.distributions._base import Distribution
 from tailwise.distributions._core import Core
 
@@ -18,10 +18,10 @@ class Wrapper(Distribution):
         self._is_tabulated = base._is_tabulated
         self._has_atoms = base._grid is None and (adds_atoms or base._has_atoms)
 
-    def _knots(self) -> Tensor:
+    def _knots(self) -> Array:
         return self._base._knots()
 
-    def _tail_shapes(self) -> Tensor:
+    def _tail_shapes(self) -> Array:
         if not self._heavy:
             return super()._tail_shapes()
-        return self._base._tail_shapes() * torch.cat(self._support(), 1).isinf()
+        return self._base._tail_shapes() * np.isinf(np.concat(self._support(), 1))

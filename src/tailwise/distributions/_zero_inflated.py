@@ -3,11 +3,10 @@
 import math
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
 
 from tailwise._math.moments import inf_for_nan, powers, weigh
+from tailwise._math.xp import Array
 from tailwise._utils.errors import InputError
 from tailwise.distributions._base import Distribution
 from tailwise.distributions._core import Core, Grid
@@ -42,75 +41,75 @@ class ZeroInflated(Wrapper):
             raise InputError(f"base must be a count or a positive amount, but it is {base!r}.")
         share = checked("zero", zero, "between 0 and 1")
         self.shape = np.broadcast_shapes(base.shape, share.shape)
-        column = torch.tensor(np.broadcast_to(share, self.shape).reshape(-1, 1), device=base._device)
+        column = np.array(np.broadcast_to(share, self.shape).reshape(-1, 1))
         self._set(broadcast(base, self.shape), column)
 
-    def _set(self, base: Core, zero: Tensor) -> None:
+    def _set(self, base: Core, zero: Array) -> None:
         self._wrap(base, adds_atoms=True)
         self._zero = zero
 
     def _flattened(self) -> FlatMixture | None:
         inner = self._base._flattened()
-        return inner and inner.with_masses(torch.zeros(1), self._zero)
+        return inner and inner.with_masses(np.zeros(1), self._zero)
 
-    def _support(self) -> tuple[Tensor, Tensor]:
-        return self._full(0.0), self._base._support()[1].where(self._zero < 1, 0.0)
+    def _support(self) -> tuple[Array, Array]:
+        return self._full(0.0), np.where(self._zero < 1, self._base._support()[1], 0.0)
 
-    def _span(self) -> tuple[Tensor, Tensor]:
+    def _span(self) -> tuple[Array, Array]:
         return self._full(0.0), self._base._span()[1]
 
-    def _log_prob(self, y: Tensor) -> Tensor:
-        at_zero = (self._zero + (1 - self._zero) * self._base._cdf(self._full(0.0))).log()
-        return torch.where(y == 0, at_zero, torch.log1p(-self._zero) + self._base._log_prob(y))
+    def _log_prob(self, y: Array) -> Array:
+        at_zero = np.log(self._zero + (1 - self._zero) * self._base._cdf(self._full(0.0)))
+        return np.where(y == 0, at_zero, np.log1p(-self._zero) + self._base._log_prob(y))
 
-    def _log_atom(self, y: Tensor) -> Tensor:
-        extra = torch.where(y == 0, self._zero.log(), -math.inf)
-        return torch.logaddexp(extra, torch.log1p(-self._zero) + self._base._log_atom(y))
+    def _log_atom(self, y: Array) -> Array:
+        extra = np.where(y == 0, np.log(self._zero), -math.inf)
+        return np.logaddexp(extra, np.log1p(-self._zero) + self._base._log_atom(y))
 
-    def _pdf(self, y: Tensor) -> Tensor:
+    def _pdf(self, y: Array) -> Array:
         return (1 - self._zero) * self._base._pdf(y)
 
-    def _knots(self) -> Tensor:
-        return torch.cat([self._full(0.0), self._base._knots()], 1)
+    def _knots(self) -> Array:
+        return np.concat([self._full(0.0), self._base._knots()], 1)
 
-    def _breaks(self) -> Tensor:
-        return torch.cat([self._full(0.0), self._base._breaks()], 1)
+    def _breaks(self) -> Array:
+        return np.concat([self._full(0.0), self._base._breaks()], 1)
 
-    def _cdf(self, y: Tensor) -> Tensor:
+    def _cdf(self, y: Array) -> Array:
         return self._zero * (y >= 0) + (1 - self._zero) * self._base._cdf(y)
 
-    def _log_sf(self, y: Tensor) -> Tensor:
-        return torch.where(y < 0, 0.0, torch.log1p(-self._zero) + self._base._log_sf(y))
+    def _log_sf(self, y: Array) -> Array:
+        return np.where(y < 0, 0.0, np.log1p(-self._zero) + self._base._log_sf(y))
 
-    def _rest(self, q: Tensor) -> Tensor:
-        return torch.where(q > self._zero, (q - self._zero) / (1 - self._zero), 0.5).clamp(1e-300, 1 - 1e-16)
+    def _rest(self, q: Array) -> Array:
+        return np.where(q > self._zero, (q - self._zero) / (1 - self._zero), 0.5).clip(1e-300, 1 - 1e-16)
 
-    def _ppf(self, q: Tensor) -> Tensor:
+    def _ppf(self, q: Array) -> Array:
         return self._base._ppf(self._rest(q)) * (q > self._zero)
 
-    def _beyond(self, q: Tensor) -> Tensor:
+    def _beyond(self, q: Array) -> Array:
         """The base's tail probability that matches q."""
-        return torch.where(q < 1 - self._zero, q / (1 - self._zero), 0.5).clamp(max=1 - 1e-16)
+        return np.where(q < 1 - self._zero, q / (1 - self._zero), 0.5).clip(max=1 - 1e-16)
 
-    def _isf(self, q: Tensor) -> Tensor:
+    def _isf(self, q: Array) -> Array:
         return settle(self, q, self._base._isf(self._beyond(q)) * (q < 1 - self._zero))
 
-    def _bracket(self, q: Tensor, upper: bool = False) -> Tensor:
+    def _bracket(self, q: Array, upper: bool = False) -> Array:
         positive = q < 1 - self._zero if upper else q > self._zero
-        return self._base._bracket(self._beyond(q) if upper else self._rest(q), upper) * positive.repeat(1, 3)
+        return self._base._bracket(self._beyond(q) if upper else self._rest(q), upper) * np.tile(positive, 3)
 
-    def _partial(self, low: Tensor, high: Tensor, centre: Tensor, order: int) -> Tensor:
+    def _partial(self, low: Array, high: Array, centre: Array, order: int) -> Array:
         extra = self._zero * ((low < 0) & (high >= 0)) * powers(-centre, order)
         return extra + weigh(1 - self._zero, self._base._partial(low, high, centre, order))
 
-    def _draw(self, uniform: Tensor) -> Tensor:
+    def _draw(self, uniform: Array) -> Array:
         return self._base._draw(self._rest(uniform)) * (uniform > self._zero)
 
-    def _moments(self) -> tuple[Tensor, Tensor]:
+    def _moments(self) -> tuple[Array, Array]:
         mean, var = self._base._moments()
         return weigh(1 - self._zero, mean), weigh(1 - self._zero, inf_for_nan(var + self._zero * mean * mean))
 
-    def _mode(self) -> Tensor:
+    def _mode(self) -> Array:
         peak = self._base._mode()
         if self._grid is None:  # a density and a probability do not compare: the likelier part decides
             return peak * (self._zero < 0.5)

@@ -22,8 +22,8 @@ def _by_expert(result: EvaluationResult) -> tuple[np.ndarray, np.ndarray, np.nda
         raise InputError("this model has no experts. Fit one with the method 'uvote'.")
     output = result.output()
     y = rows.y.to_numpy()
-    errors = np.abs([*output.locations().mean(0).cpu().numpy(), output.vote(y=y)] - y)
-    shares = output.shares(y=y).mean(0).cpu().numpy()
+    errors = np.abs([*output.locations().mean(0), output.vote(y=y)] - y)
+    shares = output.shares(y=y).mean(0)
     sums = pd.DataFrame(np.vstack([errors, shares]).T).assign(rows=1).groupby(rows["bin"]).sum()
     means = along_target(sums, centres(result.model.target))
     return means["place"].to_numpy(), *np.split(means.drop(columns=["rows", "place"]).to_numpy().T, [len(errors)])  # type: ignore[return-value]

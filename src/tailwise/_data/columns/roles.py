@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy
-import torch
 
 from tailwise._data.columns.column import Column, ColumnKind
 from tailwise._data.columns.frame import find, has_names
 from tailwise._data.media.items import objects
+from tailwise._math import xp
 from tailwise._utils import InputError
 
 ROLES: dict[str, ColumnKind] = {"text": "text", "text_pair": "pair", "image": "image", "points": "points"}
@@ -34,7 +34,7 @@ def as_one_column(X: Any) -> Any:
         or not len(X)
     ):
         return X
-    cells = X.detach().cpu().numpy() if isinstance(X, torch.Tensor) else X
+    cells = xp.to_numpy(X)
     first = next(iter(cells))
     is_row = np.ndim(first) == 1 and not isinstance(cells, pd.Series) if not isinstance(first, list | tuple) else True
     return cells if is_row else pd.DataFrame({0: objects(cells)})
@@ -49,7 +49,7 @@ def media_columns(frame: pd.DataFrame, roles: dict[str, Any], encoder: Any, take
             raise InputError(f"text_pair must name two columns, but it names {len(sources)}.")
         together = [sources] if kind == "pair" and sources else [[source] for source in sources]
         columns += [Column(" & ".join(names), kind, sources=names) for names in together]
-    if not columns and isinstance(encoder, torch.nn.Module):
+    if not columns and xp.is_module(encoder):
         sources = [name for name in frame if name not in taken]
         columns.append(Column(sources[0] if len(sources) == 1 else "features", "array", sources=sources))
     uses = Counter(source for column in columns for source in column.sources)

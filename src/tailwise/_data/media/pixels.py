@@ -1,15 +1,12 @@
 """Dense regression as a table whose rows are pixels."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import grid_sample
 
 from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.media import images
@@ -29,13 +26,6 @@ class Pixel(NamedTuple):
 
 def by_image(pixels: Iterable[Pixel]) -> list[list[Pixel]]:
     return [list(run) for _, run in itertools.groupby(pixels, lambda pixel: id(pixel.image))]
-
-
-def at_pixels(maps: Sequence[Tensor], pixels: Sequence[Pixel]) -> Tensor:
-    """Each pixel's place, and what one image's maps, each (channels, height, width), hold there."""
-    coordinates = torch.tensor([pixel[1:] for pixel in pixels]).to(maps[0].device, non_blocking=True)
-    sampled = (grid_sample(x[None], coordinates[None, None], padding_mode="border", align_corners=False) for x in maps)
-    return torch.cat([coordinates, *(values[0, :, 0].T for values in sampled)], 1)
 
 
 def _expanded(rows: Rows, name: str, shapes: list[tuple[int, ...]], positions: list[np.ndarray]) -> Rows:

@@ -14,14 +14,16 @@ from tailwise._data.columns.column import Column
 from tailwise._data.columns.schema import Rows
 from tailwise._data.media.items import MEDIA_KINDS
 from tailwise._data.media.pixels import Pixel
-from tailwise._encoders.base import Embedding, Encoder, EncoderContext, Inputs
+from tailwise._encoders.base import Embed, Encoder, EncoderContext, Inputs, Weights
+from tailwise._encoders.embedding import Embedding
 from tailwise._encoders.media.backbone import Backbone, Body
 from tailwise._encoders.media.choice import check_items
 from tailwise._encoders.media.projection import Projection
 from tailwise._encoders.media.vectors import mixed_precision, vectors
 from tailwise._encoders.ridge import Ridge
+from tailwise._math import xp
 from tailwise._utils import InputError, ProgressCallback, silent
-from tailwise._utils.devices import seeded
+from tailwise._utils.devices import find_device, seeded
 
 _MAX_SAMPLED = 10_000
 _MAX_SAMPLED_PIXELS = 40_000
@@ -69,7 +71,7 @@ class MediaEncoder(Encoder):
         embedded = self.read(rows, context.device, context.on_progress)
         mixing, out_of_fold = _mixing(projection, embedded.values[name], context, rows.n)
         self = replace(self, mixing=mixing)
-        inputs = self.prepare(embedded)
+        inputs = xp.as_tensors(self.prepare(embedded))
         inputs[name][:, 0] = torch.from_numpy(out_of_fold)
         if choice.finetune:
             return self, rows, {name: items, _FROZEN.format(name): inputs[name]}
@@ -112,11 +114,11 @@ class MediaEncoder(Encoder):
         stage = f"Embedding {self.column}"
         return vectors(self.backbone, lambda: self._body(device), items, keep, lambda done: on_progress(stage, done))
 
-    def read(self, rows: Rows, device: torch.device, on_progress: ProgressCallback) -> Rows:
+    def read(self, rows: Rows, device: Any, on_progress: ProgressCallback) -> Rows:
         if (items := rows.values[self.column]).dtype != object:
             return rows
         check_items(self.backbone, items, self.column)
-        parts = list(map(self.projection or np.asarray, self._vectors(items, device, on_progress)))
+        parts = list(map(self.projection or np.asarray, self._vectors(items, find_device(device), on_progress)))
         return replace(rows, values=rows.values | {self.column: np.nan_to_num(np.vstack(parts)).clip(-1e6, 1e6)})
 
     def blank(self) -> dict[str, np.ndarray]:
@@ -124,10 +126,13 @@ class MediaEncoder(Encoder):
 
     def prepare(self, rows: Rows, without: np.ndarray | None = None) -> Inputs:
         x = rows.values[self.column]
-        return {self.column: torch.from_numpy(x if self.mixing is None else x[:, :-1] @ self.mixing).float()}
+        return {self.column: (x if self.mixing is None else x[:, :-1] @ self.mixing).astype(np.float32)}
 
     def embedding(self, n_members: int, training: bool) -> Embedding:
         return _Tuned(self, n_members) if training and self.finetune else _Shared(self, n_members)
+
+    def embedder(self, n_members: int, weights: Weights) -> Embed:
+        return lambda inputs: inputs[self.column][None]
 
     def trained(self, embedding: Embedding) -> Self:
         if not isinstance(embedding, _Tuned) and self.module is None:

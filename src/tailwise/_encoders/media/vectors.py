@@ -1,14 +1,16 @@
 """Running a backbone over many items, a few at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
+from torch import Tensor
+from torch.nn.functional import grid_sample
 
-from tailwise._data.media.pixels import Pixel, at_pixels, by_image
+from tailwise._data.media.pixels import Pixel, by_image
 from tailwise._encoders.media.backbone import Backbone
 from tailwise._encoders.media.store import Store
 
@@ -24,6 +26,13 @@ def mixed_precision(device: torch.device, on_cpu: bool = False) -> Any:
     else:
         usable = on_cpu and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.autocast(device.type, torch.bfloat16) if usable else nullcontext()
+
+
+def at_pixels(maps: Sequence[Tensor], pixels: Sequence[Pixel]) -> Tensor:
+    """Each pixel's place, and what one image's maps, each (channels, height, width), hold there."""
+    coordinates = torch.tensor([pixel[1:] for pixel in pixels]).to(maps[0].device, non_blocking=True)
+    sampled = (grid_sample(x[None], coordinates[None, None], padding_mode="border", align_corners=False) for x in maps)
+    return torch.cat([coordinates, *(values[0, :, 0].T for values in sampled)], 1)
 
 
 def vectors(

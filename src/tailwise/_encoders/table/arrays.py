@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from tailwise._encoders.table.scales import NumericScaler, transform
 
@@ -22,8 +21,9 @@ class ArrayOps:
         """Vectors and matrices side by side, as floats."""
         return np.vstack([np.empty((0, self.n_rows)), *(column.T for column in columns)]).T
 
-    def tensor(self, columns: list[Any], dtype: torch.dtype) -> torch.Tensor:
-        return torch.from_numpy(self.stack(columns)).to(dtype).contiguous()
+    def table(self, columns: list[Any], dtype: type) -> Any:
+        """One of the network's inputs."""
+        return self.stack(columns).astype(dtype, order="C")
 
     def calendar(self, days: Any) -> list[Any]:
         """The weekday, the day of the year and the hour."""

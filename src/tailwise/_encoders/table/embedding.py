@@ -1,17 +1,16 @@
-"""The trained part of the table encoder."""
+"""The table encoder's embeddings of numbers and levels, once they are trained."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
-import torch
-from torch import Tensor
-from torch.nn import Parameter
+import numpy as np
 
+from tailwise._compiled.dense import embed
 from tailwise._data.columns.column import FEW_LEVELS
-from tailwise._encoders.base import Embedding, Inputs
+from tailwise._encoders.base import Inputs, Weights
 from tailwise._encoders.table.scales import N_BINS
 
+BIN_GAIN = 0.3
 _D_NUMBER = 4
 _D_LEVEL = 4
 
@@ -29,54 +28,27 @@ class EmbeddingSizes:
         return cls(N_BINS, FEW_LEVELS, _D_NUMBER, _D_LEVEL)
 
 
-class TableEmbedding(Embedding):
-    """Plain inputs, a piecewise-linear embedding of each number (Gorishniy and others, 2022), and one of each level.
+class EmbeddingTables(NamedTuple):
+    at_knots: np.ndarray
+    """(members, numbers, knots, d). Between two knots an embedding is a straight line."""
+    of_levels: np.ndarray
+    """(members, levels, d)"""
 
-    The embeddings start at zero, so the network starts smooth, and an unseen level stays an average one.
-    """
+    @classmethod
+    def of(
+        cls, weights: Weights, n_members: int, n_bins: list[int], n_levels: list[int], sizes: EmbeddingSizes
+    ) -> Self:
+        bin_table = weights["bin_table"]
+        level_table = weights["level_table"]
+        shapes = ((len(n_bins), sizes.n_bins, n_members, sizes.d_number), (sum(n_levels), n_members, sizes.d_level))
+        if (bin_table.shape, level_table.shape) != shapes or max(n_bins, default=0) > sizes.n_bins:
+            raise ValueError("its embeddings do not fit its columns")  # the compiled code checks no index
+        bins = np.arange(sizes.n_bins, dtype=np.float32)
+        usual = (1 - (bins + 0.5) / np.array(n_bins, np.float32).reshape(-1, 1, 1)).clip(min=0)
+        filled = (np.arange(sizes.n_bins + 2)[:, None] - bins).clip(0, 1) - usual
+        at_knots = np.einsum("nkb,nbmd->mnkd", filled, BIN_GAIN * bin_table.astype(float))
+        return cls(*(np.ascontiguousarray(x, np.float32) for x in (at_knots, level_table.swapaxes(0, 1))))
 
-    bins: Tensor
-    usual: Tensor
-
-    def __init__(self, n_members: int, n_plain: int, n_bins: list[int], n_levels: list[int], sizes: EmbeddingSizes):
-        super().__init__()
-        self.d_out = n_plain + sizes.d_number * len(n_bins) + sizes.d_level * len(n_levels)
-        self.bin_table = Parameter(torch.zeros(len(n_bins), sizes.n_bins, n_members, sizes.d_number))
-        self.level_table = Parameter(torch.zeros(sum(n_levels), n_members, sizes.d_level))
-        bins = torch.arange(min(sizes.n_bins, 4096), device="cpu")  # a file's word is not enough to allocate more
-        usual = 1 - (bins + 0.5) / torch.tensor(n_bins, device="cpu").view(-1, 1, 1)
-        self.register_buffer("bins", bins.float(), persistent=False)
-        self.register_buffer("usual", usual.clamp(min=0), persistent=False)
-
-    def _ramps(self, positions: Tensor, bin_table: Tensor) -> Tensor:
-        """(rows, numbers, members × d)"""
-        filled = (positions.T.contiguous()[:, :, None] - self.bins).clamp_(0, 1).sub_(self.usual)
-        return (filled @ (0.3 * bin_table).flatten(2)).transpose(0, 1)
-
-    @cached_property
-    def _at_knots(self) -> Tensor:
-        knots = torch.arange(len(self.bins) + 2).to(self.bins)[:, None].expand(-1, len(self.bin_table))
-        return self._ramps(knots, self.bin_table).flatten(0, 1)
-
-    def _numbers(self, positions: Tensor, bin_table: Tensor) -> Tensor:
-        """A fitted model, which is in float64, reads the straight line between two knots in place of every ramp."""
-        if positions.dtype != torch.float64 or torch.compiler.is_compiling() or bin_table.shape != self.bin_table.shape:
-            return self._ramps(positions, bin_table)
-        n_numbers = len(bin_table)
-        under = (positions.long() * n_numbers + torch.arange(n_numbers, device=positions.device)).ravel()
-        low, high = (self._at_knots.index_select(0, knots) for knots in (under, under + n_numbers))
-        return low.lerp_(high, positions.frac().reshape(-1, 1))
-
-    def forward(self, inputs: Inputs, members: slice) -> Tensor:
-        bin_table = self.bin_table[:, :, members]
-        n_rows = inputs["plain"].shape[0]
-        n_numbers, _, n_members, d_number = bin_table.shape
-        parts = [inputs["plain"].expand(n_members, -1, -1)]
-        if n_numbers:
-            numbers = self._numbers(inputs["positions"], bin_table).view(n_rows, n_numbers, n_members, d_number)
-            parts.append(numbers.permute(2, 0, 1, 3).flatten(2))
-        if len(self.level_table):
-            table = self.level_table[:, members].flatten(1)
-            levels = torch.nn.functional.embedding(inputs["levels"], table).unflatten(2, (n_members, -1))
-            parts.append(levels.permute(2, 0, 1, 3).flatten(2))
-        return torch.cat(parts, -1)
+    def __call__(self, inputs: Inputs) -> np.ndarray:
+        plain, positions = (np.ascontiguousarray(inputs[name], np.float32) for name in ("plain", "positions"))
+        return embed(plain, positions, np.ascontiguousarray(inputs["levels"]), *self)

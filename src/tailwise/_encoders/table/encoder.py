@@ -1,24 +1,30 @@
 """Ordinary columns as network inputs."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import torch
 
 from tailwise._data.columns.column import Column
 from tailwise._data.columns.schema import Rows
 from tailwise._data.constraints import Constraint
-from tailwise._encoders.base import Embedding, Encoder, EncoderContext, Inputs
+from tailwise._encoders.base import Embed, Encoder, EncoderContext, Inputs, Shift, Weights
 from tailwise._encoders.ridge import Ridge
 from tailwise._encoders.table import screening, trees
 from tailwise._encoders.table.arrays import ArrayOps
 from tailwise._encoders.table.deep_forest import DeepForest
-from tailwise._encoders.table.embedding import EmbeddingSizes, TableEmbedding
+from tailwise._encoders.table.embedding import EmbeddingSizes, EmbeddingTables
 from tailwise._encoders.table.forest import Forest
 from tailwise._encoders.table.level_means import level_means
 from tailwise._encoders.table.scales import NumericScaler
-from tailwise._encoders.table.shift import MonotoneShift
+from tailwise._encoders.table.shift import MonotoneShift, monotone_shifts
+from tailwise._math import xp
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+    from tailwise._encoders.embedding import Embedding
+
 
 _MIN_ROWS_FOR_TREES = 50
 
@@ -73,7 +79,7 @@ class TableEncoder(Encoder):
                 else oof_features
             )
         self = replace(self, oof_scales=[NumericScaler.fit(values[is_train]) for values in oof_features])
-        return self, rows, self._inputs(rows.values, x, oof_features, ops)
+        return self, rows, xp.as_tensors(self._inputs(rows.values, x, oof_features, ops))
 
     def _with_oof_features(self, x: list[Any], ops: ArrayOps, context: EncoderContext) -> tuple[Self, list[np.ndarray]]:
         """With its trees and, in a wide table, its ridge regression; and their out-of-fold predictions."""
@@ -142,18 +148,38 @@ class TableEncoder(Encoder):
         ridge = self._ridge(blind, ops)
         return self._inputs(values, x, ridge + self._trees(blind, ridge, ops), ops)
 
-    def embedding(self, n_members: int, training: bool) -> Embedding:
+    @property
+    def _input_sizes(self) -> tuple[int, list[int], list[int]]:
+        """The number of plain inputs, each embedded number's bins, and each embedded category's levels."""
         scales = [self.scales[k] for k in self._graded] + self.oof_scales
         tables = [table for _, table in self._kept_categories]
         n_flags = sum(scale.has_gaps for scale in scales) + sum(len(t) - 1 for t in tables if self.has_flags(t))
         n_bins = [len(scale.knots) - 1 for scale in scales if len(scale.knots) > 2]
         n_levels = [len(table) for table in tables if not self.has_flags(table)]
-        return TableEmbedding(n_members, 1 + len(scales) + n_flags, n_bins, n_levels, self.sizes)
+        return 1 + len(scales) + n_flags, n_bins, n_levels
 
-    def shift(self, n_members: int, width: int, n_shifts: int) -> torch.nn.Module | None:
-        signs = [one.sign for one in self.constraints]
+    def embedding(self, n_members: int, training: bool) -> "Embedding":
+        from tailwise._encoders.table.modules import TableEmbedding
+
+        return TableEmbedding(n_members, *self._input_sizes, self.sizes)
+
+    def embedder(self, n_members: int, weights: Weights) -> Embed:
+        return EmbeddingTables.of(weights, n_members, *self._input_sizes[1:], self.sizes)
+
+    def _monotone(self, n_shifts: int) -> MonotoneShift:
         n_bins = [len(self.scales[k].knots) - 1 for k in self._constrained]
-        return MonotoneShift(n_members, width, n_shifts, signs, n_bins, self.sizes.n_bins) if signs else None
+        return MonotoneShift(n_shifts, [one.sign for one in self.constraints], n_bins, self.sizes.n_bins)
+
+    def shift(self, n_members: int, width: int, n_shifts: int) -> "Module | None":
+        from tailwise._encoders.table.modules import ShiftModule
+
+        return ShiftModule(self._monotone(n_shifts), n_members, width) if self.constraints else None
+
+    def shifter(self, n_shifts: int, weights: Weights) -> Shift | None:
+        if not self.constraints:
+            return None
+        values = {name: x.astype(float) for name, x in (weights | self._monotone(n_shifts).constants()).items()}
+        return lambda inputs, features: monotone_shifts(values, n_shifts, inputs, features, slice(None))
 
     def ood_features(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         ops = ArrayOps(rows.n)
@@ -206,9 +232,9 @@ class TableEncoder(Encoder):
             else:
                 levels.append(offset + values[name] % len(table))
                 offset += len(table)
-        inputs = {"plain": ops.tensor(plain, torch.float32), "positions": ops.tensor(positions, torch.float32)}
+        inputs = {"plain": ops.table(plain, np.float32), "positions": ops.table(positions, np.float32)}
         if self.constraints:
             pairs = [(self.scales[k], x[k]) for k in self._constrained]
-            inputs["places"] = ops.tensor([ops.position(*pair) for pair in pairs], torch.float32)
-            inputs["lines"] = ops.tensor([ops.transform([scale], [one]) for scale, one in pairs], torch.float32)
-        return inputs | {"levels": ops.tensor(levels, torch.int64)}
+            inputs["places"] = ops.table([ops.position(*pair) for pair in pairs], np.float32)
+            inputs["lines"] = ops.table([ops.transform([scale], [one]) for scale, one in pairs], np.float32)
+        return inputs | {"levels": ops.table(levels, np.int64)}

@@ -1,17 +1,22 @@
 """A linear model in the network's place: its members' predictions go straight to the head."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from tailwise._encoders.base import Embedding, Inputs
+from tailwise._encoders.base import Embed, Inputs, Shift, Weights
 from tailwise._encoders.table.arrays import ArrayOps
 from tailwise._encoders.table.encoder import TableEncoder
 from tailwise._encoders.table.scales import NumericScaler
+from tailwise._math import xp
 from tailwise._math.glm import positive
+from tailwise._math.xp import Array
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+    from tailwise._encoders.embedding import Embedding
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ class LinearModel:
         locations = location.clip(*self.limits[0])[:, None] + steps * stretch[:, None]
         columns = {"locations": locations.clip(*self.limits[0]), "spread": spread.clip(*self.limits[1])}
         columns |= {} if self.slopes is None else {"shift": (x @ ops.constant(self.slopes)).clip(*self.limits[2])}
-        return {name: ops.tensor([column], torch.float64) for name, column in columns.items()}
+        return {name: ops.table([column], np.float64) for name, column in columns.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,32 +75,31 @@ class LinearEncoder(TableEncoder):
     def compute(self, values: dict[str, Any], ops: ArrayOps) -> Inputs:
         return self.linear.members(self.design.matrix(values, ops), ops)
 
-    def embedding(self, n_members: int, training: bool) -> Embedding:
-        return _Members(self.takes_log)
+    def embedding(self, n_members: int, training: bool) -> "Embedding":
+        from tailwise._encoders.table.modules import LinearEmbedding
 
-    def shift(self, n_members: int, width: int, n_shifts: int) -> torch.nn.Module | None:
-        return None if self.linear.slopes is None else _Shift(n_shifts)
+        return LinearEmbedding(self.takes_log)
+
+    def embedder(self, n_members: int, weights: Weights) -> Embed:
+        return lambda inputs: features(inputs, self.takes_log)
+
+    def shift(self, n_members: int, width: int, n_shifts: int) -> "Module | None":
+        from tailwise._encoders.table.modules import LinearShift
+
+        return None if self.linear.slopes is None else LinearShift(n_shifts)
+
+    def shifter(self, n_shifts: int, weights: Weights) -> Shift | None:
+        return None if self.linear.slopes is None else lambda inputs, _: shifts(inputs, n_shifts)
 
 
-class _Shift(torch.nn.Module):
-    """It has a slope on the last shift alone."""
-
-    def __init__(self, n_shifts: int) -> None:
-        super().__init__()
-        self._n_shifts = n_shifts
-
-    def forward(self, inputs: Inputs, features: Tensor, members: slice) -> Tensor:
-        return torch.nn.functional.pad(inputs["shift"].T[members, :, None], (self._n_shifts - 1, 0))
+def features(inputs: Inputs, takes_log: bool) -> Array:
+    """(members, rows, 2)"""
+    locations = inputs["locations"].T
+    locations = xp.log(positive(locations)) if takes_log else locations
+    return xp.stack([locations, xp.broadcast_to(inputs["spread"].T, locations.shape)], -1)
 
 
-class _Members(Embedding):
-    d_out = 2
-
-    def __init__(self, takes_log: bool) -> None:
-        super().__init__()
-        self._takes_log = takes_log
-
-    def forward(self, inputs: Inputs, members: slice) -> Tensor:
-        locations = inputs["locations"].T[members]
-        locations = positive(locations).log() if self._takes_log else locations
-        return torch.stack([locations, inputs["spread"].T.expand_as(locations)], -1)
+def shifts(inputs: Inputs, n_shifts: int) -> Array:
+    """(members, rows, shifts). It has a slope on the last shift alone."""
+    shift = inputs["shift"].T
+    return xp.stack([*[xp.zeros_like(shift)] * (n_shifts - 1), shift], -1)

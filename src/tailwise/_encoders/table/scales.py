@@ -1,10 +1,10 @@
 """Numbers of any size and shape, as a tame value and as a place among the training quantiles."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
-import torch
 
 N_BINS = 40
 
@@ -65,7 +65,7 @@ class NumericScaler:
 
     def normal_score(self, values: np.ndarray) -> np.ndarray:
         """About standard normal on training rows. Beyond their range it goes on growing."""
-        scores = torch.special.ndtri(torch.from_numpy(self.shares.clip(0.003, 0.997))).numpy()
+        scores = list(map(NormalDist().inv_cdf, self.shares.clip(0.003, 0.997)))
         return np.interp(self._filled(values), self.knots, scores) + np.arcsinh(self.excess(values))
 
 

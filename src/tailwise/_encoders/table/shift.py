@@ -5,12 +5,13 @@ slopes. The last layer, which never sees these columns, scales the slopes for ea
 a layer of rising units with positive weights lets them interact.
 """
 
-import torch
-from torch import Tensor
-from torch.nn import Module, Parameter
-from torch.nn.functional import one_hot, softplus
+from typing import NamedTuple
+
+import numpy as np
 
 from tailwise._encoders.base import Inputs
+from tailwise._math import xp
+from tailwise._math.xp import Array
 
 _N_STRETCHES = 4
 _N_UNITS = 4
@@ -19,57 +20,58 @@ _GATE_PACE = 0.7
 _START = 0.3  # the rise over a column's range, in deviations of the target
 
 
-class MonotoneShift(Module):
-    bins: Tensor
-    usual: Tensor
-    stretches: Tensor
-    signs: Tensor
+class MonotoneShift(NamedTuple):
+    n_shifts: int
+    signs: list[int]
+    n_bins: list[int]
+    most_bins: int
 
-    def __init__(
-        self, n_members: int, width: int, n_shifts: int, signs: list[int], n_bins: list[int], most_bins: int
-    ) -> None:
-        super().__init__()
-        n_columns = len(signs)
-        self.ramp_table = Parameter(torch.zeros(n_columns, most_bins, n_members, 1))
-        self._n_shifts = n_shifts
-        n_gates = (1 + n_shifts) * (n_columns * (_N_STRETCHES + 2) + _N_UNITS)
-        self.gate_bias = Parameter(torch.zeros(n_members, 1, n_gates))
-        self.gate_matrix = Parameter(torch.zeros(n_members, width, n_gates))
-        self.mixing = Parameter(torch.zeros(n_members, n_columns + 1, _N_UNITS))
-        bins = torch.arange(min(most_bins, 4096), device="cpu")
-        counts = torch.tensor(n_bins, device="cpu").clamp(min=1)[:, None]
-        stretches = one_hot((bins * _N_STRETCHES // counts).clamp(max=_N_STRETCHES - 1), _N_STRETCHES)
+    def shapes(self, n_members: int, width: int) -> dict[str, tuple[int, ...]]:
+        """Of its weights, which start at zero."""
+        n_columns = len(self.signs)
+        n_gates = (1 + self.n_shifts) * (n_columns * (_N_STRETCHES + 2) + _N_UNITS)
+        return {
+            "ramp_table": (n_columns, self.most_bins, n_members, 1),
+            "gate_bias": (n_members, 1, n_gates),
+            "gate_matrix": (n_members, width, n_gates),
+            "mixing": (n_members, n_columns + 1, _N_UNITS),
+        }
+
+    def constants(self) -> dict[str, np.ndarray]:
+        bins = np.arange(self.most_bins)
+        counts = np.array(self.n_bins).clip(min=1)[:, None]
+        stretches = np.eye(_N_STRETCHES)[(bins * _N_STRETCHES // counts).clip(max=_N_STRETCHES - 1)]
         constants = {
             "bins": bins,
-            "usual": (1 - (bins + 0.5) / counts).clamp(min=0)[:, None],
+            "usual": (1 - (bins + 0.5) / counts).clip(min=0)[:, None],
             "stretches": (stretches / counts[..., None])[:, :, None],
-            "signs": torch.tensor(signs, device="cpu") * _START / n_columns**0.5,
+            "signs": np.array(self.signs) * _START / len(self.signs) ** 0.5,
         }
-        for name, constant in constants.items():
-            self.register_buffer(name, constant.float(), persistent=False)
-
-    def forward(self, inputs: Inputs, features: Tensor, members: slice) -> Tensor:
-        """(members, rows, shifts)"""
-        filled = (inputs["places"].T[:, :, None] - self.bins).clamp(0, 1) - self.usual
-        slopes = (2 * self.ramp_table[:, :, members]).clamp(-8, 8).exp() * self.stretches
-        ramps = (filled @ slopes.flatten(2)).unflatten(2, (-1, _N_STRETCHES)).permute(2, 1, 0, 3)
-        n_columns = len(self.signs)
-        gates = torch.baddbmm(_PACE * self.gate_bias[members], features, _GATE_PACE * self.gate_matrix[members])
-        gates = gates.unflatten(2, (1 + self._n_shifts, -1))
-        gates = gates[:, :, :1] + gates[:, :, 1:]  # the first are shared by all shifts
-        scales = gates[..., :-_N_UNITS].unflatten(3, (n_columns, -1))
-        scales = _positive(scales[..., :1] + scales[..., 1:])  # and likewise by all of a column's stretches
-        pieces = torch.cat([ramps, torch.zeros_like(ramps[..., :1]) + 0.2 * inputs["lines"][..., None]], -1)
-        curves = self.signs * (scales * pieces[:, :, None]).sum(-1)
-        if n_columns == 1:
-            return curves[..., 0]
-        weights = _positive(_PACE * self.mixing[members])[:, None]
-        bends = torch.tensor([1.0, -1.0] * (_N_UNITS // 2), dtype=curves.dtype, device=curves.device)
-        levels = (curves[..., None] * weights[:, :, None, :-1]).sum(-2) + gates[..., -_N_UNITS:]
-        units = bends * softplus(bends * levels)  # convex, then concave
-        return curves.sum(-1) + 0.1 * (units * weights[:, :, -1:]).sum(-1)
+        return {name: constant.astype(np.float32) for name, constant in constants.items()}
 
 
-def _positive(x: Tensor) -> Tensor:
+def monotone_shifts(values: dict[str, Array], n_shifts: int, inputs: Inputs, features: Array, members: slice) -> Array:
+    """(members, rows, shifts). `values` are the weights and the constants."""
+    filled = (inputs["places"].T[:, :, None] - values["bins"]).clip(0, 1) - values["usual"]
+    slopes = xp.exp((2 * values["ramp_table"][:, :, members]).clip(-8, 8)) * values["stretches"]
+    ramps = xp.permute(xp.unflatten(filled @ xp.flatten(slopes, 2), 2, (-1, _N_STRETCHES)), (2, 1, 0, 3))
+    n_columns = len(values["signs"])
+    gates = _PACE * values["gate_bias"][members] + features @ (_GATE_PACE * values["gate_matrix"][members])
+    gates = xp.unflatten(gates, 2, (1 + n_shifts, -1))
+    gates = gates[:, :, :1] + gates[:, :, 1:]  # the first are shared by all shifts
+    scales = xp.unflatten(gates[..., :-_N_UNITS], 3, (n_columns, -1))
+    scales = _positive(scales[..., :1] + scales[..., 1:])  # and likewise by all of a column's stretches
+    pieces = xp.concat([ramps, xp.zeros_like(ramps[..., :1]) + 0.2 * inputs["lines"][..., None]], -1)
+    curves = values["signs"] * (scales * pieces[:, :, None]).sum(-1)
+    if n_columns == 1:
+        return curves[..., 0]
+    weights = _positive(_PACE * values["mixing"][members])[:, None]
+    bends = xp.array([1.0, -1.0] * (_N_UNITS // 2), curves)
+    levels = (curves[..., None] * weights[:, :, None, :-1]).sum(-2) + gates[..., -_N_UNITS:]
+    units = bends * xp.softplus(bends * levels)  # convex, then concave
+    return curves.sum(-1) + 0.1 * (units * weights[:, :, -1:]).sum(-1)
+
+
+def _positive(x: Array) -> Array:
     """1 at 0. It grows as an exponential at first, and then as a line."""
-    return 4 * softplus(x - 1.2587)
+    return 4 * xp.softplus(x - 1.2587)

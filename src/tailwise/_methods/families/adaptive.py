@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import logsigmoid
 
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
+from tailwise._math import xp
+from tailwise._math.xp import Array
 from tailwise._methods.families import kernels
 from tailwise._methods.families.base import COUNTS, Labels, Likelihood, soft_clip
 from tailwise._methods.families.calibration import Recalibration
@@ -30,32 +29,32 @@ _ODDS_PACE = 4.0  # log odds for each 1 of a shift, since a chance needs a longe
 class Outputs(NamedTuple):
     """The raw outputs by their parts, at the mean exposure and before any shift."""
 
-    components: Tensor
+    components: Array
     """(the kernel's outputs, components, …)"""
-    logits: Tensor
-    growth: Tensor
+    logits: Array
+    growth: Array
     """(1 or 0, components, …)"""
-    zero: Tensor
+    zero: Array
     """None or more of: the logit of a zero, and the logit of the power of the exposure at which its log falls."""
-    spikes: Tensor
-    shifts: Tensor
+    spikes: Array
+    shifts: Array
     """None or all of: one for each group of components, the tilt within the groups, and the log odds of keeping a
     value that is not zero."""
 
-    def joined(self) -> Tensor:
-        return torch.cat([self.components.flatten(0, 1), self.logits, self.growth.flatten(0, 1), *self[3:]])
+    def joined(self) -> Array:
+        return xp.concat([xp.flatten(self.components, 0, 1), self.logits, xp.flatten(self.growth, 0, 1), *self[3:]])
 
 
 class _Row(NamedTuple):
     """A row's mixture, at its own exposure and its own values of the constrained columns."""
 
-    components: Tensor
-    log_weights: Tensor
-    log_size: Tensor | None
+    components: Array
+    log_weights: Array
+    log_size: Array | None
     """The exposure that the kernel sees."""
-    log_zero: Tensor | None
-    log_rest: Tensor | None
-    log_shares: Tensor | None
+    log_zero: Array | None
+    log_rest: Array | None
+    log_shares: Array | None
     """Of the components together, then of each spike, among what is no extra zero."""
 
 
@@ -127,152 +126,148 @@ class Adaptive(Likelihood):
     def _is_never_negative(self, target: TargetStats) -> bool:
         return self.support.discrete or (target.asinh is not None and target.asinh.is_log)
 
-    def split(self, raw: Tensor, target: TargetStats) -> Outputs:
+    def split(self, raw: Array, target: TargetStats) -> Outputs:
         n_growth, *sizes = self._sizes(target)
         n_kernel = self.kernel.n_outputs
-        of_components, *others = raw.split([len(raw) - sum(sizes), *sizes])
-        table = of_components.unflatten(0, (n_kernel + 1 + n_growth, -1))
+        of_components, *others = xp.split(raw, [len(raw) - sum(sizes), *sizes])
+        table = xp.unflatten(of_components, 0, (n_kernel + 1 + n_growth, -1))
         shared = table
         if target.is_constrained:
             n_grouped = _N_GROUPS * self.group_size
             shared = table[:, [k - k % self.group_size if k < n_grouped else k for k in range(table.shape[1])]]
-        return Outputs(torch.cat([table[:1], shared[1:n_kernel]]), table[n_kernel], shared[n_kernel + 1 :], *others)
+        return Outputs(xp.concat([table[:1], shared[1:n_kernel]]), table[n_kernel], shared[n_kernel + 1 :], *others)
 
-    def group_shifts(self, shifts: Tensor, n_components: int) -> Tensor:
+    def group_shifts(self, shifts: Array, n_components: int) -> Array:
         """For each component. Those in no group move with the groups' mean."""
-        grouped = shifts[:_N_GROUPS].repeat_interleave(self.group_size, 0)
-        rest = shifts[:_N_GROUPS].mean(0, keepdim=True).expand(n_components - len(grouped), *shifts.shape[1:])
-        return torch.cat([grouped, rest])
+        grouped = xp.repeat(shifts[:_N_GROUPS], self.group_size, 0)
+        rest = xp.broadcast_to(shifts[:_N_GROUPS].mean(0), (n_components - len(grouped), *shifts.shape[1:]))
+        return xp.concat([grouped, rest])
 
     def n_with_spikes(self, target: TargetStats) -> int:
         """How many components, from the first on, trade weight with the spikes. A shift must leave those alone."""
         return self.group_size if self.spikes(target) and not self.support.discrete else 0
 
-    def _row(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, factor: float = 1.0) -> _Row:
+    def _row(self, raw: Array, log_exposure: Array | None, target: TargetStats, factor: float = 1.0) -> _Row:
         outputs = self.split(raw, target)
         location, dispersion, *others = outputs.components
-        log_weights = outputs.logits.log_softmax(0)
+        log_weights = xp.log_softmax(outputs.logits, 0)
         log_shares = None
         if len(outputs.spikes):
-            log_shares = torch.cat([torch.zeros_like(raw[:1]), soft_clip(outputs.spikes, -30, 16)]).log_softmax(0)
+            log_shares = xp.log_softmax(xp.concat([xp.zeros_like(raw[:1]), soft_clip(outputs.spikes, -30, 16)]), 0)
         if len(outputs.shifts):
             tilt = _ODDS_PACE * outputs.shifts[_N_GROUPS]
             n_fixed = self.n_with_spikes(target)
             log_weights = self._tilted(log_weights, location, tilt, n_fixed)
-            location = torch.cat(
+            location = xp.concat(
                 [location[:n_fixed], (location + self.group_shifts(outputs.shifts, len(location)))[n_fixed:]]
             )
             if n_fixed:
                 assert log_shares is not None and isinstance(self.kernel, kernels.Johnson)
                 values = [target.spikes[k] for k in self.spikes(target)]
                 moved, gains = self.kernel.tilted(outputs.components[:, :n_fixed], values, tilt, target, factor)
-                location = torch.cat([moved, location[n_fixed:]])
+                location = xp.concat([moved, location[n_fixed:]])
                 log_weights, log_shares = _traded(log_weights, log_shares, gains, n_fixed)
         if len(outputs.growth) and log_exposure is not None:
-            dispersion = dispersion + self.kernel.widening * outputs.growth[0].tanh() * log_exposure
+            dispersion = dispersion + self.kernel.widening * xp.tanh(outputs.growth[0]) * log_exposure
         log_zero, log_rest, log_size = self._zero(outputs, log_exposure, target)
-        return _Row(torch.stack([location, dispersion, *others]), log_weights, log_size, log_zero, log_rest, log_shares)
+        return _Row(xp.stack([location, dispersion, *others]), log_weights, log_size, log_zero, log_rest, log_shares)
 
-    def _tilted(self, log_weights: Tensor, location: Tensor, tilt: Tensor, first: int) -> Tensor:
+    def _tilted(self, log_weights: Array, location: Array, tilt: Array, first: int) -> Array:
         """Each group from this component on keeps its weight, and passes it upwards as the tilt rises."""
         last = _N_GROUPS * self.group_size
-        groups = log_weights[first:last].unflatten(0, (-1, self.group_size))
-        tilted = groups + (tilt * location[first:last]).unflatten(0, (-1, self.group_size))
-        tilted = tilted.log_softmax(1) + groups.logsumexp(1, keepdim=True)
-        return torch.cat([log_weights[:first], tilted.flatten(0, 1), log_weights[last:]])
+        groups = xp.unflatten(log_weights[first:last], 0, (-1, self.group_size))
+        tilted = groups + xp.unflatten(tilt * location[first:last], 0, (-1, self.group_size))
+        tilted = xp.log_softmax(tilted, 1) + xp.logsumexp(groups, 1, True)
+        return xp.concat([log_weights[:first], xp.flatten(tilted, 0, 1), log_weights[last:]])
 
     def _zero(
-        self, outputs: Outputs, log_exposure: Tensor | None, target: TargetStats
-    ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+        self, outputs: Outputs, log_exposure: Array | None, target: TargetStats
+    ) -> tuple[Array | None, Array | None, Array | None]:
         """The log chances of an extra zero and of none, and the exposure that the kernel sees."""
         if not len(outputs.zero):
             return None, None, log_exposure
         logit = soft_clip(outputs.zero[0], -16, 16)
-        log_zero = logsigmoid(logit)
-        log_rest = logsigmoid(-logit)
+        log_zero = xp.logsigmoid(logit)
+        log_rest = xp.logsigmoid(-logit)
         if log_exposure is not None and not self.support.discrete:
             # An amount is zero when no event falls in its exposure. Its size takes up what keeps the mean proportional.
-            power = outputs.zero[1].sigmoid() if len(outputs.zero) > 1 else 1.0
-            log_zero = log_zero * (power * log_exposure).exp()
-            exposed = (-log_zero.expm1()).log()
+            power = xp.sigmoid(outputs.zero[1]) if len(outputs.zero) > 1 else 1.0
+            log_zero = log_zero * xp.exp(power * log_exposure)
+            exposed = xp.log(-xp.expm1(log_zero))
             log_exposure = log_exposure + log_rest - exposed
             log_rest = exposed
         if len(outputs.shifts) and self._is_never_negative(target):
             kept = soft_clip(_ODDS_PACE * outputs.shifts[-1], -16, 16)
-            log_zero = torch.logaddexp(log_zero, log_rest + logsigmoid(-kept))
-            log_rest = log_rest + logsigmoid(kept)
+            log_zero = xp.logaddexp(log_zero, log_rest + xp.logsigmoid(-kept))
+            log_rest = log_rest + xp.logsigmoid(kept)
         return log_zero, log_rest, log_exposure
 
-    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
+    def log_likelihood(self, raw: Array, labels: Labels, target: TargetStats) -> Array:
         row = self._row(raw, labels.log_exposure, target)
         window = labels.window
         each = self.kernel.log_likelihood(row.components, labels._replace(log_exposure=row.log_size), target)
-        total = (each + row.log_weights).logsumexp(0)
+        total = xp.logsumexp(each + row.log_weights, 0)
 
-        def with_mass(total: Tensor, log_mass: Tensor, is_at: Tensor, is_inside: Any) -> Tensor:
+        def with_mass(total: Array, log_mass: Array, is_at: Array, is_inside: Any) -> Array:
             """A label on a point mass has no density, but a count has a mass there too."""
-            both = torch.logaddexp(log_mass, total)
-            exact = torch.where(is_at, both if self.support.discrete else log_mass, total)
-            return exact if window is None else torch.where(window.applies, both.where(is_inside, total), exact)
+            both = xp.logaddexp(log_mass, total)
+            exact = xp.where(is_at, both if self.support.discrete else log_mass, total)
+            return exact if window is None else xp.where(window.applies, xp.where(is_inside, both, total), exact)
 
         if row.log_shares is not None:
             total = total + row.log_shares[0]
             for k, log_share in zip(self.spikes(target), row.log_shares[1:], strict=True):
-                total = with_mass(
-                    total, log_share, torch.as_tensor(labels.spike == k), window and window.holds_spike[:, k]
-                )
+                total = with_mass(total, log_share, labels.spike == k, window and window.holds_spike[:, k])
         if row.log_zero is not None and row.log_rest is not None:
-            total = with_mass(total + row.log_rest, row.log_zero, labels.y.eq(0), window and window.holds_zero)
+            total = with_mass(total + row.log_rest, row.log_zero, labels.y == 0, window and window.holds_zero)
         return total
 
-    def penalty(self, raw: Tensor, target: TargetStats) -> Tensor | None:
+    def penalty(self, raw: Array, target: TargetStats) -> Array | None:
         outputs = self.split(raw, target)
         penalty = self.kernel.penalty(outputs.components, target)
-        return None if penalty is None else (penalty * outputs.logits.detach().softmax(0)).sum(0)
+        return None if penalty is None else (penalty * xp.softmax(xp.detach(outputs.logits), 0)).sum(0)
 
-    def _mean_of(self, row: _Row, means: Tensor, target: TargetStats) -> Tensor:
-        mean = (means * row.log_weights.exp()).sum(0)
+    def _mean_of(self, row: _Row, means: Array, target: TargetStats) -> Array:
+        mean = (means * xp.exp(row.log_weights)).sum(0)
         if row.log_shares is not None:
             values = [mean, *(target.spikes[k] for k in self.spikes(target))]
-            mean = torch.stack([x * share for x, share in zip(values, row.log_shares.exp(), strict=True)]).sum(0)
-        return mean if row.log_rest is None else mean * row.log_rest.exp()
+            mean = xp.stack([x * share for x, share in zip(values, xp.exp(row.log_shares), strict=True)]).sum(0)
+        return mean if row.log_rest is None else mean * xp.exp(row.log_rest)
 
-    def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def location(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         row = self._row(raw, log_exposure, target)
         return self._mean_of(row, self.kernel.location(row.components, row.log_size, target), target)
 
-    def mean(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def mean(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         """Exactly, where `location` may only be near it."""
         row = self._row(raw, log_exposure, target)
         return self._mean_of(row, self.kernel.mean(row.components, row.log_size, target), target)
 
-    def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
-    ) -> Core:
+    def distribution(self, raw: Array, log_exposure: Array | None, target: TargetStats, spread: Recalibration) -> Core:
         row = self._row(raw, log_exposure, target, spread.factor)
-        log_size = None if row.log_size is None else row.log_size.repeat_interleave(len(row.log_weights))
-        stack = self.kernel.distribution(row.components.mT.flatten(1), log_size, target, spread)
-        whole: Core = Mixture._of([stack], row.log_weights.T.exp().contiguous())
+        log_size = None if row.log_size is None else xp.repeat(row.log_size, len(row.log_weights))
+        stack = self.kernel.distribution(xp.flatten(row.components.mT, 1), log_size, target, spread)
+        whole: Core = Mixture._of([stack], xp.exp(row.log_weights.T))
         values = [target.spikes[k] for k in self.spikes(target)]
-        shares = raw[:0] if row.log_shares is None else row.log_shares[1:].exp()
-        zero = None if row.log_zero is None else row.log_zero.exp()
+        shares = raw[:0] if row.log_shares is None else xp.exp(row.log_shares[1:])
+        zero = None if row.log_zero is None else xp.exp(row.log_zero)
         if zero is not None and not self._is_never_negative(target):  # then it is a spike like the others
             place = sum(value < 0 for value in values)
             values.insert(place, 0.0)
-            shares = torch.cat([shares[:place] * (1 - zero), zero[None], shares[place:] * (1 - zero)])
+            shares = xp.concat([shares[:place] * (1 - zero), zero[None], shares[place:] * (1 - zero)])
             zero = None
         if values:
-            whole = Spiked._of(whole, torch.tensor(values, dtype=raw.dtype, device=raw.device), shares.T)
+            whole = Spiked._of(whole, values, shares.T)
         return whole if zero is None else ZeroInflated._of(whole, zero[:, None])
 
 
-def _traded(log_weights: Tensor, log_shares: Tensor, log_gains: Tensor, n_components: int) -> tuple[Tensor, Tensor]:
+def _traded(log_weights: Array, log_shares: Array, log_gains: Array, n_components: int) -> tuple[Array, Array]:
     """The first components and the spikes, with their weights multiplied by the gains and their total as it was."""
     joint = log_weights + log_shares[0]
-    before = torch.cat([joint[:n_components], log_shares[1:]])
-    after = (before + log_gains).log_softmax(0) + before.logsumexp(0)
-    joint = torch.cat([after[:n_components], joint[n_components:]])
-    return joint.log_softmax(0), torch.cat([joint.logsumexp(0, keepdim=True), after[n_components:]])
+    before = xp.concat([joint[:n_components], log_shares[1:]])
+    after = xp.log_softmax(before + log_gains, 0) + xp.logsumexp(before, 0)
+    joint = xp.concat([after[:n_components], joint[n_components:]])
+    return xp.log_softmax(joint, 0), xp.concat([xp.logsumexp(joint, 0, True), after[n_components:]])
 
 
 @dataclass(frozen=True)

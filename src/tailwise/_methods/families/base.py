@@ -10,12 +10,11 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import hardshrink, softplus
 
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
+from tailwise._math import xp
+from tailwise._math.xp import Array
 from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._utils import InputError, offenders
@@ -54,28 +53,28 @@ class Link(NamedTuple):
 class Window(NamedTuple):
     """For each row, the values over `low` and up to `high`, as the family's `encode` gives them."""
 
-    applies: Tensor
+    applies: Array
     """The other rows have an exact label."""
-    low: Tensor
-    high: Tensor
+    low: Array
+    high: Array
     """Either may be infinite."""
-    holds_zero: Tensor
-    holds_spike: Tensor
+    holds_zero: Array
+    holds_spike: Array
     """(rows, spikes)"""
 
 
 class Labels(NamedTuple):
     """What a loss knows about a batch. Rows are on the last axis."""
 
-    y: Tensor
+    y: Array
     """As the family's `encode` gives it."""
-    log_exposure: Tensor | None = None
+    log_exposure: Array | None = None
     """Relative to the target's exposure unit."""
     window: Window | None = None
     """Where the real value lies, for labels that are censored or on a bound."""
-    train_mask: Tensor | None = None
+    train_mask: Array | None = None
     """(members, 1, rows): whether the member trains on the row."""
-    spike: Tensor | None = None
+    spike: Array | None = None
     """The label's position among the target's spikes, or −1."""
     entry: Window | None = None
     """Where the value had to lie for the row to be seen."""
@@ -139,9 +138,9 @@ class Family(Part):
         """The raw outputs of a model that ignores the features, where the head's bias starts."""
 
     @abstractmethod
-    def loss(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor: ...
+    def loss(self, raw: Array, labels: Labels, target: TargetStats) -> Array: ...
 
-    def score(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
+    def score(self, raw: Array, labels: Labels, target: TargetStats) -> Array:
         """A proper score for each row, by which checkpoints are chosen."""
         return self.loss(raw, labels, target)
 
@@ -151,7 +150,7 @@ class Family(Part):
 
     @abstractmethod
     def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
+        self, raw: Array, log_exposure: Array | None, target: TargetStats, spread: Recalibration
     ) -> Core: ...
 
     def grid(self, target: TargetStats) -> Grid | None:
@@ -163,18 +162,18 @@ class Family(Part):
         return 0.0
 
     @abstractmethod
-    def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def location(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         """The head's own point for each row, in the target's unit. It is at or near the mean, and is quick."""
 
     def link(self, target: TargetStats) -> Link | None:
         """None if the family cannot go with `linear`."""
         return None
 
-    def log_scale(self, raw: Tensor) -> Tensor | None:
+    def log_scale(self, raw: Array) -> Array | None:
         """The log spread by which experts vote, if this family has one."""
         return None
 
-    def residuals(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor | None:
+    def residuals(self, raw: Array, labels: Labels, target: TargetStats) -> Array | None:
         """Standardised residuals, if calibration is to learn their shape."""
         return None
 
@@ -184,41 +183,38 @@ class Likelihood(Family):
     """A family trained by its own log-likelihood, and so fit to be part of a mixture."""
 
     @abstractmethod
-    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor: ...
+    def log_likelihood(self, raw: Array, labels: Labels, target: TargetStats) -> Array: ...
 
-    def penalty(self, raw: Tensor, target: TargetStats) -> Tensor | None:
+    def penalty(self, raw: Array, target: TargetStats) -> Array | None:
         """A cost for outputs where the likelihood is too flat for training to find its way back."""
         return None
 
-    def loss(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
+    def loss(self, raw: Array, labels: Labels, target: TargetStats) -> Array:
         score = self.score(raw, labels, target)
         penalty = self.penalty(raw, target)
         return score if penalty is None else score + penalty
 
-    def score(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
+    def score(self, raw: Array, labels: Labels, target: TargetStats) -> Array:
         score = -self.log_likelihood(raw, labels, target)
         if labels.entry is None:
             return score
         seen = self.log_likelihood(raw, labels._replace(window=labels.entry), target)
-        return score + torch.where(labels.entry.applies, seen, 0.0)
+        return score + xp.where(labels.entry.applies, seen, 0.0)
 
 
-def soft_clip(x: Tensor, low: float, high: float) -> Tensor:
+def soft_clip(x: Array, low: float, high: float) -> Array:
     """Like clamp, but an output that has strayed keeps a gradient to come back by."""
-    if not (x.requires_grad or torch.compiler.is_compiling()) and x.dtype == torch.float64 and x.is_cpu and x.numel():
-        # Twenty from a limit, that limit's term is under the rounding error.
-        least, most = (float(end) for end in x.aminmax())
-        raised = x if least > low + 20 else x + softplus(low - x, beta=2)
-        return raised if most < high - 20 else raised - softplus(x - high, beta=2)
-    clipped = x + softplus(low - x, beta=2) - softplus(x - high, beta=2)
-    if not x.requires_grad or x.dtype == torch.float64:  # a linear model's line search needs the true slope
+    clipped = x + xp.softplus(low - x, 2) - xp.softplus(x - high, 2)
+    if (
+        not getattr(x, "requires_grad", False) or x.dtype.itemsize == 8
+    ):  # a linear model's line search needs the true slope
         return clipped
     # Far past a limit the slope is nil, and one wild step would leave a rare kind of row there for good.
-    past = hardshrink((x - clipped).detach(), _FAR_PAST)
-    way_back = x - x.detach()
+    past = xp.detach(x - clipped).hardshrink(_FAR_PAST)
+    way_back = x - xp.detach(x)
     way_back.register_hook(lambda gradient: gradient * (gradient * past > 0))
     return clipped + way_back
 
 
-def relative(log_exposure: Tensor | None) -> Tensor:
-    return torch.zeros(()) if log_exposure is None else log_exposure
+def relative(log_exposure: Array | None) -> Array:
+    return 0.0 if log_exposure is None else log_exposure

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from tailwise._math import xp
 from tailwise._math.gaussian_mixture import stretch
+from tailwise._math.xp import Array
 
 
 @dataclass(frozen=True)
@@ -37,13 +36,12 @@ class ParetoTail:
         """The median, the threshold, and a point a fifth as likely to be passed."""
         return [0.5, *((1 + sign) / 2 - sign * share for share in (level, level / 5))]
 
-    def weight_and_scale(self, log_widths: Tensor) -> tuple[Tensor, Tensor]:
+    def weight_and_scale(self, log_widths: Array) -> tuple[Array, Array]:
         """Each as (rows, 1)."""
-        like: dict[str, Any] = {"dtype": log_widths.dtype, "device": log_widths.device}
-        x = log_widths - torch.tensor(self.centres, **like)
-        weight, scale = torch.tensor(self.coefficients, **like)
-        logit = weight[0] + (x.clamp(-2, 2) * weight[1:]).sum(1, keepdim=True)
-        return logit.sigmoid() / 2, (scale[0] + (x * scale[1:]).sum(1, keepdim=True)).exp()
+        x = log_widths - xp.array(self.centres, log_widths)
+        weight, scale = xp.array(self.coefficients, log_widths)
+        logit = weight[0] + (x.clip(-2, 2) * weight[1:]).sum(1, keepdims=True)
+        return xp.sigmoid(logit) / 2, xp.exp(scale[0] + (x * scale[1:]).sum(1, keepdims=True))
 
 
 @dataclass(frozen=True)

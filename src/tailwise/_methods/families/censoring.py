@@ -3,10 +3,9 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
-
 from tailwise._data.target.stats import TargetStats
+from tailwise._math import xp
+from tailwise._math.xp import Array
 from tailwise._methods.families.base import POSITIVE, Labels, Likelihood
 
 IMPOSSIBLE = -1e4
@@ -18,16 +17,16 @@ class BaseLikelihood(Likelihood):
     """A likelihood that is built on no other."""
 
     @abstractmethod
-    def log_density(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def log_density(self, raw: Array, y: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         """Of the encoded label. For a count, it is the log mass."""
 
     @abstractmethod
     def log_between(
-        self, raw: Tensor, low: Tensor, high: Tensor, log_exposure: Tensor | None, target: TargetStats
-    ) -> Tensor:
+        self, raw: Array, low: Array, high: Array, log_exposure: Array | None, target: TargetStats
+    ) -> Array:
         """log P(low < Y ≤ high), in float64."""
 
-    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
+    def log_likelihood(self, raw: Array, labels: Labels, target: TargetStats) -> Array:
         density = self.log_density(raw, labels.y, labels.log_exposure, target)
         window = labels.window
         if window is None or not len(rows := window.applies.nonzero()[:, 0]):
@@ -41,25 +40,25 @@ class BaseLikelihood(Likelihood):
 @dataclass(frozen=True)
 class ContinuousLikelihood(BaseLikelihood):
     @abstractmethod
-    def log_tail(self, raw: Tensor, x: Tensor, log_exposure: Tensor | None, target: TargetStats, upper: bool) -> Tensor:
+    def log_tail(self, raw: Array, x: Array, log_exposure: Array | None, target: TargetStats, upper: bool) -> Array:
         """log P(Y > x) or log P(Y ≤ x), for an encoded x inside the support. It must not underflow."""
 
     def log_between(
-        self, raw: Tensor, low: Tensor, high: Tensor, log_exposure: Tensor | None, target: TargetStats
-    ) -> Tensor:
-        def tail(x: Tensor, upper: bool, if_open: float) -> Tensor:
-            inside = (x > self.support.low) & x.isfinite()
+        self, raw: Array, low: Array, high: Array, log_exposure: Array | None, target: TargetStats
+    ) -> Array:
+        def tail(x: Array, upper: bool, if_open: float) -> Array:
+            inside = (x > self.support.low) & xp.isfinite(x)
             if not inside.any():
-                return torch.full_like(raw[0], if_open)
-            return torch.where(inside, self.log_tail(raw, x.where(inside, 1.0), log_exposure, target, upper), if_open)
+                return xp.full_like(raw[0], if_open)
+            return xp.where(inside, self.log_tail(raw, xp.where(inside, x, 1.0), log_exposure, target, upper), if_open)
 
         over_low = tail(low, True, 0.0)
-        if high.isinf().all():
+        if xp.isinf(high).all():
             return over_low
         under_high = tail(high, False, 0.0)
         # The difference of the two smaller tails is the one that keeps its digits.
         is_high = over_low < under_high
-        larger = torch.minimum(over_low, under_high)
-        smaller = torch.where(is_high, tail(high, True, _NOTHING), tail(low, False, _NOTHING))
-        between = larger + (-(smaller - larger).clamp(max=-1e-14).expm1()).log()
-        return between.where(high > 0, IMPOSSIBLE) if self.support == POSITIVE else between
+        larger = xp.minimum(over_low, under_high)
+        smaller = xp.where(is_high, tail(high, True, _NOTHING), tail(low, False, _NOTHING))
+        between = larger + xp.log(-xp.expm1((smaller - larger).clip(max=-1e-14)))
+        return xp.where(high > 0, between, IMPOSSIBLE) if self.support == POSITIVE else between

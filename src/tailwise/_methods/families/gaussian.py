@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from torch import Tensor
-from torch.nn.functional import softplus
-
 from tailwise._data.target.stats import TargetStats
+from tailwise._math import xp
+from tailwise._math.xp import Array
 from tailwise._methods.families.base import Labels, Likelihood, Link, soft_clip
 from tailwise._methods.families.location_scale import LocationScaleFamily, LocationScaleLikelihood
 
@@ -14,10 +13,10 @@ from tailwise._methods.families.location_scale import LocationScaleFamily, Locat
 class _GaussianHead(LocationScaleFamily):
     """The outputs are the mean and the log variance."""
 
-    def _link(self, raw: Tensor, target: TargetStats) -> tuple[Tensor, Tensor]:
+    def _link(self, raw: Array, target: TargetStats) -> tuple[Array, Array]:
         return raw[0], soft_clip(raw[1] / 2, -10, 5)
 
-    def score(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
+    def score(self, raw: Array, labels: Labels, target: TargetStats) -> Array:
         return Likelihood.score(Gaussian(), raw, labels, target)
 
 
@@ -36,8 +35,8 @@ class BetaGaussian(_GaussianHead):
     def __post_init__(self) -> None:
         self._require("beta", 0 <= self.beta <= 1, "from 0 to 1")
 
-    def loss(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
-        deviation = self._fitted(raw.detach(), labels.log_exposure, target)._scale
+    def loss(self, raw: Array, labels: Labels, target: TargetStats) -> Array:
+        deviation = self._fitted(xp.detach(raw), labels.log_exposure, target)._scale
         return self.score(raw, labels, target) * deviation ** (2 * self.beta)
 
 
@@ -47,10 +46,10 @@ class FaithfulGaussian(_GaussianHead):
 
     sources = ("features", "detached")
 
-    def loss(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
+    def loss(self, raw: Array, labels: Labels, target: TargetStats) -> Array:
         fitted = self._fitted(raw, labels.log_exposure, target)
-        held = self.standard._bare(fitted._loc.detach(), fitted._scale)
-        return 0.5 * (labels.y - fitted._loc).square() - held._log_prob(labels.y)
+        held = self.standard._bare(xp.detach(fitted._loc), fitted._scale)
+        return 0.5 * (labels.y - fitted._loc) ** 2 - held._log_prob(labels.y)
 
 
 @dataclass(frozen=True)
@@ -60,9 +59,9 @@ class NaturalGaussian(LocationScaleLikelihood):
     def intercept(self, target: TargetStats) -> list[float]:
         return [0.0, 0.5]
 
-    def _link(self, raw: Tensor, target: TargetStats) -> tuple[Tensor, Tensor]:
-        precision = softplus(raw[1]) + 1e-4  # −2η₂
-        return raw[0] / precision, -0.5 * precision.log()
+    def _link(self, raw: Array, target: TargetStats) -> tuple[Array, Array]:
+        precision = xp.softplus(raw[1]) + 1e-4  # −2η₂
+        return raw[0] / precision, -0.5 * xp.log(precision)
 
-    def log_scale(self, raw: Tensor) -> Tensor:
-        return -0.5 * (softplus(raw[1]) + 1e-4).log()
+    def log_scale(self, raw: Array) -> Array:
+        return -0.5 * xp.log(xp.softplus(raw[1]) + 1e-4)

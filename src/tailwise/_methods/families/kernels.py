@@ -10,15 +10,14 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import softplus
 
 from tailwise import distributions
 from tailwise._data.observations import Observations
 from tailwise._data.target.asinh import AsinhScale
 from tailwise._data.target.stats import TargetStats
+from tailwise._math import xp
 from tailwise._math.glm import positive
+from tailwise._math.xp import Array
 from tailwise._methods.families import counts
 from tailwise._methods.families.base import relative, soft_clip
 from tailwise._methods.families.calibration import Recalibration
@@ -50,19 +49,19 @@ class Kernel(BaseLikelihood):
         """The limit of the pool's second output over `widening`, where a wider component has a larger mean."""
         return 1e30
 
-    def summary(self, raw: Tensor, weights: Tensor, target: TargetStats) -> Tensor:
+    def summary(self, raw: Array, weights: Array, target: TargetStats) -> Array:
         """One component in place of those on the second axis, with the centre of its bulk as its first output."""
         return (raw * weights).sum(1)
 
-    def centred_at(self, raw: Tensor, target: TargetStats) -> Tensor:
+    def centred_at(self, raw: Array, target: TargetStats) -> Array:
         """The outputs of a component that is given as `summary` gives one."""
         return raw
 
-    def deviation(self, raw: Tensor, target: TargetStats) -> Tensor:
+    def deviation(self, raw: Array, target: TargetStats) -> Array:
         """In steps of the first output."""
-        return torch.ones_like(raw[0])
+        return xp.ones_like(raw[0])
 
-    def mean(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def mean(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         """Exactly."""
         return self.location(raw, log_exposure, target)
 
@@ -70,35 +69,33 @@ class Kernel(BaseLikelihood):
 @dataclass(frozen=True)
 class UnboundedKernel(Kernel):
     @abstractmethod
-    def moments(self, raw: Tensor, target: TargetStats) -> tuple[Tensor, Tensor]:
+    def moments(self, raw: Array, target: TargetStats) -> tuple[Array, Array]:
         """The mean and about the standard deviation, at the mean exposure."""
 
     @abstractmethod
-    def with_moments(self, mean: Tensor, deviation: Tensor, target: TargetStats) -> Tensor: ...
+    def with_moments(self, mean: Array, deviation: Array, target: TargetStats) -> Array: ...
 
     @abstractmethod
-    def locate(self, mean: Tensor, target: TargetStats) -> Tensor:
+    def locate(self, mean: Array, target: TargetStats) -> Array:
         """The first output for a linear model's mean, which may lie outside the support."""
 
-    def tail_components(self, raw: Tensor, steps: Tensor, target: TargetStats) -> Tensor:
+    def tail_components(self, raw: Array, steps: Array, target: TargetStats) -> Array:
         """Components so many deviations from this one. With no negative values, those below mirror those above."""
         mean, deviation = self.moments(raw, target)
-        distance = deviation * steps.abs()
+        distance = deviation * abs(steps)
         if self.is_signed(target):
             return self.with_moments(mean + deviation * steps, _TAIL_WIDTH * distance, target)
         ratio = 1 + distance / mean
-        moved = mean * torch.where(steps > 0, ratio, 1 / ratio)
+        moved = mean * xp.where(steps > 0, ratio, 1 / ratio)
         return self.with_moments(moved, _TAIL_WIDTH * moved * (1 - 1 / ratio), target)
 
-    def steps_to(self, raw: Tensor, rate: Tensor, target: TargetStats) -> Tensor:
+    def steps_to(self, raw: Array, rate: Array, target: TargetStats) -> Array:
         """The steps of the tail components whose means are these."""
         mean, deviation = self.moments(raw, target)
         if self.is_signed(target):
             return (rate - mean) / deviation
         least = 0.5 if self.support.discrete else 1e-300
-        return (
-            torch.where(rate > mean, rate - mean, (mean - mean * mean / rate.clamp(min=least)).clamp(max=0)) / deviation
-        )
+        return xp.where(rate > mean, rate - mean, (mean - mean * mean / rate.clip(min=least)).clip(max=0)) / deviation
 
 
 def _scale(target: TargetStats) -> AsinhScale:
@@ -106,9 +103,9 @@ def _scale(target: TargetStats) -> AsinhScale:
     return target.asinh
 
 
-def _log_variation(variance: Tensor) -> Tensor:
+def _log_variation(variance: Array) -> Array:
     """log √(exp(σ²) − 1): of a log-normal, the log of its deviation over its mean."""
-    return (variance + (-(-variance).expm1()).log()) / 2
+    return (variance + xp.log(-xp.expm1(-variance))) / 2
 
 
 @dataclass(frozen=True)
@@ -135,55 +132,55 @@ class Johnson(UnboundedKernel, ContinuousLikelihood):
         return None if target.grid is None else Grid(*target.grid)
 
     def intercept(self, target: TargetStats) -> list[float]:
-        variance = torch.tensor((0.7 * self.nats(target)) ** 2, dtype=torch.float64)
+        variance = np.array((0.7 * self.nats(target)) ** 2)
         dispersion = _log_variation(variance) - math.log(self.nats(target))
-        return [round(x, 6) for x in self.centred_at(torch.stack([0 * variance, dispersion]), target).tolist()]
+        return [round(x, 6) for x in self.centred_at(xp.stack([0 * variance, dispersion]), target).tolist()]
 
-    def _t(self, raw: Tensor, target: TargetStats) -> Tensor:
+    def _t(self, raw: Array, target: TargetStats) -> Array:
         return soft_clip(raw[0] * self.nats(target) + _scale(target).centre, -80, 80)
 
-    def _first_output(self, t: Tensor, target: TargetStats) -> Tensor:
+    def _first_output(self, t: Array, target: TargetStats) -> Array:
         return (t - _scale(target).centre) / self.nats(target)
 
-    def _variance(self, raw: Tensor, target: TargetStats, log_factor: float = 0.0) -> Tensor:
+    def _variance(self, raw: Array, target: TargetStats, log_factor: float = 0.0) -> Array:
         log_variation = soft_clip(soft_clip(raw[1], -14, 40) + math.log(self.nats(target)) + log_factor, -60, 5)
-        return softplus(2 * log_variation) + _scale(target).least_deviation ** 2
+        return xp.softplus(2 * log_variation) + _scale(target).least_deviation ** 2
 
-    def summary(self, raw: Tensor, weights: Tensor, target: TargetStats) -> Tensor:
+    def summary(self, raw: Array, weights: Array, target: TargetStats) -> Array:
         scale = _scale(target)
         variances = self._variance(raw, target)
-        centres = scale.forward(scale.inverse(self._t(raw, target)) * (-variances / 2).exp())
+        centres = scale.forward(scale.inverse(self._t(raw, target)) * xp.exp(-variances / 2))
         centre = (weights * centres).sum(0)
-        variance = (weights * (variances + (centres - centre).square())).sum(0)
-        return torch.stack([self._first_output(centre, target), _log_variation(variance) - math.log(scale.deviation)])
+        variance = (weights * (variances + (centres - centre) ** 2)).sum(0)
+        return xp.stack([self._first_output(centre, target), _log_variation(variance) - math.log(scale.deviation)])
 
-    def centred_at(self, raw: Tensor, target: TargetStats) -> Tensor:
+    def centred_at(self, raw: Array, target: TargetStats) -> Array:
         scale = _scale(target)
-        t = scale.forward(scale.inverse(self._t(raw, target)) * (self._variance(raw, target) / 2).exp())
-        return torch.stack([self._first_output(t, target), raw[1]])
+        t = scale.forward(scale.inverse(self._t(raw, target)) * xp.exp(self._variance(raw, target) / 2))
+        return xp.stack([self._first_output(t, target), raw[1]])
 
-    def deviation(self, raw: Tensor, target: TargetStats) -> Tensor:
-        return self._variance(raw, target).sqrt() / self.nats(target)
+    def deviation(self, raw: Array, target: TargetStats) -> Array:
+        return xp.sqrt(self._variance(raw, target)) / self.nats(target)
 
-    def moments(self, raw: Tensor, target: TargetStats) -> tuple[Tensor, Tensor]:
+    def moments(self, raw: Array, target: TargetStats) -> tuple[Array, Array]:
         scale = _scale(target)
         mean = scale.inverse(self._t(raw, target))
-        return scale.unit * mean, scale.unit * scale.slope(mean) * self._variance(raw, target).sqrt()
+        return scale.unit * mean, scale.unit * scale.slope(mean) * xp.sqrt(self._variance(raw, target))
 
-    def with_moments(self, mean: Tensor, deviation: Tensor, target: TargetStats) -> Tensor:
+    def with_moments(self, mean: Array, deviation: Array, target: TargetStats) -> Array:
         scale = _scale(target)
         variation = deviation / scale.unit / scale.slope(mean / scale.unit)
         first = self._first_output(scale.forward(mean / scale.unit), target)
-        return torch.stack([first, (variation.clamp(1e-30, 1) / scale.deviation).log()])
+        return xp.stack([first, xp.log(variation.clip(1e-30, 1) / scale.deviation)])
 
-    def locate(self, mean: Tensor, target: TargetStats) -> Tensor:
+    def locate(self, mean: Array, target: TargetStats) -> Array:
         scale = _scale(target)
         ratio = mean / scale.unit
         return self._first_output(scale.forward(positive(ratio) if scale.is_log else ratio), target)
 
     def tilted(
-        self, raw: Tensor, values: list[float], tilt: Tensor, target: TargetStats, factor: float
-    ) -> tuple[Tensor, Tensor]:
+        self, raw: Array, values: list[float], tilt: Array, target: TargetStats, factor: float
+    ) -> tuple[Array, Array]:
         """Esscher's transform, on their Gaussian scale, of components of one dispersion and of point masses.
 
         It gives the components' first outputs, and the logs of what multiplies their weights and then the masses.
@@ -191,55 +188,53 @@ class Johnson(UnboundedKernel, ContinuousLikelihood):
         scale = _scale(target)
         variance = self._variance(raw[:, 0], target, math.log(factor))
         places = [
-            self._first_output(scale.forward(value / scale.unit * (variance / 2).exp()), target) for value in values
+            self._first_output(scale.forward(value / scale.unit * xp.exp(variance / 2)), target) for value in values
         ]
         step = tilt * variance / self.nats(target) ** 2
-        return raw[0] + step, tilt * torch.cat([raw[0] + step / 2, torch.stack(places)])
+        return raw[0] + step, tilt * xp.concat([raw[0] + step / 2, xp.stack(places)])
 
-    def _z(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> tuple[Tensor, Tensor]:
+    def _z(self, raw: Array, y: Array, log_exposure: Array | None, target: TargetStats) -> tuple[Array, Array]:
         """The standard Gaussian value at y, and its slope's log."""
         scale = _scale(target)
         variance = self._variance(raw, target)
         log_stretch = variance / 2 - relative(log_exposure)
-        x = y * log_stretch.exp()
-        z = (scale.forward(x) - self._t(raw, target)) * variance.rsqrt()
-        return z, log_stretch - (scale.slope(x) * variance.sqrt()).log()
+        x = y * xp.exp(log_stretch)
+        z = (scale.forward(x) - self._t(raw, target)) / xp.sqrt(variance)
+        return z, log_stretch - xp.log(scale.slope(x) * xp.sqrt(variance))
 
-    def log_density(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def log_density(self, raw: Array, y: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         if target.grid is not None:
             half = target.grid[1] / 2 / _scale(target).unit
             return self.log_between(raw, y - half, y + half, log_exposure, target)
         z, log_slope = self._z(raw, y, log_exposure, target)
         return distributions.Normal._standard_log_pdf(z) + log_slope
 
-    def log_tail(self, raw: Tensor, x: Tensor, log_exposure: Tensor | None, target: TargetStats, upper: bool) -> Tensor:
-        z = self._z(raw, x, log_exposure, target)[0].clamp(-1e4, 1e4)  # further out, the slope is lost to rounding
+    def log_tail(self, raw: Array, x: Array, log_exposure: Array | None, target: TargetStats, upper: bool) -> Array:
+        z = self._z(raw, x, log_exposure, target)[0].clip(-1e4, 1e4)  # further out, the slope is lost to rounding
         return distributions.Normal._standard_log_cdf(-z if upper else z)
 
-    def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
-        return _scale(target).unit * _scale(target).inverse(self._t(raw, target)) * relative(log_exposure).exp()
+    def location(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
+        return _scale(target).unit * _scale(target).inverse(self._t(raw, target)) * xp.exp(relative(log_exposure))
 
-    def mean(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def mean(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         """On a grid the scale is linear, and rounding adds the mean of a sawtooth: its Fourier series, damped."""
         mean = self.location(raw, log_exposure, target)
         if target.grid is None:
             return mean
         origin, step = target.grid
-        k = torch.arange(1, _N_HARMONICS + 1, dtype=raw.dtype, device=raw.device)
+        k = xp.array(range(1, _N_HARMONICS + 1), raw)
         phase = (2 * math.pi * (mean - origin) / step)[..., None] * k
-        deviation = (self.moments(raw, target)[1] * relative(log_exposure).exp() / step)[..., None]
-        terms = (-1) ** k * phase.sin() * (-2 * (math.pi * k * deviation).square()).exp() / (math.pi * k)
+        deviation = (self.moments(raw, target)[1] * xp.exp(relative(log_exposure)) / step)[..., None]
+        terms = (-1) ** k * xp.sin(phase) * xp.exp(-2 * (math.pi * k * deviation) ** 2) / (math.pi * k)
         return mean + step * terms.sum(-1)
 
-    def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
-    ) -> Core:
+    def distribution(self, raw: Array, log_exposure: Array | None, target: TargetStats, spread: Recalibration) -> Core:
         t = self._t(raw, target)[:, None]
         variance = self._variance(raw, target, math.log(spread.factor))
         log_unit = (relative(log_exposure) - variance / 2 + math.log(_scale(target).unit))[:, None]
         if _scale(target).is_log:
-            return distributions.LogNormal._of(t + log_unit, variance.sqrt()[:, None])
-        return JohnsonSU._of(t, variance.sqrt()[:, None], log_unit.exp())
+            return distributions.LogNormal._of(t + log_unit, xp.sqrt(variance)[:, None])
+        return JohnsonSU._of(t, xp.sqrt(variance)[:, None], xp.exp(log_unit))
 
 
 @dataclass(frozen=True)
@@ -249,47 +244,45 @@ class Count(UnboundedKernel, counts.DoublePoisson):
     def nats(self, target: TargetStats) -> float:
         return counts.log_mean_unit(target)
 
-    def moments(self, raw: Tensor, target: TargetStats) -> tuple[Tensor, Tensor]:
+    def moments(self, raw: Array, target: TargetStats) -> tuple[Array, Array]:
         mean = self.location(raw, None, target)
-        return mean, (mean * self._variance_ratio(raw, None, target)).sqrt()
+        return mean, xp.sqrt(mean * self._variance_ratio(raw, None, target))
 
-    def with_moments(self, mean: Tensor, deviation: Tensor, target: TargetStats) -> Tensor:
-        first = (mean / counts.usual_moments(target)[0]).log() / self.nats(target)
-        return torch.stack([first, (mean / (deviation.square() + 1e-30)).log()])
+    def with_moments(self, mean: Array, deviation: Array, target: TargetStats) -> Array:
+        first = xp.log(mean / counts.usual_moments(target)[0]) / self.nats(target)
+        return xp.stack([first, xp.log(mean / (deviation**2 + 1e-30))])
 
-    def tail_components(self, raw: Tensor, steps: Tensor, target: TargetStats) -> Tensor:
+    def tail_components(self, raw: Array, steps: Array, target: TargetStats) -> Array:
         """None is narrower than the component that it starts from."""
         first, log_gamma = super().tail_components(raw, steps, target)
-        return torch.stack([first, -torch.logaddexp(-log_gamma, -raw[1] + 0 * log_gamma)])
+        return xp.stack([first, -xp.logaddexp(-log_gamma, -raw[1] + 0 * log_gamma)])
 
-    def summary(self, raw: Tensor, weights: Tensor, target: TargetStats) -> Tensor:
+    def summary(self, raw: Array, weights: Array, target: TargetStats) -> Array:
         means, deviations = self.moments(raw, target)
         if not target.exposure_varies:  # a narrow component can lie on 1 though its first output says far less
             log_gamma = counts.limited_log_gamma(raw[1])
-            log_odds = log_gamma.exp() * (1 + self._log_mu(means.log(), log_gamma)) - 1  # of 1 against 0
-            deviations = deviations * (log_odds.sigmoid() / means).clamp(min=1).sqrt()
-            means = means.maximum(log_odds.sigmoid())
+            log_odds = xp.exp(log_gamma) * (1 + self._log_mu(xp.log(means), log_gamma)) - 1  # of 1 against 0
+            deviations = deviations * xp.sqrt((xp.sigmoid(log_odds) / means).clip(min=1))
+            means = xp.maximum(means, xp.sigmoid(log_odds))
         mean = (weights * means).sum(0)
-        return self.with_moments(
-            mean, (weights * (deviations.square() + (means - mean).square())).sum(0).sqrt(), target
-        )
+        return self.with_moments(mean, xp.sqrt((weights * (deviations**2 + (means - mean) ** 2)).sum(0)), target)
 
-    def deviation(self, raw: Tensor, target: TargetStats) -> Tensor:
+    def deviation(self, raw: Array, target: TargetStats) -> Array:
         mean, deviation = self.moments(raw, target)
-        return (deviation / mean).square().log1p().sqrt() / self.nats(target)
+        return xp.sqrt(xp.log1p((deviation / mean) ** 2)) / self.nats(target)
 
-    def locate(self, mean: Tensor, target: TargetStats) -> Tensor:
-        return positive(mean / counts.usual_moments(target)[0]).log() / self.nats(target)
+    def locate(self, mean: Array, target: TargetStats) -> Array:
+        return xp.log(positive(mean / counts.usual_moments(target)[0])) / self.nats(target)
 
-    def mean(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def mean(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         near = self.location(raw, log_exposure, target)
         if target.exposure_varies:
             return near
-        with torch.no_grad():
-            log_gamma = counts.limited_log_gamma(raw[1])
-            log_mu = self._log_mu(self._log_mean(raw, None, target), log_gamma)
-            mean = counts.true_mean(log_mu.ravel(), log_gamma.ravel())
-        return near * (mean.view_as(near) / self.location(raw.detach(), None, target))
+        raw = xp.detach(raw)
+        log_gamma = counts.limited_log_gamma(raw[1])
+        log_mu = self._log_mu(self._log_mean(raw, None, target), log_gamma)
+        mean = counts.true_mean(log_mu.ravel(), log_gamma.ravel())
+        return near * (mean.reshape(near.shape) / self.location(raw, None, target))
 
 
 @dataclass(frozen=True)

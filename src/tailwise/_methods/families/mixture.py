@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from torch import Tensor
 
 from tailwise._data.target.stats import TargetStats
+from tailwise._math import xp
+from tailwise._math.xp import Array
 from tailwise._methods.families.base import Labels
 from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.families.wrapper import Wrapper, as_likelihood
@@ -29,30 +30,28 @@ class Mixed(Wrapper):
         location, *others = self.inner.intercept(target)
         return [*(location + 0.3 * offsets), *(x for other in others for x in other + 0.5 * offsets), *(0 * offsets)]
 
-    def _split(self, raw: Tensor) -> tuple[Tensor, Tensor]:
-        parts = raw.unflatten(0, (-1, self.n_components))
-        return parts[:-1], parts[-1].log_softmax(0)
+    def _split(self, raw: Array) -> tuple[Array, Array]:
+        parts = xp.unflatten(raw, 0, (-1, self.n_components))
+        return parts[:-1], xp.log_softmax(parts[-1], 0)
 
-    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
+    def log_likelihood(self, raw: Array, labels: Labels, target: TargetStats) -> Array:
         parts, log_weights = self._split(raw)
-        return (self.inner.log_likelihood(parts, labels, target) + log_weights).logsumexp(0)
+        return xp.logsumexp(self.inner.log_likelihood(parts, labels, target) + log_weights, 0)
 
-    def penalty(self, raw: Tensor, target: TargetStats) -> Tensor | None:
+    def penalty(self, raw: Array, target: TargetStats) -> Array | None:
         parts, log_weights = self._split(raw)
         penalty = self.inner.penalty(parts, target)
-        return None if penalty is None else (penalty * log_weights.detach().exp()).sum(0)
+        return None if penalty is None else (penalty * xp.exp(xp.detach(log_weights))).sum(0)
 
-    def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def location(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         parts, log_weights = self._split(raw)
-        return (self.inner.location(parts, log_exposure, target) * log_weights.exp()).sum(0)
+        return (self.inner.location(parts, log_exposure, target) * xp.exp(log_weights)).sum(0)
 
-    def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
-    ) -> Core:
+    def distribution(self, raw: Array, log_exposure: Array | None, target: TargetStats, spread: Recalibration) -> Core:
         parts, log_weights = self._split(raw)
-        repeated = None if log_exposure is None else log_exposure.repeat_interleave(self.n_components)
-        stack = self.inner.distribution(parts.mT.flatten(1), repeated, target, spread)
-        return Mixture._of([stack], log_weights.T.exp().contiguous())
+        repeated = None if log_exposure is None else xp.repeat(log_exposure, self.n_components)
+        stack = self.inner.distribution(xp.flatten(parts.mT, 1), repeated, target, spread)
+        return Mixture._of([stack], xp.exp(log_weights.T))
 
 
 @dataclass(frozen=True)

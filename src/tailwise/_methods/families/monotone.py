@@ -6,9 +6,8 @@ multiplied as by an exposure, which makes a zero less likely.
 
 from dataclasses import dataclass
 
-from torch import Tensor
-
 from tailwise._data.target.stats import TargetStats
+from tailwise._math.xp import Array
 from tailwise._methods.families.base import POSITIVE, Labels, Link, relative, soft_clip
 from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.families.wrapper import Wrapper, as_likelihood
@@ -37,23 +36,21 @@ class Multiplied(Wrapper):
         return [*self.inner.intercept(target), 0.0]
 
     def inner_arguments(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats
-    ) -> tuple[Tensor, Tensor | None]:
+        self, raw: Array, log_exposure: Array | None, target: TargetStats
+    ) -> tuple[Array, Array | None]:
         return raw[:-1], soft_clip(raw[-1] * log_unit(target), -_FURTHEST, _FURTHEST) + relative(log_exposure)
 
-    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
+    def log_likelihood(self, raw: Array, labels: Labels, target: TargetStats) -> Array:
         inner, log_exposure = self.inner_arguments(raw, labels.log_exposure, target)
         return self.inner.log_likelihood(inner, labels._replace(log_exposure=log_exposure), target)
 
     def link(self, target: TargetStats) -> Link | None:
         return self.inner.link(target)
 
-    def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def location(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         return self.inner.location(*self.inner_arguments(raw, log_exposure, target), target)
 
-    def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
-    ) -> Core:
+    def distribution(self, raw: Array, log_exposure: Array | None, target: TargetStats, spread: Recalibration) -> Core:
         return self.inner.distribution(*self.inner_arguments(raw, log_exposure, target), target, spread)
 
 

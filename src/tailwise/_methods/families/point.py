@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
-
 from tailwise._data.target.stats import TargetStats
+from tailwise._math import xp
+from tailwise._math.xp import Array
 from tailwise._methods.families.base import Labels
 from tailwise._methods.families.location_scale import LocationScaleFamily, log_error
 
@@ -17,13 +16,13 @@ class PointFamily(LocationScaleFamily):
     def intercept(self, target: TargetStats) -> list[float]:
         return [0.0]
 
-    def _link(self, raw: Tensor, target: TargetStats) -> tuple[Tensor, Tensor]:
-        return raw[0], torch.zeros_like(raw[0])
+    def _link(self, raw: Array, target: TargetStats) -> tuple[Array, Array]:
+        return raw[0], xp.zeros_like(raw[0])
 
-    def _error(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
+    def _error(self, raw: Array, labels: Labels, target: TargetStats) -> Array:
         return self._fitted(raw, labels.log_exposure, target)._loc - labels.y
 
-    def log_scale(self, raw: Tensor) -> Tensor | None:
+    def log_scale(self, raw: Array) -> Array | None:
         return None
 
     def in_nats(self, mean_score: float) -> float:
@@ -32,14 +31,14 @@ class PointFamily(LocationScaleFamily):
 
 @dataclass(frozen=True)
 class L1(PointFamily):
-    def loss(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
-        return self._error(raw, labels, target).abs()
+    def loss(self, raw: Array, labels: Labels, target: TargetStats) -> Array:
+        return abs(self._error(raw, labels, target))
 
 
 @dataclass(frozen=True)
 class L2(PointFamily):
-    def loss(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
-        return self._error(raw, labels, target).square()
+    def loss(self, raw: Array, labels: Labels, target: TargetStats) -> Array:
+        return self._error(raw, labels, target) ** 2
 
     def in_nats(self, mean_score: float) -> float:
         return log_error(mean_score) / 2

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy
-import torch
-from torch import Tensor
 
 from tailwise import distributions
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import Standardiser, TargetStats
+from tailwise._math import xp
 from tailwise._math.counts import log_base
-from tailwise._math.gamma_tail import log_gamma_tail
+from tailwise._math.xp import Array
 from tailwise._methods.families.base import POSITIVE, Link, Recalibration, relative, soft_clip
 from tailwise._methods.families.censoring import IMPOSSIBLE, ContinuousLikelihood
 from tailwise.distributions._core import Core
@@ -32,8 +31,8 @@ def _unit(target: TargetStats) -> float:
     return float(f"{min(_logs(target).scale, 1.0):.6g}")
 
 
-def _tame_expm1(x: Tensor) -> Tensor:
-    return x.clamp(max=_STEEPEST).expm1() + math.exp(_STEEPEST) * (x - _STEEPEST).relu()
+def _tame_expm1(x: Array) -> Array:
+    return xp.expm1(x.clip(max=_STEEPEST)) + math.exp(_STEEPEST) * (x - _STEEPEST).clip(min=0)
 
 
 @dataclass(frozen=True)
@@ -43,21 +42,21 @@ class _ShapeScale(ContinuousLikelihood):
     support = POSITIVE
 
     @abstractmethod
-    def _log_shape(self, raw: Tensor) -> Tensor: ...
+    def _log_shape(self, raw: Array) -> Array: ...
 
     @abstractmethod
     def _start(self, deviation: float) -> tuple[float, float]:
         """The shape at which log Y has about this deviation, and log E[Y] − E[log Y] at that shape."""
 
     @abstractmethod
-    def _log_density(self, log_shape: Tensor, z: Tensor) -> Tensor:
+    def _log_density(self, log_shape: Array, z: Array) -> Array:
         """Of log Y."""
 
     @abstractmethod
-    def _log_tail(self, log_shape: Tensor, z: Tensor, upper: bool) -> Tensor: ...
+    def _log_tail(self, log_shape: Array, z: Array, upper: bool) -> Array: ...
 
     @abstractmethod
-    def _with_mean(self, mean: Tensor, shape: Tensor, factor: float) -> Core:
+    def _with_mean(self, mean: Array, shape: Array, factor: float) -> Core:
         """With `factor` times the deviation that this shape gives."""
 
     def encode(self, observations: Observations, target: TargetStats) -> np.ndarray:
@@ -72,96 +71,96 @@ class _ShapeScale(ContinuousLikelihood):
     def link(self, target: TargetStats) -> Link:
         return Link("log_mean", 2, _logs(target).centre, _unit(target))
 
-    def _log_mean(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def _log_mean(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         """Of the encoded label."""
         return soft_clip(raw[0] * _unit(target), -30, 30) + relative(log_exposure)
 
-    def log_density(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
-        log_y = torch.where(y > 0, y, 1.0).log()
+    def log_density(self, raw: Array, y: Array, log_exposure: Array | None, target: TargetStats) -> Array:
+        log_y = xp.log(xp.where(y > 0, y, 1.0))
         z = log_y - self._log_mean(raw, log_exposure, target)
-        return torch.where(y > 0, self._log_density(self._log_shape(raw), z) - log_y, IMPOSSIBLE)
+        return xp.where(y > 0, self._log_density(self._log_shape(raw), z) - log_y, IMPOSSIBLE)
 
-    def log_tail(self, raw: Tensor, x: Tensor, log_exposure: Tensor | None, target: TargetStats, upper: bool) -> Tensor:
-        return self._log_tail(self._log_shape(raw), x.log() - self._log_mean(raw, log_exposure, target), upper)
+    def log_tail(self, raw: Array, x: Array, log_exposure: Array | None, target: TargetStats, upper: bool) -> Array:
+        return self._log_tail(self._log_shape(raw), xp.log(x) - self._log_mean(raw, log_exposure, target), upper)
 
-    def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
-        return (self._log_mean(raw, log_exposure, target) + _logs(target).centre).exp()
+    def location(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
+        return xp.exp(self._log_mean(raw, log_exposure, target) + _logs(target).centre)
 
-    def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
-    ) -> Core:
+    def distribution(self, raw: Array, log_exposure: Array | None, target: TargetStats, spread: Recalibration) -> Core:
         mean = self.location(raw, log_exposure, target)
-        return self._with_mean(mean[:, None], self._log_shape(raw).exp()[:, None], spread.factor)
+        return self._with_mean(mean[:, None], xp.exp(self._log_shape(raw))[:, None], spread.factor)
 
 
 @dataclass(frozen=True)
 class Gamma(_ShapeScale):
-    def _log_shape(self, raw: Tensor) -> Tensor:
+    def _log_shape(self, raw: Array) -> Array:
         return soft_clip(raw[1], -5, 14)
 
-    def log_scale(self, raw: Tensor) -> Tensor:
+    def log_scale(self, raw: Array) -> Array:
         return -raw[1] / 2
 
     def _start(self, deviation: float) -> tuple[float, float]:
         shape = (1 + math.sqrt(1 + 4 * deviation**2)) / (2 * deviation**2)  # Var log Y is about 1/k + 1/k²
         return shape, math.log(shape) - float(scipy.special.digamma(shape))
 
-    def _log_density(self, log_shape: Tensor, z: Tensor) -> Tensor:
-        shape = log_shape.exp()
+    def _log_density(self, log_shape: Array, z: Array) -> Array:
+        shape = xp.exp(log_shape)
         return log_base(shape) + log_shape - shape * (_tame_expm1(z) - z)
 
-    def _log_tail(self, log_shape: Tensor, z: Tensor, upper: bool) -> Tensor:
-        tail = log_gamma_tail(log_shape, z.clamp(max=_STEEPEST), upper)
-        return tail - log_shape.exp() * math.exp(_STEEPEST) * (z - _STEEPEST).relu() if upper else tail
+    def _log_tail(self, log_shape: Array, z: Array, upper: bool) -> Array:
+        from tailwise._math.gamma_tail import log_gamma_tail  # it imports PyTorch, which prediction must not
 
-    def _with_mean(self, mean: Tensor, shape: Tensor, factor: float) -> Core:
+        tail = log_gamma_tail(log_shape, z.clip(max=_STEEPEST), upper)
+        return tail - xp.exp(log_shape) * math.exp(_STEEPEST) * (z - _STEEPEST).clip(min=0) if upper else tail
+
+    def _with_mean(self, mean: Array, shape: Array, factor: float) -> Core:
         shape = shape / factor**2
         return distributions.Gamma._of(shape, mean / shape)
 
 
 @dataclass(frozen=True)
 class Weibull(_ShapeScale):
-    def _log_shape(self, raw: Tensor) -> Tensor:
+    def _log_shape(self, raw: Array) -> Array:
         return soft_clip(raw[1], -3, 7)
 
-    def log_scale(self, raw: Tensor) -> Tensor:
+    def log_scale(self, raw: Array) -> Array:
         return -raw[1]
 
     def _start(self, deviation: float) -> tuple[float, float]:
         shape = math.pi / (math.sqrt(6) * deviation)
         return shape, math.lgamma(1 + 1 / shape) + np.euler_gamma / shape
 
-    def _log_hazard(self, log_shape: Tensor, z: Tensor) -> Tensor:
+    def _log_hazard(self, log_shape: Array, z: Array) -> Array:
         """log((y / scale) ** shape)."""
-        shape = log_shape.exp()
-        return shape * (z + torch.lgamma(1 + 1 / shape))
+        shape = xp.exp(log_shape)
+        return shape * (z + xp.lgamma(1 + 1 / shape))
 
-    def _log_density(self, log_shape: Tensor, z: Tensor) -> Tensor:
+    def _log_density(self, log_shape: Array, z: Array) -> Array:
         log_hazard = self._log_hazard(log_shape, z)
         return log_shape + log_hazard - _tame_expm1(log_hazard) - 1
 
-    def _log_tail(self, log_shape: Tensor, z: Tensor, upper: bool) -> Tensor:
+    def _log_tail(self, log_shape: Array, z: Array, upper: bool) -> Array:
         log_hazard = self._log_hazard(log_shape, z)
         if upper:
             return -1 - _tame_expm1(log_hazard)
         # Far down, the probability equals the hazard.
-        return torch.where(log_hazard < -30, log_hazard, (-(-log_hazard.clamp(-30, 5).exp()).expm1()).log())
+        return xp.where(log_hazard < -30, log_hazard, xp.log(-xp.expm1(-xp.exp(log_hazard.clip(-30, 5)))))
 
-    def _with_mean(self, mean: Tensor, shape: Tensor, factor: float) -> Core:
+    def _with_mean(self, mean: Array, shape: Array, factor: float) -> Core:
         power = 1 / shape if factor == 1 else _rescaled_power(1 / shape, factor)
-        return distributions.Weibull._of(1 / power, mean * (-torch.lgamma(1 + power)).exp())
+        return distributions.Weibull._of(1 / power, mean * xp.exp(-xp.lgamma(1 + power)))
 
 
-def _log_second_moment(power: Tensor) -> Tensor:
+def _log_second_moment(power: Array) -> Array:
     """log(E[Y²] / E[Y]²) for a Weibull whose shape is 1 / power."""
-    return torch.lgamma(1 + 2 * power) - 2 * torch.lgamma(1 + power)
+    return xp.lgamma(1 + 2 * power) - 2 * xp.lgamma(1 + power)
 
 
-def _rescaled_power(power: Tensor, factor: float) -> Tensor:
+def _rescaled_power(power: Array, factor: float) -> Array:
     """The 1 / shape at which a Weibull of the same mean has `factor` times the deviation."""
-    wanted = torch.log1p(factor**2 * _log_second_moment(power).expm1())
+    wanted = xp.log1p(factor**2 * xp.expm1(_log_second_moment(power)))
     for _ in range(5):  # Newton's steps on log axes, where the slope only falls from 2 to 1
         moment = _log_second_moment(power)
-        slope = 2 * power * (torch.digamma(1 + 2 * power) - torch.digamma(1 + power)) / moment
+        slope = 2 * power * (xp.digamma(1 + 2 * power) - xp.digamma(1 + power)) / moment
         power = power * (wanted / moment) ** (1 / slope)
     return power

@@ -3,10 +3,9 @@
 import math
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
-
 from tailwise._data.target.stats import TargetStats
+from tailwise._math import xp
+from tailwise._math.xp import Array
 from tailwise._methods.families.base import POSITIVE, Labels, soft_clip
 from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.families.wrapper import Wrapper, as_likelihood
@@ -31,52 +30,50 @@ class WithSpikes(Wrapper):
         rest = 1 - sum(shares) - (target.zero_share if self.support == POSITIVE else 0)
         return [*self.inner.intercept(target), *(math.log(share / max(rest, 1e-3)) for share in shares)]
 
-    def _log_shares(self, raw: Tensor, target: TargetStats) -> Tensor:
+    def _log_shares(self, raw: Array, target: TargetStats) -> Array:
         """Of the inner family, then of each spike."""
         logits = soft_clip(raw[len(raw) - self._count(target) :], -30, 16)
-        return torch.cat([torch.zeros_like(raw[:1]), logits]).log_softmax(0)
+        return xp.log_softmax(xp.concat([xp.zeros_like(raw[:1]), logits]), 0)
 
     def inner_arguments(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats
-    ) -> tuple[Tensor, Tensor | None]:
+        self, raw: Array, log_exposure: Array | None, target: TargetStats
+    ) -> tuple[Array, Array | None]:
         return raw[: len(raw) - self._count(target)], log_exposure
 
-    def log_likelihood(self, raw: Tensor, labels: Labels, target: TargetStats) -> Tensor:
+    def log_likelihood(self, raw: Array, labels: Labels, target: TargetStats) -> Array:
         smooth = self.inner.log_likelihood(self.inner_arguments(raw, None, target)[0], labels, target)
         if labels.spike is None or not self._count(target):
             return smooth
         log_shares = self._log_shares(raw, target)
-        position = (labels.spike + 1 - self._first(target)).clamp(min=0)
-        at_label = log_shares.gather(0, position.expand_as(raw[:1]))[0]
+        position = (labels.spike + 1 - self._first(target)).clip(min=0)
+        at_label = xp.take_along(log_shares, xp.broadcast_to(position, raw[:1].shape), 0)[0]
         smooth = smooth + log_shares[0]
-        at_spike = torch.logaddexp(at_label, smooth) if self.support.discrete else at_label
-        exact = torch.where(position > 0, at_spike, smooth)
+        at_spike = xp.logaddexp(at_label, smooth) if self.support.discrete else at_label
+        exact = xp.where(position > 0, at_spike, smooth)
         if labels.window is None:
             return exact
         holds = labels.window.holds_spike[:, self._first(target) :]
-        inside = log_shares[1:].movedim(0, -1).where(holds, -1e30).logsumexp(-1)
-        return torch.where(labels.window.applies, torch.logaddexp(inside, smooth), exact)
+        inside = xp.logsumexp(xp.where(holds, log_shares[1:].movedim(0, -1), -1e30), -1)
+        return xp.where(labels.window.applies, xp.logaddexp(inside, smooth), exact)
 
-    def penalty(self, raw: Tensor, target: TargetStats) -> Tensor | None:
+    def penalty(self, raw: Array, target: TargetStats) -> Array | None:
         return self.inner.penalty(self.inner_arguments(raw, None, target)[0], target)
 
-    def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def location(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         smooth = self.inner.location(*self.inner_arguments(raw, log_exposure, target), target)
         if not self._count(target):
             return smooth
-        rest, *shares = self._log_shares(raw, target).exp()
+        rest, *shares = xp.exp(self._log_shares(raw, target))
         return rest * smooth + sum(
             x * share for x, share in zip(target.spikes[self._first(target) :], shares, strict=True)
         )
 
-    def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
-    ) -> Core:
+    def distribution(self, raw: Array, log_exposure: Array | None, target: TargetStats, spread: Recalibration) -> Core:
         smooth = self.inner.distribution(*self.inner_arguments(raw, log_exposure, target), target, spread)
         if not self._count(target):
             return smooth
-        values = torch.tensor(target.spikes[self._first(target) :], dtype=raw.dtype, device=raw.device)
-        return Spiked._of(smooth, values, self._log_shares(raw, target)[1:].T.exp())
+        values = target.spikes[self._first(target) :]
+        return Spiked._of(smooth, values, xp.exp(self._log_shares(raw, target)[1:].T))
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import logsigmoid
 
 from tailwise import distributions
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
-from tailwise._math import counts
+from tailwise._math import counts, xp
+from tailwise._math.xp import Array
 from tailwise._methods.families.base import Recalibration, soft_clip
 from tailwise._methods.families.counts import CountLikelihood
 from tailwise._utils import InputError
@@ -35,14 +33,14 @@ def _usual(target: TargetStats) -> tuple[float, float]:
     return math.log(successes / failures), successes * failures / trials
 
 
-def _beta_binomial(logit: Tensor, trials: Tensor, ratio: Tensor) -> Core:
+def _beta_binomial(logit: Array, trials: Array, ratio: Array) -> Core:
     """With `ratio` times a binomial's variance, or as near as can be: the ratio lies between 1 and the trials."""
-    others = (trials - 1).clamp(min=1)
-    correlation = ((ratio - 1).clamp(min=1e-6) / others).clamp(max=0.999)
+    others = (trials - 1).clip(min=1)
+    correlation = ((ratio - 1).clip(min=1e-6) / others).clip(max=0.999)
     total = 1 / correlation - 1
-    alpha = total * logit.sigmoid()
-    beta = total * (-logit).sigmoid()
-    return distributions.BetaBinomial._of(trials.expand_as(logit)[:, None], alpha[:, None], beta[:, None])
+    alpha = total * xp.sigmoid(logit)
+    beta = total * xp.sigmoid(-logit)
+    return distributions.BetaBinomial._of(xp.broadcast_to(trials, logit.shape)[:, None], alpha[:, None], beta[:, None])
 
 
 @dataclass(frozen=True)
@@ -82,15 +80,15 @@ class _Trials(CountLikelihood):
         variance = _usual(target)[1]
         return min(max(target.plain.scale / variance, variance**-0.5), 1.0)
 
-    def _logit(self, raw: Tensor, target: TargetStats) -> Tensor:
+    def _logit(self, raw: Array, target: TargetStats) -> Array:
         return soft_clip(raw[0] * self.logit_unit(target) + _usual(target)[0], -30, 30)
 
-    def _top(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def _top(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         usual = _usual_trials(target)
-        return raw.new_tensor(usual) if log_exposure is None else (usual * log_exposure.exp()).round()
+        return xp.array(usual, raw) if log_exposure is None else (usual * xp.exp(log_exposure)).round()
 
-    def location(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
-        return self._top(raw, log_exposure, target) * self._logit(raw, target).sigmoid()
+    def location(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
+        return self._top(raw, log_exposure, target) * xp.sigmoid(self._logit(raw, target))
 
 
 @dataclass(frozen=True)
@@ -98,22 +96,20 @@ class Binomial(_Trials):
     def intercept(self, target: TargetStats) -> list[float]:
         return [0.0]
 
-    def log_density(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def log_density(self, raw: Array, y: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         logit = self._logit(raw, target)
         failures = self._top(raw, log_exposure, target) - y
-        return counts.binomial_log_mass(y, failures, logsigmoid(logit), logsigmoid(-logit))
+        return counts.binomial_log_mass(y, failures, xp.logsigmoid(logit), xp.logsigmoid(-logit))
 
-    def _variance_ratio(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
-        return (-self._logit(raw, target)).sigmoid()
+    def _variance_ratio(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
+        return xp.sigmoid(-self._logit(raw, target))
 
-    def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
-    ) -> Core:
+    def distribution(self, raw: Array, log_exposure: Array | None, target: TargetStats, spread: Recalibration) -> Core:
         logit = self._logit(raw, target)
         trials = self._top(raw, log_exposure, target)
         if spread.factor > 1 and _usual_trials(target) > 1:
-            return _beta_binomial(logit, trials, torch.full_like(logit, spread.factor**2))
-        return distributions.Binomial._of(trials.expand_as(logit)[:, None], logit.sigmoid()[:, None])
+            return _beta_binomial(logit, trials, xp.full_like(logit, spread.factor**2))
+        return distributions.Binomial._of(xp.broadcast_to(trials, logit.shape)[:, None], xp.sigmoid(logit)[:, None])
 
 
 @dataclass(frozen=True)
@@ -126,31 +122,29 @@ class BetaBinomial(_Trials):
         correlation = min(max(ratio - 1, 0.05) / max(trials - 1, 1), 0.9)
         return [0.0, math.log(trials * correlation / (1 - correlation))]
 
-    def _total(self, raw: Tensor, target: TargetStats) -> Tensor:
+    def _total(self, raw: Array, target: TargetStats) -> Array:
         """alpha + beta."""
         trials = _usual_trials(target)
-        return trials * (-soft_clip(raw[1], -7, math.log(trials) + 5)).exp()
+        return trials * xp.exp(-soft_clip(raw[1], -7, math.log(trials) + 5))
 
-    def _inflation(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def _inflation(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         """The variance over a binomial's."""
         total = self._total(raw, target)
         return (total + self._top(raw, log_exposure, target)) / (total + 1)
 
-    def log_scale(self, raw: Tensor) -> Tensor | None:
+    def log_scale(self, raw: Array) -> Array | None:
         return raw[1] / 2
 
-    def log_density(self, raw: Tensor, y: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
+    def log_density(self, raw: Array, y: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         logit = self._logit(raw, target)
         total = self._total(raw, target)
-        alpha = total * logsigmoid(logit).exp()  # the gradient of sigmoid itself rounds to 0 near 1
-        beta = total * logsigmoid(-logit).exp()
+        alpha = total * xp.exp(xp.logsigmoid(logit))  # the gradient of sigmoid itself rounds to 0 near 1
+        beta = total * xp.exp(xp.logsigmoid(-logit))
         return counts.beta_binomial_log_mass(y, self._top(raw, log_exposure, target) - y, alpha, beta)
 
-    def _variance_ratio(self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats) -> Tensor:
-        return (-self._logit(raw, target)).sigmoid() * self._inflation(raw, log_exposure, target)
+    def _variance_ratio(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
+        return xp.sigmoid(-self._logit(raw, target)) * self._inflation(raw, log_exposure, target)
 
-    def distribution(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats, spread: Recalibration
-    ) -> Core:
+    def distribution(self, raw: Array, log_exposure: Array | None, target: TargetStats, spread: Recalibration) -> Core:
         ratio = spread.factor**2 * self._inflation(raw, log_exposure, target)
         return _beta_binomial(self._logit(raw, target), self._top(raw, log_exposure, target), ratio)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from torch import Tensor
 
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
+from tailwise._math.xp import Array
 from tailwise._methods.families.base import Family, Likelihood, Support
 from tailwise._utils import InputError
 from tailwise.distributions._core import Grid
@@ -29,8 +29,8 @@ class Wrapper(Likelihood):
         return self.inner.cell(target)
 
     def inner_arguments(
-        self, raw: Tensor, log_exposure: Tensor | None, target: TargetStats
-    ) -> tuple[Tensor, Tensor | None]:
+        self, raw: Array, log_exposure: Array | None, target: TargetStats
+    ) -> tuple[Array, Array | None]:
         """The outputs and the exposure that the inner family sees."""
         return raw, log_exposure
 

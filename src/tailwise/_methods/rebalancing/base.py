@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
 from tailwise._data.observations import Observations
 from tailwise._data.target.histogram import Histogram
 from tailwise._data.target.stats import TargetStats
+from tailwise._math.xp import Array
 from tailwise._methods.families.balanced_mse import BalancedMSE
 from tailwise._methods.part import Conventions, Part, Priority, Recipe
 from tailwise._utils import InputError, ProcessGroup
@@ -45,7 +45,7 @@ def refuse_second_rebalancing(recipe: Recipe) -> None:
         raise InputError("two of its parts each correct for the labels' frequency, which would be corrected twice.")
 
 
-Regularise = Callable[[Tensor, Tensor, Tensor, Tensor, float], tuple[Tensor, Tensor | float]]
+Regularise = Callable[[Array, Array, Array, Array, float], tuple[Array, Array | float]]
 """(features, standardised labels, their bins, who trains on which row, progress) to new features and a penalty.
 
 Features are (members, rows, width), labels and bins (rows,), and the mask (members, rows).
@@ -54,7 +54,7 @@ Features are (members, rows, width), labels and bins (rows,), and the mask (memb
 
 class RegulariserSetting(NamedTuple):
     target: TargetStats
-    state: dict[str, Tensor]
+    state: dict[str, Array]
     """Whatever a regulariser keeps goes here, and is the same in every process."""
     processes: ProcessGroup
     conventions: Conventions = Conventions()

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-import torch
-from torch import Tensor
-
 from tailwise._data.observations import Observations
+from tailwise._math import xp
+from tailwise._math.xp import Array
 from tailwise._methods.part import Part, Priority, Recipe
 from tailwise._methods.rebalancing.base import WeightTable
 from tailwise._utils import InputError
@@ -14,7 +13,7 @@ from tailwise._utils import InputError
 Vote = Literal["uncertainty", "average", "inverse_scale", "oracle"]
 
 
-def expert_weights(rule: Vote, locations: Tensor, log_scales: Tensor | None, y: Tensor | None = None) -> Tensor:
+def expert_weights(rule: Vote, locations: Array, log_scales: Array | None, y: Array | None = None) -> Array:
     """Each head's share of the answer. Heads are on the last axis but one, and rows on the last."""
     if rule == "oracle":
         if y is None:
@@ -22,12 +21,14 @@ def expert_weights(rule: Vote, locations: Tensor, log_scales: Tensor | None, y: 
                 "the oracle vote picks the expert nearest the label, so it serves evaluate and compare only. "
                 "To predict, ask for the mean or the median, or fit with another vote."
             )
-        return expert_weights("uncertainty", locations, (locations - y).abs())
+        return expert_weights("uncertainty", locations, abs(locations - y))
     if rule == "average" or log_scales is None:
-        return torch.full_like(locations, 1 / locations.shape[-2])
+        return xp.full_like(locations, 1 / locations.shape[-2])
     if rule == "inverse_scale":
-        return (-log_scales).softmax(-2)
-    return torch.zeros_like(log_scales).scatter_(-2, log_scales.argmin(-2, keepdim=True), 1.0)
+        return xp.softmax(-log_scales, -2)
+    return xp.ones_like(log_scales) * (
+        log_scales.argmin(-2, keepdims=True) == xp.array(range(locations.shape[-2]), locations)[:, None]
+    )
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-import torch
 
 from tailwise._data.observations import Observations
 from tailwise._data.target.histogram import Histogram
@@ -40,7 +39,7 @@ class UVOTE(HeadPlan):
 
     def apply(self, recipe: Recipe) -> None:
         refuse_second_rebalancing(recipe)
-        if self.rule in ("uncertainty", "inverse_scale") and recipe.family.log_scale(torch.zeros(2)) is None:
+        if self.rule in ("uncertainty", "inverse_scale") and recipe.family.log_scale(np.zeros(2)) is None:
             raise InputError(
                 "experts vote by their own spread, and this loss has no single one. "
                 "Use laplace or double_poisson, or uvote(uncertainty=false)."
