@@ -2,6 +2,7 @@ import os
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import settings
@@ -34,7 +35,7 @@ def compiled():
     from tailwise import distributions
 
     for component in (distributions.DoublePoisson.from_mean([1, 2], 1), distributions.Normal([1, 2])):
-        distributions.Mixture._of([component], torch.full((1, 2), 0.5, dtype=torch.float64)).median()
+        distributions.Mixture._of([component], np.full((1, 2), 0.5)).median()
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from oracles import double_poisson_table
 from scipy import stats
 
@@ -48,9 +47,9 @@ def test_a_quantile_has_its_level(shape):
 
 def test_quantiles_among_the_members_thresholds():
     def member(threshold, share):
-        start, shape, scale, top = torch.tensor([threshold, 0.4, 3, np.inf], dtype=torch.float64).view(4, 1, 1)
+        start, shape, scale, top = np.array([threshold, 0.4, 3, np.inf], float).reshape(4, 1, 1)
         parts = [Truncated._of(d.Normal([0.0]), -top, start), d.GeneralizedPareto._of(shape, scale, start)]
-        return Spliced._of(parts, torch.tensor([[1 - share, share]], dtype=torch.float64))
+        return Spliced._of(parts, np.array([[1 - share, share]], float))
 
     def cdf(y, threshold, share):
         body = stats.truncnorm.cdf(y, -np.inf, threshold)

@@ -6,7 +6,6 @@ import sys
 import numba
 import numpy as np
 import pytest
-import torch
 from oracles import crps_of_table, double_poisson_table
 from scipy import special, stats
 
@@ -68,7 +67,7 @@ def test_a_mixture_of_counts_is_its_table(seed):
 def test_a_continuous_mixtures_quantiles_have_their_levels(family, oracle):
     rng = np.random.default_rng(0)
     loc, scale, weights = rng.normal(0, 3, (50, 7)), 10 ** rng.uniform(-2, 0.5, (50, 7)), rng.dirichlet([0.4] * 7, 50)
-    found = Mixture._of([family(loc.ravel(), scale.ravel())], torch.tensor(weights))
+    found = Mixture._of([family(loc.ravel(), scale.ravel())], np.array(weights))
     for level in (1e-14, 1e-3, 0.3, 0.5, 0.97):
         for name, inverse in (("cdf", found.ppf), ("sf", found.isf)):
             y = inverse(level)

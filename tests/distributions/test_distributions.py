@@ -182,9 +182,8 @@ def test_bad_parameters_are_refused(make):
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
 def test_a_million_rows_with_one_huge_mean_fit_in_little_memory():
     script = """
-import resource, numpy as np, torch
+import resource, numpy as np
 from tailwise.distributions import DoublePoisson, Mixture
-torch.set_num_threads(1)
 resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
 mu = np.full(1_000_000, 0.5); mu[7] = 1e9
 print(Mixture([DoublePoisson(mu, 1), DoublePoisson(mu, 2)]).ppf(0.5)[7])

@@ -14,11 +14,11 @@ from tailwise.distributions._truncated import Truncated
 from tailwise.distributions._waring import Waring
 
 N_ROWS = 12
-VALUES = torch.tensor([0.1, 9.99, 25.0, 100.0], dtype=torch.float64)
+VALUES = np.array([0.1, 9.99, 25.0, 100.0])
 
 
 def column(*values):
-    return torch.tensor(values, dtype=torch.float64)[:, None]
+    return np.array(values, float)[:, None]
 
 
 def random_batches():
@@ -31,13 +31,13 @@ def random_batches():
         return column(*rng.uniform(low, high, N_ROWS * depth))
 
     def mixture(stacks, n_rows, n_components):
-        return d.Mixture._of(stacks, torch.from_numpy(rng.dirichlet(np.ones(n_components), n_rows)))
+        return d.Mixture._of(stacks, rng.dirichlet(np.ones(n_components), n_rows))
 
     joint = stack(30, 90)
     body = mixture([d.LogNormal._of(stack(1, 5, 12), stack(0.1, 2, 12))], 3 * N_ROWS, 4)
     tail = d.GeneralizedPareto._of(stack(-0.5, 0.95), stack(5, 50), joint)
     spliced = mixture([Truncated._of(body, joint - np.inf, joint), tail], 3 * N_ROWS, 2)
-    members = d.ZeroInflated._of(Spiked._of(spliced, VALUES, stack(0, 0.1, 12).view(-1, 4)), stack(0, 0.6))
+    members = d.ZeroInflated._of(Spiked._of(spliced, VALUES, stack(0, 0.1, 12).reshape(-1, 4)), stack(0, 0.6))
     amounts = mixture([members], N_ROWS, 3)
     bulk = mixture([d.DoublePoisson._of(stack(-2, 7, 6), stack(-3, 2, 6))], 3 * N_ROWS, 2)
     members = mixture([bulk, Waring._of(stack(1, 500), stack(1.05, 4))], 3 * N_ROWS, 2)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from scipy import optimize, stats
 
 from tailwise.distributions._johnson import JohnsonSU
@@ -10,7 +9,7 @@ from tailwise.distributions._johnson import JohnsonSU
 
 @pytest.mark.parametrize(("mu", "sigma", "unit"), [(0, 0.01, 300), (0.05, 0.002, 1e4), (3, 1.2, 0.5), (-1.5, 0.6, 7)])
 def test_it_is_scipys(mu, sigma, unit):
-    found = JohnsonSU._of(*(torch.tensor([[x]], dtype=torch.float64) for x in (mu, sigma, unit)))[0]
+    found = JohnsonSU._of(*(np.array([[x]], float) for x in (mu, sigma, unit)))[0]
     expected = stats.johnsonsu(-mu / sigma, 1 / sigma, scale=unit)
     levels = np.array([1e-9, 0.01, 0.4, 0.9, 0.9999])
     y = expected.ppf(levels)

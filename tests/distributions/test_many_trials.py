@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from scipy import special, stats
 
 from tailwise.distributions import BetaBinomial
@@ -27,7 +26,7 @@ def test_a_beta_binomials_cdf(alpha, beta):
 def test_a_double_binomials_cdf_and_moments(chance, precision):
     trials = np.array([400_000, 9000, 40])
     found = DoubleBinomial._of(
-        *(torch.tensor(x + 0.0 * trials)[:, None] for x in (trials, special.logit(chance), precision))
+        *(np.array(x + 0.0 * trials)[:, None] for x in (trials, special.logit(chance), precision))
     )
     for row, n in enumerate(trials):
         k = np.arange(n + 1)

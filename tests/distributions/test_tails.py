@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-import torch
 from oracles import Law
 from scipy import stats
 
@@ -38,8 +37,8 @@ class Case(NamedTuple):
         return Case(d.Clipped(self.dist, low, high), self.law.clipped(low, high), xi, self.rtol)
 
     def spiked(self):
-        shares = torch.tensor([SHARES[::-1]], dtype=torch.float64)
-        dist = Spiked._of(self.dist, torch.tensor(SPIKES[::-1], dtype=torch.float64), shares)[0]
+        shares = np.array([SHARES[::-1]], float)
+        dist = Spiked._of(self.dist, np.array(SPIKES[::-1], float), shares)[0]
         return self._replace(dist=dist, law=self.law.spiked(SPIKES, SHARES))
 
     def with_zeros(self, zero):
@@ -50,7 +49,7 @@ class Case(NamedTuple):
 
 
 def column(*values):
-    return torch.tensor(values, dtype=torch.float64)[:, None]
+    return np.array(values, float)[:, None]
 
 
 def mixed(cases, weights):

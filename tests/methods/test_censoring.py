@@ -149,7 +149,7 @@ def test_the_double_binomial_against_its_formula(n, p, precision):
     k = np.arange(n + 1)
     at_best = stats.binom.logpmf(k, n, k / n)
     masses = special.softmax(at_best + precision * (stats.binom.logpmf(k, n, p) - at_best))
-    found = DoubleBinomial._of(*torch.tensor([[[n]], [[special.logit(p)]], [[precision]]], dtype=torch.float64))
+    found = DoubleBinomial._of(*np.array([[[n]], [[special.logit(p)]], [[precision]]], float))
     np.testing.assert_allclose(found.pmf(k[:, None])[:, 0], masses, atol=1e-12)
     np.testing.assert_allclose(found.cdf(k[:, None])[:, 0], masses.cumsum(), atol=1e-11)
     np.testing.assert_allclose([found.mean()[0], found.var()[0]], [k @ masses, (k - k @ masses) ** 2 @ masses])

@@ -16,7 +16,7 @@ from tailwise._methods.families.balanced_mse import _prior
 from tailwise._methods.families.base import Labels, Recalibration, soft_clip
 from tailwise._methods.rebalancing.base import RegulariserSetting
 from tailwise._methods.rebalancing.heads import expert_weights
-from tailwise._methods.rebalancing.ranksim import _BlackBoxRank
+from tailwise._methods.rebalancing.ranksim_loss import _BlackBoxRank
 from tailwise._methods.recipe import assemble, parts_of
 from tailwise._model.network import Architecture, Head
 from tailwise._training.objective import Objective
@@ -175,7 +175,7 @@ def test_balanced_mse():
     np.testing.assert_allclose(losses("bmc", CONTINUOUS, Y, FIRST, [-0.7] * 3)[0], 2 * v * (fit + batch), rtol=1e-3)
     assert losses("bmc", CONTINUOUS, Y[:1], FIRST[:1], [-0.7])[0] == pytest.approx(0)
 
-    pi, m, sd = _prior(CONTINUOUS.plain(CONTINUOUS.quantiles).tobytes(), 8, torch.device("cpu")).numpy()
+    pi, m, sd = _prior(CONTINUOUS.plain(CONTINUOUS.quantiles).tobytes(), 8)
     assert (pi @ m, pi @ (sd**2 + m**2)) == pytest.approx((0, 1), abs=0.06)
     prior = [np.log(sum(pi * (v + sd**2) ** -0.5 * np.exp(-((p - m) ** 2) / (2 * (v + sd**2))))) for p in FIRST]
     expected = 2 * v * (fit + np.log(v) / 2 + prior)

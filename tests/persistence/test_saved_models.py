@@ -13,7 +13,6 @@ from tailwise._methods.families.base import Family
 from tailwise._methods.registry import PARTS
 from tailwise._persistence import codec
 from tailwise._persistence.migrations import FORMAT
-from tailwise._persistence.tags import CLASSES
 
 MODELS = sorted(FOLDER.glob("*.tailwise"))
 UNRELEASED = {"asinh_scale", "pool", "linear_learner"}
@@ -21,7 +20,7 @@ UNRELEASED = {"asinh_scale", "pool", "linear_learner"}
 FORECASTERS = [path for path in MODELS if "forecast" in path.stem]
 TUNABLE = ("count", "continuous", "uvote", "wide", "hurdle", "negative_binomial")
 TUNED = {
-    "_model.network._DEPTH": 5,
+    "_model.architecture._DEPTH": 5,
     "_model.novelty._HANDICAPS": (1.0, 1.0, 1.0, 1.0),
     "_model.novelty._MAX_AXES": 2,
     "_model.conformal.ANCHORS": None,
@@ -120,7 +119,7 @@ def test_the_models_cover_every_tag_and_every_released_family():
         model = opened(path)._fitted if path in FORECASTERS else opened(path)._model
         tags |= set(re.findall(r'"@": "(\w+)"', json.dumps(codec.encode(model, {}))))
         methods += f" {getattr(model, 'method', '')}"
-    assert tags - {"array", "map", "float"} == set(CLASSES) - UNRELEASED - {
+    assert tags - {"array", "map", "float"} == set(codec._classes(True)) - UNRELEASED - {
         "guide"
     }  # whose fields output_names.txt pins
     released = {name for name, part in PARTS.items() if issubclass(part, Family)} - UNRELEASED

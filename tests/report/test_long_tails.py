@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from scipy import stats
 from tables import BRIEF, QUICK, amounts
 
@@ -56,7 +55,7 @@ def test_infinite_variances_are_ordinary(model, share, monkeypatch, tmp_path):
 
     def pareto(self, raw, log_exposure, target, spread):
         size = self.location(raw, log_exposure, target)[:, None]
-        return GeneralizedPareto._of(torch.where(size > least, 0.7, 0.2).double(), size / 2, 0 * size)
+        return GeneralizedPareto._of(np.where(size > least, 0.7, 0.2), size / 2, 0 * size)
 
     monkeypatch.setattr(LogNormal, "distribution", pareto)
     infinite = np.isinf(model.predict_uncertainty(X).total)

@@ -21,7 +21,7 @@ def main() -> None:
             shown.add(str(message))
             print(f"warning: {message}", file=sys.stderr)
 
-    # Looking for cycles among PyTorch's objects, as they are imported and again at exit, is a fifth of a short command.
+    # Looking for cycles among modules' objects, as they are imported and again at exit, is a fifth of a short command.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it may lack the letters of a column's name

@@ -39,8 +39,10 @@ _TOTAL_BY = "named by --total-by"
 def open_predictor(path: Path, table: Path, reading: Reading, machine: Machine) -> Iterator[Predictor]:
     """It needs no estimator, and so none of scikit-learn, which is slow to import."""
     model = model_file.of_rows(model_file.read(path, by_column(reading.encoder, "--encoder"))[1], path)
-    with threads(machine.threads), progress_bar(not machine.quiet) as on_progress:
-        yield Predictor(model, find_device(machine.device), find_root(root(table, reading)), on_progress)
+    with progress_bar(not machine.quiet) as on_progress:
+        predictor = Predictor(model, machine.device, find_root(root(table, reading)), on_progress, machine.threads)
+        with predictor.limited():
+            yield predictor
 
 
 def chunks(table: Path, reading: Reading, machine: Machine) -> Iterator[pd.DataFrame]:

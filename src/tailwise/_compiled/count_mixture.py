@@ -8,11 +8,21 @@ import math
 import numpy as np
 
 from tailwise._compiled import double_poisson
-from tailwise._compiled.double_poisson import N_POINTS, SHORT_RUN, floored_mu, is_listed, window
+from tailwise._compiled.double_poisson import (
+    N_POINTS,
+    REACH,
+    SHORT_RUN,
+    floored_mu,
+    is_listed,
+    listed_log_kernel,
+    window,
+)
 from tailwise._compiled.elementary import exp
-from tailwise._compiled.jit import compiled, helper
+from tailwise._compiled.jit import compiled, helper, inlined
 
 _WALK = 48  # counts, whose masses cost what one cdf does
+_RUN = 32
+_FROM_ZERO = 600  # the centre up to which a walk from zero is the quickest way
 _LONGEST_WALK = 20_000
 _SLACK = 1e-9  # of the smaller tail, so that the quantile of a count's own cdf is that count
 
@@ -80,13 +90,67 @@ def _mass(row: np.ndarray, values: np.ndarray, shares: np.ndarray, k: float, gre
     if is_listed(k, greatest_gamma):
         place = np.uint64(k)
         for c in range(row.shape[1]):
-            total += row[0, c] * exp(
-                double_poisson.listed_log_kernel(place, row[1, c], row[6, c], row[2, c]) - row[3, c]
-            )
+            total += row[0, c] * exp(listed_log_kernel(place, row[1, c], row[6, c], row[2, c]) - row[3, c])
     else:
         for c in range(row.shape[1]):
             total += row[0, c] * double_poisson.smooth_kernel(k, row[1, c], row[6, c], row[2, c], row[3, c])
     return total
+
+
+@helper
+def _walk_from_zero(
+    components: np.ndarray,
+    number: int,
+    values: np.ndarray,
+    shares: np.ndarray,
+    levels: np.ndarray,
+    found: np.ndarray,
+    mus: np.ndarray,
+    masses: np.ndarray,
+) -> int:
+    """Find a row's first quantiles from the masses of whole runs of counts, and give the number found."""
+    weights, log_mus, gammas, log_sums = (
+        components[0, number],
+        components[1, number],
+        components[2, number],
+        components[3, number],
+    )
+    centre = greatest_gamma = 0.0
+    for c in range(len(weights)):
+        mus[c] = floored_mu(log_mus[c])
+        centre += weights[c] * mus[c]
+    for c in range(len(weights)):
+        greatest_gamma = max(greatest_gamma, gammas[c])
+    n_found, p = 0, 0.0
+    for first in range(0, 2 * _FROM_ZERO if centre < _FROM_ZERO else 0, len(masses)):
+        if not is_listed(first + len(masses) - 1, greatest_gamma):
+            break
+        for j in range(len(masses)):
+            masses[j] = 0.0
+        for c in range(len(weights)):
+            weight, log_mu, mu, gamma, log_sum = weights[c], log_mus[c], mus[c], gammas[c], log_sums[c]
+            nearest = np.uint64(min(max(mu, first), first + len(masses) - 1))
+            if weight and (
+                first <= mu < first + len(masses) or listed_log_kernel(nearest, log_mu, mu, gamma) - log_sum > -REACH
+            ):
+                for j in range(len(masses)):
+                    masses[j] += weight * exp(listed_log_kernel(np.uint64(first + j), log_mu, mu, gamma) - log_sum)
+        for atom in range(len(values)):
+            if first <= values[atom] < first + len(masses):
+                masses[int(values[atom]) - first] += shares[atom]
+        for j in range(len(masses)):
+            p += masses[j]
+            while p >= _lowered(levels[n_found]):
+                found[n_found] = first + j
+                n_found += 1
+                if n_found == len(levels):
+                    return n_found
+    return n_found
+
+
+@inlined
+def _lowered(q: float) -> float:
+    return q - _SLACK * min(q, 1 - q) - 1e-15
 
 
 @compiled
@@ -96,9 +160,13 @@ def quantiles(components: np.ndarray, values: np.ndarray, shares: np.ndarray, le
     row = np.empty((7, components.shape[2]))
     probe = np.empty((2, 1))
     found = np.empty_like(levels)
+    masses = np.empty(_RUN)
     for number in range(len(levels)):
-        _load(components, number, row)
         own = shares[number]
+        n_found = _walk_from_zero(components, number, values, own, levels[number], found[number], row[6], masses)
+        if n_found == levels.shape[1]:
+            continue
+        _load(components, number, row)
         greatest_gamma, top = 0.0, values[-1] if len(values) else 0.0
         for c in range(row.shape[1]):
             greatest_gamma, top = max(greatest_gamma, row[2, c]), max(top, row[5, c])
@@ -108,10 +176,10 @@ def quantiles(components: np.ndarray, values: np.ndarray, shares: np.ndarray, le
             variance += row[0, c] * row[6, c] / row[2, c]
         deviation = math.sqrt(variance) + 1
         k, p, mass = -1.0, 0.0, 0.0
-        for point in range(levels.shape[1]):
+        for point in range(n_found, levels.shape[1]):
             q = levels[number, point]
             odds = math.log(q / (1 - q))
-            q -= _SLACK * min(q, 1 - q) + 1e-15
+            q = _lowered(q)
             low, high = (k if p >= q else k + 1), (k if p >= q else top)
             n_walked = n_jumps = 0
             while low < high:

@@ -8,12 +8,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tailwise._compiled.elementary import silu
+from tailwise._compiled.elementary import exp, silu
 from tailwise._compiled.jit import compiled
+from tailwise._compiled.vectors import arrays, broadcast, read, vector_at
 
 _N_ROWS = 8
 _N_COLUMNS = 16
-"""A tile of a product, whose sums stay in registers. LLVM cuts its vectors to the processor's width."""
+"""A tile of a product, whose sums stay in registers."""
 
 
 class Dense(NamedTuple):
@@ -24,7 +25,7 @@ class Dense(NamedTuple):
     width: int
 
     @classmethod
-    def of(cls, matrix: np.ndarray, bias: np.ndarray | float, dtype: type) -> Self:
+    def of(cls, matrix: np.ndarray, bias: np.ndarray | float, dtype: np.dtype) -> Self:
         """From (members, inputs, outputs)."""
         n_members, n_inputs, width = matrix.shape
         whole = np.zeros((n_members, 1 + n_inputs, width + -width % _N_COLUMNS), dtype)
@@ -39,7 +40,7 @@ class Dense(NamedTuple):
         found = np.empty((*x.shape[:2], self.matrix.shape[1] * _N_COLUMNS), self.matrix.dtype)
         _products(np.ascontiguousarray(x, found.dtype), self.matrix, found)
         if activate:
-            _activate(found.reshape(-1))
+            (_activate if found.dtype == np.float32 else _activate_float64)(found.reshape(-1))
         return found[..., : self.width]
 
 
@@ -47,34 +48,28 @@ def _tile_product(typing: Any, x: Any, matrix: Any, found: Any, row: Any, column
     """Fill one tile of `found`. A tile that passes the last row computes that row again."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        inputs, weights, outputs = (
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args[:3], values, strict=False)
-        )
+        inputs, weights, outputs = arrays(context, builder, signature, values, 3)
         index = values[3].type
         vector = ir.VectorType(context.get_value_type(x.dtype), _N_COLUMNS)
         name = f"llvm.fmuladd.v{_N_COLUMNS}f{x.dtype.bitwidth}"
         fused = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector] * 3), name)
         n_rows, n_inputs = cgutils.unpack_tuple(builder, inputs.shape)
         width = cgutils.unpack_tuple(builder, outputs.shape)[1]
-
-        def place(array: Any, offset: Any) -> Any:
-            return builder.bitcast(builder.gep(array.data, [offset]), vector.as_pointer())
-
         wanted = [builder.add(values[3], index(k)) for k in range(_N_ROWS)]
         rows = [builder.select(builder.icmp_signed("<", one, n_rows), one, values[3]) for one in wanted]
-        bias = builder.load(place(weights, index(0)), align=1)
+        bias = builder.load(vector_at(builder, weights, index(0), _N_COLUMNS), align=1)
         sums = [cgutils.alloca_once_value(builder, bias) for _ in rows]
         with cgutils.for_range(builder, n_inputs) as loop:
             offset = builder.mul(builder.add(loop.index, index(1)), index(_N_COLUMNS))
-            weight = builder.load(place(weights, offset), align=1)
+            weight = builder.load(vector_at(builder, weights, offset, _N_COLUMNS), align=1)
             for one, total in zip(rows, sums, strict=True):
-                value = builder.load(builder.gep(inputs.data, [builder.add(builder.mul(one, n_inputs), loop.index)]))
-                first = builder.insert_element(vector(None), value, ir.IntType(32)(0))
-                spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), _N_COLUMNS)(None))
+                spread = broadcast(
+                    builder, read(builder, inputs, builder.add(builder.mul(one, n_inputs), loop.index)), _N_COLUMNS
+                )
                 builder.store(builder.call(fused, [spread, weight, builder.load(total)]), total)
         for one, total in zip(rows, sums, strict=True):
-            builder.store(builder.load(total), place(outputs, builder.add(builder.mul(one, width), values[4])), align=1)
+            place = vector_at(builder, outputs, builder.add(builder.mul(one, width), values[4]), _N_COLUMNS)
+            builder.store(builder.load(total), place, align=1)
 
     return types.void(x, matrix, found, types.intp, types.intp), generate
 
@@ -97,6 +92,12 @@ def _activate(x: np.ndarray) -> None:
 
 
 @compiled
+def _activate_float64(x: np.ndarray) -> None:
+    for k in range(len(x)):
+        x[k] /= 1 + exp(-x[k])
+
+
+@compiled
 def embed(
     plain: np.ndarray, positions: np.ndarray, levels: np.ndarray, at_knots: np.ndarray, of_levels: np.ndarray
 ) -> np.ndarray:
@@ -105,7 +106,7 @@ def embed(
     n_members, n_numbers, n_knots, d_number = at_knots.shape
     d_level = of_levels.shape[2]
     width = plain.shape[1] + n_numbers * d_number + levels.shape[1] * d_level
-    found = np.empty((n_members, len(plain), width), np.float32)
+    found = np.empty((n_members, len(plain), width), plain.dtype)
     for member in range(n_members):
         for row in range(len(plain)):
             for at in range(n_plain):

@@ -58,6 +58,7 @@ def _scaled_tail(x: float) -> float:
 _LEAST_T = 5 / (5 + _FURTHEST_Z)
 _T_STRETCH = 2 / (1 - _LEAST_T)
 _exp_series = _polynomial([1 / math.factorial(k) for k in range(14)])
+_expm1_series = _polynomial([1 / math.factorial(k + 1) for k in range(14)])
 _SINGLE_SERIES = np.array([1 / math.factorial(k) for k in reversed(range(8))], np.float32)
 _atanh_series = _polynomial([2 / (2 * k + 3) for k in range(10)])
 _tail_series = _polynomial(chebyshev.cheb2poly(chebyshev.chebinterpolate(np.vectorize(_scaled_tail), 19)))
@@ -75,6 +76,11 @@ def exp(x: float) -> float:
 
 
 @inlined
+def expm1(x: float) -> float:
+    return x * _expm1_series(x) if abs(x) < 0.35 else exp(x) - 1
+
+
+@inlined
 def _log_near_one(s: float) -> float:
     """log((1 + s) / (1 − s)), for |s| under 0.172."""
     square = s * s
@@ -87,6 +93,13 @@ def log(x: float) -> float:
     power = (_bits(x) - _ROOT_HALF_BITS) >> 52
     mantissa = _float(_bits(x) - (power << 52))
     return _log_near_one((mantissa - 1) / (mantissa + 1)) + np.int32(power) * math.log(2)
+
+
+@inlined
+def log1p_of_share(x: float) -> float:
+    """log(1 + x), for x from 0 to 1."""
+    is_large = x > math.sqrt(2) - 1
+    return _log_near_one((x - is_large) / (x + (3.0 if is_large else 2.0))) + is_large * math.log(2)
 
 
 @inlined

@@ -28,7 +28,8 @@ class RowAdapter:
     """For an ordinary target, where each row of the table is one row of the model's."""
 
     unit = "row"
-    chunk_size = labelled_chunk_size = 12_500
+    chunk_size = 2048  # whose numbers stay in a core's cache
+    labelled_chunk_size = 12_500
 
     def label(
         self,

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from tailwise._encoders.table.arrays import ArrayOps
-from tailwise._encoders.table.scales import NumericScaler
+from tailwise._encoders.table.scales import Scalers
 
 TREES = "ai.onnx.ml::TreeEnsembleRegressor"
 
@@ -41,15 +41,21 @@ class TracedOps(ArrayOps):
         hour = ((days - whole) * 24e6).round() / 1e6
         return [whole + 3 - 7 * ((whole + 3) / 7).floor(), whole - days_before(year), hour]
 
-    def transform(self, scales: list[NumericScaler], columns: list[Tensor]) -> Tensor:
-        median, width, centre, deviation = constant([[s.median, s.width, s.centre, s.deviation] for s in scales]).T
-        x = self.stack(columns)
+    def transform(self, scalers: Scalers, x: Tensor) -> Tensor:
+        median, width, centre, deviation = constant(scalers.constants).T
         z = (torch.where(x.isnan(), median, x) - median) / width
         return (z.sign() * (z.abs() + (z * z + 1).sqrt()).log() - centre) / deviation
 
-    def position(self, scale: NumericScaler, values: Tensor) -> Tensor:
-        filled = torch.where(values.isnan(), constant([scale.median]), values)
-        return ((filled[:, None] - constant(scale.knots[:-1])) / constant(np.diff(scale.knots))).clamp(0, 1).sum(1)
+    def positions(self, scalers: Scalers, x: Tensor) -> Tensor:
+        filled = torch.where(x.isnan(), constant(scalers.constants[:, 0]), x)
+        ramps = [
+            (filled[:, k : k + 1] - constant(scale.knots[:-1])) / constant(np.diff(scale.knots))
+            for k, scale in enumerate(scalers.each)
+        ]
+        return self.stack([one.clamp(0, 1).sum(1) for one in ramps])
+
+    def product(self, x: Tensor, matrix: np.ndarray) -> Tensor:
+        return x @ constant(matrix)
 
     def trees(self, number: int, forest: Any, x: Tensor) -> Tensor:
         """The node carries the forest's number, until the graph is given its trees."""

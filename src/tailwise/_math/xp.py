@@ -109,6 +109,13 @@ nan_to_num = _either("nan_to_num", lambda x, *values: np.nan_to_num(x, True, *va
 detach = _either("detach", lambda x: x)
 
 
+def excess(x: Array) -> Array:
+    """max(x, 0), with its corner rounded. Far under 0 it may be given as 0, which saves most of its time."""
+    if hasattr(x, "excess"):
+        return x.excess()
+    return softplus(x, 2) if is_tensor(x) or (x > -20).any() else np.zeros_like(x)
+
+
 def where(condition: Array, x: Array, y: Array) -> Array:
     return _of_torch("where")(condition, x, y) if is_tensor(condition) else np.where(condition, x, y)
 

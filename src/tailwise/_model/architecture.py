@@ -1,7 +1,7 @@
 """The sizes of a network."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 from tailwise._data.target.stats import TargetStats
 from tailwise._methods.part import Recipe
@@ -19,6 +19,8 @@ class Architecture:
     """The raw outputs of a head whose weights are zero."""
     spread_lr_scale: float
     """Multiplies every output but the first. Adam moves all weights alike, so that scales their learning rate."""
+    precision: Literal["float32", "float64"] = "float32"
+    """Of prediction's hidden layers."""
 
     @classmethod
     def choose(cls, width: int, recipe: Recipe, target: TargetStats) -> Self:

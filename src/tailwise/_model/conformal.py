@@ -103,7 +103,7 @@ class Conformal:
         low, high = median - reach * under, median + reach * over
         if (grid := distribution._grid) is not None:  # only values on the grid occur, so the ends move in to it
             first, last = (grid.index(end) for end in (low, high))
-            low, high = grid.value((first - 1e-9).ceil()).numpy() + 0.0, grid.value((last + 1e-9).floor()).numpy()
+            low, high = grid.value(np.ceil(first - 1e-9)) + 0.0, grid.value(np.floor(last + 1e-9))
         return np.stack([low, high]).clip(*distribution.ppf([[0], [1]])).T
 
     def _warn_of_few_rows(self, levels: list[str], coverage: float) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tailwise._compiled.tracing import Program
 from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.target.stats import TargetStats
 from tailwise._encoders.base import Encoder, Inputs
@@ -29,7 +30,7 @@ from tailwise._model.rare_focus import FocusRule
 from tailwise._model.trained_network import TrainedNetwork
 from tailwise._utils import ProgressCallback, silent
 
-CHUNK_SIZE = 16_384
+CHUNK_SIZE = 2048
 _ROWS_PER_PASS = 256  # whose layers stay in a core's cache
 
 
@@ -98,7 +99,7 @@ class Model:
 
     def output(self, rows: Rows) -> EnsembleOutput:
         chunks = (rows[start : start + CHUNK_SIZE] for start in range(0, rows.n, CHUNK_SIZE))
-        return self.output_of(np.concatenate([self.raw(self.inputs(chunk)) for chunk in chunks], -1), rows)
+        return self.output_of(_side_by_side([self.raw(self.inputs(chunk)) for chunk in chunks]), rows)
 
     def inputs(self, rows: Rows, without: np.ndarray | None = None) -> Inputs:
         inputs = {name: x for encoder in self.encoders for name, x in encoder.prepare(rows, without).items()}
@@ -111,12 +112,33 @@ class Model:
         assert isinstance(self.recipe.family, Adaptive)
         return self.pool(raw, inputs, self.recipe.family, self.target)
 
+    def _pooled_quickly(self, raw: np.ndarray, inputs: Inputs) -> np.ndarray:
+        """Each member of each row is a row of the program."""
+        if self.pool is None:
+            return raw
+        names = self.pool.names
+        joined = np.empty((len(raw) + 3 * len(names), *raw.shape[1:]))
+        joined[: len(raw)] = raw
+        for start, name in zip(range(len(raw), len(joined), 3), names, strict=True):
+            joined[start : start + 3] = inputs[name].T[:, :, None]
+        lanes = joined.reshape(len(joined), 1, 1, -1)
+
+        def pooled(traced: Array) -> list[Array]:
+            of_network, *predicted = xp.split(traced, [len(raw), *[3] * len(names)])
+            return [
+                self.pooled(of_network, {name: np.transpose(x[:, 0]) for name, x in zip(names, predicted, strict=True)})
+            ]
+
+        if "_program" not in vars(self):
+            vars(self)["_program"] = Program.trace(pooled, [lanes])
+        return vars(self)["_program"](lanes)[0].reshape(-1, *raw.shape[1:])
+
     @xp.quiet
     def raw(self, inputs: Inputs) -> np.ndarray:
         """The inputs may be training's tensors."""
         pieces = zip(*(xp.runs(xp.to_numpy(x), _ROWS_PER_PASS) for x in inputs.values()), strict=True)
         parts = [dict(zip(inputs, piece, strict=True)) for piece in pieces]
-        return np.concatenate([self.pooled(self._network(part), part) for part in parts], -1)
+        return _side_by_side([self._pooled_quickly(self._network(part), part) for part in parts])
 
     def output_of(self, raw: np.ndarray, rows: Rows) -> EnsembleOutput:
         exposure = self.schema.exposure_of(rows)
@@ -137,3 +159,7 @@ class Model:
     def ood_score(self, rows: Rows, output: EnsembleOutput) -> np.ndarray:
         assert self.novelty is not None
         return self.novelty.score(*self.evidence(rows, output))
+
+
+def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, -1)

@@ -174,7 +174,7 @@ class EnsembleOutput:
         """Only the oracle vote reads the labels."""
         check_point(point)
         if point == "mean":
-            return self.member_moments[0].mean(1).clip(*self.support)
+            return self.members._apply(np.zeros(()), lambda part, _: part._means()).mean(1).clip(*self.support)
         return self.vote(y=y) if point == "vote" else getattr(self.distribution, point)()
 
 

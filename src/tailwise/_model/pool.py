@@ -86,8 +86,13 @@ class Pool:
         """Of the location, the network's first."""
         return xp.softmax(self.parameters["shares"], 0)
 
+    @property
+    def names(self) -> list[str]:
+        """Of the learners' predictions among the inputs."""
+        return [f"learner {k}" for k in range(len(self.learners))]
+
     def inputs(self, values: dict[str, Any], ops: ArrayOps) -> Inputs:
-        return {f"learner {k}": learner.predict(values, ops) for k, learner in enumerate(self.learners)}
+        return {name: learner.predict(values, ops) for name, learner in zip(self.names, self.learners, strict=True)}
 
     def __call__(self, raw: Array, inputs: Inputs, family: Adaptive, target: TargetStats) -> Array:
         return self.combine(self.evidence(raw, inputs, family, target), self.columns(raw), family, target)
@@ -104,8 +109,8 @@ class Pool:
         pairs = [xp.stack([summary[0], summary[0]])]
         widths = [summary[1] / kernel.widening]
         zeros = list(outputs.zero[:1])
-        for k, learner in enumerate(self.learners):
-            predicted = xp.broadcast_to(xp.permute(inputs[f"learner {k}"], (2, 1, 0))[:, :, None], (3, *raw.shape[1:]))
+        for name, learner in zip(self.names, self.learners, strict=True):
+            predicted = xp.broadcast_to(xp.permute(inputs[name], (2, 1, 0))[:, :, None], (3, *raw.shape[1:]))
             if learner.predicts == "zero":
                 zeros.append(predicted[0])
             elif learner.predicts == "mean":

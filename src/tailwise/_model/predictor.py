@@ -1,7 +1,7 @@
 """Predictions for a table of any size, a batch of rows at a time."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
@@ -22,7 +22,7 @@ from tailwise._model.output import EnsembleOutput
 from tailwise._model.rare_focus import check_rare_focus, focused_median
 from tailwise._utils import InputError, ProgressCallback, numbered, silent
 from tailwise._utils.caching import cached_property
-from tailwise._utils.threads import check_threads
+from tailwise._utils.threads import limited
 from tailwise.metrics._inexact import survival_at
 
 
@@ -105,14 +105,7 @@ class Predictor:
         return adapter_for(self.model.schema.dense)
 
     def limited(self) -> AbstractContextManager:
-        """Within it, backbones keep to the number of threads. A model of ordinary columns needs no such limit."""
-        check_threads(self.n_threads)
-        if not any(column.sources for column in self.model.schema.used) and self.device in ("auto", "cpu"):
-            return nullcontext()
-        from tailwise._utils import devices  # it imports PyTorch
-
-        devices.find_device(self.device)
-        return devices.threads(self.n_threads)
+        return limited(self.n_threads, self.device, any(column.sources for column in self.model.schema.used))
 
     def batches(self, frames: Iterable[pd.DataFrame]) -> Iterator[PredictionBatch]:
         n_rows = 0

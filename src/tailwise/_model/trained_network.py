@@ -23,8 +23,12 @@ class TrainedNetwork:
 
     @classmethod
     def of(cls, encoders: list[Encoder], sizes: Architecture, weights: Weights, n_members: int, recipe: Recipe) -> Self:
+        dtype = np.dtype(sizes.precision if sizes.depth else float)
+
         def under(prefix: str) -> Weights:
-            return {name.removeprefix(prefix): x for name, x in weights.items() if name.startswith(prefix)}
+            return {
+                name.removeprefix(prefix): x.astype(dtype) for name, x in weights.items() if name.startswith(prefix)
+            }
 
         n_heads = recipe.heads.n_heads
         if weights["head.weight"].shape != (n_members, len(sizes.offsets) * n_heads, sizes.width):
@@ -35,8 +39,8 @@ class TrainedNetwork:
         shifts = [encoder.shifter(len(recipe.family.shifted), under("shift.")) for encoder in encoders]
         return cls(
             [encoder.embedder(n_members, under(f"embeddings.{k}.")) for k, encoder in enumerate(encoders)],
-            [Dense.of(layer["matrix"], layer["bias"], np.float32) for layer in layers],
-            Dense.of((weights["head.weight"] * scale).mT, 0.0, np.float32 if layers else np.float64),
+            [Dense.of(layer["matrix"], layer["bias"], dtype) for layer in layers],
+            Dense.of((weights["head.weight"] * scale).mT, 0.0, dtype),
             (offsets + weights["head.bias"] * scale).swapaxes(0, 1),
             next(filter(None, shifts), None),
             recipe,

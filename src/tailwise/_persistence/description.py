@@ -5,19 +5,21 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from tailwise._data.columns.schema import Schema
 from tailwise._data.observations import Observations
-from tailwise._encoders.media.choice import BackboneChoice
-from tailwise._encoders.media.encoder import MediaEncoder
 from tailwise._model.fitted import Model
 from tailwise._model.held_out import HeldOut
 from tailwise._series.model import SeriesModel
 from tailwise._utils import abridged, counted, figure, percent
 from tailwise._utils.formatting import without_nan
+
+if TYPE_CHECKING:
+    from tailwise._encoders.media.choice import BackboneChoice
+    from tailwise._encoders.media.encoder import MediaEncoder
 
 _ENDINGS = {
     "converged": "it had stopped gaining",
@@ -29,7 +31,7 @@ _ENDINGS = {
 _MAX_LISTED = 60
 
 
-def columns(schema: Schema, encoders: Mapping[str, MediaEncoder | BackboneChoice]) -> str:
+def columns(schema: Schema, encoders: Mapping[str, "MediaEncoder | BackboneChoice"]) -> str:
     by_kind = defaultdict[str, list[str]](list)
     for column in schema.columns:
         detail = _encoder(encoders[column.name]) if column.sources else column.detail
@@ -55,7 +57,7 @@ def labels(observations: Observations, is_sample: bool) -> str:
     return f"Labels{', in a sample' if is_sample else ''}: {', '.join(counts)}."
 
 
-def _encoder(encoder: MediaEncoder | BackboneChoice) -> str:
+def _encoder(encoder: "MediaEncoder | BackboneChoice") -> str:
     title = encoder.backbone.title
     if encoder.finetune == "all":
         return f"{title}, fine-tuned whole" if encoder.backbone.pretrained else title
@@ -161,7 +163,7 @@ def describe(settings: dict[str, Any], model: Model | SeriesModel, file_format: 
         "intervals": intervals,
         "format": file_format,
     }
-    encoders = {one.column: one for one in model.encoders if isinstance(one, MediaEncoder)}
+    encoders = {one.column: one for one in cast("list[MediaEncoder]", model.encoders) if one.one_column_each}
     more = {
         "members": model.n_members,
         **_constraints(_signs(model)),

@@ -12,14 +12,14 @@ from tailwise.distributions._joined import Joined
 
 def stretched(base: Distribution, shift: np.ndarray, stretch: np.ndarray) -> Distribution:
     """shift + stretch × Y, for a continuous Y. Both have the shape of `base`."""
-    moved = copy.copy(Affine._of(base, *(base._column.new_tensor(x.reshape(-1, 1)) for x in (shift, stretch))))
+    moved = copy.copy(Affine._of(base, *(x.reshape(-1, 1) for x in (shift, stretch))))
     moved.shape = base.shape
     return moved
 
 
 def joined(parts: Sequence[Distribution], which: np.ndarray) -> Distribution:
     """`which` names each row's part. A part has its rows in the same order."""
-    return parts[0] if len(parts) == 1 else Joined._of(parts, parts[0]._column.new_tensor(which[:, None]))
+    return parts[0] if len(parts) == 1 else Joined._of(parts, which[:, None])
 
 
 def moments(distribution: Distribution) -> np.ndarray:

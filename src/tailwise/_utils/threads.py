@@ -1,9 +1,10 @@
-"""Sharing batches of rows between threads. It changes no setting of the process."""
+"""Sharing batches of rows between threads. A table model's prediction changes no setting of the process."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, islice
 from numbers import Integral
 from typing import TypeVar
@@ -18,6 +19,17 @@ _MAX_WORKERS = 8
 def check_threads(n_threads: object) -> None:
     if n_threads is not None and (not isinstance(n_threads, Integral) or not 1 <= int(n_threads) <= 1024):
         raise InputError(f"the number of threads must be a whole number from 1 to 1,024, but it is {n_threads!r}.")
+
+
+def limited(n_threads: int | None, device: str, has_backbone: bool) -> AbstractContextManager:
+    """Within it, a backbone keeps to the number of threads. Nothing else in prediction starts threads of its own."""
+    check_threads(n_threads)
+    if not has_backbone and device in ("auto", "cpu"):
+        return nullcontext()
+    from tailwise._utils import devices  # it imports PyTorch
+
+    devices.find_device(device)
+    return devices.threads(n_threads) if has_backbone else nullcontext()
 
 
 def _usual_threads() -> int:

@@ -334,7 +334,7 @@ class Distribution(Core):
             E[Y], of shape `shape`. It is infinite where a tail is too heavy for it to exist.
         """
         self._warn_if_mean_is_a_guess()
-        return self._apply(np.zeros(()), lambda part, _: part._moments()[0])
+        return self._apply(np.zeros(()), lambda part, _: part._means())
 
     def var(self) -> np.ndarray:
         """The variance.
@@ -448,15 +448,14 @@ class Distribution(Core):
         if math.prod(self.shape) <= size:
             yield slice(None), self
             return
-        for rows in xp.runs(self._order, size):
-            yield (rows, self._take(rows))
+        starts = range(0, math.prod(self.shape), size)
+        for rows in xp.runs(self._order, size) if self._is_tabulated else (slice(k, k + size) for k in starts):
+            yield rows, self._take(rows)
 
     @cached_property
     def _order(self) -> Array:
         """Of the rows. With tables a block costs what its widest row does, so like goes with like."""
         order = np.arange(math.prod(self.shape))
-        if not self._is_tabulated:
-            return order
         size = max(1, CELLS_PER_BLOCK // 4 // self._n_components)
         widths = np.concat([high - low for low, high in (self._take(rows)._span() for rows in xp.runs(order, size))])
         return (32 * np.log1p(widths)).astype(np.int16).ravel().argsort(stable=True)

@@ -110,13 +110,14 @@ class Core(ABC):
         return xp.broadcast_to(xp.array(values, self._column), (self._n_rows, len(values)))
 
     def _take(self, rows: Array) -> Self:
+        """By their numbers, or by a slice with a start and a stop."""
         picked = type(self).__new__(type(self))
         for name in self._per_row:
             value = getattr(self, name)
             setattr(picked, name, value._take(rows) if isinstance(value, Core) else value[rows])
         for name in ("_grid", "_n_components", "_heavy", "_has_atoms", "_is_tabulated", *self._shared):
             setattr(picked, name, getattr(self, name))
-        picked.shape = (len(rows),)
+        picked.shape = (picked._n_rows,)
         return picked
 
     def _flattened(self) -> FlatMixture | None:
@@ -220,6 +221,10 @@ class Core(ABC):
         mass = mass.clip(min=LEAST_MASS)
         shift = first / mass
         return inf_for_nan(centre + shift), inf_for_nan(second / mass - shift * shift).clip(min=0)
+
+    def _means(self) -> Array:
+        """The first of `_moments`, where it is quicker alone."""
+        return self._moments()[0]
 
     def _distance(self, y: Array, power: int) -> Array:
         """The integral of |F(x) − [x ≥ y]| to this power: E|Y − y| for 1, and the CRPS for 2."""

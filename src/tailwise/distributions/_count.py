@@ -32,8 +32,8 @@ class Count(Family):
         return self._full(0.0), self._full(math.inf)
 
     def _log_prob(self, y: Array) -> Array:
-        k = np.floor(y).clip(min=0)
-        return np.where(y == k, self._log_mass(k), -math.inf)
+        k = xp.floor(y).clip(min=0)
+        return xp.where(y == k, self._log_mass(k), -math.inf)
 
     def _cdf(self, y: Array) -> Array:
         return self._cumulative(np.floor(y).clip(min=0)) * (y >= 0)

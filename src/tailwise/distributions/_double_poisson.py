@@ -1,5 +1,6 @@
 """Efron's Double Poisson, exactly normalised."""
 
+import functools
 import math
 from typing import Self
 
@@ -7,12 +8,43 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tailwise._compiled import double_poisson
+from tailwise._compiled.interpolation import Table
 from tailwise._math import counts, search, xp
 from tailwise._math.xp import Array
 from tailwise._utils.caching import cached_property
 from tailwise.distributions._count import Count
 from tailwise.distributions._flat import DOUBLE_POISSON, FlatMixture, as_array
 from tailwise.distributions._parameters import checked, columns
+
+_DERIVED = ("_summaries", "_log_sum", "_mean")
+_TABLE_RANGES = ((-12, 10), (-10, 3))
+"""Of the log mean and of log γ. A model asks the same two things of every component, so they are tabulated."""
+
+
+@functools.cache
+def _solutions() -> Table:
+    """For a mean and a γ: γ (log μ − the log mean), and the log of the kernel's sum."""
+
+    def solve(log_mean: np.ndarray, log_gamma: np.ndarray) -> np.ndarray:
+        gamma = np.exp(log_gamma)
+        log_mu, summaries = double_poisson.solve_for_means(log_mean, gamma, counts.rough_log_mu(log_mean, log_gamma))
+        return np.stack([gamma * (log_mu - log_mean), summaries[0]])
+
+    return Table(solve, *_TABLE_RANGES)
+
+
+@functools.cache
+def _true_means() -> Table:
+    def summed(log_mean: np.ndarray, log_gamma: np.ndarray) -> np.ndarray:
+        means = double_poisson.summaries(counts.rough_log_mu(log_mean, log_gamma), np.exp(log_gamma))[1:2]
+        return np.log(means.clip(min=1e-300))
+
+    return Table(summed, *_TABLE_RANGES)
+
+
+def true_log_mean(log_mean: np.ndarray, log_gamma: np.ndarray) -> np.ndarray:
+    """Of the Double Poissons whose μ is `rough_log_mu` of these."""
+    return _true_means()(as_array(log_mean).ravel(), as_array(log_gamma).ravel()).reshape(log_mean.shape)
 
 
 class DoublePoisson(Count):
@@ -69,10 +101,10 @@ class DoublePoisson(Count):
             from tailwise._math import normaliser
 
             return cls._of(normaliser.log_mu_for_mean(log_mean, log_gamma, n_traced_steps), log_gamma)
-        arguments = (log_mean, xp.exp(log_gamma), counts.rough_log_mu(log_mean, log_gamma))
-        log_mu, summaries = double_poisson.solve_for_means(*(as_array(x).ravel() for x in arguments))
-        distribution = cls._of(log_mu[:, None], log_gamma)
-        distribution.__dict__["_summaries"] = summaries.T
+        gamma = np.exp(log_gamma)
+        tilt, log_sum = _solutions()(as_array(log_mean).ravel(), as_array(log_gamma).ravel())[..., None]
+        distribution = cls._of(log_mean + tilt / gamma, log_gamma)
+        vars(distribution).update(_log_sum=log_sum, _mean=np.exp(log_mean))
         return distribution
 
     def _set(self, log_mu: Array, log_gamma: Array) -> None:
@@ -81,8 +113,7 @@ class DoublePoisson(Count):
 
     def _take(self, rows: Array) -> Self:
         picked = super()._take(rows)
-        if "_summaries" in self.__dict__:
-            picked.__dict__["_summaries"] = self._summaries[rows]
+        vars(picked).update({name: x[rows] for name, x in vars(self).items() if name in _DERIVED})
         return picked
 
     @property
@@ -94,14 +125,25 @@ class DoublePoisson(Count):
         """The log of the normaliser over √γ, the mean and the variance, side by side."""
         return double_poisson.summaries(*self._arrays).T
 
+    @cached_property
+    def _log_sum(self) -> Array:
+        return self._summaries[:, :1]
+
+    @cached_property
+    def _mean(self) -> Array:
+        return self._summaries[:, 1:2]
+
+    def _means(self) -> Array:
+        return self._mean
+
     def _flattened(self) -> FlatMixture:
-        return FlatMixture.of(DOUBLE_POISSON, self._log_mu, xp.exp(self._log_gamma), self._summaries[:, :1])
+        return FlatMixture.of(DOUBLE_POISSON, self._log_mu, xp.exp(self._log_gamma), self._log_sum)
 
     def _span(self) -> tuple[Array, Array]:
         return counts.deviance_window(self._log_mu, double_poisson.REACH * xp.exp(-self._log_gamma))
 
     def _log_mass(self, k: Array) -> Array:
-        log_z = self._summaries[:, :1] + 0.5 * self._log_gamma
+        log_z = self._log_sum + 0.5 * self._log_gamma
         return (counts.double_poisson_log_kernel(k, self._log_mu, self._log_gamma) - log_z).clip(max=0)
 
     def _cumulative(self, k: Array) -> Array:
@@ -124,13 +166,13 @@ class DoublePoisson(Count):
         return search.gallop(lambda k: -self._sf(k), -q, guess, *self._support())
 
     def _moments(self) -> tuple[Array, Array]:
-        return self._summaries[:, 1:2], self._summaries[:, 2:]
+        return self._mean, self._summaries[:, 2:]
 
     def _origin(self) -> Array:
         return xp.exp(self._log_mu)
 
     def _tail_moments(self, t: Array, mass: Array, upper: bool) -> tuple[Array, Array]:
-        log_sum = as_array(self._summaries[:, 0])
+        log_sum = as_array(self._log_sum[:, 0])
         moments = double_poisson.tail_moments(
             *self._arrays, log_sum, as_array(np.broadcast_to(t, (self._n_rows, t.shape[1]))), upper
         )
@@ -147,9 +189,9 @@ class DoublePoisson(Count):
         k = xp.floor(inside)
         under = self._cumulative(k)
         shortfall = (inside - self._origin()) * under - self._tail_moments(k, under, False)[0]  # E[max(y − Y, 0)]
-        distance = self._moments()[0] - inside + 2 * shortfall
+        distance = self._mean - inside + 2 * shortfall
         if power == 2:
-            gaps = double_poisson.half_gaps(*self._arrays, *as_array(self._summaries.T[:2]))
+            gaps = double_poisson.half_gaps(*self._arrays, as_array(self._log_sum[:, 0]), as_array(self._mean[:, 0]))
             distance = distance - gaps[:, None]
         return distance.clip(min=0) + abs(y - inside)
 

@@ -9,20 +9,23 @@ from tailwise._compiled import continuous_mixture, count_mixture
 from tailwise._math.xp import Array
 from tailwise._utils.caching import cached_property
 
+_N_LANES = 8
 DOUBLE_POISSON = -1
 """The other kinds are those of `continuous_mixture`."""
 
 
 def as_array(values: Array) -> np.ndarray:
     """In the one layout that the code is compiled for."""
-    return np.require(values, np.float64, ["C", "W"])
+    return np.array(values, float, order="C", copy=None if values.flags.writeable else True)
 
 
 @dataclass(frozen=True)
 class FlatMixture:
     kind: int
-    components: np.ndarray
-    """(4, rows, components): the weights, then the kind's own parameters."""
+    weights: np.ndarray
+    """(rows, components)"""
+    parameters: tuple[np.ndarray, ...]
+    """The kind's own, each of that shape."""
     values: np.ndarray
     """Of the point masses, in rising order."""
     shares: np.ndarray
@@ -31,33 +34,51 @@ class FlatMixture:
     @classmethod
     def of(cls, kind: int, *parameters: Array) -> Self:
         """One component for each row."""
-        components = np.ones((4, len(parameters[0]), 1))
-        for plane, parameter in zip(components[1:], parameters, strict=False):
-            plane[:] = parameter
-        return cls(kind, components, np.empty(0), np.empty((len(parameters[0]), 0)))
+        n_rows = len(parameters[0])
+        return cls(kind, np.ones((n_rows, 1)), parameters, np.empty(0), np.empty((n_rows, 0)))
 
-    def _scaled(self, factors: np.ndarray) -> Self:
-        components = self.components.copy()
-        components[0] *= factors
-        return replace(self, components=components, shares=self.shares * factors)
+    @classmethod
+    def together(cls, parts: list[Self]) -> Self | None:
+        """Parts that are already weighted, if they are of one kind."""
+        if len(parts) == 1 or len({part.kind for part in parts}) > 1:
+            return parts[0] if len(parts) == 1 else None
+        parameters = tuple(map(np.hstack, zip(*(part.parameters for part in parts), strict=True)))
+        whole = replace(parts[0], weights=np.hstack([part.weights for part in parts]), parameters=parameters)
+        for part in parts[1:]:
+            whole = whole._with(part.values, part.shares)
+        return whole
+
+    def _with(self, values: np.ndarray, shares: np.ndarray) -> Self:
+        joined = np.concatenate([self.values, values])
+        order = joined.argsort()
+        return replace(self, values=joined[order], shares=np.concatenate([self.shares, shares], 1)[:, order])
 
     def mixed(self, weights: Array) -> Self:
         """Each run of rows as one row, with these weights, which are (rows, the run's length)."""
-        scaled = self._scaled(as_array(weights).reshape(-1, 1))
-        shares = scaled.shares.reshape(*weights.shape, len(self.values)).sum(1)
-        return replace(self, components=scaled.components.reshape(4, len(weights), -1), shares=shares)
+        n_rows, length = weights.shape
+        return type(self)(
+            self.kind,
+            (self.weights.reshape(n_rows, length, -1) * weights[..., None]).reshape(n_rows, -1),
+            tuple(parameter.reshape(n_rows, -1) for parameter in self.parameters),
+            self.values,
+            np.einsum("nlv,nl->nv", self.shares.reshape(n_rows, length, len(self.values)), weights),
+        )
 
     def with_masses(self, values: Array, shares: Array) -> Self:
         """Point masses take these shares, and what was here takes the rest."""
-        scaled = self._scaled((1 - as_array(shares).sum(1, keepdims=True)).clip(0))
-        joined = np.append(self.values, as_array(values))
-        order = joined.argsort()
-        both = np.hstack([scaled.shares, as_array(shares)])
-        return replace(scaled, values=joined[order], shares=np.ascontiguousarray(both[:, order]))
+        rest = np.maximum(1 - shares.sum(1, keepdims=True), 0)
+        return replace(self, weights=self.weights * rest, shares=self.shares * rest)._with(values, shares)
 
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, ...]:
-        return self.components, self.values, self.shares
+        """The components are (4, rows, whole vectors). Those that fill the last have no weight."""
+        n_rows, size = self.weights.shape
+        components = np.empty((4, n_rows, size if size < _N_LANES // 2 else size + -size % _N_LANES))
+        for plane, part in zip(components, (self.weights, *self.parameters, 1.0), strict=False):
+            plane[:, :size] = part
+        components[:, :, size:] = components[:, :, :1]
+        components[0, :, size:] = 0
+        return components, self.values, as_array(self.shares)
 
     def _points(self, y: Array) -> np.ndarray:
         return as_array(np.broadcast_to(y, (len(self.shares), y.shape[1])))

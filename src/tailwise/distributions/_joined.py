@@ -37,6 +37,7 @@ class Joined(Distribution):
         self._has_atoms = any(part._has_atoms for part in parts)
 
     def _take(self, rows: Array) -> Self:
+        rows = np.arange(self._n_rows)[rows]
         which = self._which[rows]
         picked = (np.searchsorted(own, rows[which[:, 0] == number]) for number, own in enumerate(self._rows))
         return self._of([part._take(own) for part, own in zip(self._parts, picked, strict=True)], which)

@@ -76,10 +76,13 @@ class LogNormal(Family):
         )
         return first, second
 
-    def _moments(self) -> tuple[Array, Array]:
+    def _means(self) -> Array:
         mu, var = self._logs._moments()
-        mean = xp.exp(mu + var / 2)
-        return mean, mean**2 * xp.expm1(var)
+        return xp.exp(mu + var / 2)
+
+    def _moments(self) -> tuple[Array, Array]:
+        mean = self._means()
+        return mean, mean**2 * xp.expm1(self._logs._moments()[1])
 
     def _mode(self) -> Array:
         mu, var = self._logs._moments()

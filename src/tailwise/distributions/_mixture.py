@@ -68,12 +68,19 @@ class Mixture(Distribution):
         self._has_atoms = any(stack._has_atoms for stack in stacks)
 
     def _take(self, rows: Array) -> Self:
-        stacked = (rows[:, None] * self._depth + np.arange(self._depth)).ravel()
+        if isinstance(rows, slice):
+            stacked: Array = slice(rows.start * self._depth, rows.stop * self._depth)
+        else:
+            stacked = (rows[:, None] * self._depth + np.arange(self._depth)).ravel()
         return self._of([stack._take(stacked) for stack in self._stacks], self._weights[rows])
 
     def _flattened(self) -> FlatMixture | None:
-        inner = self._stacks[0]._flattened() if len(self._stacks) == 1 else None
-        return inner and inner.mixed(self._weights)
+        parts = []
+        for number, stack in enumerate(self._stacks):
+            if (inner := stack._flattened()) is None:
+                return None
+            parts.append(inner.mixed(self._weights[:, number * self._depth : (number + 1) * self._depth]))
+        return FlatMixture.together(parts)
 
     @cached_property
     def _flat(self) -> FlatMixture | None:
@@ -240,6 +247,10 @@ class Mixture(Distribution):
         means, variances = xp.columns(self._each(lambda part, _: xp.concat(part._moments(), 1)))
         mean = self._expectation(means)
         return mean, self._expectation(variances + (means - mean[:, None]) ** 2)
+
+    def _means(self) -> Array:
+        means = [stack._means().reshape(self._n_rows, -1) for stack in self._stacks]
+        return self._expectation(np.concatenate(means, 1)[..., None])
 
     def _distance(self, y: Array, power: int) -> Array:
         # E|Y − y| is linear in the components, which mostly have a closed form.

@@ -129,6 +129,9 @@ class Spiked(Wrapper):
         spikes = (powers(self._values - centre[..., None], order) * (self._shares[:, None] * inside)).sum(-1)
         return spikes + weigh(self._rest, self._base._partial(low, high, centre, order))
 
+    def _means(self) -> Array:
+        return (self._shares * self._values).sum(1, keepdims=True) + weigh(self._rest, self._base._means())
+
     def _moments(self) -> tuple[Array, Array]:
         base_mean, base_var = self._base._moments()
         mean = (self._shares * self._values).sum(1, keepdims=True) + weigh(self._rest, base_mean)

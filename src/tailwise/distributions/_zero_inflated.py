@@ -109,6 +109,9 @@ class ZeroInflated(Wrapper):
         mean, var = self._base._moments()
         return weigh(1 - self._zero, mean), weigh(1 - self._zero, inf_for_nan(var + self._zero * mean * mean))
 
+    def _means(self) -> Array:
+        return weigh(1 - self._zero, self._base._means())
+
     def _mode(self) -> Array:
         peak = self._base._mode()
         if self._grid is None:  # a density and a probability do not compare: the likelier part decides

@@ -81,7 +81,8 @@ class Column:
         if held == "date":
             return self._in_zone(Times.of(values), learning)
         if held != "duration":
-            return values.to_numpy(float, na_value=np.nan), self
+            is_numpy = isinstance(values.dtype, np.dtype) and values.dtype.kind != "O"  # then a gap is NaN already
+            return values.values.astype(float) if is_numpy else values.to_numpy(float, na_value=np.nan), self
         days = (pd.to_timedelta(values) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
         if self.kind == "time":
             return 24 * days, self
@@ -118,7 +119,9 @@ class Column:
     def _codes(self, values: pd.Series) -> np.ndarray:
         exact, loose = self._lookups
         codes, distinct = _distinct(values)
-        return np.array([exact.get(word, loose.get(_loosely(word), -1)) for word in distinct], dtype=np.int64)[codes]
+        return np.array(
+            [exact[word] if word in exact else loose.get(_loosely(word), -1) for word in distinct], dtype=np.int64
+        )[codes]
 
 
 def _loosely(level: str) -> str:
@@ -146,9 +149,14 @@ def without_missing(values: np.ndarray, missing: tuple[str, ...]) -> np.ndarray:
 
 def _held(values: pd.Series) -> Held | None:
     """What a column holds, if it is not text."""
-    if types.is_complex_dtype(values):
+    dtype = values.dtype
+    if dtype.kind == "c":
         raise InputError(f"Complex data not supported: split column {values.name!r} into real numbers.")
-    return _BY_OBJECTS.get(types.infer_dtype(values)) if values.dtype == object else _BY_DTYPE.get(values.dtype.kind)
+    return (
+        _BY_OBJECTS.get(types.infer_dtype(values))
+        if dtype.kind == "O" and dtype == np.dtype(object)
+        else _BY_DTYPE.get(dtype.kind)
+    )
 
 
 def _kind_of_text(text: pd.Series, hints: Hints) -> ColumnKind:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from tailwise._data.columns import numbers
 from tailwise._data.columns.arrow import series_from_arrow
-from tailwise._data.columns.column import Column, infer, without_missing
+from tailwise._data.columns.column import Column, infer
 from tailwise._data.columns.frame import find, has_names, plain_series, unmasked
 from tailwise._data.columns.hints import Decimal, Hints, hints_of
 from tailwise._data.columns.label_roles import LabelRoles
@@ -110,18 +110,15 @@ class Schema:
         hints = self.hints(frame)
         needed = [name for column in self.used for name in column.sources or [column.name]]
         spelling = dict(zip(needed, find(frame, needed, FEATURE), strict=True))
-        numeric = [spelling[column.name] for column in self.used if column.kind == "number"]
-        plain = _plain_numbers(frame, numeric, hints)
-        mark = None if len(plain) == len(numeric) else usual_mark(frame)
+        given = {column.name: frame[spelling[column.name]] for column in self.used if not column.sources}
+        is_typed = all(given[column.name].dtype.kind in "iuf" for column in self.used if column.kind == "number")
+        mark = None if is_typed else usual_mark(frame)
         values = {}
         for column in self.used:
             if column.sources:
                 values[column.name] = _items(column, frame, hints, root)
-            elif spelling[column.name] in plain:
-                values[column.name] = plain[spelling[column.name]]
             else:
-                read = column.marked(mark).read(frame[spelling[column.name]], hints)
-                values[column.name] = _finite(column.name, read)
+                values[column.name] = _finite(column.name, column.marked(mark).read(given[column.name], hints))
         return Rows(len(frame), values | self._read_exposure(frame, hints))
 
     def exposure_of(self, rows: Rows) -> np.ndarray | None:
@@ -172,19 +169,8 @@ def _items(column: Column, frame: pd.DataFrame, hints: Hints, root: Path) -> np.
     return read_items(column.kind, sources, root)
 
 
-def _plain_numbers(frame: pd.DataFrame, names: list[str], hints: Hints) -> dict[str, np.ndarray]:
-    """Those of these columns that need no parsing and no warning. For a few rows, one reading of all is far quicker."""
-    wanted = set(names)
-    labels = frame.columns.tolist()
-    is_plain = [isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes.tolist()]
-    places = [place for place, label in enumerate(labels) if is_plain[place] and label in wanted]
-    block = without_missing(np.ascontiguousarray(frame.take(places, axis=1).to_numpy(float).T), hints.missing)
-    is_endless = (np.abs(block) > _LARGEST).any(1)
-    return {labels[place]: block[k] for k, place in enumerate(places) if not is_endless[k]}
-
-
 def _finite(name: str, values: np.ndarray) -> np.ndarray:
-    if (endless := np.abs(values) > _LARGEST).any():
+    if np.count_nonzero(endless := np.abs(values) > _LARGEST):
         warn(f"in column {name!r}, {offenders(endless, values, 'infinite')}. They are read as missing.")
         return np.where(endless, np.nan, values)
     return values

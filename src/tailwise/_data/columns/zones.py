@@ -34,7 +34,7 @@ class Times(NamedTuple):
             local = _naive(pd.to_datetime(pd.Series([stamp.tz_localize(None) for stamp in stamps])))
             return cls(local, offsets, _name(zones.pop()) if len(zones) == 1 else None)
         local = _naive(values)
-        if values.dt.tz is None:
+        if isinstance(values.dtype, np.dtype):
             return cls(local, np.full(len(local), "NaT", "m8[us]"))
         return cls(local, local - _naive(values.dt.tz_convert("UTC")), _name(values.dt.tz))
 
@@ -68,7 +68,8 @@ class Times(NamedTuple):
 
 
 def _naive(values: pd.Series) -> np.ndarray:
-    return values.dt.tz_localize(None).astype("datetime64[us]").to_numpy()
+    naive = values if isinstance(values.dtype, np.dtype) else values.dt.tz_localize(None)
+    return naive.to_numpy().astype("datetime64[us]")
 
 
 def _name(zone: datetime.tzinfo | None) -> str | None:

@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from tailwise._encoders.media.backbone import BackboneRequest, Body, FinetuneSchedule
-from tailwise._encoders.media.hub import Pretrained, PretrainedBackbone, PretrainedBody, spaced
+from tailwise._encoders.media.hub import Pretrained
+from tailwise._encoders.media.pretrained import PretrainedBackbone, PretrainedBody, spaced
 from tailwise._utils import InputError
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"

@@ -14,7 +14,8 @@ from torch.nn.functional import layer_norm
 from tailwise._data.media.pixels import by_image
 from tailwise._encoders.media.backbone import Backbone, BackboneRequest, Body, FinetuneSchedule
 from tailwise._encoders.media.framing import Framing
-from tailwise._encoders.media.hub import Pretrained, PretrainedBackbone, PretrainedBody, spaced
+from tailwise._encoders.media.hub import Pretrained
+from tailwise._encoders.media.pretrained import PretrainedBackbone, PretrainedBody, spaced
 from tailwise._encoders.media.resnet import DEPTHS, ResNet
 from tailwise._encoders.media.vectors import at_pixels
 from tailwise._utils import InputError

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tailwise._encoders.table.scales import NumericScaler, transform
+from tailwise._compiled import scaling
+from tailwise._encoders.table.scales import Scalers
 
 
 @dataclass(frozen=True)
@@ -19,26 +20,33 @@ class ArrayOps:
 
     def stack(self, columns: list[Any]) -> Any:
         """Vectors and matrices side by side, as floats."""
-        return np.vstack([np.empty((0, self.n_rows)), *(column.T for column in columns)]).T
+        rows = [column[None] if column.ndim == 1 else column.T for column in columns]
+        return (np.concatenate(rows, dtype=float) if rows else np.empty((0, self.n_rows))).T
 
     def table(self, columns: list[Any], dtype: type) -> Any:
         """One of the network's inputs."""
-        return self.stack(columns).astype(dtype, order="C")
+        return self.stack(columns).astype(dtype)
 
     def calendar(self, days: Any) -> list[Any]:
         """The weekday, the day of the year and the hour."""
         whole = np.floor(days)
-        when = np.nan_to_num(whole).astype("datetime64[D]")
+        when = np.where(np.isnan(whole), 0, whole).astype("datetime64[D]")
         day_of_year = (when - when.astype("datetime64[Y]")).astype(float)
-        return [(whole + 3) % 7, np.where(np.isnan(days), np.nan, day_of_year), np.round((days - whole) * 24, 6)]
+        return [(whole + 3) % 7, np.where(np.isnan(days), np.nan, day_of_year), ((days - whole) * 24).round(6)]
 
-    def transform(self, scales: list[NumericScaler], columns: list[Any]) -> Any:
-        return transform(scales, self.stack(columns))
+    def transform(self, scalers: Scalers, x: Any) -> Any:
+        return scalers.transform(x)
 
-    def position(self, scale: NumericScaler, values: Any) -> Any:
-        return scale.position(values)
+    def positions(self, scalers: Scalers, x: Any) -> Any:
+        return scalers.positions(x)
+
+    def product(self, x: Any, matrix: np.ndarray) -> Any:
+        """Without BLAS, whose threads are the whole process's, and whose rounding depends on the other rows."""
+        return scaling.product(np.ascontiguousarray(x.T, float), np.ascontiguousarray(matrix, float)).T
 
     def trees(self, number: int, forest: Any, x: Any) -> Any:
         """Of a `Forest` or a `DeepForest`."""
         by_fold = forest.predict(x)
-        return by_fold.mean(1) if self.without is None else by_fold[np.arange(self.n_rows), self.without]
+        return (
+            by_fold.sum(1) / by_fold.shape[1] if self.without is None else by_fold[np.arange(self.n_rows), self.without]
+        )

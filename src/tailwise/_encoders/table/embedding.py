@@ -47,8 +47,8 @@ class EmbeddingTables(NamedTuple):
         usual = (1 - (bins + 0.5) / np.array(n_bins, np.float32).reshape(-1, 1, 1)).clip(min=0)
         filled = (np.arange(sizes.n_bins + 2)[:, None] - bins).clip(0, 1) - usual
         at_knots = np.einsum("nkb,nbmd->mnkd", filled, BIN_GAIN * bin_table.astype(float))
-        return cls(*(np.ascontiguousarray(x, np.float32) for x in (at_knots, level_table.swapaxes(0, 1))))
+        return cls(*(np.ascontiguousarray(x, bin_table.dtype) for x in (at_knots, level_table.swapaxes(0, 1))))
 
     def __call__(self, inputs: Inputs) -> np.ndarray:
-        plain, positions = (np.ascontiguousarray(inputs[name], np.float32) for name in ("plain", "positions"))
+        plain, positions = (np.ascontiguousarray(inputs[name], self.at_knots.dtype) for name in ("plain", "positions"))
         return embed(plain, positions, np.ascontiguousarray(inputs["levels"]), *self)

@@ -16,9 +16,10 @@ from tailwise._encoders.table.deep_forest import DeepForest
 from tailwise._encoders.table.embedding import EmbeddingSizes, EmbeddingTables
 from tailwise._encoders.table.forest import Forest
 from tailwise._encoders.table.level_means import level_means
-from tailwise._encoders.table.scales import NumericScaler
+from tailwise._encoders.table.scales import NumericScaler, Scalers
 from tailwise._encoders.table.shift import MonotoneShift, monotone_shifts
 from tailwise._math import xp
+from tailwise._utils.caching import cached_property
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -86,7 +87,7 @@ class TableEncoder(Encoder):
         oof_features = []
         if len(self.kept) > screening.WIDE:
             context.on_progress("Screening columns", 0)
-            scaled = ops.transform(self.scales, x)
+            scaled = ops.transform(self._scalers, ops.stack(x))
             ridge, out_of_fold = Ridge.cross_fit(scaled, context)
             useful = screening.useful_columns(ops.stack(x)[:, self.kept], scaled[:, self.kept], context)
             self = replace(self, ridge=ridge, kept=[self.kept[k] for k in useful])
@@ -116,6 +117,21 @@ class TableEncoder(Encoder):
         held, whole = (self._trees(blind, ridge, one) for one in (ArrayOps(n_rows, fold), ops))
         return ridge + [np.where(context.split.in_folds, *pair) for pair in zip(held, whole, strict=True)]
 
+    @cached_property
+    def _scalers(self) -> Scalers:
+        return Scalers(self.scales)
+
+    @cached_property
+    def _kept_scalers(self) -> Scalers:
+        return Scalers([self.scales[k] for k in self.kept])
+
+    @cached_property
+    def _input_scalers(self) -> tuple[Scalers, Scalers, Scalers]:
+        """Of the numbers that the network reads, of those among them that it embeds, and of the constrained ones."""
+        scales = [self.scales[k] for k in self._graded] + self.oof_scales
+        embedded = [scale for scale in scales if len(scale.knots) > 2]
+        return Scalers(scales), Scalers(embedded), Scalers([self.scales[k] for k in self._constrained])
+
     @property
     def _constrained(self) -> list[int]:
         return [self.numbers.index(one.name) for one in self.constraints]
@@ -126,7 +142,11 @@ class TableEncoder(Encoder):
         return [0 * one + usual[k] if k in usual else one for k, one in enumerate(x)]
 
     def _ridge(self, x: list[Any], ops: ArrayOps) -> list[Any]:
-        return [] if self.ridge is None else [ops.transform(self.scales, x) @ ops.constant(self.ridge.coefficients)]
+        return (
+            []
+            if self.ridge is None
+            else [ops.product(ops.transform(self._scalers, ops.stack(x)), self.ridge.coefficients[:, None])[:, 0]]
+        )
 
     def _trees(self, x: list[Any], ridge: list[Any], ops: ArrayOps) -> list[Any]:
         scaled = self._scaled(x, ops) if self.oblique_columns or self.deep_forest else None
@@ -137,7 +157,7 @@ class TableEncoder(Encoder):
         )
 
     def _scaled(self, x: list[Any], ops: ArrayOps) -> Any:
-        return ops.transform([self.scales[k] for k in self.kept], [x[k] for k in self.kept])
+        return ops.transform(self._kept_scalers, ops.stack([x[k] for k in self.kept]))
 
     def prepare(self, rows: Rows, without: np.ndarray | None = None) -> Inputs:
         return self.compute(rows.values, ArrayOps(rows.n, without))
@@ -151,7 +171,7 @@ class TableEncoder(Encoder):
     @property
     def _input_sizes(self) -> tuple[int, list[int], list[int]]:
         """The number of plain inputs, each embedded number's bins, and each embedded category's levels."""
-        scales = [self.scales[k] for k in self._graded] + self.oof_scales
+        scales = self._input_scalers[0].each
         tables = [table for _, table in self._kept_categories]
         n_flags = sum(scale.has_gaps for scale in scales) + sum(len(t) - 1 for t in tables if self.has_flags(t))
         n_bins = [len(scale.knots) - 1 for scale in scales if len(scale.knots) > 2]
@@ -199,7 +219,7 @@ class TableEncoder(Encoder):
     def _first_category(self) -> int:
         return len(self.numbers) + 3 * len(self.dates)
 
-    @property
+    @cached_property
     def _graded(self) -> list[int]:
         """The kept features that the network reads as numbers. It reads a category of few levels as flags alone."""
         first = self._first_category
@@ -217,13 +237,15 @@ class TableEncoder(Encoder):
         return columns + [ops.constant(x)[values[name]] for name, x in zip(self.categories, self.means, strict=True)]
 
     def _inputs(self, values: dict[str, Any], x: list[Any], oof_features: list[Any], ops: ArrayOps) -> Inputs:
-        scales = [self.scales[k] for k in self._graded] + self.oof_scales
+        scalers, of_embedded, of_constrained = self._input_scalers
+        scales = scalers.each
         blind = self._blinded(x, ops)
         graded = [blind[k] for k in self._graded] + oof_features
         plain = [ops.constant(np.zeros(1)).repeat(ops.n_rows)]  # so that a table with no usable column has an input
-        plain += [ops.transform(scales, graded)] if scales else []
+        plain += [ops.transform(scalers, ops.stack(graded))] if scales else []
         plain += [column != column for scale, column in zip(scales, graded, strict=True) if scale.has_gaps]  # is NaN
-        positions = [ops.position(s, column) for s, column in zip(scales, graded, strict=True) if len(s.knots) > 2]
+        embedded = [column for scale, column in zip(scales, graded, strict=True) if len(scale.knots) > 2]
+        positions = [ops.positions(of_embedded, ops.stack(embedded))] if embedded else []
         levels = []
         offset = 0
         for name, table in self._kept_categories:
@@ -234,7 +256,7 @@ class TableEncoder(Encoder):
                 offset += len(table)
         inputs = {"plain": ops.table(plain, np.float32), "positions": ops.table(positions, np.float32)}
         if self.constraints:
-            pairs = [(self.scales[k], x[k]) for k in self._constrained]
-            inputs["places"] = ops.table([ops.position(*pair) for pair in pairs], np.float32)
-            inputs["lines"] = ops.table([ops.transform([scale], [one]) for scale, one in pairs], np.float32)
+            constrained = ops.stack([x[k] for k in self._constrained])
+            inputs["places"] = ops.table([ops.positions(of_constrained, constrained)], np.float32)
+            inputs["lines"] = ops.table([ops.transform(of_constrained, constrained)], np.float32)
         return inputs | {"levels": ops.table(levels, np.int64)}

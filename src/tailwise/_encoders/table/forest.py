@@ -1,8 +1,7 @@
 """Boosted trees as plain arrays, scored by bit masks (QuickScorer; Lucchese and others, 2015).
 
 Number a tree's leaves from the left. A split that sends a row right rules out the leaves on its left, and the row
-ends in the first leaf that no split rules out. So each feature's value picks one mask for each tree, and scoring is
-an AND over the features, whatever the trees' depth.
+ends in the first leaf that no split rules out. No step depends on a row's way, so many rows take each one together.
 """
 
 from dataclasses import dataclass
@@ -11,17 +10,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tailwise._compiled.trees import boosted_sums
+from tailwise._compiled.scaling import padded
+from tailwise._compiled.trees import ROWS_PER_BLOCK, boosted_sums
 
-_TREES_PER_BLOCK = 128
 
-
-class _Masks(NamedTuple):
-    features: np.ndarray
-    thresholds: list[np.ndarray]
-    starts: np.ndarray  # of each feature's slots: one for each gap between thresholds, then one for a missing value
-    entries: np.ndarray  # (blocks, slots): the row of the table
-    table: np.ndarray  # (entries, trees in a block)
+class _Splits(NamedTuple):
+    cuts: np.ndarray  # each used feature's distinct thresholds. A value's bin is the number of them under it.
+    n_cuts: np.ndarray
+    splits: np.ndarray  # where its column of bins starts, the last bin on its left, and the leaves not on its left
+    trees: np.ndarray  # the booster, and the range of splits
+    leaves: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -56,54 +54,28 @@ class Forest:
         )
 
     @cached_property
-    def _masks(self) -> _Masks:
-        features = np.unique(self.feature)
-        dtype = self.left_leaves.dtype
-        n_blocks = -(-len(self.leaves) // _TREES_PER_BLOCK)
-        thresholds = []
-        entries = []
-        tables = []
-        n_entries = 0
-        for feature in features:
-            of_feature = np.flatnonzero(self.feature == feature)
-            cuts = np.unique(self.threshold[of_feature])
-            slots = np.empty((len(cuts) + 2, n_blocks), np.int32)
-            for block in range(n_blocks):
-                splits = of_feature[self.tree[of_feature] // _TREES_PER_BLOCK == block]
-                local, rank = np.unique(self.threshold[splits], return_inverse=True)
-                table = np.full((len(local) + 2, _TREES_PER_BLOCK), np.iinfo(dtype).max, dtype)
-                trees = self.tree[splits] % _TREES_PER_BLOCK
-                allowed = ~self.left_leaves[splits]
-                right = ~self.missing_left[splits]
-                np.bitwise_and.at(table, (rank + 1, trees), allowed)
-                np.bitwise_and.accumulate(table[:-1], out=table[:-1])
-                np.bitwise_and.at(table[-1], trees[right], allowed[right])
-                slots[:, block] = n_entries + np.r_[0, np.searchsorted(local, cuts, side="right"), len(local) + 1]
-                tables.append(table)
-                n_entries += len(table)
-            thresholds.append(cuts)
-            entries.append(slots)
-        starts = np.cumsum([0, *map(len, entries)])[:-1]
-        return _Masks(features, thresholds, starts, np.concatenate(entries).T.copy(), np.concatenate(tables))
+    def _features(self) -> np.ndarray:
+        return np.unique(self.feature)
+
+    @cached_property
+    def _splits(self) -> _Splits:
+        """A feature has two columns of bins: where a missing value goes right, and where it goes left."""
+        column = self._features.searchsorted(self.feature)
+        cuts = []
+        rank = np.zeros(len(column), int)
+        for number in range(len(self._features)):
+            distinct, rank[column == number] = np.unique(self.threshold[column == number], return_inverse=True)
+            cuts.append(distinct)
+        starts = (2 * column + self.missing_left.astype(bool)) * ROWS_PER_BLOCK
+        order = self.tree.argsort(stable=True)
+        splits = np.column_stack([starts, rank, ~self.left_leaves.astype(np.int64)]).astype(np.int32)[order]
+        numbers = np.arange(len(self.leaves))
+        first, end = self.tree[order].searchsorted([numbers, numbers + 1])
+        if (end - first).max() >= min(self.leaves.shape[1], 32):  # the compiled code checks no index
+            raise ValueError("a tree has too few leaves, or too many")
+        trees = np.column_stack([np.searchsorted(self.first_trees, numbers, "right") - 1, first, end])
+        return _Splits(*padded(cuts), splits, trees, np.ascontiguousarray(self.leaves, np.float32))
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         """(rows, boosters)"""
-        if not len(self.tree):
-            return np.tile(np.add.reduceat(self.leaves[:, 0], self.first_trees, dtype=float), (len(x), 1))
-        masks = self._masks
-        columns = x[:, masks.features].T
-        slots = np.array([cuts.searchsorted(column) for cuts, column in zip(masks.thresholds, columns, strict=True)])
-        missing = [[len(cuts) + 1] for cuts in masks.thresholds]
-        slots = np.where(np.isnan(columns), missing, slots) + masks.starts[:, None]
-        sums = np.zeros((len(x), len(self.first_trees)))
-        boosted_sums(
-            slots.T.astype(np.uint32, order="C"), masks.entries, masks.table, self.leaves, self._boosters, sums
-        )
-        return sums
-
-    @cached_property
-    def _boosters(self) -> np.ndarray:
-        """For each tree, its booster's number and the tree at which that booster ends."""
-        ends = np.array([*self.first_trees[1:], len(self.leaves)])
-        numbers = ends.searchsorted(np.arange(len(self.leaves)), side="right")
-        return np.column_stack([numbers, ends[numbers]])
+        return boosted_sums(np.ascontiguousarray(x.T[self._features], float), *self._splits).T

@@ -8,10 +8,11 @@ import numpy as np
 from tailwise._encoders.base import Embed, Inputs, Shift, Weights
 from tailwise._encoders.table.arrays import ArrayOps
 from tailwise._encoders.table.encoder import TableEncoder
-from tailwise._encoders.table.scales import NumericScaler
+from tailwise._encoders.table.scales import NumericScaler, Scalers
 from tailwise._math import xp
 from tailwise._math.glm import positive
 from tailwise._math.xp import Array
+from tailwise._utils.caching import cached_property
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -27,9 +28,13 @@ class Design:
     scales: list[NumericScaler]
     n_flags: dict[str, int]
 
+    @cached_property
+    def _scalers(self) -> Scalers:
+        return Scalers(self.scales)
+
     def matrix(self, values: dict[str, Any], ops: ArrayOps) -> Any:
         numbers = [values[name] for name in self.numbers]
-        parts = [ops.transform(self.scales, numbers)] if numbers else []
+        parts = [ops.transform(self._scalers, ops.stack(numbers))] if numbers else []
         flags = [x != x for scale, x in zip(self.scales, numbers, strict=True) if scale.has_gaps]  # is NaN
         flags += [values[name][:, None] == ops.constant(np.arange(n)) for name, n in self.n_flags.items()]
         return ops.stack(parts + ([2 * ops.stack(flags)] if flags else []))
@@ -52,17 +57,28 @@ class LinearModel:
     slopes: np.ndarray | None = None
     """(columns, members), of the shift. A constrained column has one here, and no coefficient or draw."""
 
+    @cached_property
+    def _matrix(self) -> np.ndarray:
+        """To the two predictors, the members' steps, any shifts and the draws."""
+        slopes = [] if self.slopes is None else [self.slopes]
+        return np.hstack([self.coefficients, self.draws @ self.directions, *slopes, self.draws])
+
     def members(self, x: Any, ops: ArrayOps) -> Inputs:
         """The members lie about the location, with exactly the variance that the coefficients' uncertainty gives it."""
-        x = x - ops.constant(self.centre)
-        location, spread = (x @ ops.constant(self.coefficients) + ops.constant(np.array(self.intercepts))).T
-        draws = x @ ops.constant(self.draws)
-        steps = draws @ ops.constant(self.directions)
-        stretch = ((draws * draws).sum(1) / ((steps * steps).mean(1) + 1e-30)) ** 0.5
+        n_draws, n_members = self.directions.shape
+        products = ops.product(x - ops.constant(self.centre), self._matrix)
+        location, spread = (products[:, :2] + ops.constant(np.array(self.intercepts))).T
+        steps = products[:, 2 : 2 + n_members]
+        draws = products[:, self._matrix.shape[1] - n_draws :]
+        stretch = ((draws * draws).sum(1) / ((steps * steps).sum(1) / n_members + 1e-30)) ** 0.5
         locations = location.clip(*self.limits[0])[:, None] + steps * stretch[:, None]
-        columns = {"locations": locations.clip(*self.limits[0]), "spread": spread.clip(*self.limits[1])}
-        columns |= {} if self.slopes is None else {"shift": (x @ ops.constant(self.slopes)).clip(*self.limits[2])}
-        return {name: ops.table([column], np.float64) for name, column in columns.items()}
+        columns = {"locations": locations.clip(*self.limits[0]), "spread": spread.clip(*self.limits[1])[:, None]}
+        columns |= (
+            {}
+            if self.slopes is None
+            else {"shift": products[:, 2 + n_members : 2 + 2 * n_members].clip(*self.limits[2])}
+        )
+        return columns
 
 
 @dataclass(frozen=True, kw_only=True)

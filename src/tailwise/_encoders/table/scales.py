@@ -6,6 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from tailwise._compiled import scaling
+
 N_BINS = 40
 
 
@@ -55,9 +57,6 @@ class NumericScaler:
     def _filled(self, values: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(values), self.median, values)
 
-    def position(self, values: np.ndarray) -> np.ndarray:
-        return np.interp(self._filled(values), self.knots, np.arange(len(self.knots)))
-
     def excess(self, values: np.ndarray) -> np.ndarray:
         """How far beyond the training range, in widths. It is negative below."""
         filled = self._filled(values)
@@ -69,9 +68,22 @@ class NumericScaler:
         return np.interp(self._filled(values), self.knots, scores) + np.arcsinh(self.excess(values))
 
 
-def transform(scales: list[NumericScaler], x: np.ndarray) -> np.ndarray:
-    """Each column by its own scale: linear among ordinary values, and logarithmic far from them."""
-    median, width, centre, deviation = np.reshape(
-        [[s.median, s.width, s.centre, s.deviation] for s in scales], (-1, 4)
-    ).T
-    return (np.arcsinh((np.where(np.isnan(x), median, x) - median) / width) - centre) / deviation
+class Scalers:
+    """Of the columns of a matrix."""
+
+    def __init__(self, each: list[NumericScaler]) -> None:
+        self.each = each
+        self.constants = np.array([[s.median, s.width, s.centre, s.deviation] for s in each], float).reshape(-1, 4)
+        self._knots = scaling.padded([scale.knots for scale in each])
+
+    def _columns(self, x: np.ndarray) -> np.ndarray:
+        if x.shape[1] != len(self.each):  # the compiled code checks no index
+            raise ValueError("its scales do not fit its columns")
+        return np.ascontiguousarray(x.T, float)
+
+    def transform(self, x: np.ndarray) -> np.ndarray:
+        """Linear among ordinary values, and logarithmic far from them."""
+        return scaling.transform(self._columns(x), self.constants).T
+
+    def positions(self, x: np.ndarray) -> np.ndarray:
+        return scaling.positions(self._columns(x), *self._knots, self.constants).T

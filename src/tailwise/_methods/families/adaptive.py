@@ -6,10 +6,12 @@ of their dispersions on its log. Then come the point masses' outputs, and last f
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from tailwise._compiled.tracing import Program
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
 from tailwise._math import xp
@@ -17,6 +19,7 @@ from tailwise._math.xp import Array
 from tailwise._methods.families import kernels
 from tailwise._methods.families.base import COUNTS, Labels, Likelihood, soft_clip
 from tailwise._methods.families.calibration import Recalibration
+from tailwise._utils.caching import cached_property
 from tailwise.distributions import Mixture, ZeroInflated
 from tailwise.distributions._core import Core, Grid
 from tailwise.distributions._spiked import Spiked
@@ -243,14 +246,35 @@ class Adaptive(Likelihood):
         row = self._row(raw, log_exposure, target)
         return self._mean_of(row, self.kernel.mean(row.components, row.log_size, target), target)
 
+    def _parameters(self, target: TargetStats, factor: float, raw: Array, log_exposure: Array = None) -> list[Array]:
+        """The kernel's, the components' weights, the spikes' shares, and the chance of an extra zero if it has one."""
+        row = self._row(raw, log_exposure, target, factor)
+        return [
+            self.kernel.parameters(row.components, row.log_size, target, factor),
+            xp.exp(row.log_weights),
+            raw[:0] if row.log_shares is None else xp.exp(row.log_shares[1:]),
+            raw[:0] if row.log_zero is None else xp.exp(row.log_zero)[None],
+        ]
+
+    @cached_property
+    def _programs(self) -> dict[tuple[int, float, int, int], tuple[TargetStats, Program]]:
+        """Each keeps its target alive, so that no other can get that one's id."""
+        return {}
+
+    def _compiled_parameters(self, target: TargetStats, factor: float, *arrays: np.ndarray) -> list[np.ndarray]:
+        key = (id(target), factor, len(arrays), len(arrays[0]))
+        if key not in self._programs:
+            self._programs[key] = target, Program.trace(partial(self._parameters, target, factor), arrays)
+        return self._programs[key][1](*arrays)
+
     def distribution(self, raw: Array, log_exposure: Array | None, target: TargetStats, spread: Recalibration) -> Core:
-        row = self._row(raw, log_exposure, target, spread.factor)
-        log_size = None if row.log_size is None else xp.repeat(row.log_size, len(row.log_weights))
-        stack = self.kernel.distribution(xp.flatten(row.components.mT, 1), log_size, target, spread)
-        whole: Core = Mixture._of([stack], xp.exp(row.log_weights.T))
+        compute = self._parameters if xp.is_tensor(raw) else self._compiled_parameters
+        arrays = [raw] if log_exposure is None else [raw, log_exposure]
+        parameters, weights, shares, zeros = compute(target, spread.factor, *arrays)
+        stack = self.kernel.with_parameters(xp.flatten(parameters.mT, 1), target, spread)
+        whole: Core = Mixture._of([stack], weights.T)
         values = [target.spikes[k] for k in self.spikes(target)]
-        shares = raw[:0] if row.log_shares is None else xp.exp(row.log_shares[1:])
-        zero = None if row.log_zero is None else xp.exp(row.log_zero)
+        zero = zeros[0] if len(zeros) else None
         if zero is not None and not self._is_never_negative(target):  # then it is a spike like the others
             place = sum(value < 0 for value in values)
             values.insert(place, 0.0)

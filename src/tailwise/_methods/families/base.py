@@ -204,7 +204,7 @@ class Likelihood(Family):
 
 def soft_clip(x: Array, low: float, high: float) -> Array:
     """Like clamp, but an output that has strayed keeps a gradient to come back by."""
-    clipped = x + xp.softplus(low - x, 2) - xp.softplus(x - high, 2)
+    clipped = x + xp.excess(low - x) - xp.excess(x - high)
     if (
         not getattr(x, "requires_grad", False) or x.dtype.itemsize == 8
     ):  # a linear model's line search needs the true slope

@@ -20,6 +20,7 @@ from tailwise._methods.families.base import COUNTS, Family, Labels, Link, Point,
 from tailwise._methods.families.calibration import Recalibration
 from tailwise._methods.families.censoring import BaseLikelihood
 from tailwise.distributions._core import Core
+from tailwise.distributions._double_poisson import true_log_mean
 
 
 def _normaliser() -> ModuleType:
@@ -96,14 +97,6 @@ class CountLikelihood(CountFamily, BaseLikelihood):
         return log_sum_of_masses(log_mass, xp.minimum(xp.floor(low) + 1, top), xp.floor(high), mean, variance, top)
 
 
-def true_mean(log_mu: Array, log_gamma: Array) -> Array:
-    """Of Double Poissons, with no gradient. The arguments are vectors."""
-    if xp.is_exporting(log_mu):
-        return _normaliser().true_moments(log_mu, log_gamma)[0]
-    each = distributions.DoublePoisson._of(xp.to_numpy(log_mu)[:, None], xp.to_numpy(log_gamma)[:, None])
-    return xp.array(each._moments()[0][:, 0], log_mu)
-
-
 def _double_poisson(log_mean: Array, log_gamma: Array) -> Core:
     return distributions.DoublePoisson._with_mean(log_mean[:, None], log_gamma[:, None])
 
@@ -163,16 +156,30 @@ class _DoublePoissonHead(CountFamily):
     @abstractmethod
     def _log_mu(self, log_mean: Array, log_gamma: Array) -> Array: ...
 
-    def distribution(self, raw: Array, log_exposure: Array | None, target: TargetStats, spread: Recalibration) -> Core:
+    def _true_log_mean(self, log_mean: Array, log_gamma: Array) -> Array:
+        """With no gradient."""
+        log_mu = self._log_mu(log_mean, log_gamma)
+        if xp.is_exporting(log_mu):
+            return xp.log(_normaliser().true_moments(log_mu, log_gamma)[0])
+        return xp.log(distributions.DoublePoisson._of(log_mu[:, None], log_gamma[:, None])._means()[:, 0])
+
+    def parameters(self, raw: Array, log_exposure: Array | None, target: TargetStats, factor: float) -> Array:
+        """The log mean at the mean exposure, roughly; log γ; and the log exposure, if there is one."""
         log_mean, log_gamma = self._log_mean(raw, None, target), limited_log_gamma(raw[1])
-        if target.exposure_unit is None and log_exposure is not None:  # it is the level alone, which need not be exact
-            log_mean, log_exposure = log_mean + log_exposure, None
+        if log_exposure is None or target.exposure_unit is None:  # then it is the level alone, which need not be exact
+            return xp.stack([log_mean + relative(log_exposure), log_gamma])
+        return xp.stack([log_mean, log_gamma, log_exposure + xp.zeros_like(log_mean)])
+
+    def with_parameters(self, parameters: Array, target: TargetStats, spread: Recalibration) -> Core:
+        log_mean, log_gamma, *log_exposure = parameters
         if not target.exposure_varies:
-            log_mu = self._log_mu(log_mean, log_gamma)
-            if spread.factor == 1 and log_exposure is None:
-                return distributions.DoublePoisson._of(log_mu[:, None], log_gamma[:, None])
-            log_mean = xp.log(true_mean(log_mu, log_gamma).clip(min=1e-12))
-        return _double_poisson(log_mean + relative(log_exposure), log_gamma - 2 * math.log(spread.factor))
+            if spread.factor == 1 and not log_exposure:
+                return distributions.DoublePoisson._of(self._log_mu(log_mean, log_gamma)[:, None], log_gamma[:, None])
+            log_mean = self._true_log_mean(log_mean, log_gamma).clip(min=math.log(1e-12))
+        return _double_poisson(sum(log_exposure, log_mean), log_gamma - 2 * math.log(spread.factor))
+
+    def distribution(self, raw: Array, log_exposure: Array | None, target: TargetStats, spread: Recalibration) -> Core:
+        return self.with_parameters(self.parameters(raw, log_exposure, target, spread.factor), target, spread)
 
 
 @dataclass(frozen=True)
@@ -182,6 +189,11 @@ class DoublePoisson(_DoublePoissonHead, CountLikelihood):
     def _log_mu(self, log_mean: Array, log_gamma: Array) -> Array:
         # At low counts μ is far from the mean. This keeps the first output near the log mean, which trains better.
         return counts.rough_log_mu(log_mean, log_gamma)
+
+    def _true_log_mean(self, log_mean: Array, log_gamma: Array) -> Array:
+        if xp.is_exporting(log_mean):
+            return super()._true_log_mean(log_mean, log_gamma)
+        return xp.array(true_log_mean(xp.to_numpy(log_mean), xp.to_numpy(log_gamma)), log_mean)
 
     def log_density(self, raw: Array, y: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         log_mean, log_gamma = self._log_mean(raw, log_exposure, target), limited_log_gamma(raw[1])

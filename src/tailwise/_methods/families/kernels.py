@@ -61,6 +61,15 @@ class Kernel(BaseLikelihood):
         """In steps of the first output."""
         return xp.ones_like(raw[0])
 
+    def parameters(self, raw: Array, log_exposure: Array | None, target: TargetStats, factor: float) -> Array:
+        """As much of the way to a distribution as is a formula, which prediction compiles."""
+        return raw if log_exposure is None else xp.concat([raw, (log_exposure + xp.zeros_like(raw[0]))[None]])
+
+    def with_parameters(self, parameters: Array, target: TargetStats, spread: Recalibration) -> Core:
+        """The rest of the way."""
+        log_exposure = parameters[-1] if len(parameters) > self.n_outputs else None
+        return self.distribution(parameters[: self.n_outputs], log_exposure, target, spread)
+
     def mean(self, raw: Array, log_exposure: Array | None, target: TargetStats) -> Array:
         """Exactly."""
         return self.location(raw, log_exposure, target)
@@ -228,18 +237,26 @@ class Johnson(UnboundedKernel, ContinuousLikelihood):
         terms = (-1) ** k * xp.sin(phase) * xp.exp(-2 * (math.pi * k * deviation) ** 2) / (math.pi * k)
         return mean + step * terms.sum(-1)
 
-    def distribution(self, raw: Array, log_exposure: Array | None, target: TargetStats, spread: Recalibration) -> Core:
-        t = self._t(raw, target)[:, None]
-        variance = self._variance(raw, target, math.log(spread.factor))
-        log_unit = (relative(log_exposure) - variance / 2 + math.log(_scale(target).unit))[:, None]
+    def parameters(self, raw: Array, log_exposure: Array | None, target: TargetStats, factor: float) -> Array:
+        t = self._t(raw, target)
+        variance = self._variance(raw, target, math.log(factor))
+        log_unit = relative(log_exposure) - variance / 2 + math.log(_scale(target).unit)
         if _scale(target).is_log:
-            return distributions.LogNormal._of(t + log_unit, xp.sqrt(variance)[:, None])
-        return JohnsonSU._of(t, xp.sqrt(variance)[:, None], xp.exp(log_unit))
+            return xp.stack([t + log_unit, xp.sqrt(variance)])
+        return xp.stack([t, xp.sqrt(variance), xp.exp(log_unit)])
+
+    def with_parameters(self, parameters: Array, target: TargetStats, spread: Recalibration) -> Core:
+        return (distributions.LogNormal if _scale(target).is_log else JohnsonSU)._of(*parameters[..., None])
+
+    def distribution(self, raw: Array, log_exposure: Array | None, target: TargetStats, spread: Recalibration) -> Core:
+        return self.with_parameters(self.parameters(raw, log_exposure, target, spread.factor), target, spread)
 
 
 @dataclass(frozen=True)
 class Count(UnboundedKernel, counts.DoublePoisson):
     widening = -2.0
+    parameters = counts.DoublePoisson.parameters
+    with_parameters = counts.DoublePoisson.with_parameters
 
     def nats(self, target: TargetStats) -> float:
         return counts.log_mean_unit(target)
@@ -278,11 +295,9 @@ class Count(UnboundedKernel, counts.DoublePoisson):
         near = self.location(raw, log_exposure, target)
         if target.exposure_varies:
             return near
-        raw = xp.detach(raw)
-        log_gamma = counts.limited_log_gamma(raw[1])
-        log_mu = self._log_mu(self._log_mean(raw, None, target), log_gamma)
-        mean = counts.true_mean(log_mu.ravel(), log_gamma.ravel())
-        return near * (mean.reshape(near.shape) / self.location(raw, None, target))
+        log_mean, log_gamma = self.parameters(xp.detach(raw), None, target, 1.0)
+        true = self._true_log_mean(log_mean.ravel(), log_gamma.ravel()).reshape(near.shape)
+        return near * xp.exp(true - log_mean)
 
 
 @dataclass(frozen=True)
