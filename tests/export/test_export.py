@@ -20,6 +20,7 @@ from tailwise._export.levels import OPSET, level_nodes
 from tailwise._export.mixture import flat_outputs
 from tailwise._export.operators import InFloat64
 from tailwise._export.trees import tree_attributes
+from tailwise._export.writing import bounds_of
 from tailwise._math.special import incomplete_gamma
 from tailwise._methods.families.calibration import ParetoTail
 
@@ -111,6 +112,22 @@ def fitted(method, label, X, **settings):
     return model
 
 
+@pytest.fixture
+def untraced(monkeypatch):
+    """The graph's outputs, from the tensors that tracing would meet."""
+
+    def outputs_of(model, frame):
+        output = model.output(model.schema.read(frame))
+        log_exposure = None if output.log_exposure is None else torch.tensor(output.log_exposure)
+        output = replace(output, raw=torch.tensor(output.raw), log_exposure=log_exposure)
+        with monkeypatch.context() as patch, InFloat64():
+            patch.setattr("torch.compiler.is_compiling", lambda: True)
+            outputs, family = flat_outputs(output.unlimited, model.recipe.family.grid(model.target), bounds_of(model))
+        return {name: x.numpy() for name, x in outputs.items()}, family
+
+    return outputs_of
+
+
 def assert_is_the_distribution(found, family, expected, label, method):
     np.testing.assert_allclose(found["mean"], expected.mean(), rtol=1e-4)
     np.testing.assert_allclose(found["variance"], expected.var(), rtol=1e-4)
@@ -135,14 +152,11 @@ def assert_is_the_distribution(found, family, expected, label, method):
         ("double_poisson+tails+linear(link=identity)", "many"),
     ],
 )
-def test_what_is_traced_gives_what_python_does(method, label):
+def test_what_is_traced_gives_what_python_does(untraced, method, label):
     """Tracing is slow, so ensembles of mixtures run here untraced, and each kind of part is traced once below."""
     estimator, fresh = fitted(method, label, table(700, 0)), table(300, 1)
     model = estimator._model
-    output = model.output(model.schema.read(fresh), torch.device("cpu"))
-    with InFloat64():
-        outputs, family = flat_outputs(output.unlimited, model.recipe.family.grid(model.target))
-    found = {name: x.numpy() for name, x in outputs.items()}
+    found, family = untraced(model, fresh)
     assert_is_the_distribution(found, family, estimator.predict_dist(fresh), label, method)
 
 
@@ -156,7 +170,7 @@ def test_what_is_traced_gives_what_python_does(method, label):
     ],
 )
 def test_the_graph_gives_what_python_does(run, tmp_path, monkeypatch, method, label, columns, n_members):
-    # Newton's steps are all alike and slow to trace, so both sides take one.
+    # Newton's steps are all alike and slow to trace, so the graph takes one.
     monkeypatch.setattr(distributions.DoublePoisson._with_mean.__func__, "__defaults__", (1,))
     model = fitted(method, label, table(700, 0).loc[:, columns], n_members=n_members)
     model.save("m")
@@ -201,7 +215,6 @@ def test_the_traced_gamma_cdf_agrees_with_scipy(monkeypatch):
     levels = np.array([0, 1e-3, 0.5, 0.9, 0.9999, 1])
     x = special.gammaincinv(shape, levels)
     monkeypatch.setattr("torch.compiler.is_compiling", lambda: True)
-    monkeypatch.setattr("tailwise._math.special.on_host", None)
     with InFloat64():
         found = incomplete_gamma(torch.tensor(shape), torch.tensor(x), upper=False)
     np.testing.assert_allclose(found, np.broadcast_to(levels, x.shape), atol=2e-5)
@@ -217,10 +230,71 @@ def test_the_graph_reads_levels_as_python_does():
         np.testing.assert_array_equal(session.run(None, {"x": np.array(some, object)})[0], expected)
 
 
+def limited(method, label, bounds, **settings):
+    X = table(400, 0)[["a", "b"]].assign(n=np.random.default_rng(0).integers(1, 300, 400))
+    mean = np.exp(signal(table(400, 0)))
+    if label == "successes":
+        y = np.random.default_rng(0).binomial(X["n"], mean / (1 + mean))
+        return CountRegressor(method, trials="n", **QUICK | settings).fit(X, y), X[:60]
+    y = LABELS[label](mean, np.random.default_rng(0)).clip(*bounds)
+    return (CountRegressor if label == "many" else Regressor)(method, bounds=bounds, **QUICK | settings).fit(X, y), X[
+        :60
+    ]
+
+
 @pytest.mark.parametrize(
-    ("model", "named"), [(Regressor(bounds=(0, 99)), "bounds"), (CountRegressor("gaussian"), "'gaussian'")]
+    ("method", "label", "bounds"),
+    [
+        ("auto", "long", (0, 2)),
+        ("auto", "signed", (0.5, None)),
+        ("auto", "rating", (0, 1.5)),
+        ("auto", "many", (2, 9)),
+        ("auto", "successes", None),
+        ("gamma", "long", (None, 2)),
+        ("weibull", "long", (0.1, 2)),
+        ("logistic+tails", "signed", (0.5, None)),
+        ("negative_binomial", "many", (0, 1000)),
+        ("gaussian", "many", (0, None)),
+        ("binomial", "successes", None),
+    ],
 )
-def test_what_cannot_be_exported_is_named(run, tmp_path, model, named):
-    model.set_params(effort="low").fit(*counts(40)).save("m")
+def test_bounds_and_trials_are_in_the_moments(untraced, method, label, bounds):
+    estimator, fresh = limited(method, label, bounds, n_members=2)
+    found = untraced(estimator._model, fresh)[0]
+    expected = estimator.predict_dist(fresh)
+    np.testing.assert_allclose(found["mean"], expected.mean(), rtol=1e-4)
+    np.testing.assert_allclose(found["variance"], expected.var(), rtol=3e-4)
+
+
+@pytest.mark.parametrize(
+    ("method", "label", "bounds"),
+    [
+        ("beta_binomial", "successes", None),
+        pytest.param("auto", "successes", None, marks=pytest.mark.slow),
+        pytest.param("auto", "many", (2, 9), marks=pytest.mark.slow),
+        pytest.param("auto", "rating", (0, 1.5), marks=pytest.mark.slow),
+        ("log_normal", "long", (0, 2)),
+    ],
+)
+def test_the_graph_takes_bounds_and_trials(run, method, label, bounds):
+    estimator, fresh = limited(method, label, bounds, n_members=1)
+    estimator.save("m")
+    assert run("export", "m", "--out", "m.onnx")[0] == 0
+    session = onnxruntime.InferenceSession("m.onnx")
+    values = session.run(None, {own.name: fresh[own.name].to_numpy(float) for own in session.get_inputs()})
+    found = dict(zip([own.name for own in session.get_outputs()], values, strict=True))
+    expected = estimator.predict_dist(fresh)
+    np.testing.assert_allclose(found["mean"], expected.mean(), rtol=1e-4)
+    np.testing.assert_allclose(found["variance"], expected.var(), rtol=3e-4)
+    assert json.loads(session.get_modelmeta().custom_metadata_map["clipped_to"]) == list(bounds or (0, None))
+    if method == "beta_binomial":
+        at = expected.median()
+        below = stats.betabinom.cdf(at[:, None], found["trials"], found["alpha"], found["beta"])
+        np.testing.assert_allclose((found["weights"] * below).sum(1), expected.cdf(at), atol=1e-4)
+
+
+def test_what_cannot_be_exported_is_named(run, tmp_path):
+    X, y = counts(40)
+    Regressor(effort="low").fit(X[["a"]] * 0, y).save("m")
     status, _, error = run("export", "m", "--out", "m.onnx")
-    assert status == 2 and named in error and not (tmp_path / "m.onnx").exists()
+    assert status == 2 and "no column" in error and not (tmp_path / "m.onnx").exists()

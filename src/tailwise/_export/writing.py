@@ -8,9 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from tailwise._data.target.stats import Bounds
 from tailwise._encoders.table.encoder import TableEncoder
 from tailwise._export import features
 from tailwise._export.levels import OPSET, level_nodes
@@ -48,9 +50,19 @@ class _Graph(torch.nn.Module):
             exposure = values.get(model.schema.exposure or "")
             log_exposure = None if exposure is None else (exposure / (model.target.exposure_unit or 1.0)).log()
             output = EnsembleOutput(raw, log_exposure, model.recipe, model.target, model.spread)
-            outputs, family = flat_outputs(output.unlimited, model.recipe.family.grid(model.target))
+            outputs, family = flat_outputs(output.unlimited, model.recipe.family.grid(model.target), bounds_of(model))
         self._note(family=family, outputs=list(outputs))
         return list(outputs.values())
+
+
+def bounds_of(model: Model) -> Bounds:
+    """On the grid, if there is one. A count is never negative, whatever its family."""
+    low, high = model.target.bounds
+    low = max(low or 0, 0) if model.target.kind == "count" else low
+    if (grid := model.recipe.family.grid(model.target)) is not None:
+        low = None if low is None else float(grid.value(np.ceil(grid.index(np.array(low)))))
+        high = None if high is None else float(grid.value(np.floor(grid.index(np.array(high)))))
+    return low, high
 
 
 def _network(model: Model) -> Network:
@@ -65,14 +77,8 @@ def _network(model: Model) -> Network:
 def _refuse_what_cannot_go(model: Model) -> None:
     if media := [column for column in model.schema.used if column.sources]:
         raise InputError(f"only table models can be exported, and column {media[0].name!r} is read as {media[0].kind}.")
-    if model.target.has_trials:
-        raise InputError("a model with trials cannot be exported.")
     if not model.schema.used:
         raise InputError("this model uses no column, so there is nothing to export.")
-    if model.target.bounds != [None, None] and not (model.target.kind == "count" and model.target.bounds == [0, None]):
-        raise InputError("a model with bounds cannot be exported. Fit it without them, and clip what it predicts.")
-    if model.target.kind == "count" and not model.recipe.family.support.discrete:
-        raise InputError(f"method {model.short_method!r}, a continuous family on a count, cannot be exported.")
     if model.spread.tails and model.method.startswith("weibull"):
         raise InputError(
             f"method {model.short_method!r} cannot be exported with its tails. Use gamma, or leave them out."
@@ -111,7 +117,12 @@ def write_onnx(model: Model, path: Path, on_progress: ProgressCallback) -> str:
     levels = {name: columns[name].levels if name in categories else None for name in names}
     _finish(proto, onnx, encoder, levels, about["outputs"])
     grid = model.recipe.family.grid(model.target)
-    facts = {"target": model.target_name, "family": about["family"], "rounded_to": grid and [grid.origin, grid.step]}
+    facts: dict[str, Any] = {
+        "target": model.target_name,
+        "family": about["family"],
+        "rounded_to": grid and [grid.origin, grid.step],
+    }
+    facts["clipped_to"] = bounds_of(model)
     onnx.helper.set_model_props(proto, {name: json.dumps(fact) for name, fact in facts.items()})
     with replacing(path) as temporary:
         temporary.write_bytes(proto.SerializeToString())

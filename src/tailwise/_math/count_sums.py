@@ -26,11 +26,14 @@ def log_sum_of_masses(
 
     `log_mass` must be smooth between the counts, and take them on a new first axis. Rough moments will do.
     """
-    counts, log_weights = _nodes(first.clip(min=0), xp.minimum(last, top), xp.detach(mean), xp.detach(variance), top)
+    counts, log_weights = nodes_of_sum(
+        first.clip(min=0), xp.minimum(last, top), xp.detach(mean), xp.detach(variance), top
+    )
     return xp.logsumexp(log_mass(counts) + log_weights, 0)
 
 
-def _nodes(first: Array, last: Array, mean: Array, variance: Array, top: Array) -> tuple[Array, Array]:
+def nodes_of_sum(first: Array, last: Array, mean: Array, variance: Array, top: Array) -> tuple[Array, Array]:
+    """Counts, on a new first axis, and the logs of their weights."""
     deviation = xp.sqrt(variance) + 0.1
     fullness = (1 - mean / top).clip(min=1e-9)
     decay_up, decay_down = variance / mean.clip(min=1e-9), variance / (fullness * top).clip(min=1e-9)

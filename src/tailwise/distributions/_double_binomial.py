@@ -36,10 +36,10 @@ class DoubleBinomial(Count):
         return (np.floor(mean - reach).clip(min=0), np.minimum(np.ceil(mean + reach), self._trials))
 
     def _kernel(self, k: Array) -> Array:
-        successes = np.minimum(k, self._trials)
+        successes = xp.minimum(k, self._trials)
         logs = (xp.logsigmoid(self._logit), xp.logsigmoid(-self._logit))
         kernel = counts.double_binomial_log_kernel(successes, self._trials - successes, *logs, self._precision)
-        return np.where(k <= self._trials, kernel, -math.inf)
+        return xp.where(k <= self._trials, kernel, -math.inf)
 
     @cached_property
     def _table(self) -> tuple[Array, Array, Array]:
