@@ -2,6 +2,7 @@ from . import distributions as distributions
 from . import metrics as metrics
 from . import nn as nn
 from . import plots as plots
+from ._estimators.compound import Compound as Compound
 from ._estimators.regressors import CountRegressor as CountRegressor
 from ._estimators.regressors import Regressor as Regressor
 from ._evaluation.compare import compare as compare
@@ -11,6 +12,7 @@ from ._evaluation.evaluation import evaluate as evaluate
 from ._explanation.effects import effect as effect
 from ._explanation.explanation import Explanation as Explanation
 from ._explanation.explanation import explain as explain
+from ._explanation.relativities import relativities as relativities
 from ._forecasting.backtest import Backtest as Backtest
 from ._forecasting.backtest import backtest as backtest
 from ._forecasting.forecast import Forecast as Forecast

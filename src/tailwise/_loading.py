@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from tailwise._estimators.compound import Compound
 from tailwise._estimators.regressors import ESTIMATORS
 from tailwise._forecasting.forecaster import Forecaster
+from tailwise._model.compound import CompoundModel
 from tailwise._model.config import Backbone, Location
 from tailwise._persistence import model_file
 from tailwise._series.model import SeriesModel
@@ -24,7 +26,7 @@ def load(path: Location, *, encoder: Backbone | dict[str, Backbone] = None, file
 
     Returns
     -------
-    CountRegressor, Regressor or Forecaster
+    CountRegressor, Regressor, Compound or Forecaster
         The fitted model.
 
     Examples
@@ -37,4 +39,9 @@ def load(path: Location, *, encoder: Backbone | dict[str, Backbone] = None, file
     settings, model, _ = model_file.read(Path(path), encoder)
     if isinstance(model, SeriesModel):
         return Forecaster(**settings)._adopt(model, settings)
+    if isinstance(model, CompoundModel):
+        pairs = (model.frequency, settings["frequency"]), (model.severity, settings["severity"])
+        compound = Compound(*(ESTIMATORS[part.target.kind](**own)._adopt(part, own) for part, own in pairs))
+        compound._model = model
+        return compound
     return ESTIMATORS[model.target.kind](**settings, files=files)._adopt(model, settings)

@@ -59,7 +59,7 @@ def test_the_loss_is_the_probability_of_what_is_known(method, kind, role):
     recipe, target = setting(method, kind, (0, 90) if method in OUT_OF_N else (None, None))
     y = np.array([10, 10, 3, 25, 1.0])
     raw = outputs(recipe, target, len(y)).requires_grad_()
-    truth = recipe.family.distribution(raw.detach(), None, target, Recalibration())
+    truth = recipe.family.distribution(raw.detach().numpy(), None, target, Recalibration())
     if kind == "count":
         under, over = truth.cdf(y - 0.5), truth.cdf(y + 0.5)
     else:

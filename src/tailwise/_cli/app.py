@@ -101,6 +101,33 @@ def explain(model: ModelFile, table: Table, options: flags.ExplainOptions, readi
 
 @app.command()
 @with_groups
+def relativities(
+    model: ModelFile, table: Table, options: flags.RelativityOptions, reading: Reading, machine: Machine
+) -> None:
+    """Write how many times the mean at each level of each column is that at its base level."""
+    from tailwise._cli import explaining
+
+    explaining.relativities(model, table, options, reading, machine)
+
+
+@app.command()
+def compound(
+    frequency: Annotated[Path, typer.Argument(help="A model of how many claims a row has.")],
+    severity: Annotated[Path, typer.Argument(help="A model of the size of one claim.")],
+    *,
+    out: ModelOut,
+    target: Annotated[
+        str | None, Option(metavar="COL", help="A row's whole cost. Else, the severity's target.")
+    ] = None,
+) -> None:
+    """Join a frequency model and a severity model into one of each row's whole cost."""
+    from tailwise._cli import compounding
+
+    compounding.compound(frequency, severity, out, target)
+
+
+@app.command()
+@with_groups
 def forecast(
     history: flags.History,
     series: flags.SeriesOptions,

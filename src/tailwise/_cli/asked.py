@@ -9,8 +9,8 @@ import pandas as pd
 from tailwise._cli.inputs import numbers
 from tailwise._cli.options import Asked
 from tailwise._model.columns import beside, quantile_columns
+from tailwise._model.groups import Groups
 from tailwise._model.predictor import check_coverage
-from tailwise._model.totals import Totals
 from tailwise._utils import InputError
 from tailwise.distributions import Distribution
 
@@ -75,7 +75,7 @@ def asked_columns(distribution: Distribution, options: Asked) -> dict[str, np.nd
     return columns
 
 
-def total_table(totals: Totals, sums: Distribution, by: list[str], point: str, options: Asked) -> pd.DataFrame:
+def total_table(totals: Groups, sums: Distribution, by: list[str], point: str, options: Asked) -> pd.DataFrame:
     lower, upper = sums.interval(options.coverage)
     columns = {"rows": totals.sizes, "prediction": getattr(sums, point)()}
     columns |= {"mean": sums.mean(), "median": sums.median(), "sd": sums.std(), "lower": lower, "upper": upper}

@@ -10,7 +10,7 @@ from tailwise._cli.options import EvaluateOptions, Machine, Reading
 from tailwise._cli.predicting import chunks, open_predictor
 from tailwise._data.columns.frame import column
 from tailwise._evaluation.evaluation import Evaluation
-from tailwise._evaluation.result import evaluate_chunks
+from tailwise._evaluation.result import Request, evaluate_chunks
 from tailwise._persistence import model_file
 from tailwise._utils import check_writable, counted
 
@@ -25,13 +25,15 @@ def evaluate(model: Path, table: Path, options: EvaluateOptions, reading: Readin
     strange = None if options.ood is None else chunks(options.ood, reading, machine)
     with open_predictor(model, table, reading, machine) as predictor:
         labelled = _labelled(chunks(table, reading, machine), predictor.model.target_name)
-        result = evaluate_chunks(predictor, labelled, options.by, strange, options.point, options.rare_focus)
+        asked = Request(options.by, options.point, options.rare_focus, options.against, options.weight)
+        result = evaluate_chunks(predictor, labelled, asked, strange)
     show(Evaluation._wrap(result), options.json, options.report)
 
 
 def calibrate(model: Path, table: Path, out: Path, by: str | None, reading: Reading, machine: Machine) -> None:
     check_writable(out, [table])
     with open_predictor(model, table, reading, machine) as predictor:
+        model_file.of_one_fit(predictor.model, model, "calibrate")
         calibrated = predictor.conformalise(_labelled(chunks(table, reading, machine), predictor.model.target_name), by)
     model_file.write(out, model_file.read(model, by_column(reading.encoder, "--encoder"))[0], calibrated)
     conformal = calibrated.conformal

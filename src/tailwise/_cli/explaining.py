@@ -1,16 +1,17 @@
-"""`explain`."""
+"""`explain` and `relativities`."""
 
 from pathlib import Path
 
 from tailwise._cli.inputs import note, source
-from tailwise._cli.options import ExplainOptions, Machine, Reading
+from tailwise._cli.options import ExplainOptions, Machine, Reading, RelativityOptions
 from tailwise._cli.predicting import open_predictor
 from tailwise._data.columns.frame import as_frame, listed
 from tailwise._data.io.writing import table_format, write_table
 from tailwise._explanation.explanation import explain_frame, read_rows
 from tailwise._explanation.parts import Answer
+from tailwise._explanation.relativities import relativities_of
 from tailwise._model.columns import beside
-from tailwise._utils import InputError, check_writable, counted
+from tailwise._utils import InputError, check_writable, counted, replacing
 
 
 def _answer(text: str) -> Answer:
@@ -52,3 +53,23 @@ def explain(model: Path, table: Path, options: ExplainOptions, reading: Reading,
     if background is None:
         note("These rows are compared with each other. To compare them with others, pass --background.")
     print(f"Wrote the parts of {counted(n_written, 'row')} to {options.out}.")
+
+
+def relativities(model: Path, table: Path, options: RelativityOptions, reading: Reading, machine: Machine) -> None:
+    is_picture = options.out.suffix.lower() in (".png", ".svg", ".pdf")
+    if not is_picture:
+        table_format(options.out)
+    check_writable(options.out, [model, table])
+    if not all("=" in item for item in options.base or ()):
+        raise InputError(f"--base must be a column and its level, such as area=north, but it is {options.base!r}.")
+    base = dict(item.split("=", 1) for item in options.base or ())
+    with open_predictor(model, table, reading, machine) as predictor:
+        found = relativities_of(predictor, as_frame(source(table, reading).read()), base, options.coverage)
+    if is_picture:
+        from tailwise import plots  # Matplotlib is slow to import
+
+        with replacing(options.out) as temporary:
+            plots.relativities(found).savefig(temporary, format=options.out.suffix[1:].lower(), dpi=150)
+    else:
+        write_table([found], options.out)
+    print(f"Wrote the relativities of {counted(found['column'].nunique(), 'column')} to {options.out}.")

@@ -23,5 +23,5 @@ def export(path: Path, out: Path) -> None:
 
     check_writable(out, [path])
     with progress_bar(verbose=True) as on_progress:
-        described = write_onnx(model_file.of_rows(model_file.read(path, None)[1], path), out, on_progress)
+        described = write_onnx(model_file.of_one_fit(model_file.read(path, None)[1], path, "export"), out, on_progress)
     print(described, f"Wrote {out}.", sep="\n")

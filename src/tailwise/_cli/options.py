@@ -137,6 +137,10 @@ class PredictOptions(Asked):
     rare_focus: RareFocus = None
     keep: Annotated[list[str] | None, Option(metavar="COL", help="A column to copy to the output.")] = None
     total_by: Annotated[list[str] | None, Option(metavar="COL", help="Write totals, not rows. It can repeat.")] = None
+    deductible: Annotated[str | None, Option(metavar="N|COL", help="What each claim of a compound bears itself.")] = (
+        None
+    )
+    limit: Annotated[str | None, Option(metavar="N|COL", help="The most that each claim of a compound pays.")] = None
 
 
 @dataclass(frozen=True)
@@ -147,6 +151,17 @@ class EvaluateOptions:
     by: Annotated[str | None, Option(metavar="COL", help="Also score within each level of this column.")] = None
     point: Point = None
     rare_focus: RareFocus = None
+    against: Annotated[str | None, Option(metavar="COL", help="Other predictions of the mean, such as a tariff.")] = (
+        None
+    )
+    weight: Annotated[str | None, Option(metavar="COL", help="How much each row counts.")] = None
+
+
+@dataclass(frozen=True)
+class RelativityOptions:
+    out: Annotated[Path, Option(metavar="FILE", help="A table such as .csv, or a picture: .png, .svg or .pdf.")]
+    base: Annotated[list[str] | None, Option(metavar="COL=LEVEL", help="Else, a column's commonest level.")] = None
+    coverage: Annotated[float, Option(help="The share of true relativities that the intervals should hold.")] = 0.9
 
 
 @dataclass(frozen=True)

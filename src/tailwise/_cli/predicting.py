@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tailwise._cli.asked import asked_columns, check_asked, total_table
+from tailwise._cli.compounding import with_terms
 from tailwise._cli.inputs import by_column, note, root, source
 from tailwise._cli.options import Machine, PredictOptions, Reading
 from tailwise._data.columns.frame import as_frame, listed
@@ -21,11 +22,11 @@ from tailwise._data.io.writing import table_format, write_table
 from tailwise._data.media.files import find_root
 from tailwise._model.columns import beside
 from tailwise._model.conditional import given_above
+from tailwise._model.groups import Groups, GroupTotals
 from tailwise._model.novelty import STRANGE, too_many_strange
 from tailwise._model.output import Uncertainty
 from tailwise._model.predictor import PredictionBatch, Predictor
 from tailwise._model.rare_focus import check_rare_focus
-from tailwise._model.totals import Totals
 from tailwise._persistence import model_file
 from tailwise._utils import InputError, check_writable, counted, numbered, percent, progress_bar, warn
 from tailwise._utils.threads import in_parallel
@@ -62,7 +63,7 @@ def predict(model: Path, table: Path, options: PredictOptions, reading: Reading,
     check_writable(options.out, [model, table])
     if by := options.total_by:
         frames = map(as_frame, replace(source(table, reading), notify=lambda _: None).chunks())
-        Totals.check_levels([as_text(frame[name]) for name in listed(frame, by, _TOTAL_BY)] for frame in frames)
+        Groups.check_levels([as_text(frame[name]) for name in listed(frame, by, _TOTAL_BY)] for frame in frames)
     tally = Counter[str]()
 
     def count(batch: PredictionBatch) -> PredictionBatch:
@@ -71,12 +72,13 @@ def predict(model: Path, table: Path, options: PredictOptions, reading: Reading,
 
     with ExitStack() as opened:
         predictor = opened.enter_context(open_predictor(model, table, reading, machine))
+        predictor = replace(predictor, model=with_terms(predictor.model, options.deductible, options.limit))
         has_maps = predictor.model.schema.dense and not options.total_by
         maps = opened.enter_context(Maps.beside(options.out)) if has_maps else None
         batches = predictor.batches(chunks(table, reading, machine))
         if options.total_by:
             n_written = write_table(
-                [_totals(map(count, batches), predictor.model.n_effective, options.total_by, options)], options.out
+                [_totals(map(count, batches), predictor.model.totals(), options.total_by, options)], options.out
             )
         else:
             answers = in_parallel(lambda batch: (batch, _columns(batch, options)), batches, predictor.n_threads)
@@ -147,9 +149,8 @@ def _conditioned(batch: PredictionBatch, name: str) -> tuple[Distribution, Uncer
 
 
 def _totals(
-    batches: Iterable[PredictionBatch], n_training_rows: float, by: list[str], options: PredictOptions
+    batches: Iterable[PredictionBatch], totals: GroupTotals, by: list[str], options: PredictOptions
 ) -> pd.DataFrame:
-    totals = Totals(n_training_rows)
     for batch in batches:
         by = listed(batch.frame, by, _TOTAL_BY)
         totals.add(batch.output, [as_text(batch.levels(name, _TOTAL_BY)) for name in by])

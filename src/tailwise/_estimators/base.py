@@ -7,33 +7,29 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from tailwise._data.columns.frame import column
-from tailwise._data.media.files import find_root
 from tailwise._data.media.items import objects
 from tailwise._data.observations import LabelledTable, Observations
 from tailwise._data.target.stats import Kind
-from tailwise._data.validation import aligned, read_weights
+from tailwise._data.validation import read_weights
+from tailwise._estimators.predicting import Predicting, total_of
 from tailwise._methods.families.base import Point
 from tailwise._model.config import FitConfig, Location, Parameters
 from tailwise._model.fitted import Model
-from tailwise._model.output import EnsembleOutput, Uncertainty
-from tailwise._model.predictor import PredictionBatch, Predictor
-from tailwise._model.totals import Totals
+from tailwise._model.output import Uncertainty
+from tailwise._model.predictor import PredictionBatch
 from tailwise._persistence import model_file
 from tailwise._utils import InputError, ProgressCallback, progress_bar
-from tailwise._utils.threads import in_parallel
 from tailwise.distributions import Distribution
 from tailwise.metrics._inexact import concordance
 
 
-class Estimator(Parameters, RegressorMixin, BaseEstimator):
+class Estimator(Parameters, Predicting, RegressorMixin, BaseEstimator):
     """
     Parameters
     ----------
@@ -208,13 +204,7 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
         tailwise.distributions.Distribution of shape (rows,)
             In dense regression its shape is (rows, height, width).
         """
-        with self._predicting(X) as (predictor, frame):
-            outputs, shapes = zip(*((batch.output, batch.shape) for batch in predictor.batches([frame])), strict=True)
-            distribution = EnsembleOutput.joined(outputs).watched
-        if len(set(shapes)) > 1:
-            raise InputError("one distribution holds maps of one size. Ask about images of each size apart.")
-        distribution.shape = (len(frame), *shapes[0])
-        return distribution
+        return self._distribution(X)
 
     def predict_quantiles(self, X: Any, quantiles: ArrayLike) -> np.ndarray:
         """Predict quantiles of each row's distribution.
@@ -299,15 +289,7 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
             One distribution or, with `by`, a dict of them by level. For a list of columns, the keys are tuples.
         """
         with self._predicting(X) as (predictor, frame):
-            is_one = isinstance(by, str) or not np.iterable(by)
-            names: list[Any] = [] if by is None else [by] if is_one else list(by)
-            Totals.check_levels([[column(frame, name, "to total by") for name in names]])
-            totals = Totals(self._model.n_effective)
-            for batch in predictor.batches([frame]):
-                totals.add(batch.output, [batch.levels(name, "to total by") for name in names])
-            sums = totals.distribution()
-        by_level = {key[0] if is_one and key else key: sums[k] for key, k in totals.levels.items()}
-        return sums[0] if by is None else by_level
+            return total_of(predictor, frame, by)
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Score `predict` by R², over the rows that have a label. A model of censored labels is scored by concordance.
@@ -403,23 +385,7 @@ class Estimator(Parameters, RegressorMixin, BaseEstimator):
         with threads(self.n_threads), progress_bar(bool(self.verbose)) as on_progress:
             yield on_progress
 
-    @contextmanager
-    def _predictor(self) -> Iterator[Predictor]:
+    def _fitted(self) -> Model:
         if not hasattr(self, "_model"):
             check_is_fitted(self)
-        with progress_bar(bool(self.verbose)) as on_progress:
-            predictor = Predictor(self._model, self.device, find_root(self.files), on_progress, self.n_threads)
-            with predictor.limited():
-                yield predictor
-
-    @contextmanager
-    def _predicting(self, X: Any) -> Iterator[tuple[Predictor, pd.DataFrame]]:
-        with self._predictor() as predictor:
-            yield predictor, aligned(X, self._model.schema, type(self).__name__)
-
-    def _gather(self, X: Any, compute: Callable[[PredictionBatch], np.ndarray]) -> np.ndarray:
-        with self._predicting(X) as (predictor, frame):
-            answers = in_parallel(
-                lambda batch: (compute(batch), batch.shape), predictor.batches([frame]), predictor.n_threads
-            )
-            return predictor.adapter.collect(list(answers))
+        return self._model

@@ -49,12 +49,13 @@ class MetricAccumulator:
         whole = self.by_bin.sum()
         power = deviance_power(whole, self._target)
         signed = is_signed(self._target) or bool(whole["negative"])
-        y, mean = sample[["y", "mean"]].to_numpy(float).T
 
         def decisions(sums: pd.Series, rows: np.ndarray | slice) -> dict[str, Any]:
             """Regions have none of these: rows that are picked by their labels are out of balance under any model."""
-            gini = metrics.gini(y[rows], mean[rows]) if len(y[rows]) else np.nan
-            return _decisions(sums, power, signed) | {"gini": gini}
+            found = _decisions(sums, power, signed) | {"gini": _gini(sample.iloc[rows], "mean")}
+            if "against" in sample:
+                found["against"] = _against(sums, power, signed) | {"gini": _gini(sample.iloc[rows], "against")}
+            return found
 
         scores = within(*REGIONS) | decisions(whole, slice(None)) | {"deviance_power": power}
         scores["regions"] = {name: within(name) for name in REGIONS}
@@ -67,10 +68,40 @@ class MetricAccumulator:
         return scores
 
 
+def _effective_rows(sums: pd.Series) -> float:
+    """How many equal rows would tell as much as these weighted ones do (Kish)."""
+    return round(float(sums["rows"] ** 2 / sums["rows_square"]), 6) if sums["rows_square"] else 0.0
+
+
+def _gini(rows: pd.DataFrame, name: str) -> float:
+    """Of the rates, weighted by exposure. Otherwise a long exposure would pass for a high risk."""
+    weight = rows["weight"] * rows["exposure"]
+    return metrics.gini(rows["y"] / rows["exposure"], rates(rows, name), weight) if weight.any() else np.nan
+
+
+def rates(rows: pd.DataFrame, name: str) -> np.ndarray:
+    """To nine digits, so that rounding does not rank equal rates by their exposures."""
+    fraction, power = np.frexp((rows[name] / rows["exposure"]).to_numpy(float))
+    return np.ldexp(fraction.round(9), power)
+
+
+def _against(sums: pd.Series, power: float, signed: bool) -> dict[str, float]:
+    """z is how much less deviance the model has, in standard errors."""
+    gain = sums[f"against_deviance {power:g}"] - sums[f"deviance {power:g}"]
+    error = np.sqrt(sums[f"gain {power:g}_square"])
+    return {
+        "balance": np.nan if signed else ratio(sums["against_predicted"], sums["total_observed"]),
+        "deviance": float(sums[f"against_deviance {power:g}"] / (sums["rows"] or np.nan)),
+        "z": float(gain / error) if 0 < error < np.inf else 0.0 if error == 0 else float(np.sign(gain) * np.inf),
+    }
+
+
 def _from_sums(sums: pd.Series) -> dict[str, Any]:
     means = sums / (sums["rows"] or np.nan)
     return {
-        "rows": int(sums["rows"]),
+        "rows": int(sums["count"]),
+        "weight": float(sums["rows"]),
+        "effective_rows": _effective_rows(sums),
         **{name: float(means[name]) for name in (*_MEANS, "strange_share")},
         "rmse": float(np.sqrt(means["mse"])),
         "pearson": correlation(means),
@@ -79,13 +110,17 @@ def _from_sums(sums: pd.Series) -> dict[str, Any]:
 
 
 def _decisions(sums: pd.Series, power: float, signed: bool) -> dict[str, Any]:
-    n_rows = int(sums["rows"])
+    n_rows = _effective_rows(sums)
+    weight = sums["rows"] or np.nan
     return {
         "balance": np.nan if signed else ratio(sums["total_predicted"], sums["total_observed"]),
         **totals(sums),
-        **{name: float(sums[f"{name} {power:g}"] / n_rows) for name in ("deviance", "baseline_deviance")},
+        **{name: float(sums[f"{name} {power:g}"] / weight) for name in ("deviance", "baseline_deviance")},
         "tail": {
-            f"{level:g}": {"observed": float(sums[f"over {level:g}"]), "expected": round(n_rows * (1 - level), 6)}
+            f"{level:g}": {
+                "observed": float(sums[f"over {level:g}"] * n_rows / weight),
+                "expected": round(n_rows * (1 - level), 6),
+            }
             for level in TAIL_LEVELS
         },
     }
@@ -93,11 +128,19 @@ def _decisions(sums: pd.Series, power: float, signed: bool) -> dict[str, Any]:
 
 def _from_sample(rows: pd.DataFrame) -> dict[str, float]:
     """The scores whose bins adapt to the rows, and so cannot be summed as they come."""
-    if not len(rows):
+    if not rows.weight.any():
         return dict.fromkeys(["balanced_mae", "uce", "uce_sd"], np.nan)
+    if np.ptp(rows.weight):
+        rows = rows.iloc[systematic_picks(rows.weight.to_numpy())]
     errors = (rows.prediction - rows.y).abs().to_numpy()
     return {
         "balanced_mae": metrics.balanced_mae(rows.y, rows.prediction),
         "uce": binned_gap(errors, rows.deviation.to_numpy()),
         "uce_sd": binned_gap(errors, np.sqrt(rows.total.to_numpy())),
     }
+
+
+def systematic_picks(weight: np.ndarray) -> np.ndarray:
+    """Rows, some repeated, in proportion to their weights."""
+    size = max(len(weight), 20_000)
+    return weight.cumsum().searchsorted((np.arange(size) + 0.5) / size * weight.sum()).clip(max=len(weight) - 1)

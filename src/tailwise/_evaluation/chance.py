@@ -25,9 +25,7 @@ _MOST_DEVIATIONS = 5
 def total_terms(
     y: np.ndarray, distribution: Distribution, mean: np.ndarray, variance: np.ndarray, zero_share: float
 ) -> dict[str, np.ndarray]:
-    # A share of the labels that are not zero, since the 99% quantile of a rare event is 0.
-    tail = _CAPPED_SHARE * max(1 - zero_share, 1e-6)
-    cap, capped_mean, capped_variance = distribution._apply(np.full((3, 1), tail), _capped_moments)
+    cap, capped_mean, capped_variance = capped_moments(distribution, zero_share)
     terms = {}
     for name, labels, means, variances in (
         ("total", y, mean, variance),
@@ -38,6 +36,13 @@ def total_terms(
         terms[f"{name}_variance"] = np.where(np.isnan(variances), np.inf, variances)
         terms[f"{name}_square"] = (means - labels) ** 2
     return terms
+
+
+def capped_moments(distribution: Distribution, zero_share: float) -> np.ndarray:
+    """The caps, and the mean and the variance of the capped labels, as (3, rows)."""
+    # A share of the labels that are not zero, since the 99% quantile of a rare event is 0.
+    tail = _CAPPED_SHARE * max(1 - zero_share, 1e-6)
+    return distribution._apply(np.full((3, 1), tail), _capped_moments)
 
 
 def _capped_moments(part: Core, tail: Array) -> Array:
@@ -65,6 +70,6 @@ def totals(sums: Mapping[str, float]) -> dict[str, dict[str, float]]:
     return {"total": total("total"), "capped_total": total("capped")}
 
 
-def chance_of_at_least(count: float, n_rows: int, share: float) -> float:
+def chance_of_at_least(count: float, n_rows: float, share: float) -> float:
     """The binomial's upper tail, for a count that need not be whole."""
     return float(betainc(count, max(n_rows - count, 0) + 1, share)) if count > 0 else 1.0

@@ -19,7 +19,7 @@ def _powers(target: TargetStats) -> list[float]:
 
 
 def deviance_columns(
-    y: np.ndarray, mean: np.ndarray, exposure: np.ndarray | None, target: TargetStats
+    y: np.ndarray, mean: np.ndarray, rival: np.ndarray | None, exposure: np.ndarray | None, target: TargetStats
 ) -> dict[str, np.ndarray]:
     baseline = target.plain.centre * (np.ones(len(y)) if exposure is None else exposure / target.exposure_unit)
     terms = {}
@@ -29,6 +29,10 @@ def deviance_columns(
         terms[f"outside {power:g}"] = outside
         terms[f"deviance {power:g}"] = deviance_terms(labels, mean, power)
         terms[f"baseline_deviance {power:g}"] = deviance_terms(labels, baseline, power)
+        if rival is not None:
+            terms[f"against_deviance {power:g}"] = deviance_terms(labels, rival, power)
+            gain = terms[f"against_deviance {power:g}"] - terms[f"deviance {power:g}"]
+            terms[f"gain {power:g}_square"] = gain**2
     return terms
 
 

@@ -9,11 +9,12 @@ from typing import Any, Self
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from tailwise._data.validation import aligned
-from tailwise._estimators.base import Estimator
+from tailwise._data.columns.schema import as_numbers, as_series
+from tailwise._data.validation import aligned, read_weights
+from tailwise._estimators.predicting import Predicting
 from tailwise._evaluation import inexact_summary
 from tailwise._evaluation.finding import Scores, is_inexact
-from tailwise._evaluation.result import EvaluationResult, evaluate_chunks
+from tailwise._evaluation.result import EvaluationResult, Request, evaluate_chunks
 from tailwise._evaluation.rows import COVERAGE
 from tailwise._evaluation.summary import summarise
 from tailwise._evaluation.tail_findings import level_name, row_count
@@ -56,7 +57,9 @@ class Evaluation:
         dict
             The scores over all rows, such as "mae", "crps" and "coverage", and the same under "regions" and, with `by`,
             under "groups". "balance", "total", "capped_total", "deviance", "gini" and "tail" judge the means and the
-            far quantiles, over all rows and in each group. A figure that is undefined or infinite is None.
+            far quantiles, over all rows and in each group. With an exposure, "gini" is of the rates. "against" has
+            the same of any other predictions, and "z", the model's lead in standard errors.
+            A figure that is undefined or infinite is None.
             If labels are censored or truncated, the scores are "log_score", "brier" over "brier_range", "concordance",
             "pit_coverage", "events" and "survival", which has the predicted curve beside the Kaplan–Meier one.
         """
@@ -96,6 +99,9 @@ class Evaluation:
             tables[f"Means and tails (deviance of power {scores['deviance_power']:g})"] = _cells(
                 {"all": scores}, _decisions
             )
+            if "against" in scores:
+                sides = {"model": scores, scores["against"]["name"]: scores["against"] | {"rows": scores["rows"]}}
+                tables["Against the other predictions"] = _cells(sides, _means)
             of_groups = {"By": _errors, "Means and tails by": _decisions}
         if groups := sorted(scores.get("groups", {}).items(), key=lambda item: -item[1]["rows"]):
             more = f" (the {_MAX_SHOWN_GROUPS} largest of {len(groups):,})" if len(groups) > _MAX_SHOWN_GROUPS else ""
@@ -109,6 +115,11 @@ class Evaluation:
 
 def _errors(scores: Scores) -> dict[str, str]:
     return {_HEADINGS[n]: (percent if n == "coverage" else figure)(scores[n]) for n in _HEADINGS if n in scores}
+
+
+def _means(scores: Scores) -> dict[str, str]:
+    gini = "-" if math.isnan(scores["gini"]) else f"{scores['gini']:.3f}"
+    return {"balance": figure(scores["balance"]), "deviance": figure(scores["deviance"], 4), "Gini": gini}
 
 
 def _decisions(scores: Scores) -> dict[str, str]:
@@ -132,7 +143,7 @@ def _cells(parts: dict[str, Scores], shown: Callable[[Scores], dict[str, str]]) 
 
 
 def evaluate(
-    model: Estimator,
+    model: Predicting,
     X: Any,
     y: ArrayLike,
     *,
@@ -140,12 +151,14 @@ def evaluate(
     ood: Any = None,
     point: Point | None = None,
     rare_focus: float | None = None,
+    against: str | ArrayLike | None = None,
+    sample_weight: str | ArrayLike | None = None,
 ) -> Evaluation:
     """Score a fitted model on rows that it has not seen: overall, and on common and rare labels apart.
 
     Parameters
     ----------
-    model : CountRegressor or Regressor
+    model : CountRegressor, Regressor or Compound
         A fitted estimator.
     X : table or array
         Rows with the training table's columns.
@@ -159,6 +172,11 @@ def evaluate(
         As in `predict`.
     rare_focus : float, default=None
         As in `predict`.
+    against : str or array-like of shape (rows,), default=None
+        Other predictions of each row's mean, such as the tariff in force: a column of `X`, or the values. They are for
+        the row's own exposure, as the model's are.
+    sample_weight : str or array-like of shape (rows,), default=None
+        How much each row counts: a column of `X`, or the values. None gives every row 1.
 
     Returns
     -------
@@ -177,8 +195,13 @@ def evaluate(
     >>> scores["rows"], scores["crps"] < scores["baseline_crps"]
     (300, True)
     """
-    if not isinstance(model, Estimator):
-        raise InputError(f"model must be a CountRegressor or a Regressor, but it is a {type(model).__name__}.")
+    if not isinstance(model, Predicting):
+        raise InputError(
+            f"model must be a CountRegressor, a Regressor or a Compound, but it is a {type(model).__name__}."
+        )
     with model._predicting(X) as (predictor, frame):
         strange = None if ood is None else [aligned(ood, predictor.model.schema, "evaluate")]
-        return Evaluation._wrap(evaluate_chunks(predictor, [(frame, y)], by, strange, point, rare_focus))
+        rival = against if isinstance(against, str | None) else as_numbers(as_series(against, "against", len(frame)))
+        weight = sample_weight if isinstance(sample_weight, str | None) else read_weights(sample_weight, len(frame))
+        request = Request(by, point, rare_focus, rival, weight)
+        return Evaluation._wrap(evaluate_chunks(predictor, [(frame, y)], request, strange))

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 from tailwise._utils import percent
 
 Scores = dict[str, Any]
+OTHERS = "the other predictions"
 MIN_ROWS = 30
 """Fewer rows than this are not judged."""
 

@@ -25,7 +25,11 @@ def score_inexact_rows(batch: PredictionBatch) -> pd.DataFrame:
     resolution = batch.model.target.resolution
     columns = dict(zip(("low", "high"), observed.ends, strict=True))
     columns |= dict(zip(("pit_low", "pit_high"), pit_range(observed, distribution, resolution), strict=True))
-    columns |= {"y": observed.y, "log_score": -log_likelihoods(observed, distribution, resolution)}
+    columns |= {
+        "y": observed.y,
+        "weight": observed.weight,
+        "log_score": -log_likelihoods(observed, distribution, resolution),
+    }
     columns |= {} if observed.entry is None else {"entry": observed.entry}
     columns |= {"ood_score": batch.ood_score, "total": batch.output.uncertainty.total}
     return pd.DataFrame(columns).join(pd.DataFrame(batch.survival))
@@ -61,16 +65,19 @@ class InexactAccumulator:
 
 
 def _scores(rows: pd.DataFrame, times: np.ndarray, n_rows: int) -> dict[str, Any]:
+    rows = rows[rows.weight > 0] if rows.weight.any() else rows.assign(weight=1.0)
     observed, survival = unpacked(rows)
-    held = pit_coverage(rows.pit_low.to_numpy(), rows.pit_high.to_numpy(), LEVELS)
+    weight = observed.weight
+    held = pit_coverage(rows.pit_low.to_numpy(), rows.pit_high.to_numpy(), LEVELS, weight)
     coverages = {f"{level:g}": float(share) for level, share in zip(LEVELS, held, strict=True)}
     found = brier(observed, times, survival)
     scores = {
         "rows": n_rows,
+        "effective_rows": round(float(n_rows * weight.mean() ** 2 / (weight**2).mean()), 6),
         "inexact_share": float(1 - observed.is_exact.mean()),
         **dict.fromkeys(["mae", "rmse", "crps"], np.nan),
-        "log_score": float(rows.log_score.mean()),
-        "brier": np.nan if found is None else float(found.terms.mean()),
+        "log_score": float(np.average(rows.log_score, weights=weight)),
+        "brier": np.nan if found is None else float(np.average(found.terms, weights=weight)),
         "baseline_brier": np.nan if found is None else found.baseline,
         "brier_range": None if found is None else found.times[[0, -1]].tolist(),
         "concordance": concordance(observed, survival.mean(1)),
@@ -89,14 +96,15 @@ def _events(rows: pd.DataFrame, observed: Observations) -> dict[str, float]:
     is_wide = observed.is_exact & (before - after > 1e-6 * before)
     over_cell = 1 - (xlogy(before, before) - xlogy(after, after)) / np.where(is_wide, before - after, 1)
     hazards = np.where(is_wide, over_cell, -np.log(before))
-    return {"observed": int(observed.is_exact.sum()), "expected": float(hazards.sum())}
+    weight = observed.weight * observed.weight.sum() / (observed.weight**2).sum()  # to count as the effective rows
+    return {"observed": round(weight @ observed.is_exact), "expected": float(weight @ hazards)}
 
 
 def _curves(observed: Observations, times: np.ndarray, survival: np.ndarray) -> dict[str, list[float]]:
     """At the times to which several rows were followed. With entries, each step is that of the rows then watched."""
     low, _ = observed.ends
     is_watched = low[:, None] >= times
-    predicted = survival.mean(0)
+    predicted = np.average(survival, 0, observed.weight)
     kaplan_meier = SurvivalCurve.of(observed, with_entry=True)(times)
     usable = is_watched.sum(0) >= _MIN_AT_RISK
     if observed.entry is not None and observed.has_entries:
@@ -104,7 +112,9 @@ def _curves(observed: Observations, times: np.ndarray, survival: np.ndarray) -> 
         usable = is_watched.sum(0) >= _MIN_AT_RISK
         first = int(usable.argmax())
         steps = ((survival[:, 1:] / survival[:, :-1].clip(1e-12)).clip(0, 1) - 1) * is_watched[:, :-1]
-        predicted = np.cumprod(np.append(1, 1 + steps.sum(0) / is_watched[:, :-1].sum(0).clip(1)))
+        predicted = np.cumprod(
+            np.append(1, 1 + observed.weight @ steps / (observed.weight @ is_watched[:, :-1]).clip(1e-300))
+        )
         predicted *= kaplan_meier[first] / max(predicted[first], 1e-12)
     curves = {"times": times, "predicted": predicted, "kaplan_meier": kaplan_meier, "followed": is_watched.sum(0)}
     return {name: values[usable].tolist() for name, values in curves.items()}

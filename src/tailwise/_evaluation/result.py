@@ -3,28 +3,41 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from tailwise import metrics
-from tailwise._data.columns.schema import Rows
+from tailwise._data.columns.frame import column
+from tailwise._data.columns.schema import Rows, as_numbers, usual_mark
 from tailwise._data.columns.text import as_text
 from tailwise._data.observations import LabelledTable
 from tailwise._data.sampling import Reservoir
+from tailwise._data.validation import read_weights
 from tailwise._evaluation.accumulator import SAMPLE_SIZE, MetricAccumulator, frame_reservoir
+from tailwise._evaluation.deviance import is_signed
+from tailwise._evaluation.finding import OTHERS
 from tailwise._evaluation.importance import permutation_importance
 from tailwise._evaluation.inexact import InexactAccumulator, score_inexact_rows
-from tailwise._evaluation.rows import decision_terms, score_rows
+from tailwise._evaluation.rows import decision_terms, row_facts, score_rows, weighted_terms
 from tailwise._methods.families.base import Point
 from tailwise._model.fitted import Model
 from tailwise._model.output import EnsembleOutput
 from tailwise._model.predictor import PredictionBatch, Predictor
-from tailwise._utils import InputError, silent
+from tailwise._utils import InputError, numbered, offenders, silent
 from tailwise._utils.threads import in_parallel
 
 _FEATURE_SAMPLE_SIZE = 2000
+
+
+class Request(NamedTuple):
+    by: str | None = None
+    point: Point | None = None
+    rare_focus: float | None = None
+    against: str | np.ndarray | None = None
+    weight: str | np.ndarray | None = None
+    """Each of the last two is a column's name, or a value for each row of a table that comes whole."""
 
 
 @dataclass(frozen=True)
@@ -57,12 +70,11 @@ class EvaluationResult:
 def evaluate_chunks(
     predictor: Predictor,
     chunks: Iterable[tuple[pd.DataFrame, Any]],
-    by: str | None = None,
+    request: Request,
     ood: Iterable[pd.DataFrame] | None = None,
-    point: Point | None = None,
-    rare_focus: float | None = None,
 ) -> EvaluationResult:
     model = predictor.model
+    by, point, rare_focus, against, weight = request
     strange, n_strange = (None, 0) if ood is None else _strangeness(predictor, ood)
     accumulator = MetricAccumulator(model.target)
     inexact = InexactAccumulator(model.target.scoring_times)
@@ -75,6 +87,7 @@ def evaluate_chunks(
     def tables() -> Iterator[LabelledTable]:
         nonlocal n_missing
         for table in predictor.label(chunks):
+            table = _weighted(table, weight)
             n_missing += len(table)
             examples.add(table.where(pd.notna(table.observations.y)))
             yield table
@@ -82,9 +95,16 @@ def evaluate_chunks(
     def scored(batch: PredictionBatch) -> tuple[PredictionBatch, pd.DataFrame | None, tuple[pd.DataFrame, ...]]:
         of_inexact = score_inexact_rows(batch) if model.schema.roles.of_inexact else None  # any row may be censored
         if not batch.observations.is_fully_observed:
+            if against is not None:
+                raise InputError("against compares predicted means with exact labels, and some of these are censored.")
             return batch, of_inexact, ()
         predicted, terms = score_rows(batch, point, rare_focus)
-        return batch, of_inexact, (predicted, terms.join(decision_terms(batch, predicted)))
+        predicted = predicted.assign(
+            **row_facts(batch), **({} if against is None else {"against": _rival(batch, against)})
+        )
+        terms = terms.join(decision_terms(batch, predicted))
+        predicted = predicted.join(terms[["capped_predicted", "capped_variance"]])
+        return batch, of_inexact, (predicted, weighted_terms(terms, predicted))
 
     for batch, of_inexact, of_exact in in_parallel(scored, predictor.labelled_batches(tables()), predictor.n_threads):
         n_missing -= len(np.unique(batch.positions))
@@ -109,8 +129,11 @@ def evaluate_chunks(
         "conformal": model.conformal is not None,
         "unit": predictor.adapter.unit,
         "by": by,
+        "has_exposure": model.schema.exposure is not None,
         "missing_labels": n_missing,
     } | (accumulator.scores() if is_fully_observed else inexact.scores(by is not None))
+    if against is not None:
+        scores["against"]["name"] = against if isinstance(against, str) else OTHERS
     if strange is not None:
         scorers = (metrics.auroc, metrics.aupr, metrics.fpr80)
         columns = {"ood_score": "ood_score", "variance": "total"}
@@ -118,6 +141,31 @@ def evaluate_chunks(
         scores["ood"] = {name: {f.__name__: f(sample[x], strange[x]) for f in scorers} for name, x in columns.items()}
     kept = (features.sample(), feature_sample.sample(), examples.sample())
     return EvaluationResult(replace(predictor, on_progress=silent), scores, accumulator.by_bin, sample, *kept, strange)
+
+
+def _weighted(table: LabelledTable, weight: str | np.ndarray | None) -> LabelledTable:
+    """A row of weight 0 is scored with the others, and counts for nothing."""
+    if weight is None:
+        return table
+    given = column(table.frame, weight, "named as the weights") if isinstance(weight, str) else weight
+    with numbered(table.observations.row_ids):
+        weights = read_weights(given, len(table), all_may_be_zero=isinstance(weight, str))
+    return replace(table, observations=replace(table.observations, weight=weights))
+
+
+def _rival(batch: PredictionBatch, against: str | np.ndarray) -> np.ndarray:
+    with numbered(batch.observations.row_ids):
+        if isinstance(against, str):
+            given = batch.levels(against, "to compare against")
+            values = as_numbers(given, batch.model.schema.hints(batch.frame), usual_mark(batch.frame))
+        else:
+            values = against[batch.positions]
+        is_bad = ~np.isfinite(values) | ((values < 0) & (not is_signed(batch.model.target)))
+        if is_bad.any():
+            raise InputError(
+                f"against must hold a predicted mean for each row, but {offenders(is_bad, values, 'not one')}."
+            )
+    return values
 
 
 def _strangeness(predictor: Predictor, frames: Iterable[pd.DataFrame]) -> tuple[pd.DataFrame, int]:

@@ -5,6 +5,8 @@ import pandas as pd
 
 from tailwise._evaluation.chance import total_terms
 from tailwise._evaluation.deviance import deviance_columns
+from tailwise._math import xp
+from tailwise._math.moments import weigh
 from tailwise._methods.families.base import Point
 from tailwise._model import held_out
 from tailwise._model.novelty import STRANGE
@@ -13,6 +15,8 @@ from tailwise.metrics._pit import LEVELS, TAIL_LEVELS, pit_bounds, pit_over, pit
 from tailwise.metrics._terms import is_covered, moment_terms, point_terms
 
 COVERAGE = 0.9
+FEATURE = "feature {}"
+_MAX_FEATURES = 60
 
 
 def score_rows(
@@ -50,6 +54,27 @@ def decision_terms(batch: PredictionBatch, predicted: pd.DataFrame) -> pd.DataFr
     target = batch.model.target
     y, mean, variance, low, high = predicted[["y", "mean", "total", "pit_low", "pit_high"]].to_numpy(float).T
     terms = total_terms(y, batch.output.distribution, mean, variance, target.zero_share)
-    terms |= deviance_columns(y, mean, batch.model.schema.exposure_of(batch.rows), target)
+    exposure = batch.model.schema.exposure_of(batch.rows)
+    rival = predicted["against"].to_numpy() if "against" in predicted else None
+    terms |= deviance_columns(y, mean, rival, exposure, target)
+    terms |= {} if rival is None else {"against_predicted": rival}
     terms |= {f"over {level:g}": pit_over(low, high, level) for level in TAIL_LEVELS}
     return pd.DataFrame(terms | {"negative": y < 0})
+
+
+def row_facts(batch: PredictionBatch) -> dict[str, np.ndarray]:
+    """What ranks and pictures need of each row, beside its predictions."""
+    schema = batch.model.schema
+    exposure = schema.exposure_of(batch.rows)
+    names = [column.name for column in schema.used if not column.sources][:_MAX_FEATURES]
+    facts = {"weight": batch.observations.weight, "exposure": np.ones(batch.rows.n) if exposure is None else exposure}
+    return facts | {FEATURE.format(name): batch.rows.values[name] for name in names}
+
+
+@xp.quiet
+def weighted_terms(terms: pd.DataFrame, predicted: pd.DataFrame) -> pd.DataFrame:
+    """A variance takes the square of its row's weight. "rows" becomes the weight, and "count" counts."""
+    weight = predicted["weight"].to_numpy()
+    powers = [2 if name.endswith(("_variance", "_square")) else 1 for name in terms]
+    weighted = pd.DataFrame(weigh(weight[:, None] ** powers, terms.to_numpy(float)), columns=terms.columns)
+    return weighted.assign(count=weight > 0, rows_square=weight**2)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from scipy.special import ndtri
 
 from tailwise._evaluation import inexact_summary
-from tailwise._evaluation.finding import MIN_ROWS, Finding, Scores, against_baseline, is_inexact
+from tailwise._evaluation.finding import MIN_ROWS, OTHERS, Finding, Scores, against_baseline, is_inexact
 from tailwise._evaluation.rows import COVERAGE
 from tailwise._evaluation.tail_findings import passed_too_often, tail_findings
 from tailwise._evaluation.total_findings import is_short, total_findings
@@ -23,6 +23,7 @@ def summarise(scores: Scores) -> list[Finding]:
         return [*inexact_summary.findings(scores), intervals, *_rows(scores)]
     return [
         _accuracy(scores),
+        *_rival(scores),
         *total_findings(scores),
         *tail_findings(scores),
         _intervals(scores),
@@ -33,6 +34,12 @@ def summarise(scores: Scores) -> list[Finding]:
 
 
 def _accuracy(scores: Scores) -> Finding:
+    if scores["has_exposure"] and 0 < scores["baseline_deviance"] < math.inf:  # rare events' medians are all 0
+        detail = (
+            f"The deviance of its means is {figure(scores['deviance'])}, and that of one rate for all rows is "
+            f"{figure(scores['baseline_deviance'])}. Its Gini index, of rates, is {scores['gini']:.3f}."
+        )
+        return against_baseline(scores["deviance"], scores["baseline_deviance"], detail)
     detail = (
         f"Its median is off by {figure(scores['median_mae'])} on average. A model that ignores the features is off by "
         f"{figure(scores['baseline_mae'])}. Scored as whole distributions (CRPS), they have {figure(scores['crps'])} "
@@ -41,9 +48,25 @@ def _accuracy(scores: Scores) -> Finding:
     return against_baseline(scores["crps"], scores["baseline_crps"], detail)
 
 
+def _rival(scores: Scores) -> Iterator[Finding]:
+    if (rival := scores.get("against")) is None:
+        return
+    name = repr(rival["name"][:60]) if rival["name"] != OTHERS else OTHERS
+    detail = (
+        f"Their deviances are {figure(scores['deviance'], 4)} and {figure(rival['deviance'], 4)}, and their Gini "
+        f"indices {scores['gini']:.3f} and {rival['gini']:.3f}."
+    )
+    if abs(rival["z"]) < 2:
+        yield Finding("neutral", f"These rows cannot tell the model from {name}.", detail)
+    elif rival["z"] > 0:
+        yield Finding("good", f"The model is better than {name}, by more than chance.", detail)
+    else:
+        yield Finding("bad", f"The model is worse than {name}, by more than chance.", detail)
+
+
 def _excess(scores: Scores, level: float, n_errors: float) -> float:
     """How far coverage is from its level, in units of what is tolerated: two points, or chance if that is more."""
-    tolerance = max(0.02, n_errors * math.sqrt(level * (1 - level) / scores["rows"]))
+    tolerance = max(0.02, n_errors * math.sqrt(level * (1 - level) / scores["effective_rows"]))
     return float(scores["pit_coverage"][f"{level:g}"] - level) / tolerance
 
 
@@ -53,7 +76,9 @@ def _intervals(scores: Scores) -> Finding:
         return Finding("neutral", "There are too few rows to judge the intervals.", detail)
     fair = scores["pit_coverage"][f"{COVERAGE:g}"]
     if scores["conformal"] and not is_inexact(scores):
-        short = scores["coverage"] < COVERAGE - max(0.02, 2.5 * math.sqrt(COVERAGE * (1 - COVERAGE) / scores["rows"]))
+        short = scores["coverage"] < COVERAGE - max(
+            0.02, 2.5 * math.sqrt(COVERAGE * (1 - COVERAGE) / scores["effective_rows"])
+        )
         if short:
             detail += " These rows differ from the calibration rows."
             return Finding("bad", "The intervals are too narrow.", detail)

@@ -38,7 +38,7 @@ def passed_too_often(scores: Scores) -> list[str]:
         level
         for level, tail in scores["tail"].items()
         if tail["observed"] > _TOLERATED * tail["expected"]
-        and chance_of_at_least(tail["observed"], scores["rows"], 1 - float(level)) < _FALSE_ALARMS
+        and chance_of_at_least(tail["observed"], scores["effective_rows"], 1 - float(level)) < _FALSE_ALARMS
     ]
 
 
@@ -47,7 +47,8 @@ def _passed_too_seldom(scores: Scores) -> list[str]:
         level
         for level, tail in scores["tail"].items()
         if tail["observed"] < _FAR_LESS * tail["expected"]
-        and chance_of_at_least(scores["rows"] - tail["observed"], scores["rows"], float(level)) < _FALSE_ALARMS
+        and chance_of_at_least(scores["effective_rows"] - tail["observed"], scores["effective_rows"], float(level))
+        < _FALSE_ALARMS
     ]
 
 

@@ -75,7 +75,7 @@ def _limit(n_groups: int) -> float:
 
 def _gap(scores: Scores, name: str) -> float:
     total = scores[name]
-    size = total["observed"] if _has_ratio(scores) else _ERRORS_PER_SIZE * scores["rows"] * scores["median_mae"]
+    size = total["observed"] if _has_ratio(scores) else _ERRORS_PER_SIZE * scores["weight"] * scores["median_mae"]
     excess = total["predicted"] - total["observed"]
     return float(excess / size) if size > 0 else math.copysign(math.inf, excess) if excess else 0.0
 

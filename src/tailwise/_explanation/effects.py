@@ -10,7 +10,7 @@ from tailwise._data.columns.column import Column
 from tailwise._data.columns.frame import find
 from tailwise._data.columns.roles import named
 from tailwise._data.columns.schema import Rows
-from tailwise._estimators.base import Estimator
+from tailwise._estimators.predicting import Predicting
 from tailwise._explanation.explanation import check_model, read_rows
 from tailwise._model.fitted import Model
 from tailwise._model.predictor import Predictor, check_coverage
@@ -91,7 +91,7 @@ def effect_of(predictor: Predictor, rows: Rows, column: Column, coverage: float,
     return frame
 
 
-def effect(model: Estimator, X: Any, column: str | int, *, coverage: float = 0.9) -> pd.DataFrame:
+def effect(model: Predicting, X: Any, column: str | int, *, coverage: float = 0.9) -> pd.DataFrame:
     """Show how the mean, its uncertainty and the interval move with one column, averaged over the rows.
 
     Every row is given each value in turn, and keeps its other columns. This is partial dependence: it says what the
@@ -99,7 +99,7 @@ def effect(model: Estimator, X: Any, column: str | int, *, coverage: float = 0.9
 
     Parameters
     ----------
-    model : CountRegressor or Regressor
+    model : CountRegressor, Regressor or Compound
         A fitted estimator.
     X : table or array
         Rows with the training table's columns. Up to 1,000 of them are used.

@@ -8,7 +8,7 @@ import pandas as pd
 from tailwise._data.columns.frame import find
 from tailwise._data.columns.schema import Rows
 from tailwise._data.validation import aligned
-from tailwise._estimators.base import Estimator
+from tailwise._estimators.predicting import Predicting
 from tailwise._explanation.parts import Answer, Explainer, check_answer
 from tailwise._model.predictor import Predictor
 from tailwise._utils import InputError, counted, require
@@ -66,9 +66,11 @@ class Explanation:
 
 
 def check_model(model: object, purpose: str) -> None:
-    if not isinstance(model, Estimator):
-        raise InputError(f"{purpose} takes a CountRegressor or a Regressor, but got a {type(model).__name__}.")
-    if model.dense:
+    if not isinstance(model, Predicting):
+        raise InputError(
+            f"{purpose} takes a CountRegressor, a Regressor or a Compound, but got a {type(model).__name__}."
+        )
+    if model._fitted().schema.dense:
         raise InputError(f"{purpose} is for one value a row, and this model predicts maps.")
 
 
@@ -92,7 +94,7 @@ def explain_frame(
     return Explanation._of(Explainer(predictor, usual, of), rows, frame)
 
 
-def explain(model: Estimator, X: Any, background: Any = None, of: Answer = "mean") -> Explanation:
+def explain(model: Predicting, X: Any, background: Any = None, of: Answer = "mean") -> Explanation:
     """Split each row's answer into a Shapley part for each column.
 
     The parts are exact for a few columns and a small background. Otherwise they are estimated from about 1,000 answers
@@ -100,7 +102,7 @@ def explain(model: Estimator, X: Any, background: Any = None, of: Answer = "mean
 
     Parameters
     ----------
-    model : CountRegressor or Regressor
+    model : CountRegressor, Regressor or Compound
         A fitted estimator. With `verbose`, it shows progress.
     X : table or array
         The rows to explain. A text or an image is one part, and the two texts of a pair share one equally.

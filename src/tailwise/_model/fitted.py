@@ -21,12 +21,14 @@ from tailwise._methods.part import Recipe
 from tailwise._methods.recipe import assemble, name_of
 from tailwise._model.architecture import Architecture
 from tailwise._model.conformal import Conformal
+from tailwise._model.groups import GroupTotals
 from tailwise._model.held_out import HeldOut
 from tailwise._model.history import History
 from tailwise._model.novelty import Novelty
 from tailwise._model.output import EnsembleOutput
 from tailwise._model.pool import Pool
 from tailwise._model.rare_focus import FocusRule
+from tailwise._model.totals import Totals
 from tailwise._model.trained_network import TrainedNetwork
 from tailwise._utils import ProgressCallback, silent
 
@@ -144,6 +146,13 @@ class Model:
         exposure = self.schema.exposure_of(rows)
         log_exposure = None if exposure is None else np.log(exposure / self.target.exposure_unit)
         return EnsembleOutput(raw, log_exposure, self.recipe, self.target, self.spread)
+
+    def totals(self) -> GroupTotals:
+        return Totals(self.n_effective)
+
+    def parts(self, rows: Rows) -> list[tuple["Model", Rows, np.ndarray]]:
+        """The fitted models that make it, each with these rows as it reads them, and their weights in its training."""
+        return [(self, rows, np.ones(rows.n))]
 
     def ood_features(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         rows = Rows(rows.n, rows.values | {name: np.full(rows.n, x) for name, x in self.usual_values.items()})

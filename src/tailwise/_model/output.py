@@ -124,6 +124,11 @@ class EnsembleOutput:
         """Means and variances, as (2, rows, members)."""
         return self.members._mean_and_var()
 
+    @cached_property
+    def member_means(self) -> np.ndarray:
+        """The first of those, which is quicker alone."""
+        return self.members._apply(np.zeros(()), lambda part, _: part._means())
+
     @property
     def uncertainty(self) -> Uncertainty:
         return split_variance(*self.member_moments)
@@ -174,7 +179,7 @@ class EnsembleOutput:
         """Only the oracle vote reads the labels."""
         check_point(point)
         if point == "mean":
-            return self.members._apply(np.zeros(()), lambda part, _: part._means()).mean(1).clip(*self.support)
+            return self.member_means.mean(1).clip(*self.support)
         return self.vote(y=y) if point == "vote" else getattr(self.distribution, point)()
 
 

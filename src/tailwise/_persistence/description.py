@@ -11,6 +11,8 @@ import numpy as np
 
 from tailwise._data.columns.schema import Schema
 from tailwise._data.observations import Observations
+from tailwise._model.coefficients import Coefficients, coefficients
+from tailwise._model.compound import CompoundModel
 from tailwise._model.fitted import Model
 from tailwise._model.held_out import HeldOut
 from tailwise._series.model import SeriesModel
@@ -108,6 +110,17 @@ def _constraints(signs: dict[str, int]) -> dict[str, str]:
     return {word: ", ".join(own) for word, own in names.items() if own}
 
 
+def _coefficients(found: Coefficients) -> str:
+    terms = {"(intercept)": found.intercept} | found.terms
+    names = ["".join(letter if letter.isprintable() else " " for letter in name)[:50] for name in terms]
+    width = max(map(len, names))
+    lines = [f"  {name:{width}}  {value:11.5g}" for name, value in zip(names, terms.values(), strict=True)]
+    more = [f"  and {len(lines) - _MAX_LISTED:,} more, which --json lists"] * (len(lines) > _MAX_LISTED)
+    scale = "the log of the mean" if found.link == "log" else "the mean"
+    heading = f"Coefficients of {scale}, for each unit of a number, and against each category's commonest level:"
+    return "\n".join([heading, *lines[:_MAX_LISTED], *more])
+
+
 def _forecaster_facts(fitted: SeriesModel) -> dict[str, Any]:
     layout = fitted.layout
     return {
@@ -138,12 +151,22 @@ def forecaster(fitted: SeriesModel) -> str:
     return "\n".join(f"{name.capitalize().replace('_', ' ') + ':':12}{fact}" for name, fact in facts.items() if fact)
 
 
-def describe(settings: dict[str, Any], model: Model | SeriesModel, file_format: int) -> dict[str, str]:
+def describe(settings: dict[str, Any], model: Model | CompoundModel | SeriesModel, file_format: int) -> dict[str, str]:
     """What `inspect` prints, as "text" and as "json". A file holds it, so that it can be shown without the model."""
     if isinstance(model, SeriesModel):
         return {
             "text": forecaster(model),
             "json": json.dumps(_forecaster_facts(model) | {"format": file_format}, indent=2),
+        }
+    if isinstance(model, CompoundModel):
+        parts = {
+            name: describe(settings[name], getattr(model, name), file_format) for name in ("frequency", "severity")
+        }
+        texts = [f"{name.capitalize()}\n{textwrap.indent(part['text'], '  ')}" for name, part in parts.items()]
+        of_both = {"target": model.target_name, "kind": "compound", "format": file_format}
+        return {
+            "text": "\n\n".join([f"A compound model of {model.target_name}: the sum of a number of sizes.", *texts]),
+            "json": json.dumps(of_both | {name: json.loads(part["json"]) for name, part in parts.items()}, indent=2),
         }
     conformal = model.conformal
     intervals = f"from the model's distribution, its spread calibrated by a factor of {model.spread.factor:.2f}"
@@ -164,7 +187,7 @@ def describe(settings: dict[str, Any], model: Model | SeriesModel, file_format: 
         "format": file_format,
     }
     encoders = {one.column: one for one in cast("list[MediaEncoder]", model.encoders) if one.one_column_each}
-    more = {
+    more: dict[str, Any] = {
         "members": model.n_members,
         **_constraints(_signs(model)),
         "exposure": model.schema.exposure,
@@ -173,5 +196,10 @@ def describe(settings: dict[str, Any], model: Model | SeriesModel, file_format: 
         "held_out": asdict(model.held_out),
     }
     lines = [f"{name.capitalize() + ':':12}{fact}" for name, fact in facts.items() if fact is not None]
-    text = "\n".join([*lines, columns(model.schema, encoders), outcome(model)])
+    lines += [columns(model.schema, encoders), outcome(model)]
+    if model.recipe.linear is not None:
+        found = coefficients(model)
+        more["coefficients"] = found._asdict()
+        lines.append(_coefficients(found))
+    text = "\n".join(lines)
     return {"text": text, "json": json.dumps(without_nan(facts | more), indent=2)}

@@ -9,6 +9,7 @@ import numpy as np
 
 from tailwise._encoders.base import Encoder
 from tailwise._math import xp
+from tailwise._model.compound import CompoundModel
 from tailwise._model.config import FitConfig
 from tailwise._model.fitted import Model
 from tailwise._persistence import archive, codec
@@ -17,6 +18,8 @@ from tailwise._persistence.description import describe
 from tailwise._persistence.migrations import FORMAT, migrate
 from tailwise._series.model import SeriesModel
 from tailwise._utils import InputError
+
+Saved = Model | CompoundModel | SeriesModel
 
 
 def _plain(value: Any) -> Any:
@@ -36,14 +39,22 @@ def settings_of(config: FitConfig) -> dict[str, Any]:
     return {name: _plain(getattr(config, name)) for name in saved_fields(FitConfig)}
 
 
-def write(path: Path, settings: dict[str, Any], model: Model | SeriesModel) -> None:
+def write(path: Path, settings: dict[str, Any], model: Saved) -> None:
     arrays: dict[str, np.ndarray] = {}
     settings = _plain(settings)
     content = codec.encode({"settings": settings, "model": model}, arrays)
     archive.write(path, content, arrays, describe(settings, model, FORMAT))
 
 
-def read(path: Path, encoder: Any, checks: bool = True) -> tuple[dict[str, Any], Model | SeriesModel, int]:
+def _with_tuples(settings: dict[str, Any]) -> dict[str, Any]:
+    return settings | {name: tuple(settings[name]) for name in ("bounds", "text_pair") if settings.get(name)}
+
+
+def _of_estimator(settings: dict[str, Any]) -> dict[str, Any]:
+    return _with_tuples({name: settings[name] for name in saved_fields(FitConfig)})
+
+
+def read(path: Path, encoder: Any, checks: bool = True) -> tuple[dict[str, Any], Saved, int]:
     """The settings, the model, and the format that the file has."""
     with archive.opened(path) as (document, arrays):
         number = int(document["format"])
@@ -52,11 +63,12 @@ def read(path: Path, encoder: Any, checks: bool = True) -> tuple[dict[str, Any],
         model = content["model"]
         is_series = isinstance(model, SeriesModel)
         if checks:
-            Model.check(model.model if is_series else model)
-        settings = {
-            name: content["settings"][name] for name in (content["settings"] if is_series else saved_fields(FitConfig))
-        }
-        settings |= {name: tuple(settings[name]) for name in ("bounds", "text_pair") if settings.get(name)}
+            (model.model if is_series else model).check()
+        settings = content["settings"]
+        if isinstance(model, CompoundModel):
+            settings = {name: _of_estimator(settings[name]) for name in ("frequency", "severity")}
+        else:
+            settings = _with_tuples(settings) if is_series else _of_estimator(settings)
     if encoder is None:
         return settings, model, number
     if is_series:
@@ -81,7 +93,13 @@ def read(path: Path, encoder: Any, checks: bool = True) -> tuple[dict[str, Any],
     return settings | {"encoder": encoder}, replace(model, encoders=list(map(with_source, model.encoders))), number
 
 
-def of_rows(model: Model | SeriesModel, path: Path) -> Model:
+def of_rows(model: Saved, path: Path) -> Model:
     if isinstance(model, SeriesModel):
         raise InputError(f"{path} is a forecaster, which only `tailwise forecast --model` and `inspect` take.")
-    return model
+    return model.as_model() if isinstance(model, CompoundModel) else model
+
+
+def of_one_fit(model: Saved, path: Path, purpose: str) -> Model:
+    if isinstance(model, CompoundModel):
+        raise InputError(f"{path} is a compound of two models, and {purpose} takes one. Give it each of those instead.")
+    return of_rows(model, path)

@@ -9,7 +9,7 @@ from tailwise import plots
 from tailwise._evaluation.comparison import LEGEND, Comparison
 from tailwise._evaluation.evaluation import Evaluation
 from tailwise._evaluation.finding import Scores, is_inexact
-from tailwise._evaluation.rows import COVERAGE
+from tailwise._evaluation.rows import COVERAGE, FEATURE
 from tailwise._evaluation.summary import summarise
 from tailwise._report.explanations import explained_sections
 from tailwise._report.page import Card, card, write_page
@@ -17,7 +17,7 @@ from tailwise._utils import check_writable, counted, figure, percent
 
 _LAYOUT = {
     "How accurate is it?": ["maps", "predictions", "target_histogram", "error_along_target", "rare_focus"],
-    "Do the means and the tail hold?": ["lift", "tail"],
+    "Do the means and the tail hold?": ["lift", "double_lift", "tail"],
     "Do the intervals hold?": ["coverage:level", "coverage:region", "coverage:group", "pit", "rootogram"],
     "How sure is it?": ["row_distributions", "dispersion", "uncertainty", "ood_scores"],
     "What did it learn?": ["importance", "training", "expert_errors", "expert_wins"],
@@ -42,12 +42,23 @@ def write_evaluation(evaluation: Evaluation, path: Path) -> None:
     applies = {"maps": model.schema.dense, "rootogram": scores["kind"] == "count", "training": bool(model.histories)}
     applies |= {"uncertainty": model.n_members > 1, "importance": bool(model.schema.used)}
     applies |= {"coverage:group": "groups" in scores, "survival": bool(scores.get("survival"))}
+    applies["double_lift"] = "against" in scores
     applies["survival:group"] = applies["survival"] and "groups" in scores
     applies |= dict.fromkeys(["expert_errors", "expert_wins"], model.recipe.heads.experts_differ)
     sections = {
         heading: [_card(name, evaluation, by=scores["by"]) for name in names if applies.get(name, True)]
         for heading, names in (_INEXACT_LAYOUT if is_inexact(scores) else _LAYOUT).items()
     }
+    if not is_inexact(scores) and not math.isnan(scores["balance"]) and not model.schema.dense:
+        names = (
+            [name for name in result.importance.index if FEATURE.format(name) in result.sample][:2]
+            if model.schema.used
+            else []
+        )
+        draw = partial(plots.actual_expected, evaluation)
+        sections["Do the means and the tail hold?"] += [
+            card("actual_expected", partial(draw, name), name=name) for name in names
+        ]
     sections |= explained_sections(result, is_inexact(scores))
     scored = counted(scores["rows"], scores["unit"])
     about = f"A model trained on {counted(model.n_rows, 'row')}, and scored on {scored}."

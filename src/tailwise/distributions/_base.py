@@ -22,7 +22,8 @@ class Distribution(Core):
     """A batch of distributions, usually one for each row of a table.
 
     Arguments broadcast against `shape` as in SciPy: for n rows, `ppf(0.5)` is (n,) and `ppf([[0.1], [0.9]])` is
-    (2, n). Index it like an array to pick rows. The subclasses are the ones in `tailwise.distributions`.
+    (2, n). Index it like an array to pick rows. It can be multiplied by, and added to, a number or one for each row,
+    as in `1.05 * rows + 20`. The subclasses are the ones in `tailwise.distributions`.
 
     Attributes
     ----------
@@ -70,6 +71,35 @@ class Distribution(Core):
         picked.shape = rows.shape
         picked._follow_up = self._follow_up
         return picked
+
+    __array_ufunc__ = None  # so that an array or a Series on the left leaves the arithmetic to this class
+    __pandas_priority__ = 5000
+
+    def __mul__(self, factor: ArrayLike) -> "Distribution":
+        from tailwise.distributions._arithmetic import affine  # it subclasses this class
+
+        return affine(self, factor=factor)
+
+    def __add__(self, shift: ArrayLike) -> "Distribution":
+        from tailwise.distributions._arithmetic import affine
+
+        return affine(self, shift=shift)
+
+    __rmul__ = __mul__
+    __radd__ = __add__
+
+    def __neg__(self) -> "Distribution":
+        return self * -1
+
+    def __sub__(self, shift: ArrayLike) -> "Distribution":
+        return self + (shift if isinstance(shift, Distribution) else np.negative(shift, dtype=float))
+
+    def __rsub__(self, shift: ArrayLike) -> "Distribution":
+        return -self + shift
+
+    @xp.quiet
+    def __truediv__(self, divisor: ArrayLike) -> "Distribution":
+        return self * (divisor if isinstance(divisor, Distribution) else np.divide(1.0, divisor))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape})"

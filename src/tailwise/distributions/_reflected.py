@@ -1,24 +1,27 @@
-"""A continuous distribution, mirrored about zero."""
+"""A distribution, mirrored about zero."""
 
 import math
 
 import numpy as np
 
 from tailwise._math.xp import Array
-from tailwise.distributions._core import Core
+from tailwise.distributions._core import Core, Grid
 from tailwise.distributions._wrapper import Wrapper
 
 
 class Reflected(Wrapper):
-    """−Y, for Y from the continuous `base`."""
+    """−Y, for Y from `base`."""
 
     _per_row = ("_base",)
 
     def _set(self, base: Core) -> None:
         self._wrap(base)
+        self._grid = base._grid and Grid(0.0 - base._grid.origin, base._grid.step)
 
     def _mirror(self, y: Array) -> Array:
         """The t at which −Y ≤ y is the event Y > t."""
+        if (grid := self._base._grid) is not None:
+            return grid.value(np.ceil(grid.index(-y)) - 1)
         if not self._has_atoms:
             return -y
         return np.where(np.isfinite(y), np.nextafter(-y, -math.inf), -y)

@@ -3,6 +3,7 @@
 import math
 from numbers import Real
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from tailwise._utils import InputError, offenders
@@ -77,7 +78,7 @@ def deviance(y: ArrayLike, prediction: ArrayLike, power: float | None = None) ->
     return float(deviance_terms(labels, means, power).mean())
 
 
-def gini(y: ArrayLike, prediction: ArrayLike) -> float:
+def gini(y: ArrayLike, prediction: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     """The Gini index of the labels in the order of their predictions, over that in their own order.
 
     Rows with equal predictions score the mean over all their orders. It is NaN where the labels are constant.
@@ -88,6 +89,8 @@ def gini(y: ArrayLike, prediction: ArrayLike) -> float:
         The labels.
     prediction : array-like of shape (rows,)
         One number for each row. Only their order counts.
+    sample_weight : array-like of shape (rows,), default=None
+        How much each row counts. For rates, it is their exposure.
 
     Returns
     -------
@@ -101,4 +104,7 @@ def gini(y: ArrayLike, prediction: ArrayLike) -> float:
     0.75
     """
     labels, points = as_vectors(y=y, prediction=prediction)
-    return ratio(lorenz_area(labels, points), lorenz_area(labels, labels))
+    weight = np.ones(len(labels)) if sample_weight is None else as_vectors(y=y, sample_weight=sample_weight)[1]
+    if (weight < 0).any():
+        raise InputError(f"sample_weight must be zero or more, but {offenders(weight < 0, weight, 'negative')}.")
+    return ratio(lorenz_area(labels, points, weight), lorenz_area(labels, labels, weight))

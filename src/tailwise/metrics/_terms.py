@@ -63,6 +63,9 @@ def deviance_terms(y: np.ndarray, mean: np.ndarray, power: float) -> np.ndarray:
     return np.where(usable, 2 * half.clip(0), np.where((y == 0) & (mean <= 0), 0.0, np.inf))
 
 
-def lorenz_area(y: np.ndarray, order: np.ndarray) -> float:
+def lorenz_area(y: np.ndarray, order: np.ndarray, weight: np.ndarray) -> float:
     """Proportional to the area between the diagonal and the Lorenz curve, which is straight across tied rows."""
-    return float((scipy.stats.rankdata(order) - (len(y) + 1) / 2) @ (y - y.min()))
+    places = np.unique(order, return_inverse=True)[1]
+    tied = np.bincount(places, weight)
+    ends = tied.cumsum()
+    return float((ends - tied / 2 - ends[-1] / 2)[places] @ (weight * (y - y.min())))

@@ -43,9 +43,9 @@ class MonotoneShift(NamedTuple):
         stretches = np.eye(_N_STRETCHES)[(bins * _N_STRETCHES // counts).clip(max=_N_STRETCHES - 1)]
         constants = {
             "bins": bins,
-            "usual": (1 - (bins + 0.5) / counts).clip(min=0)[:, None],
+            "usual": (1 - np.float32(bins + 0.5) / np.float32(counts)).clip(min=0)[:, None],
             "stretches": (stretches / counts[..., None])[:, :, None],
-            "signs": np.array(self.signs) * _START / len(self.signs) ** 0.5,
+            "signs": np.array(self.signs, np.float32) * _START / len(self.signs) ** 0.5,
         }
         return {name: constant.astype(np.float32) for name, constant in constants.items()}
 

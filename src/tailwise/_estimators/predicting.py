@@ -1,0 +1,72 @@
+"""What the estimators and `Compound` share: from a user's table to a `Predictor`'s answers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tailwise._data.columns.frame import column
+from tailwise._data.media.files import find_root
+from tailwise._data.validation import aligned
+from tailwise._model.config import Location
+from tailwise._model.fitted import Model
+from tailwise._model.groups import Groups
+from tailwise._model.predictor import PredictionBatch, Predictor
+from tailwise._utils import InputError, progress_bar
+from tailwise._utils.threads import in_parallel
+from tailwise.distributions import Distribution
+
+By = str | Sequence[str] | None
+
+
+class Predicting:
+    device: str
+    n_threads: int | None
+    verbose: bool
+    files: Location | None
+
+    def _fitted(self) -> Model:
+        raise NotImplementedError
+
+    @contextmanager
+    def _predictor(self) -> Iterator[Predictor]:
+        model = self._fitted()
+        with progress_bar(bool(self.verbose)) as on_progress:
+            predictor = Predictor(model, self.device, find_root(self.files), on_progress, self.n_threads)
+            with predictor.limited():
+                yield predictor
+
+    @contextmanager
+    def _predicting(self, X: Any) -> Iterator[tuple[Predictor, pd.DataFrame]]:
+        with self._predictor() as predictor:
+            yield predictor, aligned(X, predictor.model.schema, type(self).__name__)
+
+    def _gather(self, X: Any, compute: Callable[[PredictionBatch], np.ndarray]) -> np.ndarray:
+        with self._predicting(X) as (predictor, frame):
+            answers = in_parallel(
+                lambda batch: (compute(batch), batch.shape), predictor.batches([frame]), self.n_threads
+            )
+            return predictor.adapter.collect(list(answers))
+
+    def _distribution(self, X: Any) -> Distribution:
+        with self._predicting(X) as (predictor, frame):
+            answers = in_parallel(lambda batch: (batch.output, batch.shape), predictor.batches([frame]), self.n_threads)
+            outputs, shapes = zip(*answers, strict=True)
+            distribution = outputs[0].joined(outputs).watched
+        if len(set(shapes)) > 1:
+            raise InputError("one distribution holds maps of one size. Ask about images of each size apart.")
+        distribution.shape = (len(frame), *shapes[0])
+        return distribution
+
+
+def total_of(predictor: Predictor, frame: pd.DataFrame, by: By) -> Distribution | dict[Any, Distribution]:
+    is_one = isinstance(by, str) or not np.iterable(by)
+    names: list[Any] = [] if by is None else [by] if is_one else list(by)
+    Groups.check_levels([[column(frame, name, "to total by") for name in names]])
+    totals = predictor.model.totals()
+    for batch in predictor.batches([frame]):
+        totals.add(batch.output, [batch.levels(name, "to total by") for name in names])
+    sums = totals.distribution()
+    return sums[0] if by is None else {key[0] if is_one and key else key: sums[k] for key, k in totals.levels.items()}
