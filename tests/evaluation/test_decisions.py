@@ -10,7 +10,7 @@ from tables import BRIEF, QUICK, amounts, counts, noisy_line
 
 from tailwise import CountRegressor, Regressor, evaluate, metrics
 from tailwise._evaluation.chance import total_terms
-from tailwise._evaluation.result import evaluate_chunks
+from tailwise._evaluation.result import Request, evaluate_chunks
 from tailwise._evaluation.summary import summarise
 from tailwise.distributions import GeneralizedPareto, Poisson
 
@@ -30,8 +30,10 @@ def test_the_scores_are_of_the_means_whatever_the_point():
     distribution = model.predict_dist(X)
     assert scores["deviance_power"] == 1 and "balance" not in scores["regions"]["few"]
     for part, rows in ((scores, np.ones(1200, bool)), (scores["groups"]["v"], (X["kind"] == "v").to_numpy())):
-        for name in ("balance", "deviance", "gini"):
+        for name in ("balance", "deviance"):
             assert part[name] == pytest.approx(getattr(metrics, name)(y[rows], mean[rows]))
+        years = X["years"][rows]
+        assert part["gini"] == pytest.approx(metrics.gini(y[rows] / years, mean[rows] / years, years))
         assert part["baseline_deviance"] == pytest.approx(mean_tweedie_deviance(y[rows], baseline[rows], power=1))
         for level in (0.99, 0.999):
             over = ((distribution.cdf(y) - level) / distribution.pmf(y)).clip(0, 1)[rows].sum()
@@ -57,7 +59,7 @@ def test_a_label_in_the_last_chunk_can_widen_the_deviance(positive, last, power)
     X, y = amounts(300, seed=1)
     y[-1] = last
     with positive._predictor() as predictor:
-        scores = evaluate_chunks(predictor, [(X[:200], y[:200]), (X[200:], y[200:])], "kind").scores
+        scores = evaluate_chunks(predictor, [(X[:200], y[:200]), (X[200:], y[200:])], Request("kind")).scores
     mean = positive.predict(X, point="mean")
     rows = (X["kind"] == "u").to_numpy()
     assert scores["deviance_power"] == power

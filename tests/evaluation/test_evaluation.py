@@ -5,7 +5,7 @@ import pytest
 from tables import QUICK, amounts, counts
 
 from tailwise import CountRegressor, InputError, Regressor, TailwiseWarning, compare, evaluate, metrics
-from tailwise._evaluation.result import evaluate_chunks
+from tailwise._evaluation.result import Request, evaluate_chunks
 
 
 @pytest.mark.parametrize(("kind", "method", "table"), [(Regressor, "uvote", amounts), (CountRegressor, "auto", counts)])
@@ -30,7 +30,7 @@ def test_evaluation_agrees_with_the_metrics(kind, method, table):
 
     pieces = [(X[k : k + 250], y[k : k + 250]) for k in range(0, 900, 250)]
     with model._predictor() as predictor:
-        streamed = evaluate_chunks(predictor, pieces, "kind").scores
+        streamed = evaluate_chunks(predictor, pieces, Request("kind")).scores
     assert streamed["regions"]["few"]["crps"] == pytest.approx(found["regions"]["few"]["crps"])
     assert streamed["groups"]["v"]["rows"] == found["groups"]["v"]["rows"]
 

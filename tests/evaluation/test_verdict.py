@@ -34,7 +34,7 @@ def simulated(model, y, signed=False):
     return [
         totals({name: values[k] for name, values in sums.items()})
         | {
-            "rows": n_rows,
+            **dict.fromkeys(["rows", "effective_rows", "weight"], n_rows),
             "balance": None if signed or not labels.any() else mean.sum() / labels.sum(),
             "median_mae": np.abs(labels - mean).mean(),
             "tail": {f"{q:g}": {"observed": over[q][k], "expected": n_rows * (1 - q)} for q in TAIL_LEVELS},
