@@ -19,6 +19,8 @@ from ._forecasting.forecast import Forecast as Forecast
 from ._forecasting.forecaster import Forecaster as Forecaster
 from ._loading import load as load
 from ._methods.rarity_weights import rarity_weights as rarity_weights
+from ._monitoring.monitor import Monitor as Monitor
+from ._monitoring.monitor import monitor as monitor
 from ._utils.errors import InputError as InputError
 from ._utils.errors import TailwiseWarning as TailwiseWarning
 

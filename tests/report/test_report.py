@@ -136,3 +136,16 @@ def test_plots_show_in_a_notebook_or_say_why_not(line):
     for plot, reason in [(plots.rootogram, "for counts"), (plots.expert_wins, "no experts"), (plots.maps, "dense")]:
         with pytest.raises(tailwise.InputError, match=reason):
             plot(evaluation)
+
+
+def test_a_monitors_report_in_a_browser(browser, line, tmp_path):
+    X, y = noisy_line(1200, 1)
+    X[HOSTILE] = np.resize([HOSTILE, "b"], 1200)
+    X["date"] = np.datetime64("2024-01-01") + np.arange(1200) // 10
+    tailwise.monitor(line, X, y + (X.index > 910), by=HOSTILE).report(tmp_path / "r.html")
+    for width in (1280, 360):
+        page = opened(browser, tmp_path / "r.html", width)
+        assert {"Coverage", "Strange rows", "The columns that moved most"} <= set(page.locator("h3").all_inner_texts())
+        assert "Alarm in 2024-04" in page.locator(".verdict .bad").first.inner_text()
+        assert "<script>" in page.inner_text(".verdict")
+        assert not page.locator("script, #x").count()

@@ -81,6 +81,24 @@ def calibrate(
 
 @app.command()
 @with_groups
+def update(model: ModelFile, table: Table, *, out: ModelOut, reading: Reading, machine: Machine) -> None:
+    """Bring a model's mean, spread and tails up to date, on recent labelled rows."""
+    from tailwise._cli import maintaining
+
+    maintaining.update(model, table, out, reading, machine)
+
+
+@app.command()
+@with_groups
+def monitor(model: ModelFile, table: Table, options: flags.MonitorOptions, reading: Reading, machine: Machine) -> None:
+    """Judge a model period by period, with or without labels. The exit status is 3 on an alarm."""
+    from tailwise._cli import maintaining
+
+    maintaining.monitor(model, table, options, reading, machine)
+
+
+@app.command()
+@with_groups
 def compare(
     table: Table, learning: Learning, options: flags.CompareOptions, reading: Reading, machine: Machine
 ) -> None:

@@ -15,7 +15,7 @@ from tailwise._persistence import model_file
 from tailwise._utils import check_writable, counted
 
 
-def _labelled(frames: Iterator[pd.DataFrame], target: str) -> Iterator[tuple[pd.DataFrame, pd.Series]]:
+def labelled(frames: Iterator[pd.DataFrame], target: str) -> Iterator[tuple[pd.DataFrame, pd.Series]]:
     return ((frame, column(frame, target, "the model's target")) for frame in frames)
 
 
@@ -24,9 +24,9 @@ def evaluate(model: Path, table: Path, options: EvaluateOptions, reading: Readin
         check_writable(options.report, [model, table, options.ood])
     strange = None if options.ood is None else chunks(options.ood, reading, machine)
     with open_predictor(model, table, reading, machine) as predictor:
-        labelled = _labelled(chunks(table, reading, machine), predictor.model.target_name)
+        given = labelled(chunks(table, reading, machine), predictor.model.target_name)
         asked = Request(options.by, options.point, options.rare_focus, options.against, options.weight)
-        result = evaluate_chunks(predictor, labelled, asked, strange)
+        result = evaluate_chunks(predictor, given, asked, strange)
     show(Evaluation._wrap(result), options.json, options.report)
 
 
@@ -34,7 +34,7 @@ def calibrate(model: Path, table: Path, out: Path, by: str | None, reading: Read
     check_writable(out, [table])
     with open_predictor(model, table, reading, machine) as predictor:
         model_file.of_one_fit(predictor.model, model, "calibrate")
-        calibrated = predictor.conformalise(_labelled(chunks(table, reading, machine), predictor.model.target_name), by)
+        calibrated = predictor.conformalise(labelled(chunks(table, reading, machine), predictor.model.target_name), by)
     model_file.write(out, model_file.read(model, by_column(reading.encoder, "--encoder"))[0], calibrated)
     conformal = calibrated.conformal
     assert conformal is not None

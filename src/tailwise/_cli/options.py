@@ -158,6 +158,15 @@ class EvaluateOptions:
 
 
 @dataclass(frozen=True)
+class MonitorOptions:
+    time: Annotated[str, Option(metavar="COL", help="Dates, or numbered periods.")]
+    freq: Annotated[str, Option(metavar="NAME", help="The periods' length: D, W, M, Q or Y.")] = "M"
+    by: Annotated[str | None, Option(metavar="COL", help="Also judge within each level of this column.")] = None
+    json: Json = False
+    report: Report = None
+
+
+@dataclass(frozen=True)
 class RelativityOptions:
     out: Annotated[Path, Option(metavar="FILE", help="A table such as .csv, or a picture: .png, .svg or .pdf.")]
     base: Annotated[list[str] | None, Option(metavar="COL=LEVEL", help="Else, a column's commonest level.")] = None

@@ -81,7 +81,7 @@ def predict(model: Path, table: Path, options: PredictOptions, reading: Reading,
                 [_totals(map(count, batches), predictor.model.totals(), options.total_by, options)], options.out
             )
         else:
-            answers = in_parallel(lambda batch: (batch, _columns(batch, options)), batches, predictor.n_threads)
+            answers = in_parallel(lambda batch: (batch, row_columns(batch, options)), batches, predictor.n_threads)
             n_written = write_table(
                 (_rows(count(batch), columns, options, maps) for batch, columns in answers), options.out
             )
@@ -113,7 +113,7 @@ def _rows(
     return beside(kept, columns if maps is None else maps.add(columns, batch.shape))
 
 
-def _columns(batch: PredictionBatch, options: PredictOptions) -> dict[str, np.ndarray]:
+def row_columns(batch: PredictionBatch, options: PredictOptions) -> dict[str, np.ndarray]:
     if options.given_above is None:
         distribution = batch.output.watched
         uncertainty = batch.output.uncertainty

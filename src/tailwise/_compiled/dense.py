@@ -109,8 +109,8 @@ def embed(
     found = np.empty((n_members, len(plain), width), plain.dtype)
     for member in range(n_members):
         for row in range(len(plain)):
-            for at in range(n_plain):
-                found[member, row, at] = plain[row, at]
+            for k in range(n_plain):
+                found[member, row, k] = plain[row, k]
             at = n_plain
             for number in range(n_numbers):
                 knot = np.uint64(max(min(int(positions[row, number]), n_knots - 2), 0))

@@ -142,7 +142,8 @@ class Traced(NDArrayOperatorsMixin):
         return self._like(self.values.squeeze(axis))
 
     def clip(self, min: Any = None, max: Any = None) -> Any:
-        raised = self if min is None else np.maximum(self, min)
+        raised: Any = self
+        raised = raised if min is None else np.maximum(raised, min)
         return raised if max is None else np.minimum(raised, max)
 
     def _reduced(self, function: np.ufunc, start: float, axis: int, keepdims: bool) -> "Traced":

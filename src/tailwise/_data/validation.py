@@ -5,7 +5,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from tailwise._data.columns.frame import as_frame, has_names
+from tailwise._data.columns.frame import as_frame, has_names, is_records
 from tailwise._data.columns.roles import as_one_column
 from tailwise._data.columns.schema import Schema, as_numbers, as_series
 from tailwise._data.target.stats import Bounds, Kind
@@ -85,6 +85,8 @@ def aligned(X: Any, schema: Schema, reader: str) -> pd.DataFrame:
     """Columns are matched by name or, where either table has none, by place."""
     X = as_one_column(X) if len(schema.names) == 1 and schema.columns and schema.columns[0].sources else X
     frame = as_frame(X)
+    if is_records(X):
+        _check_keys(X, frame, schema)
     if schema.named and has_names(X):
         return frame
     if schema.named and isinstance(X, pd.DataFrame) and set(schema.names) <= set(map(str, X.columns)):
@@ -102,6 +104,14 @@ def aligned(X: Any, schema: Schema, reader: str) -> pd.DataFrame:
             f"X has {frame.shape[1]} features, but {reader} is expecting {len(schema.names)} features as input."
         )
     return frame.set_axis(schema.names, axis=1)
+
+
+def _check_keys(rows: list[dict], frame: pd.DataFrame, schema: Schema) -> None:
+    """A key that a row lacks is an error among other rows, as it is alone."""
+    needed = set(schema.needed)
+    for number, row in enumerate(rows, 1):
+        if len(row) < frame.shape[1] and (absent := needed.intersection(frame).difference(map(str, row))):
+            raise InputError(f"row {number:,} has no key {min(absent)!r}. Give None for a missing value.")
 
 
 def warn_of_missing(n_missing: int, n_rows: int, name: str) -> None:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tailwise._encoders.embedding import Embedding
 
 Weights = dict[str, np.ndarray]
-Embed = Callable[["Inputs"], np.ndarray]
+Embed = Callable[..., np.ndarray]
 """To (members or 1, rows, features)."""
 Shift = Callable[["Inputs", np.ndarray], np.ndarray]
 """From the inputs and the last layer to (members, rows, shifts)."""

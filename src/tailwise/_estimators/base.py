@@ -1,5 +1,6 @@
 """What the two estimators share."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -13,7 +14,6 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from tailwise._data.media.items import objects
 from tailwise._data.observations import LabelledTable, Observations
 from tailwise._data.target.stats import Kind
 from tailwise._data.validation import read_weights
@@ -22,7 +22,7 @@ from tailwise._methods.families.base import Point
 from tailwise._model.config import FitConfig, Location, Parameters
 from tailwise._model.fitted import Model
 from tailwise._model.output import Uncertainty
-from tailwise._model.predictor import PredictionBatch
+from tailwise._model.profile import Profile
 from tailwise._persistence import model_file
 from tailwise._utils import InputError, ProgressCallback, progress_bar
 from tailwise.distributions import Distribution
@@ -107,6 +107,8 @@ class Estimator(Parameters, Predicting, RegressorMixin, BaseEstimator):
         The number of columns of the training table.
     feature_names_in_ : ndarray of str
         Their names, if they had any.
+    update_ : object
+        What the last `update` changed. Print it, or call its `to_dict`.
     """
 
     _kind: ClassVar[Kind]
@@ -177,8 +179,9 @@ class Estimator(Parameters, Predicting, RegressorMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : table or array
-            Rows with the training table's columns.
+        X : table, array, dict or list of dicts
+            Rows with the training table's columns. A dict is one row. A Dask frame gives a lazy answer, as it does in
+            every method that gives numbers for each row.
         point : {"mean", "median", "mode", "vote"}, default=None
             None is the mean under "auto", and a paper's own point under its method.
         rare_focus : float, default=None
@@ -189,7 +192,7 @@ class Estimator(Parameters, Predicting, RegressorMixin, BaseEstimator):
         ndarray of shape (rows,)
             In dense regression, each row's entry is a map.
         """
-        return self._gather(X, lambda batch: batch.point(point, rare_focus))
+        return self._gather(X, lambda batch: batch.point(point, rare_focus), "prediction")
 
     def predict_dist(self, X: Any) -> Distribution:
         """Predict each row's whole distribution.
@@ -221,7 +224,7 @@ class Estimator(Parameters, Predicting, RegressorMixin, BaseEstimator):
         ndarray of shape (rows, quantiles)
             The smallest values at which the cdf reaches each level. A count's are whole numbers.
         """
-        return self._gather(X, lambda batch: batch.output.watched.ppf(np.reshape(quantiles, (-1, 1))).T)
+        return self._quantiles(X, quantiles)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Predict a central interval for each row. After `calibrate` it is conformal.
@@ -238,7 +241,7 @@ class Estimator(Parameters, Predicting, RegressorMixin, BaseEstimator):
         ndarray of shape (rows, 2)
             The lower and the upper end, both included.
         """
-        return self._gather(X, lambda batch: batch.interval(coverage))
+        return self._gather(X, lambda batch: batch.interval(coverage), ["lower", "upper"])
 
     def predict_uncertainty(self, X: Any) -> Uncertainty:
         """Split each row's variance into the target's noise and the members' disagreement.
@@ -253,10 +256,7 @@ class Estimator(Parameters, Predicting, RegressorMixin, BaseEstimator):
         named tuple of three ndarrays of shape (rows,)
             The variances `aleatoric`, `epistemic` and `total`.
         """
-        variances = self._gather(X, PredictionBatch.variances)
-        if variances.dtype == object:
-            return Uncertainty(*(objects(image[..., k] for image in variances) for k in range(3)))
-        return Uncertainty(*np.moveaxis(variances, -1, 0))
+        return self._uncertainty(X)
 
     def ood_score(self, X: Any) -> np.ndarray:
         """Score how far out of the training distribution each row is.
@@ -271,7 +271,7 @@ class Estimator(Parameters, Predicting, RegressorMixin, BaseEstimator):
         ndarray of shape (rows,)
             From 0 to 1, near 1 for a row unlike the training rows. About 5% of ordinary rows exceed 0.95.
         """
-        return self._gather(X, lambda batch: batch.ood_score)
+        return self._gather(X, lambda batch: batch.ood_score, "ood_score")
 
     def predict_total(self, X: Any, by: str | Sequence[str] | None = None) -> Distribution | dict[Any, Distribution]:
         """Predict the distribution of the target's sum over the rows.
@@ -342,6 +342,33 @@ class Estimator(Parameters, Predicting, RegressorMixin, BaseEstimator):
         with self._predicting(X) as (predictor, frame):
             return self._adopt(predictor.conformalise([(frame, y)], by), self._settings)
 
+    def update(self, X: Any, y: ArrayLike) -> Self:
+        """Bring the mean, the spread, the tails and the pool's weights up to date, and leave the learners alone.
+
+        The old model counts as 200 rows for the mean, and as about 600 for the rest. `update_` then says what changed.
+        Constraints still hold. A conformal calibration does not, and is dropped with a warning.
+
+        Parameters
+        ----------
+        X : table or array
+            Recent rows, which the model has not seen. Of over 20,000, an even sample is used.
+        y : array-like of shape (rows,)
+            Their labels. They may be censored as in `fit`.
+
+        Returns
+        -------
+        self
+            The updated estimator.
+        """
+        from tailwise._training.updating import updated
+
+        with self._predicting(X) as (predictor, frame), self._working():
+            model, changes = updated(predictor.model, predictor.labelled_batches(predictor.label([(frame, y)])))
+        self._adopt(model, self._settings)
+        self.update_ = changes
+        logging.getLogger("tailwise").info("%s", changes)
+        return self
+
     def save(self, path: Location) -> None:
         """Write the model, with the settings that it was fitted with, for `tailwise.load`.
 
@@ -366,7 +393,9 @@ class Estimator(Parameters, Predicting, RegressorMixin, BaseEstimator):
             data = prepare.prepare(table, config, validation, on_progress)
         on_read(data)
         with self._working() as on_progress:
-            return self._adopt(fit.fit_model(data, on_progress), model_file.settings_of(config))
+            model = replace(fit.fit_model(data, on_progress), profile=Profile.of(data.schema, data.rows))
+        self.__dict__.pop("update_", None)
+        return self._adopt(model, model_file.settings_of(config))
 
     def _adopt(self, model: Model, settings: dict[str, Any]) -> Self:
         self._model = model

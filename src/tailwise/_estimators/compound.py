@@ -13,7 +13,6 @@ from tailwise._model.compound import CompoundModel, Term
 from tailwise._model.config import Location
 from tailwise._model.fitted import Model
 from tailwise._model.output import Uncertainty
-from tailwise._model.predictor import PredictionBatch
 from tailwise._persistence import model_file
 from tailwise._utils import InputError
 from tailwise.distributions import Distribution
@@ -53,10 +52,8 @@ class Compound(Predicting):
                     f"the {name} must be a fitted CountRegressor or Regressor, but it is a {type(model).__name__}."
                 )
         self._model = CompoundModel(frequency._fitted(), severity._fitted(), severity._fitted().target_name)
-        self.frequency, self.severity = (
-            copy.copy(frequency),
-            copy.copy(severity),
-        )  # a later fit of either changes nothing
+        self.frequency = copy.copy(frequency)  # so that a later fit of either changes nothing
+        self.severity = copy.copy(severity)
         self.device = "cpu"
         self.files = None
         self.n_threads = frequency.n_threads
@@ -92,7 +89,7 @@ class Compound(Predicting):
         ndarray of shape (rows,)
             In the unit of the sizes.
         """
-        return self._with_terms(deductible, limit)._gather(X, lambda batch: batch.point(point))
+        return self._with_terms(deductible, limit)._gather(X, lambda batch: batch.point(point), "prediction")
 
     def predict_dist(self, X: Any, *, deductible: Term = None, limit: Term = None) -> Distribution:
         """Predict the distribution of each row's whole cost.
@@ -134,8 +131,7 @@ class Compound(Predicting):
         ndarray of shape (rows, quantiles)
             The smallest costs at which the cdf reaches each level.
         """
-        levels = np.reshape(quantiles, (-1, 1))
-        return self._with_terms(deductible, limit)._gather(X, lambda batch: batch.output.watched.ppf(levels).T)
+        return self._with_terms(deductible, limit)._quantiles(X, quantiles)
 
     def predict_interval(
         self, X: Any, coverage: float = 0.9, *, deductible: Term = None, limit: Term = None
@@ -158,7 +154,9 @@ class Compound(Predicting):
         ndarray of shape (rows, 2)
             The lower and the upper end, both included.
         """
-        return self._with_terms(deductible, limit)._gather(X, lambda batch: batch.interval(coverage))
+        return self._with_terms(deductible, limit)._gather(
+            X, lambda batch: batch.interval(coverage), ["lower", "upper"]
+        )
 
     def predict_uncertainty(self, X: Any, *, deductible: Term = None, limit: Term = None) -> Uncertainty:
         """Split the variance of each row's cost into its noise and the members' disagreement.
@@ -177,7 +175,7 @@ class Compound(Predicting):
         named tuple of three ndarrays of shape (rows,)
             The variances `aleatoric`, `epistemic` and `total`.
         """
-        return Uncertainty(*self._with_terms(deductible, limit)._gather(X, PredictionBatch.variances).T)
+        return self._with_terms(deductible, limit)._uncertainty(X)
 
     def predict_total(
         self, X: Any, by: By = None, *, deductible: Term = None, limit: Term = None
@@ -216,7 +214,7 @@ class Compound(Predicting):
         ndarray of shape (rows,)
             From 0 to 1. About 5% of ordinary rows exceed 0.95.
         """
-        return self._gather(X, lambda batch: batch.ood_score)
+        return self._gather(X, lambda batch: batch.ood_score, "ood_score")
 
     def save(self, path: Location) -> None:
         """Write both models as one file, for `tailwise.load`.

@@ -1,18 +1,22 @@
 """What the estimators and `Compound` share: from a user's table to a `Predictor`'s answers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from tailwise._data.columns.frame import column
+from tailwise._data.columns.frame import column, is_dask
 from tailwise._data.media.files import find_root
+from tailwise._data.media.items import objects
 from tailwise._data.validation import aligned
+from tailwise._estimators.partitions import Compute, by_partition
 from tailwise._model.config import Location
 from tailwise._model.fitted import Model
 from tailwise._model.groups import Groups
+from tailwise._model.output import Uncertainty
 from tailwise._model.predictor import PredictionBatch, Predictor
 from tailwise._utils import InputError, progress_bar
 from tailwise._utils.threads import in_parallel
@@ -43,12 +47,29 @@ class Predicting:
         with self._predictor() as predictor:
             yield predictor, aligned(X, predictor.model.schema, type(self).__name__)
 
-    def _gather(self, X: Any, compute: Callable[[PredictionBatch], np.ndarray]) -> np.ndarray:
+    def _gather(self, X: Any, compute: Compute, names: str | Sequence[str]) -> Any:
+        """`names` are those of the answer's columns, for a Dask frame."""
+        if is_dask(X):
+            return by_partition(self, X, compute, names)
         with self._predicting(X) as (predictor, frame):
             answers = in_parallel(
                 lambda batch: (compute(batch), batch.shape), predictor.batches([frame]), self.n_threads
             )
             return predictor.adapter.collect(list(answers))
+
+    def _quantiles(self, X: Any, quantiles: ArrayLike) -> np.ndarray:
+        levels = np.reshape(quantiles, (-1, 1))
+        return self._gather(
+            X, lambda batch: batch.output.watched.ppf(levels).T, [f"q{level}" for level in levels[:, 0]]
+        )
+
+    def _uncertainty(self, X: Any) -> Uncertainty:
+        variances = self._gather(X, PredictionBatch.variances, Uncertainty._fields)
+        if is_dask(X):
+            return Uncertainty(*(variances[name] for name in Uncertainty._fields))
+        if variances.dtype == object:
+            return Uncertainty(*(objects(image[..., k] for image in variances) for k in range(3)))
+        return Uncertainty(*np.moveaxis(variances, -1, 0))
 
     def _distribution(self, X: Any) -> Distribution:
         with self._predicting(X) as (predictor, frame):

@@ -121,7 +121,7 @@ def evaluate_chunks(
     if not is_fully_observed and (point is not None or rare_focus is not None):
         raise InputError("censored or truncated labels cannot score one number, so point and rare_focus have no use.")
     sample = (accumulator if is_fully_observed else inexact).predicted.sample()
-    scores = {
+    scores: dict[str, Any] = {
         "target": model.target_name,
         "kind": model.target.kind,
         "method": model.short_method,

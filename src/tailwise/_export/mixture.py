@@ -121,7 +121,10 @@ def _limited(kind: Parts, grid: Grid | None, bounds: Bounds) -> Parts:
     is_count = family._grid is not None
     found = kind.mean, kind.variance
     if limits[0] > (0 if is_count else -math.inf) or limits[1] < math.inf:
-        start, end = (kind.parameters.get(name, family._full(x)) for name, x in (("low", -1e30), ("high", 1e30)))
+        start, end = (
+            kind.parameters[name] if name in kind.parameters else family._full(x)
+            for name, x in (("low", -1e30), ("high", 1e30))
+        )
         found = moments.clipped(family, start, end, limits)
     if grid is not None and not is_count:
         found = moments.rounded(family, found, grid, limits)

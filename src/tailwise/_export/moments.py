@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -96,7 +97,7 @@ def nodes(parts: Core, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _count_nodes(parts: Count, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
-    top = getattr(parts, "_trials", parts._full(math.inf))
+    top: Any = getattr(parts, "_trials", parts._full(math.inf))
     if isinstance(parts, DoubleBinomial):
         mean = top * parts._logit.sigmoid()
         variance = mean * (-parts._logit).sigmoid() / parts._precision

@@ -178,7 +178,7 @@ def runs(x: Array, size: int) -> list[Array]:
 
 def is_module(x: object) -> bool:
     """Nothing can be one of PyTorch's modules before PyTorch is imported."""
-    return "torch" in sys.modules and isinstance(x, _of_torch("nn.Module"))
+    return "torch" in sys.modules and isinstance(x, sys.modules["torch"].nn.Module)
 
 
 def as_tensors(arrays: dict[str, np.ndarray]) -> dict[str, Any]:

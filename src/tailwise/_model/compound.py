@@ -18,6 +18,8 @@ from tailwise._model.compound_output import CompoundOutput
 from tailwise._model.compound_totals import CompoundTotals
 from tailwise._model.fitted import Model
 from tailwise._model.groups import GroupTotals
+from tailwise._model.held_out import HeldOut
+from tailwise._model.profile import Profile
 from tailwise._model.rare_focus import FocusRule
 from tailwise._utils import InputError, offenders
 from tailwise._utils.caching import cached_property
@@ -40,6 +42,7 @@ class CompoundModel:
     point = "mean"
     conformal = None
     histories = ()
+    held_out = HeldOut()
     encoders = ()
     focus_rule = FocusRule()
 
@@ -172,6 +175,15 @@ class CompoundModel:
         return f"{self.frequency.short_method} × {self.severity.short_method}"
 
     @property
+    def profile(self) -> Profile | None:
+        return self.frequency.profile
+
+    @property
+    def n_for_mean(self) -> float:
+        """In rows, of which few may have a claim."""
+        return min(self.frequency.n_for_mean, self.severity.n_for_mean / _mean_label(self.frequency))
+
+    @property
     def n_rows(self) -> int:
         return self.frequency.n_rows
 
@@ -203,7 +215,7 @@ class CompoundModel:
         return self.frequency.ood_score(self._rows_of_each(rows)[0], output.frequency)
 
     def totals(self) -> GroupTotals:
-        return CompoundTotals(self.frequency.n_effective * _mean_label(self.frequency), self.severity.n_effective)
+        return CompoundTotals(self.frequency.n_for_mean * _mean_label(self.frequency), self.severity.n_for_mean)
 
     def parts(self, rows: Rows) -> list[tuple[Model, Rows, np.ndarray]]:
         of_frequency, of_severity = self._rows_of_each(rows)

@@ -27,6 +27,7 @@ from tailwise._model.history import History
 from tailwise._model.novelty import Novelty
 from tailwise._model.output import EnsembleOutput
 from tailwise._model.pool import Pool
+from tailwise._model.profile import Profile
 from tailwise._model.rare_focus import FocusRule
 from tailwise._model.totals import Totals
 from tailwise._model.trained_network import TrainedNetwork
@@ -58,6 +59,9 @@ class Model:
     usual_values: dict[str, float] = field(default_factory=dict)
     """What `ood_score` reads in place of these columns. To come later than the training rows is not strange."""
     pool: Pool | None = None
+    profile: Profile | None = None
+    n_since_update: float | None = None
+    """After an update, it stands in for `n_effective` in the error of the labels' overall mean."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {one.name: getattr(self, one.name) for one in fields(self)}  # without what is cached
@@ -72,6 +76,10 @@ class Model:
         return self.n_rows if self.pool is None else self.pool.n_effective
 
     @property
+    def n_for_mean(self) -> float:
+        return self.n_since_update or self.n_effective
+
+    @property
     def short_method(self) -> str:
         return name_of([names.parse(word) for word in names.split(self.method, "+")])
 
@@ -83,15 +91,18 @@ class Model:
         """Run one row through, so that a model whose parts do not fit together fails when it is opened."""
         if self.architecture.depth > len(self.weights) or not all(np.isfinite(x).all() for x in self.weights.values()):
             raise ValueError("some weights are missing or not finite")
-        values = {column.name: np.zeros(1, int if column.kind == "category" else float) for column in self.schema.used}
-        values |= {name: zeros for encoder in self.encoders for name, zeros in encoder.blank().items()}
-        rows = Rows(1, values if self.schema.exposure is None else values | {self.schema.exposure: np.ones(1)})
+        rows = self.blank_row()
         output = self.output(rows)
         answers = [self.ood_score(rows, output), output.distribution.median()]
         if self.conformal is not None and self.conformal.anchors is not None:
             answers += self.conformal.anchors(output.distribution)
         if not np.isfinite(answers).all():
             raise ValueError("it predicts nothing")
+
+    def blank_row(self) -> Rows:
+        values = {column.name: np.zeros(1, int if column.kind == "category" else float) for column in self.schema.used}
+        values |= {name: zeros for encoder in self.encoders for name, zeros in encoder.blank().items()}
+        return Rows(1, values if self.schema.exposure is None else values | {self.schema.exposure: np.ones(1)})
 
     def read(self, rows: Rows, device: Any, on_progress: ProgressCallback = silent) -> Rows:
         """With texts and files as numbers, which is how the other methods take them."""
@@ -148,7 +159,7 @@ class Model:
         return EnsembleOutput(raw, log_exposure, self.recipe, self.target, self.spread)
 
     def totals(self) -> GroupTotals:
-        return Totals(self.n_effective)
+        return Totals(self.n_for_mean)
 
     def parts(self, rows: Rows) -> list[tuple["Model", Rows, np.ndarray]]:
         """The fitted models that make it, each with these rows as it reads them, and their weights in its training."""

@@ -107,8 +107,8 @@ class Predictor:
     def limited(self) -> AbstractContextManager:
         return limited(self.n_threads, self.device, any(column.sources for column in self.model.schema.used))
 
-    def batches(self, frames: Iterable[pd.DataFrame]) -> Iterator[PredictionBatch]:
-        n_rows = 0
+    def batches(self, frames: Iterable[pd.DataFrame], n_rows: int = 0) -> Iterator[PredictionBatch]:
+        """`n_rows` came before the first of the frames."""
         for frame in frames:
             with numbered(n_rows + np.arange(len(frame))):
                 whole = self.model.schema.read(frame, self.root)

@@ -12,3 +12,5 @@ MAX_POINTS = 20_000_000
 MAX_FILE_BYTES = 512 << 20
 CELLS_PER_BLOCK = 1 << 16
 """How many numbers one operation should take, to stay in a core's cache."""
+MAX_PERIODS = 5000
+MAX_GROUPS = 1000

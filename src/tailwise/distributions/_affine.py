@@ -1,6 +1,7 @@
 """A distribution, moved and stretched row by row."""
 
 import math
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,7 +18,7 @@ class Affine(Wrapper):
     Its values are on the `grid`, if one is given. Otherwise those of a discrete base are atoms.
     """
 
-    _per_row = ("_shift", "_stretch", "_base")
+    _per_row: ClassVar[tuple[str, ...]] = ("_shift", "_stretch", "_base")
 
     def _set(self, base: Core, shift: Array, stretch: Array, grid: Grid | None = None) -> None:
         self._wrap(base)

@@ -113,7 +113,7 @@ def _integrated_gaps(distribution: "Core", y: Array, low: Array, high: Array, po
         def gap(at: Array) -> Array:
             is_over = at >= label[rows]
             if wild:
-                return np.where(is_over, part._sf(at), part._cdf(at)) ** power
+                return np.power(np.where(is_over, part._sf(at), part._cdf(at)), power)
             return abs(part._cdf(at) - is_over) ** power
 
         return gap

@@ -39,7 +39,7 @@ class Family(Distribution):
         finite = np.isfinite(t)
         if not bool(finite.any()):
             return np.zeros((order + 1, *t.shape))
-        t = np.where(finite, t, np.floor(self._origin()) if self._grid else self._origin()).clip(*self._support())
+        t = np.clip(np.where(finite, t, np.floor(self._origin()) if self._grid else self._origin()), *self._support())
         mass = self._tail_mass(t, upper)
         moments = np.stack([mass, *self._tail_moments(t, mass, upper)][: order + 1]) if order else mass[None]
         return np.where(finite & (mass > 0), moments, 0.0)

@@ -1,7 +1,7 @@
 """Nested mixtures of one family as one flat sum, which compiled code evaluates."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -74,7 +74,8 @@ class FlatMixture:
         """The components are (4, rows, whole vectors). Those that fill the last have no weight."""
         n_rows, size = self.weights.shape
         components = np.empty((4, n_rows, size if size < _N_LANES // 2 else size + -size % _N_LANES))
-        for plane, part in zip(components, (self.weights, *self.parameters, 1.0), strict=False):
+        parts: list[Any] = [self.weights, *self.parameters, 1.0]
+        for plane, part in zip(components, parts, strict=False):
             plane[:, :size] = part
         components[:, :, size:] = components[:, :, :1]
         components[0, :, size:] = 0

@@ -2,9 +2,10 @@
 
 import math
 import re
+import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,26 @@ def has_names(X: Any) -> bool:
     """A label of any type is a name, but for the 0, 1, 2 and so on that pandas gives to columns that have none."""
     if isinstance(X, pd.DataFrame):
         return _has_text_labels(X) or list(map(str, X.columns)) != list(map(str, range(X.shape[1])))
+    if isinstance(X, Mapping) or is_records(X):
+        return True
     return hasattr(X, "__arrow_c_stream__") and (hasattr(X, "columns") or hasattr(X, "column_names"))
+
+
+def is_records(X: Any) -> bool:
+    return isinstance(X, list | tuple) and len(X) > 0 and all(isinstance(row, Mapping) for row in X)
+
+
+def is_dask(X: Any) -> bool:
+    return isinstance(X, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ()))
+
+
+def _from_dict(X: Mapping) -> pd.DataFrame:
+    """One row or, if every value is a sequence, whole columns."""
+    if not all(map(pd.api.types.is_list_like, X.values())):
+        return pd.DataFrame([X])
+    if len({len(values) for values in X.values()}) > 1:
+        raise InputError("a dict must hold one row's values, or columns of one length.")
+    return pd.DataFrame({name: list(values) for name, values in X.items()})
 
 
 def _has_text_labels(frame: pd.DataFrame) -> bool:
@@ -35,6 +55,12 @@ def as_frame(X: Any) -> pd.DataFrame:
     """Rows are in their given order. Columns with no names are called x0, x1 and so on."""
     if isinstance(X, pd.DataFrame):
         frame = X
+    elif isinstance(X, Mapping):
+        frame = _from_dict(X)
+    elif is_records(X):
+        frame = pd.DataFrame(list(X))
+    elif is_dask(X):
+        raise InputError("only answers with a number for each row take a Dask frame. Give this its .compute().")
     elif has_names(X):
         frame = from_arrow(pa.table(X))
     else:
@@ -112,6 +138,10 @@ def find(frame: pd.DataFrame, names: Iterable[str], purpose: str) -> list[str]:
         listed = abridged(list(map(repr, absent)), 8)
         raise InputError(f"the table has no column {listed} ({purpose}). {choices(absent[0], frame.columns)}")
     return [spellings[0] for _, spellings in matches]
+
+
+def has_column(frame: pd.DataFrame, name: str) -> bool:
+    return bool(_spellings(frame, name))
 
 
 def column(frame: pd.DataFrame, name: str, purpose: str) -> pd.Series:

@@ -106,6 +106,15 @@ class Schema:
         given = hints_of(frame)
         return given._replace(missing=(*given.missing, *self.missing))
 
+    def check_columns(self, frame: pd.DataFrame) -> None:
+        find(frame, self.needed, FEATURE)
+
+    @cached_property
+    def needed(self) -> list[str]:
+        """The columns that prediction reads."""
+        features = [name for column in self.used for name in column.sources or [column.name]]
+        return list(dict.fromkeys(features if self.exposure is None else [*features, self.exposure]))
+
     def read(self, frame: pd.DataFrame, root: Path = Path()) -> Rows:
         hints = self.hints(frame)
         needed = [name for column in self.used for name in column.sources or [column.name]]
