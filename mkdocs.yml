@@ -25,7 +25,7 @@ plugins:
 nav:
   - index.md
   - Guides: [counts.md, pricing.md, censoring.md, forecasting.md, rare-values.md, explaining.md, media.md, own-network.md]
-  - In depth: [model.md, trust.md, validation.md, methods.md, recipes.md, files.md, scale.md]
+  - In depth: [model.md, trust.md, validation.md, methods.md, recipes.md, files.md, scale.md, production.md]
   - Look-up: [reference.md, api.md, limits.md, format.md]
   - Evidence: [benchmarks.md, papers.md]
   - For maintainers: [architecture.md]

@@ -46,7 +46,7 @@ def test_a_command_imports_only_what_it_uses(model, tmp_path, monkeypatch):
 
 SCORING = ["numpy", "scipy", "pandas", "pyarrow", "numba", "safetensors", "lazy-loader", "platformdirs", "joblib"]
 SCORING += ["chardet", "python-calamine"]
-"""With what they need. docs/scale.md has the same lists."""
+"""With what they need. docs/production.md has the same lists."""
 COMMAND_LINE = ["typer", "holidays"]
 
 
