@@ -409,9 +409,9 @@ class Estimator(Parameters, Predicting, RegressorMixin, BaseEstimator):
 
     @contextmanager
     def _working(self) -> Iterator[ProgressCallback]:
-        from tailwise._utils.devices import threads  # it imports PyTorch, which prediction must not
+        from tailwise._utils.devices import threads, training_defaults  # prediction must not import PyTorch
 
-        with threads(self.n_threads), progress_bar(bool(self.verbose)) as on_progress:
+        with threads(self.n_threads), training_defaults(), progress_bar(bool(self.verbose)) as on_progress:
             yield on_progress
 
     def _fitted(self) -> Model:

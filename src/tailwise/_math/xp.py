@@ -138,6 +138,11 @@ def to_numpy(x: Array) -> np.ndarray:
     return x.detach().cpu().numpy() if is_tensor(x) else x
 
 
+def as_floats(x: Any) -> Any:
+    """A tensor of any type, on any device, as a float64 array. Anything else is left as it is."""
+    return x.detach().cpu().double().numpy() if is_tensor(x) else x
+
+
 def flatten(x: Array, first: int = 0, last: int = -1) -> Array:
     """These axes, and those between them, as one."""
     if is_tensor(x):

@@ -27,14 +27,6 @@ def plain_likelihood(target: TargetStats, of_counts: str = "poisson", of_amounts
     return "gaussian" if target.positive is None else of_amounts
 
 
-def head_auto(target: TargetStats) -> str:
-    """For a head with no held-out rows. A saved `state_dict` depends on it, so it never changes."""
-    if target.kind == "count":
-        return "double_poisson+mixture(components=2)"
-    is_hurdle = target.positive is not None and target.zero_share >= 0.1 and target.grid is None
-    return "hurdle" if is_hurdle else "logistic+mixture"
-
-
 def is_auto(method: str) -> bool:
     return isinstance(method, str) and "auto" in names.split(method, "+")
 

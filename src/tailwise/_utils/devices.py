@@ -72,3 +72,15 @@ def threads(n_threads: int | None) -> Iterator[None]:
             _Limit.n_holders -= 1
             if not _Limit.n_holders:
                 _Limit.undo.close()
+
+
+@contextmanager
+def training_defaults() -> Iterator[None]:
+    """Gradients and float32, whatever the caller has set for a network of their own."""
+    dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)

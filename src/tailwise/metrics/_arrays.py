@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tailwise._math import xp
 from tailwise._utils import InputError, offenders
 from tailwise.distributions import Distribution
 
@@ -10,7 +11,7 @@ from tailwise.distributions import Distribution
 def as_vectors(**given: ArrayLike) -> list[np.ndarray]:
     vectors = []
     for name, values in given.items():
-        array: np.ndarray = np.ma.asarray(values, dtype=float).filled(np.nan)
+        array: np.ndarray = np.ma.asarray(xp.as_floats(values), dtype=float).filled(np.nan)
         if array.ndim == 0 or array.shape[1:] not in ((), (1,)) or not len(array):
             raise InputError(f"{name} must hold one value for each row, but its shape is {array.shape}.")
         if (absent := np.isnan(array.ravel())).any():

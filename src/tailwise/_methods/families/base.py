@@ -205,9 +205,8 @@ class Likelihood(Family):
 def soft_clip(x: Array, low: float, high: float) -> Array:
     """Like clamp, but an output that has strayed keeps a gradient to come back by."""
     clipped = x + xp.excess(low - x) - xp.excess(x - high)
-    if (
-        not getattr(x, "requires_grad", False) or x.dtype.itemsize == 8
-    ):  # a linear model's line search needs the true slope
+    # A linear model's line search, in float64, needs the true slope. A compiled graph cannot hold the hook.
+    if not getattr(x, "requires_grad", False) or x.dtype.itemsize == 8 or xp.is_exporting(x):
         return clipped
     # Far past a limit the slope is nil, and one wild step would leave a rare kind of row there for good.
     past = xp.detach(x - clipped).hardshrink(_FAR_PAST)

@@ -29,6 +29,10 @@ class BaseLikelihood(Likelihood):
     def log_likelihood(self, raw: Array, labels: Labels, target: TargetStats) -> Array:
         density = self.log_density(raw, labels.y, labels.log_exposure, target)
         window = labels.window
+        if window is not None and xp.is_exporting(raw):
+            log_exposure = None if labels.log_exposure is None else labels.log_exposure.double()
+            between = self.log_between(raw.double(), window.low.double(), window.high.double(), log_exposure, target)
+            return xp.where(window.applies, between.to(density), density)
         if window is None or not len(rows := window.applies.nonzero()[:, 0]):
             return density
         log_exposure = None if labels.log_exposure is None else labels.log_exposure[..., rows].double()
@@ -48,12 +52,12 @@ class ContinuousLikelihood(BaseLikelihood):
     ) -> Array:
         def tail(x: Array, upper: bool, if_open: float) -> Array:
             inside = (x > self.support.low) & xp.isfinite(x)
-            if not inside.any():
+            if not xp.is_exporting(x) and not inside.any():
                 return xp.full_like(raw[0], if_open)
             return xp.where(inside, self.log_tail(raw, xp.where(inside, x, 1.0), log_exposure, target, upper), if_open)
 
         over_low = tail(low, True, 0.0)
-        if xp.isinf(high).all():
+        if not xp.is_exporting(high) and xp.isinf(high).all():
             return over_low
         under_high = tail(high, False, 0.0)
         # The difference of the two smaller tails is the one that keeps its digits.
