@@ -22,6 +22,8 @@ NAMES = (
     "coverage",
     "linear",
     "tails",
+    "pricing",
+    "upkeep",
     "censored",
     "media",
     "trained",

@@ -53,7 +53,7 @@ def _votes(model: Any, X: pd.DataFrame, y: np.ndarray, name: str) -> dict[str, n
     if not name.startswith("uvote"):
         return {name: output.vote()}
     points = {name: output.vote()} | {f"its {rule}": output.vote(rule, y) for rule in ("average", "oracle")}
-    return points | {f"its expert {k}": point for k, point in enumerate(output.locations()[0].numpy())}
+    return points | {f"its expert {k}": point for k, point in enumerate(output.locations()[0])}
 
 
 def _sts_regions(y: np.ndarray) -> np.ndarray:

@@ -4,16 +4,17 @@ import json
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import torch
 from tables import BRIEF, QUICK, amounts
 
 import tailwise
 from tailwise import distributions, nn
 from tailwise._export.mixture import flat_outputs
 from tailwise._model.config import FitConfig
-from tailwise._persistence.codec import saved_fields
+from tailwise._persistence.codec import _classes, saved_fields
 from tailwise._persistence.migrations import FORMAT
-from tailwise._persistence.tags import CLASSES
 
 PINNED = Path(__file__).with_name("output_names.txt")
 
@@ -44,8 +45,15 @@ def format_names():
 
 
 def current_format_names():
-    for tag, cls in (CLASSES | {"settings": FitConfig}).items():
+    for tag, cls in (_classes(True) | {"settings": FitConfig}).items():
         yield from (f"format {FORMAT} {tag}.{name}" for name in saved_fields(cls))
+
+
+def as_tensors(family):
+    for name, value in list(vars(family).items()):
+        if name in family._per_row:
+            setattr(family, name, torch.tensor(value) if isinstance(value, np.ndarray) else as_tensors(value))
+    return family
 
 
 def onnx_names():
@@ -54,7 +62,7 @@ def onnx_names():
     families += [distributions.NegativeBinomial([1], 1), distributions.DoublePoisson([1], 1)]
     families += [distributions.Gamma([1], 1), distributions.Weibull([1], 1)]
     for family in families:
-        for position, name in enumerate(flat_outputs(family, None)[0]):
+        for position, name in enumerate(flat_outputs(as_tensors(family), None, (None, None))[0]):
             yield f"onnx {type(family).__name__} {position} {name}"
 
 

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -136,23 +137,15 @@ def test_a_model_holds_no_training_rows(tmp_path):
     assert not np.all(is_kept, axis=0).any()
 
 
-class LargestTensor(torch.overrides.TorchFunctionMode):
-    size = 0
-
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        result = function(*args, **kwargs or {})
-        if isinstance(result, torch.Tensor):
-            self.size = max(self.size, result.untyped_storage().nbytes())
-        return result
-
-
 def test_a_million_rows_and_one_huge_mean_take_bounded_memory():
     mu = np.append(np.full(1_000_000, 0.5), 1e7)
     distribution = Mixture([DoublePoisson(mu, 2.0), DoublePoisson(1.001 * mu, 2.0)])
-    with LargestTensor() as largest:
-        median = distribution.median()
+    tracemalloc.start()
+    median = distribution.median()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
     assert median[-1] == pytest.approx(1.0005e7, rel=1e-4)
-    assert 8 * len(mu) <= largest.size < 64 * len(mu)
+    assert 8 * len(mu) <= peak < 64 * len(mu)
 
 
 def test_progress_goes_to_stderr_when_asked_for(capsys):

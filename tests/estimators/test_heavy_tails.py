@@ -7,7 +7,6 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from scipy import stats
 from tables import QUICK
 
@@ -189,7 +188,7 @@ def test_fit_prints_its_balance(run):
 def test_rows_whose_means_are_far_too_small_give_the_others_no_vast_tail():
     y = np.random.default_rng(0).poisson(10, 1000).astype(float)
     means = np.where(np.arange(1000) < 25, 0.02, 10.0)
-    (tail,) = _fit_waring(Poisson(means), torch.tensor(means)[:, None], Observations.of(y))
+    (tail,) = _fit_waring(Poisson(means), means[:, None], Observations.of(y))
     assert tail.weight * tail.ratio < 0.25
 
 

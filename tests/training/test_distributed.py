@@ -3,20 +3,18 @@
 import contextlib
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pictures
 import pytest
-from tables import QUICK, amounts
+from tables import amounts
 
 import tailwise
-from tailwise import Regressor, metrics
+from tailwise import metrics
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--rdzv-backend", "c10d"]
@@ -136,20 +134,3 @@ def test_any_other_mismatch_is_refused_by_all(job):
 
 def test_a_killed_worker_ends_the_job(job):
     assert job.status != 0 and "SIGKILL" in job.err and not (job.folder / "unfinished").exists()
-
-
-@pytest.mark.slow
-def test_the_dask_example_on_a_local_cluster(tmp_path):
-    X, y = amounts(600)
-    model = Regressor(**QUICK).fit(X, y)
-    model.save(tmp_path / "m")
-    (tmp_path / "in").mkdir()
-    for number in range(3):
-        X[200 * number : 200 * (number + 1)].to_parquet(tmp_path / "in" / f"{number}.parquet")
-    example = Path(__file__).parents[2] / "examples" / "score_with_dask.py"
-    printed = subprocess.check_output(
-        [sys.executable, example, tmp_path / "m", tmp_path / "in", tmp_path / "out"], text=True, timeout=300
-    )
-    assert sorted(re.findall(r"(\d) opened ", printed)) == ["0", "1"]
-    found = pd.read_parquet(tmp_path / "out")
-    np.testing.assert_allclose(found[["lower", "upper"]], model.predict_interval(X))

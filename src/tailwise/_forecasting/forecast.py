@@ -14,9 +14,10 @@ from tailwise._data.columns.schema import as_numbers
 from tailwise._forecasting.answers import Answers
 from tailwise._forecasting.exports import to_periods
 from tailwise._model.columns import beside, quantile_columns
+from tailwise._model.groups import Groups
 from tailwise._model.output import split_variance
 from tailwise._model.predictor import check_coverage
-from tailwise._model.totals import Total, Totals
+from tailwise._model.totals import Total
 from tailwise._series import placing
 from tailwise._series.launches import Launches
 from tailwise._series.model import SeriesOutput
@@ -247,7 +248,7 @@ class Forecast:
         rows = np.arange(len(table))
         member_means = pd.DataFrame(self._answers.member_means)
         ood_score = pd.Series(np.concatenate([chunk.ood_score() for chunk in self._answers.chunks()]))
-        groups = [Totals(0).number([table[name] for name in [*level, time]], len(table)) for level in names]
+        groups = [Groups().number([table[name] for name in [*level, time]], len(table)) for level in names]
         parts = []
         for level, group, sums in zip(names, groups, self._sums(groups, rows), strict=True):
             lower, median, upper = sums.ppf([[(1 - coverage) / 2], [0.5], [(1 + coverage) / 2]])
@@ -287,9 +288,9 @@ class Forecast:
             )
         return np.flatnonzero((self._steps >= first) & (self._steps <= last))
 
-    def _totals(self, by: list[str], steps: Steps) -> tuple[Totals, Distribution]:
+    def _totals(self, by: list[str], steps: Steps) -> tuple[Groups, Distribution]:
         used = self._rows_within(steps)
-        levels = Totals(0)
+        levels = Groups()
         group = levels.number([self._table[name].iloc[used] for name in find(self._table, by, _TO_TOTAL)], len(used))
         levels.sizes = np.bincount(group)
         return levels, self._sums([group], used)[0]

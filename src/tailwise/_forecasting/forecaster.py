@@ -26,8 +26,7 @@ from tailwise._persistence import model_file
 from tailwise._series.features import MAX_SEASON
 from tailwise._series.layout import Gaps, Layout
 from tailwise._series.model import SeriesModel
-from tailwise._utils import InputError, choices
-from tailwise._utils.devices import find_device
+from tailwise._utils import InputError, choices, progress_bar
 
 MAX_HORIZON = 2000
 _NOT_WITH_ENCODER = ("increasing", "decreasing", "time_limit")
@@ -166,6 +165,7 @@ class Forecaster(BaseEstimator):
     def _fit(self, history: Any, target: str, future: pd.DataFrame | None, checks_future: bool) -> Self:
         """A future that will not do is better refused before training."""
         from tailwise._forecasting.training import SeriesTrainer  # forecasting needs no part of training
+        from tailwise._utils.devices import find_device, threads
 
         config = self._config("continuous")
         frame = as_frame(history)
@@ -183,7 +183,7 @@ class Forecaster(BaseEstimator):
             live_series(reading, layout, self.horizon)
         rng = np.random.default_rng(draw_seed(self.random_state))
         config.random_state = int(rng.integers(2**31))
-        with self._resources.working() as on_progress:
+        with threads(self.n_threads), progress_bar(bool(self.verbose)) as on_progress:
             trainer = SeriesTrainer(panel, layout, config, find_device(self.device), rng, on_progress)
             fitted = trainer.fit(int(self.horizon), signs, seasons, None if self.encoder is None else str(self.encoder))
         settings = {one.name: getattr(self, one.name) for one in fields(self) if one.name not in Resources._fields}

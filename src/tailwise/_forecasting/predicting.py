@@ -20,7 +20,7 @@ from tailwise._series.layout import Layout, Reading, Table
 from tailwise._series.model import SeriesModel
 from tailwise._series.requests import Requests
 from tailwise._utils import InputError, ProgressCallback, abridged, numbered, offenders, progress_bar, warn
-from tailwise._utils.devices import find_device, threads
+from tailwise._utils.threads import limited
 
 _FEW_RETURNS = 0.01  # of the labels
 
@@ -31,8 +31,8 @@ class Resources(NamedTuple):
     verbose: bool = False
 
     @contextmanager
-    def working(self) -> Iterator[ProgressCallback]:
-        with threads(self.n_threads), progress_bar(bool(self.verbose)) as on_progress:
+    def working(self, has_backbone: bool) -> Iterator[ProgressCallback]:
+        with limited(self.n_threads, self.device, has_backbone), progress_bar(bool(self.verbose)) as on_progress:
             yield on_progress
 
 
@@ -61,7 +61,7 @@ def make_forecast(
     panel = reading.panel
     series, left_out = choose_series(reading, fitted)
     window, step = np.divmod(np.arange(len(series) * horizon), horizon)
-    with resources.working() as on_progress:
+    with resources.working(fitted.guide is not None) as on_progress:
         on_progress("Forecasting", 0)
         answers, explanation = _answers(fitted, reading, series, resources.device, on_progress)
     index = panel.keys.iloc[series[window]].reset_index(drop=True).assign(**{layout.time: reading.times[step]})
@@ -74,7 +74,7 @@ def make_forecast(
 
 
 def _answers(
-    fitted: SeriesModel, reading: Reading, series: np.ndarray, device_name: str, on_progress: ProgressCallback
+    fitted: SeriesModel, reading: Reading, series: np.ndarray, device: str, on_progress: ProgressCallback
 ) -> tuple[Answers, dict[str, np.ndarray]]:
     """With the parts of the plain forecast, for the rows that the model forecasts."""
     panel = reading.panel
@@ -91,9 +91,8 @@ def _answers(
     explanation = {}
     if len(rows := np.flatnonzero(is_open & ~is_new)):
         requests = every.where(is_open & ~is_new)
-        device = find_device(device_name)
         features = fitted.plan.compute(panel, layout, requests)
-        output = fitted.output(features, requests.leads, device)
+        output = fitted.output(features, requests.leads)
         if (guide := fitted.guide) is not None:
             centres = guide.centres(panel, layout, requests, device, on_progress)
             output = output.moved(guide.weight * output.gaps_to(centres))

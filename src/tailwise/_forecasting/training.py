@@ -185,7 +185,7 @@ class SeriesTrainer:
             fold = fold[has_member]
         features = fitted.plan.compute(self.panel, self.layout, requests)
         rows = fitted.rows(features)
-        output = model.output_of(model.raw(model.inputs(rows, fold), self.device), rows)
+        output = model.output_of(model.raw(model.inputs(rows, fold)), rows)
         output = output if model.recipe.linear else output.by(fold % model.n_members)
         return requests, SeriesOutput(fitted, output, rows, features.plain, requests.leads)
 

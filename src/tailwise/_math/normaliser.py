@@ -20,7 +20,6 @@ _JOINT = 7.5
 # Terms under exp(−12) of the largest are left out. It is not round, or round μ and γ would sit where the window jumps.
 _REACH = 12.0713
 _MOMENTS_REACH = 14.5
-_EXACT_REACH = 17.0713
 _MIN_LOG_MU = -30.0
 
 
@@ -106,15 +105,6 @@ def true_moments(log_mu: Tensor, log_gamma: Tensor) -> tuple[Tensor, Tensor]:
     nodes = _nodes(log_mu, log_gamma, _MOMENTS_REACH)
     mean = (nodes.mass * nodes.y).sum(0)
     return mean, (nodes.mass * (nodes.y - mean).square()).sum(0)
-
-
-def weighted_counts(log_mu: Tensor, log_gamma: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """log Z − ½ log γ, the nodes, and their masses, with derivatives of any order. The arguments are vectors."""
-    with torch.no_grad():
-        nodes = _nodes(log_mu, log_gamma, _EXACT_REACH)
-    exponent = -log_gamma.exp() * deviance(nodes.y, log_mu)
-    mass = nodes.mass * (exponent - exponent.detach()).exp()  # the factor is 1, and carries the derivatives
-    return nodes.log_sum + mass.sum(0).log(), nodes.y, mass / mass.sum(0)
 
 
 def _first_guess(log_mean: Tensor, log_gamma: Tensor) -> Tensor:

@@ -7,20 +7,33 @@ import numpy as np
 
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
-from tailwise.distributions import BetaBinomial, Distribution, Empirical
+from tailwise.distributions import BetaBinomial, Distribution, Empirical, NegativeBinomial, ZeroInflated
 from tailwise.metrics._inexact import brier, concordance, log_likelihoods, survival_at
 
 
 def baseline(target: TargetStats, observations: Observations) -> Distribution:
-    """The prediction of a model that ignores the features, and knows only each row's trials."""
+    """The prediction of a model that ignores the features, and knows only each row's exposure or trials."""
     if not target.has_trials:
-        return Empirical(target.quantiles)
+        return Empirical(target.quantiles) if observations.exposure is None else _exposed(target, observations.exposure)
     usual = target.exposure_unit
     assert usual is not None and observations.exposure is not None
     chance = float(np.clip(target.plain.centre / usual, 1e-9, 1 - 1e-9))
     inflation = target.plain.scale**2 / (usual * chance * (1 - chance))
     total = 1 / np.clip((inflation - 1) / max(usual - 1, 1), 1e-9, 0.999) - 1
     return BetaBinomial(observations.exposure, total * chance, total * (1 - chance))
+
+
+def _exposed(target: TargetStats, exposure: np.ndarray) -> Distribution:
+    """One rate for all rows. An amount is zero when no event falls in its exposure."""
+    relative = exposure / target.exposure_unit
+    mean = max(target.plain.centre, 1e-12)
+    if target.kind == "count":  # the labels' variance at the mean exposure, less a Poisson's
+        return NegativeBinomial(mean * relative, max(target.quantiles.var() - mean, 0) / mean**2)
+    positive = target.quantiles[target.quantiles > 0]
+    if target.positive is None or not target.zero_share or not len(positive):
+        return Empirical(target.quantiles) * relative
+    zero = target.zero_share**relative
+    return ZeroInflated(Empirical(positive) * (mean * relative / (1 - zero).clip(1e-12) / positive.mean()), zero)
 
 
 @dataclass(frozen=True)

@@ -1,140 +1,148 @@
-"""The distribution of a sum over rows.
+"""The distribution of a sum over a model's rows.
 
-A draw takes one member for all rows, so the members' disagreement does not average away. In each chunk, a small
-group's rows are drawn one by one. Of a large group only the widest are, and the rest are one sum with their mean and
-variance, apart from a long tail's jumps. Each draw also takes its own value of the labels' overall level.
+In each chunk, a small group's rows are drawn one by one, and a draw takes one member for all of them. A large group's
+sum comes from a Fourier transform. Both then get the error of the labels' overall mean, which no number of rows averages
+away.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tailwise._data.target.stats import TargetStats
-from tailwise._methods.families.base import POSITIVE
-from tailwise._model.jumps import draw_jumps
+from tailwise._math import xp
+from tailwise._model.groups import GroupTotals
+from tailwise._model.large_groups import LargeGroups
 from tailwise._model.output import EnsembleOutput
-from tailwise._utils import InputError
-from tailwise._utils.limits import MAX_TOTALS
-from tailwise.distributions import Distribution, DoublePoisson, Empirical, NegativeBinomial, Normal
+from tailwise._model.sums import KnownMean, tabulated
+from tailwise.distributions import Distribution, Empirical
+from tailwise.distributions._core import Core, Grid
+from tailwise.distributions._fourier import Quantiles
+from tailwise.distributions._tabulated import LEVELS, with_error
 
 _MAX_DRAWS = 4000
 _MIN_DRAWS = 1000
 _DRAWS_IN_ALL = 4_000_000  # of single rows, in a chunk
 _SMALL_GROUP = 100
-_WIDEST_ROWS = 30
+_ROWS_PER_CHUNK = 12_000
 _ROWS_PER_BLOCK = 1000
+_SPREAD = np.array([0.1, 0.5, 0.9])
 
 
-class Totals:
+class Totals(GroupTotals):
     def __init__(self, n_training_rows: float) -> None:
+        super().__init__()
         self._n_training_rows = n_training_rows
         self._rng = np.random.default_rng(0)
-        self.sizes: np.ndarray = np.zeros(0, np.int64)
-        self.levels: dict[tuple[Any, ...], int] = {}
-        """Each total's number, in the order that their rows first appear."""
-
-    @classmethod
-    def check_levels(cls, chunks: Iterable[list[pd.Series]]) -> None:
-        """Refuse too many totals before a row is predicted. Each chunk is the columns to total by."""
-        counter = cls(0)
-        for columns in filter(None, chunks):
-            counter.number(columns, len(columns[0]))
+        self._waiting: list[tuple[EnsembleOutput, np.ndarray]] = []
+        self._large = LargeGroups()
+        self._draws: np.ndarray = np.zeros((0, 0, 0))
+        """(groups, members, draws)"""
 
     def add(self, output: EnsembleOutput, columns: list[pd.Series]) -> None:
-        """There is a total for each combination of these columns' levels."""
-        group = self.number(columns, output.raw.shape[-1])
         output.watched._warn_if_mean_is_a_guess()
-        order = np.lexsort((-output.body.member_moments[1].mean(1), group))
-        rank = np.arange(len(group)) - np.searchsorted(group[order], group[order])
-        is_drawn = (rank < _WIDEST_ROWS) | (np.bincount(group)[group[order]] <= _SMALL_GROUP)
-        drawn = order[is_drawn]
-        rest = order[~is_drawn]
-        self._make_room(output, len(drawn))
-        n_draws = self._draws.shape[-1]
-        for start in range(0, len(drawn), _ROWS_PER_BLOCK):
-            rows = drawn[start : start + _ROWS_PER_BLOCK]
+        self._waiting.append((output, self.number(columns, output.raw.shape[-1])))
+        if sum(len(group) for _, group in self._waiting) >= _ROWS_PER_CHUNK:
+            self._add_chunk()
+
+    def _add_chunk(self) -> None:
+        outputs, groups = zip(*self._waiting, strict=True)
+        self._waiting = []
+        output, group = EnsembleOutput.joined(outputs), np.concatenate(groups)
+        is_drawn = np.bincount(group)[group] <= _SMALL_GROUP
+        drawn = np.flatnonzero(is_drawn)[group[is_drawn].argsort(stable=True)]
+        self._make_room(output, max(len(drawn), 1))
+        for rows in xp.runs(drawn, _ROWS_PER_BLOCK):
             present, first = np.unique(group[rows], return_index=True)
-            draws = np.moveaxis(output.members[rows].sample(n_draws, self._rng), 0, -1)
+            draws = np.moveaxis(output.members[rows].sample(self._draws.shape[-1], self._rng), 0, -1)
             self._draws[present] += np.add.reduceat(draws, first)
-        moments = output.member_moments[:, rest]
-        if len(rest) and (output.spread.tails or output.recipe.is_pooled or output.recipe.family.support == POSITIVE):
-            present, numbers = np.unique(group[rest], return_inverse=True)
-            moments, jumps = draw_jumps(output, rest, numbers, n_draws, self._rng)
-            self._draws[present] += jumps
-        np.add.at(self.sizes, group, 1)
+        if len(rest := np.flatnonzero(~is_drawn)):
+            large = output[rest] if len(drawn) else output
+            self._large.add(large, group[rest])
+            self._is_large[group[rest]] = True
+            np.add.at(self._of_members, group[rest], large.member_moments[0])
+            np.add.at(self._disagreement, group[rest], large.uncertainty.epistemic)
         np.add.at(self._greatest, group, output.distribution.ppf(1) if output.target.has_trials else output.support[1])
-        np.add.at(self._rest, group[rest], moments.swapaxes(0, 1))
         np.add.at(self._means, group, output.member_moments[0].mean(1))
 
-    def number(self, columns: list[pd.Series], n_rows: int) -> np.ndarray:
-        codes = np.zeros(n_rows, np.int64)
-        for column in columns:
-            codes = pd.factorize(codes * (n_rows + 1) + pd.factorize(column)[0] + 1)[0]
-        firsts = np.unique(codes, return_index=True)[1]
-        values = [[np.nan if pd.isna(x) else x for x in column.iloc[firsts].tolist()] for column in columns]
-        keys = zip(*values, strict=True) if columns else [()]
-        numbers = np.array([self.levels.setdefault(key, len(self.levels)) for key in keys])
-        if len(self.levels) > MAX_TOTALS:
-            raise InputError(
-                f"there may be {MAX_TOTALS:,} totals, but the columns have at least {len(self.levels):,} levels. "
-                "Total by coarser columns, or split the table."
-            )
-        return numbers[codes]
-
     def _make_room(self, output: EnsembleOutput, n_drawn: int) -> None:
-        n_draws = np.clip(
-            _DRAWS_IN_ALL // n_drawn, _MIN_DRAWS if len(self.levels) < 20_000 else _MIN_DRAWS // 2, _MAX_DRAWS
-        )
-        n_draws = -(-int(n_draws) // output.n_members)
-        if not len(self.sizes):
+        fewest = _MIN_DRAWS if len(self.levels) < 20_000 else _MIN_DRAWS // 2
+        n_draws = -(-int(np.clip(_DRAWS_IN_ALL // n_drawn, fewest, _MAX_DRAWS)) // output.n_members)
+        if not len(self._draws):
             self._target = output.target
             self._least = output.support[0]
             self._level_sd = output.spread.level_sd
-            self._draws: np.ndarray = np.zeros((0, output.n_members, n_draws))
-            self._rest = np.zeros((0, 2, output.n_members))
-            self._means: np.ndarray = np.zeros(0)
-            self._greatest: np.ndarray = np.zeros(0)
-        more = (0, len(self.levels) - len(self.sizes))
-        self._draws, self._rest = (np.pad(x, (more, (0, 0), (0, 0))) for x in (self._draws[..., :n_draws], self._rest))
-        self._means, self._greatest, self.sizes = (np.pad(x, more) for x in (self._means, self._greatest, self.sizes))
+            self._draws = np.zeros((0, output.n_members, n_draws))
+            self._of_members = np.zeros((0, output.n_members))
+            self._is_large = np.zeros(0, bool)
+            self._means, self._greatest, self._disagreement = np.zeros((3, 0))
+        self._draws = self.grown(self._draws[..., :n_draws])
+        for name in ("_of_members", "_is_large", "_means", "_greatest", "_disagreement"):
+            setattr(self, name, self.grown(getattr(self, name)))
 
+    @xp.quiet
     def distribution(self) -> Distribution:
-        sums = self._draws.copy()
-        large = self._rest[:, 1].any(1)
-        rest = _matching(self._target, self._rest[large, 0], self._rest[large, 1], sums.shape[-1], self._rng)
-        sums[large] += np.moveaxis(rest, 0, -1)
-        sums[~large] += self._rest[~large, 0, :, None]
-        sums = self._with_level_error(sums).reshape(len(sums), -1)
-        low = self._least * self.sizes[:, None]
-        high = self._greatest[:, None]
-        return Total((sums.round() if self._target.kind == "count" else sums).clip(low, high), self._means)
+        if self._waiting:
+            self._add_chunk()
+        parts: list[Core] = [] if self._is_large.all() else [self._drawn(np.flatnonzero(~self._is_large))]
+        which = self._is_large * len(parts)
+        if found := list(map(self._transformed, np.flatnonzero(self._is_large).tolist())):
+            parts.append(tabulated(found, self._target.kind == "count", self._least < 0))
+        return KnownMean.of(parts, which, self._means)
 
-    def _with_level_error(self, sums: np.ndarray) -> np.ndarray:
-        """Members learn from nearly the same rows, so their disagreement cannot show the error of those rows' level."""
-        z = self._rng.normal(size=sums.shape[1:])
-        sizes = self.sizes[:, None, None]
-        if self._level_sd is None:
-            return self._with_sampling_error(sums, z)
-        if self._target.positive is None:
-            return sums + z * self._level_sd * sizes
-        return sums * np.exp(self._level_sd * z - self._level_sd**2 / 2)
+    def _drawn(self, groups: np.ndarray) -> Core:
+        sums = self._draws[groups].reshape(len(groups), -1)
+        factor, shift, deviation = (x[:, None] for x in self._error(groups, np.quantile(sums, _SPREAD, 1)))
+        z = self._rng.normal(size=sums.shape[1])
+        sums = (
+            sums + shift + z * deviation if self._least < 0 else sums * factor * np.exp(deviation * (z - deviation / 2))
+        )
+        is_count = self._target.kind == "count"
+        sums = (sums.round() if is_count else sums).clip(
+            self._least * self.sizes[groups, None], self._greatest[groups, None]
+        )
+        drawn = Empirical(sums)
+        drawn._grid, drawn._has_atoms = (Grid(), False) if is_count else (None, True)
+        return drawn
 
-    def _with_sampling_error(self, sums: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """The training rows' noise is taken to be like these rows'.
-
-        On a long tail a sum is usually under its mean. So was the training rows' sum, to which the means were fitted.
-        """
-        share = self.sizes[:, None, None] / self._n_training_rows
-        low, middle, high = np.quantile(sums, [0.1, 0.5, 0.9], axis=2, keepdims=True)
-        mean = self._means[:, None, None]
-        shortfall = (mean - middle.mean(1, keepdims=True)) * np.minimum(share, np.cbrt(share))
-        deviation = (high - low) / 2.56 * np.sqrt(share)
+    def _transformed(self, group: int) -> Quantiles:
+        found = self._large.quantiles(group, self._draws[group])
+        ends = self._least * self.sizes[group], self._greatest[group]
+        values = found.values[0].clip(*ends)
+        spread = np.interp((_SPREAD - found.zero) / (1 - found.zero), LEVELS, values, left=0.0)
+        factor, shift, deviation = (x[0] for x in self._error(np.array([group]), spread[:, None]))
+        # Each row's distribution has its own members' disagreement, but not how that goes together between rows.
+        shared = max(self._of_members[group].var() - self._disagreement[group], 0)
         if self._least < 0:
-            return sums + shortfall + z * deviation
+            values = with_error(values + shift, np.sqrt(deviation**2 + shared), False)
+        else:
+            shared = np.log1p(shared / max(self._means[group], 1e-150) ** 2)
+            values = with_error(values * factor, np.sqrt(deviation**2 + shared), True)
+        return found._replace(values=values.clip(*ends)[None])
+
+    def _error(self, groups: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of the labels' overall mean: a factor, a shift, and a deviation, which is of the log unless labels are signed.
+
+        Members learn from nearly the same rows, so their disagreement cannot show it.
+        """
+        sizes = self.sizes[groups]
+        mean = self._means[groups]
+        shortfall = np.zeros(len(groups))
+        if self._level_sd is not None:
+            deviation = self._level_sd * (sizes if self._target.positive is None else abs(mean))
+        else:
+            # The training rows' noise is taken to be like these rows'. On a long tail a sum is usually under its mean.
+            # So was the training rows' sum, to which the means were fitted.
+            low, middle, high = spread
+            share = sizes / self._n_training_rows
+            shortfall = (mean - middle) * np.minimum(share, np.cbrt(share))
+            deviation = (high - low) / 2.56 * np.sqrt(share)
+        if self._least < 0:
+            return np.ones(len(groups)), shortfall, deviation
         mean = mean.clip(1e-300)
-        return sums / (1 - shortfall / mean).clip(0.5) * np.exp(z * np.sqrt(np.log1p((deviation / mean) ** 2)))
+        log_variance = np.log1p((deviation / mean) ** 2)
+        median = np.exp(log_variance / 2) if self._level_sd is None else 1.0
+        return median / (1 - shortfall / mean).clip(0.5), shortfall, np.sqrt(log_variance)
 
 
 class Total(Empirical):
@@ -144,25 +152,7 @@ class Total(Empirical):
 
     def __init__(self, draws: np.ndarray, mean: np.ndarray) -> None:
         super().__init__(draws)
-        self._mean = 0 * self._draws[:, :1]
-        np.asarray(self._mean)[:, 0] = mean
+        self._mean = mean[:, None]
 
     def _moments(self) -> tuple[Any, Any]:
         return self._mean, super()._moments()[1]
-
-
-def _matching(
-    target: TargetStats, mean: np.ndarray, variance: np.ndarray, n_draws: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Draws with this mean and variance, and with the skew that a sum of counts or amounts has."""
-    variance = variance.clip(1e-300)
-    if not mean.size:
-        return np.zeros((n_draws, *mean.shape))
-    if target.kind == "count":
-        mean = mean.clip(1e-12)
-        wide = NegativeBinomial(mean, (variance - mean).clip(0) / mean**2).sample(n_draws, rng)
-        narrow = DoublePoisson.from_mean(mean, (mean / variance).clip(1, 1e4)).sample(n_draws, rng)
-        return np.where(variance > mean, wide, narrow)
-    if target.positive is not None and (mean > 0).all():
-        return rng.gamma(mean**2 / variance, variance / mean, (n_draws, *mean.shape))
-    return Normal(mean, np.sqrt(variance)).sample(n_draws, rng)

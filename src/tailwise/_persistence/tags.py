@@ -4,17 +4,31 @@ from tailwise._data.columns import column, label_roles, schema
 from tailwise._data.constraints import Constraint
 from tailwise._data.target import asinh, follow_up, histogram, stats
 from tailwise._encoders import ridge
-from tailwise._encoders.media import custom, encoder, framing, hub, points, projection, text, vision
+from tailwise._encoders.media import hub
 from tailwise._encoders.table import deep_forest, embedding, forest, linear, scales
 from tailwise._encoders.table.encoder import TableEncoder
 from tailwise._methods.families.calibration import ParetoTail, Recalibration, WaringTail
-from tailwise._model import conformal, fitted, held_out, history, network, novelty, pool, rare_focus
+from tailwise._model import (
+    architecture,
+    conformal,
+    fitted,
+    held_out,
+    history,
+    novelty,
+    pool,
+    profile,
+    rare_focus,
+)
+from tailwise._model.compound import CompoundModel
 from tailwise._series import clock, dependence, features, layout, pretrained
 from tailwise._series.model import SeriesModel
 
 CLASSES: dict[str, type] = {
     "model": fitted.Model,
-    "architecture": network.Architecture,
+    "profile": profile.Profile,
+    "bins": profile.Bins,
+    "compound": CompoundModel,
+    "architecture": architecture.Architecture,
     "schema": schema.Schema,
     "label_roles": label_roles.LabelRoles,
     "constraint": Constraint,
@@ -45,15 +59,7 @@ CLASSES: dict[str, type] = {
     "asinh_scale": asinh.AsinhScale,
     "pool": pool.Pool,
     "linear_learner": pool.LinearLearner,
-    "media_encoder": encoder.MediaEncoder,
-    "projection": projection.Projection,
-    "framing": framing.Framing,
     "pretrained": hub.Pretrained,
-    "text_backbone": text.TextBackbone,
-    "vision_backbone": vision.VisionBackbone,
-    "resnet_backbone": vision.ResNetBackbone,
-    "points_backbone": points.PointsBackbone,
-    "own_backbone": custom.CustomBackbone,
     "series_model": SeriesModel,
     "layout": layout.Layout,
     "clock": clock.Clock,

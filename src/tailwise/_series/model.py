@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -18,9 +17,6 @@ from tailwise._series.layout import Layout
 from tailwise._series.plain import PlainForecast
 from tailwise._series.pretrained import DECILES, Guide
 from tailwise.distributions import Clipped, Distribution, Mixture
-
-if TYPE_CHECKING:
-    import torch
 
 SCALE = "plain forecast"
 _FURTHEST = 1.5  # nats
@@ -70,9 +66,9 @@ class SeriesModel:
     def rows(self, features: Features) -> Rows:
         return self.model.schema.read(as_table(features, self.layout))
 
-    def output(self, features: Features, leads: np.ndarray, device: "torch.device") -> "SeriesOutput":
+    def output(self, features: Features, leads: np.ndarray) -> "SeriesOutput":
         rows = self.rows(features)
-        return SeriesOutput(self, self.model.output(rows, device), rows, features.plain, leads)
+        return SeriesOutput(self, self.model.output(rows), rows, features.plain, leads)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from tailwise._series.panel import Panel
 from tailwise._series.requests import Requests
 from tailwise._utils import InputError, ProgressCallback, require
 
-if TYPE_CHECKING:
-    import torch
-
 DECILES = [level / 10 for level in range(1, 10)]
 CONTEXT = 1024
 _PATCH = 16
@@ -22,8 +19,10 @@ _TOKENS_PER_BATCH = 1500
 
 
 @functools.lru_cache(maxsize=1)
-def open_pipeline(source: Pretrained, device: "torch.device") -> Any:
+def open_pipeline(source: Pretrained, device: Any) -> Any:
     """No code from the hub is run, and no pickle is opened."""
+    from tailwise._utils.devices import find_device  # it imports PyTorch
+
     chronos = require("chronos.chronos2", "chronos", "a pretrained forecaster")
     if getattr(source.config(), "chronos_pipeline_class", None) != "Chronos2Pipeline":
         raise InputError(
@@ -31,7 +30,7 @@ def open_pipeline(source: Pretrained, device: "torch.device") -> Any:
         )
     with quiet_library(source.name):
         model = chronos.Chronos2Model.from_pretrained(source.name, use_safetensors=True, **source.where)
-    return chronos.Chronos2Pipeline(model.float().to(device).eval())
+    return chronos.Chronos2Pipeline(model.float().to(find_device(device)).eval())
 
 
 def tokens(panel: Panel, layout: Layout, requests: Requests, horizon: int) -> np.ndarray:
@@ -55,7 +54,7 @@ class Guide:
         return replace(self, source=source)
 
     def centres(
-        self, panel: Panel, layout: Layout, requests: Requests, device: "torch.device", on_progress: ProgressCallback
+        self, panel: Panel, layout: Layout, requests: Requests, device: Any, on_progress: ProgressCallback
     ) -> np.ndarray:
         """The mean of its deciles, for each forecast. It reads one series at a time, up to the origin."""
         pipeline = open_pipeline(self.source, device)

@@ -149,8 +149,8 @@ class _Calibration:
         rows = data.rows[picked]
         train_mask = self.split.train_mask[:, picked]
         member = (train_mask * self.rng.uniform(1, 2, train_mask.shape)).argmax(0)
-        raw = model.raw(model.inputs(rows, without=member % len(self.split.folds)), data.device)
-        outputs = (model.output_of(raw, rows).by(member), model.output(rows, data.device))
+        raw = model.raw(model.inputs(rows, without=member % len(self.split.folds)))
+        outputs = (model.output_of(raw, rows).by(member), model.output(rows))
         alone, together = (ScoredOutput(output, data.observations[picked]) for output in outputs)
         return InSampleBias(alone, together, float(train_mask.mean()))
 
@@ -169,8 +169,8 @@ class _Calibration:
             most = _MAX_FOR_TAILS if adjust else _MAX_TRAINED
             picked = self.rng.permutation(data.n_train)[: min(most, self.max_rows * _CHEAPER)]
             rows = self.final.read(picked)
-        output = model.output(rows, data.device)
-        points = output.locations().mean((0, 1)).cpu().numpy()
+        output = model.output(rows)
+        points = output.locations().mean((0, 1))
         y = self._completed(output, data.observations[picked]).y
         weight = data.observations.weight[picked]
         mean_label = float(np.average(y, weights=weight))

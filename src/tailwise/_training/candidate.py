@@ -59,7 +59,7 @@ class Candidate(NamedTuple):
         inputs = take(self.inputs, torch.from_numpy(picked))
         if tuned := [name for name, x in inputs.items() if not isinstance(x, torch.Tensor)]:
             inputs |= {name: x for name, x in model.inputs(rows).items() if name in tuned}
-        whole = model.output_of(model.raw(inputs, self.data.device), rows)
+        whole = model.output_of(model.raw(inputs), rows)
         return HeldRows(rows, whole, whole if self.holds_out_whole else whole.by(split.val_mask[:, picked].argmax(0)))
 
 

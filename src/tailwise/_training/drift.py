@@ -42,8 +42,8 @@ def warn_of_drift(candidate: Candidate, split: Split) -> None:
 
     def errors(rows: Rows) -> np.ndarray:
         model = candidate.model
-        output = model.output_of(model.raw(model.inputs(rows, member % len(split.folds)), data.device), rows)
-        return data.observations[picked].errors(output.by(member).locations().mean((0, 1)).cpu().numpy())
+        output = model.output_of(model.raw(model.inputs(rows, member % len(split.folds))), rows)
+        return data.observations[picked].errors(output.by(member).locations().mean((0, 1)))
 
     dated = errors(rows)
     gaps = errors(replace(rows, values=rows.values | {clock.name: times[picked] + shifts})) - dated

@@ -14,6 +14,7 @@ from tailwise._encoders.base import Inputs
 from tailwise._encoders.table.arrays import ArrayOps
 from tailwise._encoders.table.linear import Design, LinearModel
 from tailwise._encoders.table.scales import NumericScaler
+from tailwise._math import xp
 from tailwise._math.glm import InverseLink, Labels, fit_glm, fit_signed_glm, mean_of
 from tailwise._math.working_residuals import working_residuals
 from tailwise._training.data import FitData
@@ -81,7 +82,7 @@ class GLMTrainer:
         return np.ascontiguousarray(self.design.matrix(values, ArrayOps(len(rows))))
 
     def members(self, model: LinearModel, rows: np.ndarray) -> Inputs:
-        return model.members(self._matrix(rows), ArrayOps(len(rows)))
+        return xp.as_tensors(model.members(self._matrix(rows), ArrayOps(len(rows))))
 
     def cross_fit(self, split: Split, rows: np.ndarray) -> tuple[LinearModel, Inputs]:
         """The model of all training rows, and these rows' members. A held-out row's are out of fold."""

@@ -49,7 +49,7 @@ def _within_limits(level: float) -> float:
 def level_error(held: EnsembleOutput, observations: Observations, fitted: FittedTails, n_rows: int) -> float:
     """The standard error of the mean label, given the features, from `n_rows` rows like these held-out ones."""
     capped = np.minimum(observations.y, fitted.caps)
-    predicted = held.locations()[0, 0].cpu().numpy().clip(capped.min(), capped.max())
+    predicted = held.locations()[0, 0].clip(capped.min(), capped.max())
     residuals = capped - predicted * (1 if np.isinf(fitted.caps).all() else capped.sum() / predicted.sum())
     residuals -= np.average(residuals, weights=observations.weight)
     by_group = np.bincount(observations.group_codes(), observations.weight * residuals)
@@ -59,7 +59,7 @@ def level_error(held: EnsembleOutput, observations: Observations, fitted: Fitted
 
 def drift(held: EnsembleOutput, observations: Observations) -> float:
     """How far the mean of these labels lies from that of their predictions, beyond what chance explains."""
-    residuals = observations.y - held.locations().mean((0, 1)).cpu().numpy()
+    residuals = observations.y - held.locations().mean((0, 1))
     share = observations.weight / observations.weight.sum()
     bias = share @ residuals
     return float(np.sqrt(max(bias**2 - np.square(share * (residuals - bias)).sum(), 0)))

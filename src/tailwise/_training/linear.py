@@ -1,6 +1,6 @@
 """A linear model in the network's place: its location from training rows, then its noise from held-out ones."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -56,7 +56,8 @@ class LinearTrainer:
         glm = self._glm
         linear, inputs = glm.cross_fit(self.split, np.arange(data.rows.n))
         takes_log = glm.response.inverse == "positive"
-        encoder = LinearEncoder(**vars(self._table), design=glm.design, linear=linear, takes_log=takes_log)
+        table = {field.name: getattr(self._table, field.name) for field in fields(self._table)}
+        encoder = LinearEncoder(**table, design=glm.design, linear=linear, takes_log=takes_log)
         head = self._head(self._recipe, self._link, encoder, inputs)
         weights = {"head.weight": np.tile(head[:, 1:], (data.config.n_members, 1, 1))}
         weights["head.bias"] = np.zeros((data.config.n_members, len(head), 1))

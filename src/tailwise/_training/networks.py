@@ -18,6 +18,7 @@ from tailwise._data.target.stats import Standardiser, TargetStats
 from tailwise._encoders.base import Encoder, EncoderContext, Inputs
 from tailwise._encoders.media.backbone import FinetuneSchedule
 from tailwise._encoders.registry import ENCODERS
+from tailwise._math import xp
 from tailwise._methods.families.location_scale import log_error
 from tailwise._methods.part import Part, Recipe
 from tailwise._methods.recipe import assemble, is_auto, name_of
@@ -245,7 +246,9 @@ class _VariantTrainer:
 
         def encode(rows: Rows, observations: Observations, without: np.ndarray, train_mask: np.ndarray) -> Batch:
             inputs = {name: x for encoder in self.encoders for name, x in encoder.prepare(rows, without).items()}
-            return Batch(inputs, objective.targets(data.for_training(observations)), torch.from_numpy(train_mask))
+            return Batch(
+                xp.as_tensors(inputs), objective.targets(data.for_training(observations)), torch.from_numpy(train_mask)
+            )
 
         loader: DataLoader
         if data.spool is None:

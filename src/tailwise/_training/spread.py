@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy.special import ndtri
 
 from tailwise._data.observations import Observations
@@ -133,14 +132,14 @@ def residual_shape(held_out: ScoredOutput) -> np.ndarray | None:
     family = held.recipe.family
     target = held.target
     raw = held.raw
-    labels = Labels(torch.from_numpy(family.encode(observations, target)).to(raw), held.log_exposure)
+    labels = Labels(family.encode(observations, target).astype(float), held.log_exposure)
     if not observations.is_fully_observed or not np.ptp(observations.y) or (held.recipe.linear and family.grid(target)):
         return None
     if (residuals := family.residuals(raw, labels, target)) is None:
         return None
     rule = held.recipe.heads.rule
     shares = expert_weights("uncertainty" if rule == "oracle" else rule, raw[0], family.log_scale(raw))
-    z = (residuals * shares).sum(1).mean(0).float().cpu().numpy()
+    z = (residuals * shares).sum(1).mean(0).astype(np.float32)
     narrowest = max(0.03 * float(np.median(np.abs(z - np.median(z)))), 1e-3 * float(np.abs(z).mean()), 1e-6)
     counts = [count for count in (1, 2, 4) if count <= max(1, len(z) / 30)]
     fits = [fit_gaussian_mixture(z, count, narrowest, observations.weight) for count in counts]

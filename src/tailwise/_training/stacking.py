@@ -67,7 +67,7 @@ def _predictions(
         observed = replace(observed, weight=observed.weight * table(observed.y))
     inputs = {name: x[picked].mean(1, keepdim=True) for name, x in learners.inputs.items()}
     return _Predictions(
-        *(HeldPredictions(one.raw.cpu(), inputs, observed, recipe, data.target) for one in predicted[1:])
+        *(HeldPredictions(torch.from_numpy(one.raw), inputs, observed, recipe, data.target) for one in predicted[1:])
     )
 
 

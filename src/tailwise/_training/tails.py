@@ -7,13 +7,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy.optimize import minimize
 from scipy.special import expit, exprel, logit, logsumexp
 from scipy.stats import genpareto
 
 from tailwise._data.observations import Observations
 from tailwise._data.target.stats import TargetStats
+from tailwise._math import xp
 from tailwise._methods.families.base import POSITIVE
 from tailwise._methods.families.calibration import ParetoTail, WaringTail
 from tailwise._methods.families.tails import WithTails, row_quantiles
@@ -52,6 +52,7 @@ def tails_of(family: object) -> WithTails | None:
     return family if isinstance(family, WithTails) else None
 
 
+@xp.quiet
 def fit_tails(held: EnsembleOutput, observations: Observations) -> FittedTails:
     """`held` has one member for each row, unless it is of counts.
 
@@ -63,8 +64,8 @@ def fit_tails(held: EnsembleOutput, observations: Observations) -> FittedTails:
     caps = np.full(len(observations), np.inf)
     if len(rows) < 20 or not np.ptp(observations.y[rows]) or (family.grid(target) and not family.support.discrete):
         return FittedTails([], caps)
-    raw = held.raw[:, :, 0, rows].mT.flatten(1)
-    log_exposure = None if held.log_exposure is None else held.log_exposure[rows].repeat_interleave(held.n_members)
+    raw = held.raw[:, :, 0, rows].mT.reshape(len(held.raw), -1)
+    log_exposure = None if held.log_exposure is None else held.log_exposure[rows].repeat(held.n_members)
     while not isinstance(family, WithTails):
         assert isinstance(family, Wrapper)
         raw, log_exposure = family.inner_arguments(raw, log_exposure, target)
@@ -73,7 +74,7 @@ def fit_tails(held: EnsembleOutput, observations: Observations) -> FittedTails:
     assert isinstance(body, Distribution)
     used = observations[rows]
     if family.support.discrete:
-        means = family.location(raw, log_exposure, target).view(len(rows), -1).cpu()
+        means = family.location(raw, log_exposure, target).reshape(len(rows), -1)
         return FittedTails([] if target.bounds[1] is not None else _fit_waring(body, means, used), caps)
     tails: list[ParetoTail | WaringTail] = []
     error = 0.0
@@ -102,7 +103,7 @@ class _Exceedances:
         body: Distribution,
         observations: Observations,
         family: WithTails,
-        log_exposure: torch.Tensor | None,
+        log_exposure: np.ndarray | None,
         target: TargetStats,
         sign: int,
         level: float,
@@ -110,12 +111,12 @@ class _Exceedances:
         log_unit = family.log_unit(log_exposure)
         self._is_constrained = target.is_constrained
         quantiles = row_quantiles(body, ParetoTail.quantile_levels(sign, level))
-        self.thresholds = quantiles[:, 1].cpu().numpy()
+        self.thresholds = quantiles[:, 1]
         self._beyond = sign * (observations.y - self.thresholds) > 0
         self.excess = sign * (observations.y - self.thresholds)[self._beyond]
         self._weight = observations.effective_weight
-        self._unit = log_unit[:, 0].exp().cpu().numpy()
-        log_widths = family.log_widths(quantiles, log_unit, target).cpu().numpy()
+        self._unit = np.exp(np.ravel(log_unit))
+        log_widths = family.log_widths(quantiles, log_unit, target)
         self._start = ParetoTail(sign, level, 0.0, np.median(log_widths, 0).tolist(), [])
         self._x = log_widths - self._start.centres
         self._network_log_density = body[self._beyond].logpdf(observations.y[self._beyond])
@@ -228,20 +229,20 @@ def warn_of_no_mean(index: float) -> None:
     )
 
 
-def _fit_waring(body: Distribution, means: torch.Tensor, observations: Observations) -> list[ParetoTail | WaringTail]:
+def _fit_waring(body: Distribution, means: np.ndarray, observations: Observations) -> list[ParetoTail | WaringTail]:
     """`means` is (rows, members), and so is `body`, but flat."""
     y = observations.y.round()
     weight = observations.effective_weight
     log_mass = logsumexp(body.logpmf(y.repeat(means.shape[1])).reshape(means.shape).clip(-700), 1)
-    total_mean = weight @ means.mean(1).numpy()
+    total_mean = weight @ means.mean(1)
 
     def tail(parameters: np.ndarray) -> WaringTail:
         return WaringTail(float(expit(parameters[0])), math.exp(parameters[1]), float(1 / parameters[2]))
 
     def loss(parameters: np.ndarray) -> float:
         share, ratio, index = vars(tail(parameters)).values()
-        heavy = Waring._bare(ratio * means, torch.full_like(means, index))._log_mass(torch.from_numpy(y)[:, None])
-        of_tail = math.log(share) + heavy.logsumexp(1).numpy() - log_mass
+        heavy = Waring._bare(ratio * means, np.full_like(means, index))._log_mass(y[:, None])
+        of_tail = math.log(share) + logsumexp(heavy, 1) - log_mass
         gains = np.logaddexp(math.log1p(-share), of_tail)
         # A few rows whose means are far too small would ask for a vast ratio, which every other row's mean would get.
         seen = weight @ (y * np.exp(of_tail - gains))

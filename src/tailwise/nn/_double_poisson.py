@@ -9,8 +9,9 @@ from torch.distributions.utils import broadcast_all
 
 from tailwise import distributions
 from tailwise._math import xp
+from tailwise._math.count_sums import nodes_of_sum
 from tailwise._math.counts import deviance, log_base
-from tailwise._math.normaliser import double_poisson_log_mass, weighted_counts
+from tailwise._math.normaliser import double_poisson_log_mass, true_moments
 from tailwise._methods.families.counts import paper_loss
 from tailwise._utils import InputError
 from tailwise.nn._loss import Reduction, check_reduction
@@ -64,7 +65,13 @@ class DoublePoisson(torch.distributions.Distribution):
 
     def _sums(self) -> tuple[Tensor, ...]:
         """The log normaliser, the mean and the variance."""
-        log_sum, y, mass = weighted_counts(self.mu.double().log().reshape(-1), self.gamma.double().log().reshape(-1))
+        log_mu, gamma = self.mu.double().log().reshape(-1), self.gamma.double().reshape(-1)
+        with torch.no_grad():
+            rough = true_moments(log_mu, gamma.log())
+            endless = torch.full_like(gamma, torch.inf)
+            y, log_weights = nodes_of_sum(0 * gamma, endless, *rough, endless)
+        terms = log_base(y) - gamma * deviance(y, log_mu) + log_weights
+        log_sum, mass = terms.logsumexp(0), terms.softmax(0)
         mean = (mass * y).sum(0)
         return tuple(x.reshape(self.batch_shape) for x in (log_sum, mean, (mass * (y - mean) ** 2).sum(0)))
 

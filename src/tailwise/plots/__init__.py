@@ -7,7 +7,7 @@ A notebook shows the figure, and `figure.savefig(path)` keeps it. `comparison`, 
 from tailwise.plots._accuracy import error_along_target, predictions, rare_focus, target_histogram
 from tailwise.plots._calibration import coverage, pit, rootogram
 from tailwise.plots._comparison import comparison
-from tailwise.plots._decisions import lift, tail
+from tailwise.plots._decisions import actual_expected, double_lift, lift, relativities, tail
 from tailwise.plots._explanations import effect, explanation
 from tailwise.plots._inside import expert_errors, expert_wins, importance, training
 from tailwise.plots._maps import maps
@@ -15,9 +15,11 @@ from tailwise.plots._spread import dispersion, ood_scores, row_distributions, un
 from tailwise.plots._survival import survival
 
 __all__ = [
+    "actual_expected",
     "comparison",
     "coverage",
     "dispersion",
+    "double_lift",
     "effect",
     "error_along_target",
     "expert_errors",
@@ -30,6 +32,7 @@ __all__ = [
     "pit",
     "predictions",
     "rare_focus",
+    "relativities",
     "rootogram",
     "row_distributions",
     "survival",

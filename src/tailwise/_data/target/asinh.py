@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from tailwise._data.observations import Observations
+from tailwise._math import xp
 
 _TRIMMED = 0.01  # at each end, so that a few labels cannot choose the scale
 _LINEAR = 10.0  # a unit this many times the largest label makes the scale linear
@@ -53,15 +54,15 @@ class AsinhScale:
         return cls(unit, is_log, centre, deviation, float(min(least, deviation / 10)), has_zero_mass, power)
 
     def forward(self, x: Any) -> Any:
-        """Of a tensor of values over the unit."""
-        return x.clamp(min=1e-300).log() if self.is_log else x.asinh()
+        """Of values over the unit."""
+        return xp.log(x.clip(min=1e-300)) if self.is_log else xp.asinh(x)
 
     def inverse(self, x: Any) -> Any:
-        return x.exp() if self.is_log else x.sinh()
+        return xp.exp(x) if self.is_log else xp.sinh(x)
 
     def slope(self, x: Any) -> Any:
         """Of the inverse, where it gives x."""
-        return x.clamp(min=1e-300) if self.is_log else (1 + x * x).sqrt()
+        return x.clip(min=1e-300) if self.is_log else xp.sqrt(1 + x * x)
 
 
 def _misfit(x: np.ndarray, weight: np.ndarray) -> float:

@@ -1,6 +1,5 @@
 """The count families. In each, the true mean is proportional to exposure."""
 
-import importlib
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -25,7 +24,9 @@ from tailwise.distributions._double_poisson import true_log_mean
 
 def _normaliser() -> ModuleType:
     """It imports PyTorch, so only training and export may ask for it."""
-    return importlib.import_module("tailwise._math.normaliser")
+    from tailwise._math import normaliser
+
+    return normaliser
 
 
 def usual_moments(target: TargetStats) -> tuple[float, float]:
