@@ -1,8 +1,8 @@
 """The distribution of a sum over a model's rows.
 
 In each chunk, a small group's rows are drawn one by one, and a draw takes one member for all of them. A large group's
-sum comes from a Fourier transform. Both then get the error of the labels' overall mean, which no number of rows averages
-away.
+sum comes from a Fourier transform. Both then get the error of the labels' overall mean, which no number of rows
+averages away.
 """
 
 from typing import Any
@@ -121,7 +121,7 @@ class Totals(GroupTotals):
         return found._replace(values=values.clip(*ends)[None])
 
     def _error(self, groups: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Of the labels' overall mean: a factor, a shift, and a deviation, which is of the log unless labels are signed.
+        """Of the labels' overall mean: a factor, a shift, and a deviation, of the log unless labels are signed.
 
         Members learn from nearly the same rows, so their disagreement cannot show it.
         """
