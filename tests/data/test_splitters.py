@@ -49,7 +49,7 @@ def test_an_out_of_fold_input_owes_nothing_to_rows_outside_the_fold(learner):
         context = EncoderContext(Observations.of(y), split, None, 1, np.random.default_rng(0), None, None, {})
         x = np.eye(4)[codes]
         if learner == "trees":
-            return boosting.cross_fit(x, context, boosting.SHALLOW)[1][200:400]
+            return boosting.cross_fit(x, boosting.Bins.fit(x), context, boosting.SHALLOW)[1][200:400]
         return (Ridge.cross_fit(x, context) if learner == "ridge" else level_means([codes], [4], context)[0])[1][
             200:400
         ]

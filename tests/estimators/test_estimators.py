@@ -105,11 +105,11 @@ def test_given_validation_rows_are_the_ones_used():
 
 
 def test_groups_keep_intervals_honest_on_new_groups():
-    def table(seed):
-        rng, group = np.random.default_rng(seed), np.repeat(np.arange(150), 10)
-        return rng.normal(size=(150, 3))[group], rng.normal(size=150)[group] + 0.1 * rng.normal(size=1500), group
+    def table(seed, n):
+        rng, group = np.random.default_rng(seed), np.repeat(np.arange(n), 10)
+        return rng.normal(size=(n, 3))[group], rng.normal(size=n)[group] + 0.1 * rng.normal(size=10 * n), group
 
-    (X, y, group), (fresh, truth, _) = table(0), table(1)
+    (X, y, group), (fresh, truth, _) = table(0, 150), table(1, 2000)
     low, high = Regressor(**QUICK).fit(X, y, groups=group).predict_interval(fresh).T
     assert ((truth >= low) & (truth <= high)).mean() > 0.83
 

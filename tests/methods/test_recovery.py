@@ -30,7 +30,7 @@ def test_mean_and_deviation(method):
     model = fit(Regressor, method, rng().normal(np.take([10, 20], SIDE), np.take([1, 3], SIDE)))
     np.testing.assert_allclose(model.predict_dist(BOTH).mean(), [10, 20], atol=0.2)
     np.testing.assert_allclose(model.predict_dist(BOTH).std(), [1, 3], rtol=0.08)
-    np.testing.assert_allclose(model.predict_uncertainty(BOTH).aleatoric, [1, 9], rtol=0.15)
+    np.testing.assert_allclose(model.predict_uncertainty(BOTH).aleatoric ** 0.5, [1, 3], rtol=0.08)
 
 
 @pytest.mark.parametrize(("method", "family"), [("laplace", stats.laplace), ("logistic", stats.logistic)])

@@ -15,7 +15,7 @@ from tailwise._persistence import codec
 from tailwise._persistence.migrations import FORMAT
 
 MODELS = sorted(FOLDER.glob("*.tailwise"))
-UNRELEASED = {"compound", "asinh_scale", "pool", "linear_learner"}
+UNRELEASED = {"compound", "asinh_scale", "pool", "linear_learner", "profile", "bins"}
 """Families and tags that no saved model holds yet."""
 FORECASTERS = [path for path in MODELS if "forecast" in path.stem]
 TUNABLE = ("count", "continuous", "uvote", "wide", "hurdle", "negative_binomial")

@@ -5,14 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from tailwise._data.columns.column import Column
 from tailwise._data.columns.frame import column
 from tailwise._data.columns.hints import Hints
 from tailwise._data.columns.label_roles import MEANINGS, LabelRoles
-from tailwise._data.columns.schema import as_numbers, usual_mark
+from tailwise._data.columns.schema import Rows, Schema, as_numbers, usual_mark
 from tailwise._data.columns.text import BOOLEANS, as_text
 from tailwise._data.observations import Observations
-from tailwise._utils import InputError, offenders
+from tailwise._utils import InputError, offenders, warn
 
+_FEWEST_TELLING = 10
 _REMEDIES = {
     "censored": "If true marks a value that was seen in full, name it as event.",
     "event": "If true marks a value that was cut short, name it as censored.",
@@ -35,6 +37,7 @@ def with_roles(observations: Observations, frame: pd.DataFrame, roles: LabelRole
     is_labelled = ~np.isnan(y) & (observations.weight > 0)
     low = np.nextafter(y, -np.inf)
     high = y
+    _refuse_blank_censored(frame, roles, y)
     if roles.censored is not None:
         high = np.where(_flags(read("censored"), is_labelled), np.inf, y)
     elif roles.event is not None:
@@ -57,6 +60,39 @@ def with_roles(observations: Observations, frame: pd.DataFrame, roles: LabelRole
     )
 
 
+def _refuse_blank_censored(frame: pd.DataFrame, roles: LabelRoles, y: np.ndarray) -> None:
+    """To drop such rows, as other blank labels are dropped, would leave only the short values."""
+    name = roles.censored or roles.event
+    is_blank = np.isnan(y)
+    if name is None or is_blank.all() or is_blank.sum() < _FEWEST_TELLING:
+        return
+    is_censored = _as_flags(column(frame, name, "named as censored or event"))[1] == (roles.censored is not None)
+    if is_censored[is_blank].mean() > 0.9 and is_blank[is_censored].mean() > 0.9:
+        raise InputError(
+            f"the label is blank in nearly every row that {name!r} marks as censored. Give each of those the "
+            "value that it had reached when it was last seen, such as the days up to the end of the study."
+        )
+
+
+def without_giveaways(schema: Schema, rows: Rows, observations: Observations) -> tuple[Schema, Rows]:
+    """Leave out a column whose blanks tell which labels are censored, as those of a date of leaving do."""
+    is_open = np.isinf(observations.ends[1])
+    if min(is_open.sum(), (~is_open).sum()) < _FEWEST_TELLING:
+        return schema, rows
+    names = []
+    for one in (one for one in schema.used if not one.sources):
+        values = rows.values[one.name]
+        is_blank = values == [*one.levels, ""].index("") if one.kind == "category" else np.isnan(values)
+        if abs(is_blank[is_open].mean() - is_blank[~is_open].mean()) > 0.95:
+            warn(f"column {one.name!r} is not used: its blanks tell which labels are censored, which a new row cannot.")
+            names.append(one.name)
+    why = "it gives censoring away"
+    columns = [Column(one.name, "unused", why_unused=why) if one.name in names else one for one in schema.columns]
+    return replace(schema, columns=columns), Rows(
+        rows.n, {name: x for name, x in rows.values.items() if name not in names}
+    )
+
+
 def check_learnable(observations: Observations, roles: LabelRoles, is_count: bool) -> None:
     """Of the training rows."""
     low, high = observations.ends
@@ -71,9 +107,13 @@ def check_learnable(observations: Observations, roles: LabelRoles, is_count: boo
         _require(high > observations.entry, observations.y, rule, "equal to it")
 
 
-def _flags(values: pd.Series, is_labelled: np.ndarray) -> np.ndarray:
+def _as_flags(values: pd.Series) -> tuple[pd.Series, np.ndarray]:
     words = as_text(values).str.lower().str.replace(r"[.,]0+$", "", regex=True)
-    flags = words.map(BOOLEANS).to_numpy(float, na_value=np.nan)
+    return words, words.map(BOOLEANS).to_numpy(float, na_value=np.nan)
+
+
+def _flags(values: pd.Series, is_labelled: np.ndarray) -> np.ndarray:
+    words, flags = _as_flags(values)
     rule = f"column {values.name!r} must be true or false, or 1 or 0, in every row that has a label"
     _require(np.isin(flags, (0, 1)) | ~is_labelled, words, rule, "not")
     return flags == 1

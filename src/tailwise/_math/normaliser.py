@@ -16,6 +16,7 @@ from tailwise._math.counts import LOG_TWO_PI, deviance, deviance_window, log_bas
 
 _N_HEAD = 10
 _N_TAIL = 16
+_ROOTS, _WEIGHTS = np.polynomial.legendre.leggauss(_N_TAIL)
 _JOINT = 7.5
 # Terms under exp(−12) of the largest are left out. It is not round, or round μ and γ would sit where the window jumps.
 _REACH = 12.0713
@@ -33,11 +34,10 @@ class _Nodes(NamedTuple):
 
 @functools.cache
 def _rule(dtype: torch.dtype, device: torch.device) -> tuple[Tensor, ...]:
-    roots, weights = np.polynomial.legendre.leggauss(_N_TAIL)
     # The sum from 8 on is the integral from 7.5, plus δ/24 − 17δ³/5760 in central differences there.
     joint = np.array([0, -1, 1, 0]) / 24 - 17 / 5760 * np.array([-1, 3, -3, 1])
     corrections = joint - [0, 0, 1, 1]
-    parts = (np.arange(_N_HEAD + _N_TAIL), corrections, (roots + 1) / 2, weights)
+    parts = (np.arange(_N_HEAD + _N_TAIL), corrections, (_ROOTS + 1) / 2, _WEIGHTS)
     with torch.inference_mode(False):
         return tuple(torch.tensor(part[:, None], dtype=dtype, device=device) for part in parts)
 

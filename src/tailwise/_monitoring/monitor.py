@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -46,7 +46,7 @@ class Monitor:
         Each has its `period`, its `group` (None for all rows), its `check` and a `message`. The earliest is first.
     """
 
-    def __init__(self, model: Model, tally: Tally, periods: Periods, by: str | None) -> None:
+    def _judge(self, model: Model, tally: Tally, periods: Periods, by: str | None) -> Self:
         assert tally.profile is not None
         self._model = model
         self._by = by
@@ -83,6 +83,7 @@ class Monitor:
         self._stability.index = tables[0]["period"]
         order = {label: place for place, label in enumerate(tables[0]["period"])}
         self.alarms.sort(key=lambda alarm: order[alarm.period])
+        return self
 
     def _moves(self, tally: Tally, n_rows: pd.Series) -> pd.DataFrame:
         """Each column's population stability index, less what chance alone gives, by period."""
@@ -204,7 +205,7 @@ def monitor_chunks(
     periods = Periods(str(time), freq, predictor.model.schema)
     tally = Tally(predictor, periods, by)
     tally.add(chunks)
-    return Monitor(predictor.model, tally, periods, by)
+    return Monitor()._judge(predictor.model, tally, periods, by)
 
 
 def monitor(

@@ -38,11 +38,12 @@ class Periods:
     def read(self, frame: pd.DataFrame) -> np.ndarray:
         """Whole days, or the numbers."""
         values = column(frame, self.name, "named as the time")
-        if isinstance(values.dtype, pd.PeriodDtype):
-            values = values.dt.to_timestamp()
         is_first = self._column is None
         if self._column is None:
-            is_number = values.dtype.kind != "M" and pd.to_numeric(values.astype(str), errors="coerce").notna().any()
+            is_number = (
+                not isinstance(values.dtype, pd.PeriodDtype)
+                and pd.to_numeric(values.astype(str), errors="coerce").notna().any()
+            )
             self._column = Column(self.name, "number" if is_number else "date")
         times, self._column = self._column._read(values, self._schema.hints(frame), learning=is_first)
         if (missing := ~np.isfinite(times)).any():

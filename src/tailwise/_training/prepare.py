@@ -19,7 +19,7 @@ from tailwise._data.diagnostics import warn_of_outliers, warn_of_suspects, warn_
 from tailwise._data.frequencies import count_pieces
 from tailwise._data.given_folds import read_cv, usable_folds
 from tailwise._data.hashing import digest
-from tailwise._data.inexact import check_learnable
+from tailwise._data.inexact import check_learnable, without_giveaways
 from tailwise._data.io.reading import Source
 from tailwise._data.media.files import find_root
 from tailwise._data.observations import LabelledTable, Observations
@@ -169,6 +169,8 @@ def _read_rows(table: LabelledTable, config: FitConfig, check: Check) -> tuple[S
         raise InputError(
             f"no map in {table.target_name!r} has a valid pixel. Say which value marks an invalid one with --invalid."
         )
+    if schema.roles.of_inexact:
+        schema, rows = without_giveaways(schema, rows, observations)
     return schema, rows, observations, unit
 
 

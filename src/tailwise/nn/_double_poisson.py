@@ -16,6 +16,8 @@ from tailwise._methods.families.counts import paper_loss
 from tailwise._utils import InputError
 from tailwise.nn._loss import Reduction, check_reduction
 
+_N_SUMMED = 128  # counts from 0, where the masses change too fast to be integrated
+
 
 class DoublePoisson(torch.distributions.Distribution):
     """Efron's Double Poisson, normalised, as a PyTorch distribution.
@@ -53,7 +55,7 @@ class DoublePoisson(torch.distributions.Distribution):
         ----------
         batch_shape : torch.Size
             The shape to broadcast to.
-        _instance : None
+        _instance : None, default=None
             Unused.
 
         Returns
@@ -69,7 +71,10 @@ class DoublePoisson(torch.distributions.Distribution):
         with torch.no_grad():
             rough = true_moments(log_mu, gamma.log())
             endless = torch.full_like(gamma, torch.inf)
-            y, log_weights = nodes_of_sum(0 * gamma, endless, *rough, endless)
+            is_near_zero = rough[0] ** 2 < 64 * rough[1]
+            y, log_weights = nodes_of_sum(_N_SUMMED * is_near_zero.double(), endless, *rough, endless)
+            y = torch.cat([torch.arange(_N_SUMMED).to(y)[:, None].expand(-1, len(gamma)), y])
+            log_weights = torch.cat([is_near_zero.double().log().expand(_N_SUMMED, -1), log_weights])
         terms = log_base(y) - gamma * deviance(y, log_mu) + log_weights
         log_sum, mass = terms.logsumexp(0), terms.softmax(0)
         mean = (mass * y).sum(0)

@@ -17,7 +17,21 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
     kept = [position for position, name in enumerate(table.column_names) if not name.startswith("__index_level_")]
     table = table.select(kept)
     plain = pa.schema([field.with_type(_plain(field.type)) for field in table.schema])
-    return table.cast(plain).to_pandas(ignore_metadata=True, date_as_object=False, types_mapper=_DTYPES.get)
+    frame = table.cast(plain).to_pandas(ignore_metadata=True, date_as_object=False, types_mapper=_DTYPES.get)
+    for position, values in enumerate(table.columns):
+        if _loses_its_type(values.type):
+            decoded = pa.chunked_array([chunk.dictionary_decode() for chunk in values.chunks], values.type.value_type)
+            frame.isetitem(
+                position, series_from_arrow(decoded).astype(pd.CategoricalDtype(ordered=values.type.ordered))
+            )
+    return frame
+
+
+def _loses_its_type(kind: pa.DataType) -> bool:
+    """Arrow gives pandas a category of zoned times without their zone, and one of periods as numbers."""
+    return pa.types.is_dictionary(kind) and (
+        isinstance(kind.value_type, pa.BaseExtensionType) or bool(getattr(kind.value_type, "tz", None))
+    )
 
 
 def series_from_arrow(values: pa.Array | pa.ChunkedArray) -> pd.Series:
@@ -27,5 +41,5 @@ def series_from_arrow(values: pa.Array | pa.ChunkedArray) -> pd.Series:
 def _plain(kind: pa.DataType) -> pa.DataType:
     """Polars has types of text and of categories that pandas does not take."""
     if pa.types.is_dictionary(kind):
-        return pa.dictionary(pa.int32(), _plain(kind.value_type))
+        return pa.dictionary(pa.int32(), _plain(kind.value_type), kind.ordered)
     return pa.large_string() if pa.types.is_string_view(kind) else kind

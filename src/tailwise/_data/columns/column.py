@@ -79,7 +79,8 @@ class Column:
 
     def _from_type(self, values: pd.Series, held: Held, learning: bool) -> tuple[np.ndarray, "Column"]:
         if held == "date":
-            return self._in_zone(Times.of(values), learning)
+            is_periods = isinstance(values.dtype, pd.PeriodDtype)
+            return self._in_zone(Times.of(values.dt.to_timestamp() if is_periods else values), learning)
         if held != "duration":
             is_numpy = isinstance(values.dtype, np.dtype) and values.dtype.kind != "O"  # then a gap is NaN already
             return values.values.astype(float) if is_numpy else values.to_numpy(float, na_value=np.nan), self
@@ -150,6 +151,8 @@ def without_missing(values: np.ndarray, missing: tuple[str, ...]) -> np.ndarray:
 def _held(values: pd.Series) -> Held | None:
     """What a column holds, if it is not text."""
     dtype = values.dtype
+    if isinstance(dtype, pd.PeriodDtype):
+        return "date"
     if dtype.kind == "c":
         raise InputError(f"Complex data not supported: split column {values.name!r} into real numbers.")
     return (

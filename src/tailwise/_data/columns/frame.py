@@ -25,9 +25,13 @@ def has_names(X: Any) -> bool:
     """A label of any type is a name, but for the 0, 1, 2 and so on that pandas gives to columns that have none."""
     if isinstance(X, pd.DataFrame):
         return _has_text_labels(X) or list(map(str, X.columns)) != list(map(str, range(X.shape[1])))
-    if isinstance(X, Mapping) or is_records(X):
+    if _is_dict(X) or is_records(X):
         return True
     return hasattr(X, "__arrow_c_stream__") and (hasattr(X, "columns") or hasattr(X, "column_names"))
+
+
+def _is_dict(X: Any) -> bool:
+    return isinstance(X, Mapping) and not hasattr(X, "shape")  # one kind of sparse matrix is a dict
 
 
 def is_records(X: Any) -> bool:
@@ -55,7 +59,7 @@ def as_frame(X: Any) -> pd.DataFrame:
     """Rows are in their given order. Columns with no names are called x0, x1 and so on."""
     if isinstance(X, pd.DataFrame):
         frame = X
-    elif isinstance(X, Mapping):
+    elif _is_dict(X):
         frame = _from_dict(X)
     elif is_records(X):
         frame = pd.DataFrame(list(X))

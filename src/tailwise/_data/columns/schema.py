@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.api.types import infer_dtype
 
 from tailwise._data.columns import numbers
 from tailwise._data.columns.arrow import series_from_arrow
@@ -162,7 +163,9 @@ def usual_mark(frame: pd.DataFrame) -> Decimal | None:
     """The decimal mark of a table of text, if its columns of numbers show one and agree."""
     shown = set()
     for name, dtype in frame.dtypes.items():
-        if isinstance(dtype, pd.StringDtype):
+        if isinstance(dtype, pd.StringDtype) or (
+            dtype == np.dtype(object) and infer_dtype(frame[name].iloc[:500]) == "string"
+        ):
             matches = numbers.fits(as_text(frame[name].iloc[:500]))
             if (matches["point"] | matches["comma"]).mean() > 0.5:
                 shown.add(numbers.settled_mark(matches))

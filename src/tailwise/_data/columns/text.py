@@ -11,8 +11,9 @@ _MISSING = r"|n\.?/?a\.?|#n/a|<na>|nan|nat|null|none|nil|missing|\\n|[-–—.?*
 
 def distinct_words(values: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Each row's code, and the words that they stand for. A missing value is the empty string, and 3.0 is "3"."""
+    is_short_text = len(values) < 100 and (values.dtype == object or isinstance(values.dtype, pd.StringDtype))
     try:
-        codes, distinct = pd.factorize(values.to_numpy() if len(values) < 100 and values.dtype.kind == "O" else values)
+        codes, distinct = pd.factorize(values.to_numpy() if is_short_text else values)  # an array has less overhead
     except TypeError:  # lists and the like cannot be hashed
         codes, distinct = pd.factorize(values.map(str, na_action="ignore"))
     words = [str(int(v)) if isinstance(v, float | np.floating) and float(v).is_integer() else str(v) for v in distinct]

@@ -1,6 +1,7 @@
 """CSV and its kin, as chunks of text."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -16,6 +17,16 @@ from tailwise._utils.limits import MAX_CELL_LENGTH
 _SAMPLE_LINES = 200
 _CELLS_PER_CHUNK = 1_000_000
 _MAX_LINE_LENGTH = 16 * MAX_CELL_LENGTH
+_OPENS_WITH_QUOTATION = re.compile(r'(?<![^\t])"[^"\t\r\n]+"(?![\t\r\n"]|$)[^\t\r\n]*')
+
+
+def _quoted(line: str) -> str:
+    """Most writers of TSV quote nothing, so a cell such as "Great" film is text."""
+    return _OPENS_WITH_QUOTATION.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', line) if '"' in line else line
+
+
+def _holds_rows(row: list[str], width: int) -> bool:
+    return any("\n" in cell and cell.count("\t") >= width - 1 for cell in row)
 
 
 def _lines(text: TextIO) -> Iterator[str]:
@@ -70,14 +81,21 @@ def _is_note(row: list[str], width: int) -> bool:
 
 
 def _rows(text: TextIO, layout: Layout, notify: Notify) -> Iterator[list[str]]:
-    lines = islice(_lines(text), layout.header_end, None)
+    lines: Iterator[str] = islice(_lines(text), layout.header_end, None)
     width = len(layout.header)
     notes = []
     done = 0
+    is_tsv = layout.separator == "\t"
+    lines = map(_quoted, lines) if is_tsv else lines
     reader = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True, strict=True)
     needed = max(position for position, name in enumerate(layout.header, 1) if name.strip())
     try:
         for row in reader:
+            if is_tsv and reader.line_num > done + 1 and _holds_rows(row, width):
+                raise InputError(
+                    f"a quote opens on line {layout.header_end + done + 1} and closes on line "
+                    f"{layout.header_end + reader.line_num}, which would join those rows. Remove it, or save as CSV."
+                )
             if len(row) == width:
                 yield row
             elif len(row) >= needed and not "".join(row[width:]).strip():  # only a separator at the end differs

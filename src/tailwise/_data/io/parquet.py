@@ -38,6 +38,7 @@ def chunks(path: Path, notify: Notify) -> Iterator[pd.DataFrame]:
         raise InputError("it is a folder with no .parquet files in it.")
     if (path / "_delta_log").is_dir():
         notify("this is a Delta table, whose log is not read. Rows that were deleted or replaced may be among these.")
+    pa.array(pd.array([], "period[M]"))  # only then does Arrow know pandas' periods, which it would read as numbers
     keys = _partition_keys(path, files)
     for file in files:
         dataset = pyarrow.dataset.dataset([str(file)], format=_FORMAT)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
@@ -44,6 +45,8 @@ def write_table(chunks: Iterable[pd.DataFrame], path: Path) -> int:
 
 
 def _of_one_type(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):  # its codes' type depends on the chunk's levels
+        column = pd.Series(np.asarray(column), column.index)
     return column.astype("string") if column.dtype == object else column
 
 
