@@ -41,7 +41,7 @@ _LISTS = ["quantiles", "exceed", "layer"]
 
 def _signature(model: Model) -> ModelSignature:
     """Inputs are of any type, since MLflow would refuse a whole number for a double, and name no column."""
-    inputs = [ColSpec(AnyType(), name) for name in model.schema.needed]
+    inputs: list[Any] = [ColSpec(AnyType(), name) for name in model.schema.needed]
     params = [ParamSpec("coverage", "double", 0.9), ParamSpec("point", "string", model.point)]
     params += [ParamSpec(name, "double", [], (-1,)) for name in _LISTS]
     params += [ParamSpec("shortfall", "double", 0.0)]

@@ -137,7 +137,11 @@ class Monitor:
             "alarms"; "periods", the rows of `to_frame`; "fit", the same figures as the fit found or expects them; and
             "columns", each one's population stability index by period. A figure that is undefined is None.
         """
-        found = {"target": self._model.target_name, "by": self._by, "alarms": [one._asdict() for one in self.alarms]}
+        found: dict[str, Any] = {
+            "target": self._model.target_name,
+            "by": self._by,
+            "alarms": [one._asdict() for one in self.alarms],
+        }
         found |= {"fit": self._at_fit, "periods": self._table.to_dict("records"), "columns": self._stability.to_dict()}
         return dict(without_nan(found))
 
@@ -194,7 +198,11 @@ class Monitor:
 
     def __repr__(self) -> str:
         findings = "\n".join(f"- {finding}" for finding in self._findings())
-        return "\n\n".join([f"{self._model.target_name}: {self._about}", plain_table(self._cells()), findings])
+        if moved := self._overall["moved"].iloc[-1]:
+            findings += f"\n- In {self._overall.index[-1]}, the columns that moved most are {moved}."
+        return "\n\n".join(
+            [f"{self._model.target_name}: {self._about}", plain_table(self._cells().drop(columns="moved")), findings]
+        )
 
 
 def monitor_chunks(

@@ -1,7 +1,7 @@
 """The table encoder's embeddings of numbers and levels, once they are trained."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -28,7 +28,8 @@ class EmbeddingSizes:
         return cls(N_BINS, FEW_LEVELS, _D_NUMBER, _D_LEVEL)
 
 
-class EmbeddingTables(NamedTuple):
+@dataclass(frozen=True)
+class EmbeddingTables:
     at_knots: np.ndarray
     """(members, numbers, knots, d). Between two knots an embedding is a straight line."""
     of_levels: np.ndarray
@@ -51,4 +52,4 @@ class EmbeddingTables(NamedTuple):
 
     def __call__(self, inputs: Inputs) -> np.ndarray:
         plain, positions = (np.ascontiguousarray(inputs[name], self.at_knots.dtype) for name in ("plain", "positions"))
-        return embed(plain, positions, np.ascontiguousarray(inputs["levels"]), *self)
+        return embed(plain, positions, np.ascontiguousarray(inputs["levels"]), self.at_knots, self.of_levels)
