@@ -104,3 +104,11 @@ def test_the_command(model, run):
     status, printed, _ = run("update", "m", "new.parquet", "--out", "n")
     assert (status, printed) == (0, f"{model.update(X, 1.25 * y).update_}\nSaved n.\n")
     np.testing.assert_allclose(tailwise.load("n").predict(TEST), model.predict(TEST))
+
+
+def test_ordinary_rows_do_not_become_strange():
+    X = features(3000, 1)
+    y = X["a"] + np.random.default_rng(0).normal(size=3000)
+    model = Regressor(**QUICK).fit(X[:1000], y[:1000]).update(X[1000:], 1.5 * y[1000:])
+    assert (model.ood_score(TEST) > 0.95).mean() < 0.12
+    assert (model.ood_score(TEST.assign(b=30)) > 0.95).all()

@@ -55,6 +55,10 @@ class TailRank:
         return surprises
 
 
+def _variance_sign(variance: np.ndarray) -> np.ndarray:
+    return np.log(variance + 1e-300) / 8
+
+
 def _clusters(x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     """The rows of each k-means cluster that is large enough not to give a row away."""
     count = int(np.clip(len(x) // (8 * x.shape[1] + 20), 1, _MAX_CLUSTERS))
@@ -97,6 +101,14 @@ class Novelty:
         self = replace(self, rarities=[TailRank.fit(sign, 0.15) for sign in self._signs(*held_out)])
         return replace(self, overall=TailRank.fit(self._surprise(*held_out)))
 
+    def with_variances(self, old: np.ndarray, new: np.ndarray) -> Self:
+        """For a model whose variances of some ordinary rows have changed so. Each rank keeps its surprise."""
+        before, after = (np.sort(_variance_sign(x)) for x in (old, new))
+        *others, rank = self.rarities
+        values = np.maximum.accumulate(rank.values + np.interp(rank.values, before, after - before))
+        stride = rank.stride * max(1.0, float(after.std() / max(before.std(), _TIE)))
+        return replace(self, rarities=[*others, TailRank(values, rank.surprises, stride)])
+
     def _signs(self, ood_features: np.ndarray, range_excess: np.ndarray, variance: np.ndarray) -> list[np.ndarray]:
         x = (ood_features - self.centre) @ self.axes
         clusters = zip(self.means, self.whiteners, strict=True)
@@ -106,7 +118,7 @@ class Novelty:
         )
         aside = np.linalg.norm(ood_features - self.centre - x @ self.axes.T, axis=1) * (len(self.axes) > self.max_axes)
         aside = aside * (aside > _ROUNDING)
-        return [np.log1p(sparseness.clip(0)), np.log1p(aside), np.log1p(range_excess), np.log(variance + 1e-300) / 8]
+        return [np.log1p(sparseness.clip(0)), np.log1p(aside), np.log1p(range_excess), _variance_sign(variance)]
 
     def _surprise(self, *evidence: np.ndarray) -> np.ndarray:
         parts = zip(self.rarities, self._signs(*evidence), self.handicaps, strict=True)

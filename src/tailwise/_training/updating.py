@@ -196,6 +196,10 @@ def updated(model: Model, batches: Iterable[PredictionBatch]) -> tuple[Model, Ch
     n_effective = 1 / (credibility**2 / len(sample) + (1 - credibility) ** 2 / model.n_for_mean)
     level_sd = model.spread.level_sd and model.spread.level_sd * math.sqrt(model.n_for_mean / n_effective)
     new = replace(new, spread=replace(new.spread, level_sd=level_sd), n_since_update=n_effective, conformal=None)
+    if model.novelty is not None:  # it reads the variance, whose change must not make ordinary rows strange
+        some = sample.rows[np.random.default_rng(0).permutation(len(sample))[:_DRAWN_ROWS]]
+        variances = [one.evidence(some, one.output(some))[-1] for one in (model, new)]
+        new = replace(new, novelty=model.novelty.with_variances(*variances))
     if model.conformal is not None:
         warn("the conformal calibration held for the old model, and is dropped. Calibrate again, on other new rows.")
     return new, _changes(model, new, sample.rows, credibility)
