@@ -121,6 +121,7 @@ def test_a_label_on_a_bound_stands_for_all_beyond_it():
         ("uvote", "continuous", ["mask"]),
     ],
 )
+@pytest.mark.slow
 def test_it_compiles_whole(method, kind, names):
     features, y, given = batch()
     given = {name: given[name] for name in names}

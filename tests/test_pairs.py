@@ -122,6 +122,7 @@ def test_the_table_is_whole():
 
 
 @pytest.mark.parametrize(("pair", "works"), documented().items(), ids=str)
+@pytest.mark.slow
 def test_the_pair(pair, works, tmp_path_factory):
     def check():
         names = [name for name in pair if name in SETTINGS]

@@ -214,6 +214,7 @@ for sys.argv[1:] in json.loads(sys.argv[1]):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+@pytest.mark.slow
 def test_past_a_limit_the_refusal_is_clear_and_takes_little_memory(tmp_path):
     def bomb(name, member, megabytes):
         with (

@@ -66,6 +66,7 @@ def test_frozen_blocks_run_once_and_change_no_vector_or_gradient(folders, name, 
     assert not (is_cached and calls)
 
 
+@pytest.mark.slow
 def test_an_encoder_that_fine_tuning_spoils_is_left_frozen(folders, monkeypatch):
     monkeypatch.setattr(TextBackbone, "finetune_schedule", FinetuneSchedule(32, 1, rate=30.0, min_steps=60))
     X, y = texts(200)
@@ -76,6 +77,7 @@ def test_an_encoder_that_fine_tuning_spoils_is_left_frozen(folders, monkeypatch)
     np.testing.assert_array_equal(tuned, model.set_params(finetune=0).fit(X, y).predict(X))
 
 
+@pytest.mark.slow
 def test_a_gain_is_kept_and_judged_on_rows_that_never_trained(folders, monkeypatch):
     """Only a trained encoder can tell which word comes fourth. The processor claims to have bfloat16."""
     monkeypatch.setattr(TextBackbone, "finetune_schedule", FinetuneSchedule(32, 1, rate=3e-4, min_steps=400))

@@ -235,6 +235,7 @@ def test_clouds_in_any_order_and_either_format(tmp_path):
 @pytest.mark.parametrize(
     ("encoder", "method"), [("vit", "uvote+training(epochs=8)"), ("resnet10", "auto+training(epochs=20,batch=2)")]
 )
+@pytest.mark.slow
 def test_dense_regression(run, folders, encoder, method, monkeypatch):
     monkeypatch.setattr("tailwise._data.adapters.PixelAdapter.rows_per_unit", lambda *_: 128)
     X = squares(24)[0][:, :12, :12]

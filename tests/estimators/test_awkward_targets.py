@@ -20,6 +20,7 @@ def test_one_huge_count_among_ten(huge, method):
 
 
 @pytest.mark.parametrize("method", ["auto", "ddpn", "poisson", "negative_binomial"])
+@pytest.mark.slow
 def test_a_few_flagged_rows_among_zeros(method):
     flag = np.arange(365) % 31 == 0
     y = flag * np.random.default_rng(0).poisson(80, 365)
@@ -56,6 +57,7 @@ def test_a_line_without_noise(outlier, method):
 
 
 @pytest.mark.parametrize("method", ["auto", "uvote", "sqinv+lds+fds", "bmc", "ranksim"])
+@pytest.mark.slow
 def test_the_unit_of_the_target_makes_no_difference(method):
     X, y = noisy_line(300)
     plain = Regressor(method, **QUICK).fit(X, y)
@@ -121,6 +123,7 @@ def test_series_act_by_position():
 @pytest.mark.parametrize(
     ("kind", "method"), [(CountRegressor, "poisson"), (CountRegressor, "auto"), (Regressor, "l2"), (Regressor, "auto")]
 )
+@pytest.mark.slow
 def test_weights_set_the_mean_at_any_batch_size(kind, method, batch):
     X, y = np.ones((400, 1)), np.arange(400) % 2 * 10
     model = kind(f"{method}+training(batch={batch},epochs={5 + batch // 3})", n_members=2, random_state=0)

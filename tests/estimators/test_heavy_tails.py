@@ -42,6 +42,7 @@ def fitted(noise, seed=0, zeros=0.0):
 
 
 @pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.slow
 def test_the_means_add_up_and_no_quantile_is_negative(noise):
     model, X, y = fitted(noise)
     assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.02)
@@ -63,6 +64,7 @@ def test_the_interval_of_a_total_holds():
     assert 0.8 < np.mean(held) < 0.98
 
 
+@pytest.mark.slow
 def test_there_is_no_cliff_at_a_tenth_of_zeros():
     answers = []
     for zeros in (0.08, 0.12):

@@ -135,6 +135,7 @@ def test_very_many_trials():
 
 
 @pytest.mark.parametrize("other", [20, 0, "spike"])
+@pytest.mark.slow
 def test_a_constrained_column_moves_the_chance_of_a_mode_a_zero_or_a_spike(other):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.uniform(size=2000), "z": rng.normal(size=2000)})

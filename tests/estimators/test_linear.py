@@ -19,6 +19,7 @@ def rmse(predicted, truth):
 
 @pytest.mark.parametrize("n", [20, 50, 200])
 @pytest.mark.parametrize("is_count", [False, True])
+@pytest.mark.slow
 def test_a_small_linear_table_is_fitted_about_as_well_as_by_the_right_model(n, is_count):
     errors = []
     for seed in range(8):
@@ -33,6 +34,7 @@ def test_a_small_linear_table_is_fitted_about_as_well_as_by_the_right_model(n, i
 
 
 @pytest.mark.parametrize("n_real", [0, 3])
+@pytest.mark.slow
 def test_a_thousand_columns_on_two_hundred_rows(n_real):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1200, 1000))

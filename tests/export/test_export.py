@@ -166,7 +166,7 @@ def test_what_is_traced_gives_what_python_does(untraced, method, label):
         pytest.param("auto+monotone", "rating", slice(None), 1, marks=pytest.mark.slow),
         ("gaussian+linear", "amount", ["a", "b", "kind"], 2),
         ("log_normal+tails+spikes+zero_inflated", "cost", ["a", "years"], 1),
-        ("auto", "many", ["a"], 2),
+        pytest.param("auto", "many", ["a"], 2, marks=pytest.mark.slow),
     ],
 )
 def test_the_graph_gives_what_python_does(run, tmp_path, monkeypatch, method, label, columns, n_members):
@@ -276,6 +276,7 @@ def test_bounds_and_trials_are_in_the_moments(untraced, method, label, bounds):
         ("log_normal", "long", (0, 2)),
     ],
 )
+@pytest.mark.slow
 def test_the_graph_takes_bounds_and_trials(run, method, label, bounds):
     estimator, fresh = limited(method, label, bounds, n_members=1)
     estimator.save("m")

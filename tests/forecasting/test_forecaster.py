@@ -152,6 +152,7 @@ def test_a_saved_forecaster_answers_alike_and_holds_no_history(model, forecast, 
     }
 
 
+@pytest.mark.slow
 def test_random_walks_spread_and_add_up_as_they_should():
     walks = np.random.default_rng(0).normal(size=(60, 200)).cumsum(1)
     history = long(walks, range(200))

@@ -126,6 +126,7 @@ def test_holidays_by_day_week_and_month():
         holidays.counts("Narnia", days, 1)
 
 
+@pytest.mark.slow
 def test_a_moving_holiday_is_learned_for_each_country(tmp_path):
     days = pd.date_range("2023-01-01", "2024-03-31")
     countries = np.array(["DE", "US"])[:, None]

@@ -188,6 +188,7 @@ def exposed(rate):
 
 @pytest.mark.parametrize("method", COUNT_FAMILIES)
 @pytest.mark.parametrize("rate", [2, 0.05])
+@pytest.mark.slow
 def test_the_mean_is_proportional_to_exposure(method, rate):
     table, y = exposed(rate)
     model = CountRegressor(method, exposure="years", effort="low", n_members=2, random_state=0).fit(table, y)
@@ -223,6 +224,7 @@ def test_bad_exposure_is_refused():
     + [(CountRegressor, "ddpn", (1, 5))]
     + [(CountRegressor, "auto", bounds) for bounds in ((1, 5), (0, 1), (60, 70))],
 )
+@pytest.mark.slow
 def test_nothing_falls_outside_the_bounds(kind, method, bounds):
     low, high = bounds
     x = rng().normal(size=(1500, 2))
@@ -247,6 +249,7 @@ def test_nothing_falls_outside_the_bounds(kind, method, bounds):
     [(3, (0, 4)), (3, (2, None)), (1.6, (0, 1)), (68, (0, 65)), (68, (70, None))],
 )
 @pytest.mark.parametrize("method", ["poisson", "negative_binomial"])
+@pytest.mark.slow
 def test_a_count_on_a_bound_is_trained_as_censored(rate, bounds, method):
     y = rng().poisson(rate, N).clip(*bounds)
     found = fit(CountRegressor, method, y, np.ones((N, 1)), bounds=bounds).predict_dist([[1]])
