@@ -199,3 +199,12 @@ def test_tensors_of_any_kind_and_a_callers_own_settings():
         assert torch.get_default_dtype() == torch.float64
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+def test_a_head_that_was_built_with_no_memory_is_filled_by_assignment():
+    features, y, _ = batch()
+    head = nn.Head(3, y, "ddpn", "count")
+    with torch.device("meta"):
+        again = nn.Head(3, method="ddpn", kind="count")
+    again.load_state_dict(head.state_dict(), assign=True)
+    np.testing.assert_array_equal(again.predict(again(features), "mean"), head.predict(head(features), "mean"))

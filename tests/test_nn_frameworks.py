@@ -25,11 +25,18 @@ class Counter(transformers.BertPreTrainedModel):
         return {"logits": self.head(features)} | ({} if labels is None else {"loss": self.loss(features, labels)})
 
 
-def test_a_transformers_trainer(tmp_path):
+def test_a_transformers_trainer(tmp_path, monkeypatch):
     torch.manual_seed(0)
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 16}
     transformers.BertModel(transformers.BertConfig(vocab_size=10, **sizes)).save_pretrained(tmp_path / "body")
-    model = Counter.from_pretrained(tmp_path / "body", y_train=Y)  # which has no head
+    stale = nn.Head(16, [0, 1, 2], "ddpn", "count").state
+    with monkeypatch.context() as patch:  # what unfilled memory may hold at worst
+        patch.setattr(
+            torch,
+            "empty_like",
+            lambda x, **_: stale if x.shape == stale.shape else torch.full(x.shape, 9, dtype=x.dtype),
+        )
+        model = Counter.from_pretrained(tmp_path / "body", y_train=Y)  # which has no head
     settings = {"max_steps": 80, "learning_rate": 0.01, "per_device_train_batch_size": 64, "save_strategy": "no"}
     arguments = transformers.TrainingArguments(str(tmp_path), use_cpu=True, report_to=[], disable_tqdm=True, **settings)
     rows = [{"input_ids": tokens, "labels": y} for tokens, y in zip(TOKENS, Y, strict=True)]

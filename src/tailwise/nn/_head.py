@@ -68,6 +68,7 @@ class Head(torch.nn.Module):
     """
 
     state: Tensor
+    _is_loading = False
 
     def __init__(
         self,
@@ -105,10 +106,12 @@ class Head(torch.nn.Module):
         return linear
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """Transformers loads a checkpoint by assignment."""
-        super().__setattr__(name, value)
-        if name == "state" and not value.is_meta:
+        """Transformers loads by assignment. It marks what it has read, and assigns unfilled memory for the rest."""
+        if name == "state" and not value.is_meta and not self._is_loading:
+            if self.state.is_meta and not getattr(value, "_is_hf_initialized", False):
+                value = torch.zeros_like(value)  # that memory may still hold another head's state
             self._state = unpacked(as_bytes(value)) or self._state
+        super().__setattr__(name, value)
 
     def _load_from_state_dict(self, given: dict[str, Tensor], prefix: str, *others: Any) -> None:
         weight = given.get(f"{prefix}linear.weight")
@@ -119,7 +122,9 @@ class Head(torch.nn.Module):
                 self.linear = new
         elif weight is not None and f"{prefix}linear.bias" in given:
             self._migrate(given, prefix)
+        self._is_loading = True
         super()._load_from_state_dict(given, prefix, *others)
+        self._is_loading = False
 
     def _migrate(self, given: dict[str, Tensor], prefix: str) -> None:
         """Release 0.2.0 saved the weights alone."""
