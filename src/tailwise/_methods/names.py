@@ -71,3 +71,8 @@ def _value(option: str, text: str, hint: Any) -> object:
         except (ValueError, OverflowError):
             continue
     raise InputError(f"{option} must be {' or '.join([*numbers.values(), *words])}, but it is {text!r}.")
+
+
+def parse_all(method: str) -> list[Part]:
+    """Of a method whose every part is spelled out, as a saved one's is."""
+    return [parse(word) for word in split(method, "+")]

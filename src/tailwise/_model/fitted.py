@@ -68,7 +68,7 @@ class Model:
 
     @cached_property
     def recipe(self) -> Recipe:
-        return assemble([names.parse(word) for word in names.split(self.method, "+")])
+        return assemble(names.parse_all(self.method))
 
     @property
     def n_effective(self) -> float:
@@ -81,7 +81,7 @@ class Model:
 
     @property
     def short_method(self) -> str:
-        return name_of([names.parse(word) for word in names.split(self.method, "+")])
+        return name_of(names.parse_all(self.method))
 
     @cached_property
     def _network(self) -> TrainedNetwork:

@@ -55,8 +55,10 @@ class Monitor:
         self.alarms: list[Alarm] = []
         sums = tally.sums.sort_index()
         whole = sums.groupby(level=[0, 1]).sum()
-        self._stability = self._moves(tally, whole["rows"].groupby(level=0).sum())
-        n_rows = whole["rows"].groupby(level=0).sum().cumsum()
+        in_period = whole["rows"].groupby(level=0).sum()
+        self._stability = self._moves(tally, in_period)
+        n_rows = in_period.cumsum()
+        checks = checks_of(tally.profile)
         firsts = np.sort(pd.Series(sums.index.get_level_values(0)).groupby(sums.index.get_level_values(2)).min())
         parts = [(None, whole), *(sums.groupby(level=2) if by is not None else ())]
         tables = []
@@ -68,9 +70,7 @@ class Monitor:
             n_groups = np.searchsorted(firsts, own.index, "right") if group is not None else np.ones(len(own))
             n_looks = periods.n_looks * n_groups * (1 if by is None else 2)
             raised: list[list[str]] = [[] for _ in labels]
-            for end, start, check, message in find_alarms(
-                days, checks_of(tally.profile), n_fitted, n_looks, self._is_signed
-            ):
+            for end, start, check, message in find_alarms(days, checks, n_fitted, n_looks, self._is_signed):
                 since = f" That is since {labels[start]}." if start < end else ""
                 self.alarms.append(Alarm(labels[end], group, check, message + since))
                 raised[end].append(check)

@@ -77,6 +77,11 @@ class HeldPredictions:
     def evidence(self, pool: Pool) -> Evidence:
         return pool.evidence(self.raw, self.inputs, self.family, self.target)
 
+    def scores_and_means(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's log score and mean, under the mixture of the members."""
+        scores = -(-self.family.score(pooled, self.labels, self.target)).logsumexp(0).mean(0)
+        return scores, self.family.mean(pooled, self.labels.log_exposure, self.target).mean((0, 1))
+
     @cached_property
     def labels(self) -> Labels:
         targets = Objective(replace(self.recipe, weighting=None), self.target, self.observations).targets(
@@ -329,8 +334,7 @@ class _Cost:
         by_row = torch.from_numpy(values)[:, None].repeat(1, n_rows).requires_grad_()
         free = dict(zip(self.priors, by_row[:, None, None].split(self._sizes), strict=True))
         raw = self.pool.combine(self._evidence, self.pool.columns(held.raw) | free, held.family, held.target)
-        scores = -(-held.family.score(raw, held.labels, held.target)).logsumexp(0).mean(0)
-        means = held.family.mean(raw, held.labels.log_exposure, held.target).mean((0, 1))
+        scores, means = held.scores_and_means(raw)
         of_weights, by_rows = self._weights_prior(raw)
         gradients = torch.autograd.grad(scores.sum() + by_rows, by_row, retain_graph=True)[0].numpy()
         of_gap = torch.autograd.grad(means.sum(), by_row)[0].numpy() @ self.weight / self._tolerance

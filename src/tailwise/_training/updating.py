@@ -80,8 +80,7 @@ class PoolParameters:
         by_row = torch.from_numpy(self._start + changes)[:, None].repeat(1, len(held.observations)).requires_grad_()
         free = dict(zip(self._pool.parameters, by_row[:, None, None].split(self._sizes), strict=True))
         raw = self._pool.combine(self._evidence, free, held.family, held.target)
-        costs = -(-held.family.score(raw, held.labels, held.target)).logsumexp(0).mean(0)
-        means = held.family.mean(raw, held.labels.log_exposure, held.target).mean((0, 1))
+        costs, means = held.scores_and_means(raw)
         slopes = [torch.autograd.grad(x.sum(), by_row, retain_graph=True)[0].numpy() for x in (costs, means)]
         return Scores(costs.detach().numpy(), slopes[0], means.detach().numpy(), slopes[1])
 
@@ -118,20 +117,15 @@ class HeadParameters:
 
     def model(self, changes: np.ndarray, credibility: float) -> Model:
         model = self._model
-        tails = [
-            replace(
-                tail,
-                coefficients=(
-                    tail.coefficients + np.outer([0, changes[1]], np.eye(1, len(tail.coefficients[1])))
-                ).tolist(),
-            )
-            if isinstance(tail, ParetoTail)
-            else tail
-            for tail in model.spread.tails
-        ]
+        tails = [_scaled(tail, changes[1]) if isinstance(tail, ParetoTail) else tail for tail in model.spread.tails]
         offsets = (model.architecture.offsets + changes[2:] * self._is_free).tolist()
         spread = replace(model.spread, factor=model.spread.factor * math.exp(changes[0]), tails=tails)
         return replace(model, architecture=replace(model.architecture, offsets=offsets), spread=spread)
+
+
+def _scaled(tail: ParetoTail, log_factor: float) -> ParetoTail:
+    of_weight, (constant, *slopes) = tail.coefficients
+    return replace(tail, coefficients=[of_weight, [constant + float(log_factor), *slopes]])
 
 
 @dataclass(frozen=True)
@@ -179,8 +173,9 @@ def updated(model: Model, batches: Iterable[PredictionBatch]) -> tuple[Model, Ch
     if model.schema.dense:
         raise InputError("update is for one value a row, and this model predicts maps. Fit it again.")
     reservoir = Reservoir(_MAX_ROWS, _Sample.concat)
+    least = model.output(model.blank_row()).support[0]
     for batch in batches:
-        _check_labels(model, batch.observations)
+        _check_labels(model, batch.observations, least)
         reservoir.add(_Sample(batch.rows, batch.observations))
     sample = reservoir.sample()
     credibility = len(sample) / (len(sample) + _OLD_WORTH)
@@ -205,11 +200,10 @@ def updated(model: Model, batches: Iterable[PredictionBatch]) -> tuple[Model, Ch
     return new, _changes(model, new, sample.rows, credibility)
 
 
-def _check_labels(model: Model, observations: Observations) -> None:
+def _check_labels(model: Model, observations: Observations, least: float) -> None:
     low, high = model.target.bounds
     with numbered(observations.row_ids):
         check_labels(observations.y, model.target_name, model.target.kind, (low, high))
-    least = model.output(model.blank_row()).support[0]
     if observations.y.min() < least:
         raise InputError(
             f"{model.target_name!r} now goes down to {observations.y.min():g}, and the model allows nothing under "

@@ -49,7 +49,7 @@ def encode_labels(
         check_labels(values, "y", target.kind, (target.bounds[0], target.bounds[1]))
     except InputError as error:
         raise InputError(f"{error} For padding, pass a mask.") from None
-    check_method([names.parse(word) for word in names.split(state.method, "+")], labels, target)
+    check_method(names.parse_all(state.method), labels, target)
     family = state.recipe.family
     encoded = family.encode(labels, target)
     log_exposure = 0 * values if labels.exposure is None else np.log(labels.exposure / (target.exposure_unit or 1))

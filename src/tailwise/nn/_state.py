@@ -96,4 +96,4 @@ def unpacked(packed: bytes) -> State | None:
     migrate(content, number)
     fields: dict[str, Any] = codec.decode(content, safetensors.numpy.load(arrays))
     fields["tables"] = [WeightTable(*pair) for pair in fields["tables"]]
-    return State(**fields, recipe=assemble([names.parse(word) for word in names.split(fields["method"], "+")]))
+    return State(**fields, recipe=assemble(names.parse_all(fields["method"])))

@@ -155,11 +155,9 @@ def _held(values: pd.Series) -> Held | None:
         return "date"
     if dtype.kind == "c":
         raise InputError(f"Complex data not supported: split column {values.name!r} into real numbers.")
-    return (
-        _BY_OBJECTS.get(types.infer_dtype(values))
-        if dtype.kind == "O" and dtype == np.dtype(object)
-        else _BY_DTYPE.get(dtype.kind)
-    )
+    if dtype.kind == "O" and dtype == np.dtype(object):
+        return _BY_OBJECTS.get(types.infer_dtype(values))
+    return _BY_DTYPE.get(dtype.kind)
 
 
 def _kind_of_text(text: pd.Series, hints: Hints) -> ColumnKind:

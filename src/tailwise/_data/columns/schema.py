@@ -113,13 +113,15 @@ class Schema:
     @cached_property
     def needed(self) -> list[str]:
         """The columns that prediction reads."""
-        features = [name for column in self.used for name in column.sources or [column.name]]
-        return list(dict.fromkeys(features if self.exposure is None else [*features, self.exposure]))
+        return list(dict.fromkeys(self._features if self.exposure is None else [*self._features, self.exposure]))
+
+    @cached_property
+    def _features(self) -> list[str]:
+        return [name for column in self.used for name in column.sources or [column.name]]
 
     def read(self, frame: pd.DataFrame, root: Path = Path()) -> Rows:
         hints = self.hints(frame)
-        needed = [name for column in self.used for name in column.sources or [column.name]]
-        spelling = dict(zip(needed, find(frame, needed, FEATURE), strict=True))
+        spelling = dict(zip(self._features, find(frame, self._features, FEATURE), strict=True))
         given = {column.name: frame[spelling[column.name]] for column in self.used if not column.sources}
         is_typed = all(given[column.name].dtype.kind in "iuf" for column in self.used if column.kind == "number")
         mark = None if is_typed else usual_mark(frame)
