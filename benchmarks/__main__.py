@@ -12,6 +12,7 @@ from benchmarks.common import hardware
 from tailwise import TailwiseWarning
 
 NAMES = (
+    "breadth",
     "peers",
     "speed",
     "answers",
@@ -37,6 +38,8 @@ parser.add_argument("data", nargs="?", type=Path, help="a folder of data sets, l
 parser.add_argument("--only", nargs="+", metavar="PART", help="run only these data sets or parts")
 parser.add_argument("--without", nargs="+", default=[], metavar="PEER", help="peers not to run")
 parser.add_argument("--seeds", type=int, default=10, help="the fits of each simulated table")
+parser.add_argument("--rows", type=int, default=3000, help="the most training rows of a table in breadth")
+parser.add_argument("--seed", type=int, default=0, help="the seed of the fits in breadth")
 parser.add_argument("--encoder", help="a pretrained forecaster to score too")
 parser.add_argument("--threads", type=int, default=1)
 parser.add_argument("--pictures", type=Path, default=Path("docs/pictures"), metavar="FOLDER")

@@ -37,8 +37,8 @@ def typed(data: DataSet) -> tuple[pd.DataFrame, pd.DataFrame]:
     return frames[0], frames[1]
 
 
-def _held(y: np.ndarray) -> np.ndarray:
-    return np.random.default_rng(0).permutation(len(y)) % 5 == 0
+def validation_rows(y: np.ndarray) -> np.ndarray:
+    return np.random.default_rng(0).permutation(len(y)) < len(y) // 5
 
 
 def _interpolated(quantiles: np.ndarray) -> np.ndarray:
@@ -48,7 +48,7 @@ def _interpolated(quantiles: np.ndarray) -> np.ndarray:
 def catboost(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame, threads: int) -> np.ndarray:
     from catboost import CatBoostRegressor
 
-    held, options = _held(y), {"thread_count": threads, "verbose": 0, "allow_writing_files": False}
+    held, options = validation_rows(y), {"thread_count": threads, "verbose": 0, "allow_writing_files": False}
     model = CatBoostRegressor(
         loss_function=f"MultiQuantile:alpha={','.join(map(str, _GRID))}", learning_rate=0.1, **options
     )
@@ -70,7 +70,7 @@ def ngboost(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame, threads: int) 
     from ngboost import NGBRegressor
 
     held, (x, x_test) = (
-        _held(y),
+        validation_rows(y),
         (frame.astype(float).fillna(X.astype(float).median()).to_numpy() for frame in (X, X_test)),
     )
     model = NGBRegressor(
@@ -87,12 +87,12 @@ def pinball_crps(y: np.ndarray, quantiles: np.ndarray) -> float:
 
 
 def lightgbmlss(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame, threads: int) -> np.ndarray:
-    """The best of three stabilisations on the held-out rows. Integer labels are counts."""
+    """The best of three stabilisations on the validation rows. Integer labels are counts."""
     import lightgbm
     from lightgbmlss.distributions import Gaussian, NegativeBinomial
     from lightgbmlss.model import LightGBMLSS
 
-    held = _held(y)
+    held = validation_rows(y)
     is_count = y.dtype.kind == "i"
     shift, unit = (0, 1) if is_count else (y.mean(), y.std())
     options = {"learning_rate": 0.05, "num_threads": threads, "verbose": -1}
@@ -123,7 +123,7 @@ def _lightgbm(power: float) -> Callable[..., np.ndarray]:
     def run(X: pd.DataFrame, y: np.ndarray, X_test: pd.DataFrame, threads: int) -> np.ndarray:
         import lightgbm
 
-        held, (place, sizes) = _held(y), label_bins(y, y)
+        held, (place, sizes) = validation_rows(y), label_bins(y, y)
         weight = sizes[place] ** -power / np.mean(sizes[place] ** -power)
         train, valid = (lightgbm.Dataset(X[rows], y[rows], weight=weight[rows]) for rows in (~held, held))
         options = {"objective": "l1", "learning_rate": 0.05, "num_threads": threads, "verbose": -1}
