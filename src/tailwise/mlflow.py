@@ -15,6 +15,7 @@ from tailwise._cli.compounding import with_terms
 from tailwise._cli.options import PredictOptions
 from tailwise._cli.predicting import row_columns
 from tailwise._data.validation import aligned
+from tailwise._estimators.predicting import check_model
 from tailwise._model.config import Location
 from tailwise._model.fitted import Model
 from tailwise._model.predictor import Predictor
@@ -65,8 +66,7 @@ def save_model(model: Any, path: Location, *, mlflow_model: Any = None) -> None:
     mlflow_model : mlflow.models.Model, default=None
         The description to add the flavour to. `log_model` passes one.
     """
-    if not hasattr(model, "predict_interval"):
-        raise InputError(f"MLflow takes a CountRegressor, a Regressor or a Compound, but got a {type(model).__name__}.")
+    check_model(model, "MLflow")
     fitted = model._fitted()
     if media := [column for column in fitted.schema.used if column.sources]:
         raise InputError(f"an MLflow model reads ordinary columns, but {media[0].name!r} is read as {media[0].kind}.")

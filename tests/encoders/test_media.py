@@ -95,6 +95,17 @@ def test_text_beside_plain_columns_from_the_command_line(run, folders):
     assert "column 'text' is read as text" in run("export", "m", "--out", "m.onnx")[2]
 
 
+def test_each_precision_has_its_own_cached_embeddings(folders, tmp_path, monkeypatch):
+    X, y = texts(20, seed=9)
+    model = CountRegressor("poisson" + BRIEF + SMALL, text="text", encoder=folders["bert"], **QUICK).fit(X, y)
+    expected = model.predict(X, point="mean")
+    monkeypatch.setenv("TAILWISE_CACHE", str(tmp_path))
+    with monkeypatch.context() as patch:  # as on a GPU
+        patch.setattr("tailwise._encoders.media.vectors.mixed_precision", lambda _: torch.autocast("cpu"))
+        assert (model.predict(X, point="mean") != expected).any()
+    np.testing.assert_array_equal(model.predict(X, point="mean"), expected)
+
+
 def test_embeddings_are_cached_and_the_encoder_is_pinned(folders, tmp_path, monkeypatch):
     X, y = texts(50, seed=7)
     folder = shutil.copytree(folders["bert"], tmp_path / "first")

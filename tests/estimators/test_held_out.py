@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -87,6 +87,15 @@ def test_a_model_is_judged_on_later_rows_and_then_learns_from_them(settings, tmp
     model.save(tmp_path / "m")
     assert load(tmp_path / "m").time == settings.get("time")
     np.testing.assert_array_equal(load(tmp_path / "m").predict(X[680:]), model.predict(X[680:]))
+
+
+def test_a_predefined_split_counts_rows_of_weight_zero():
+    X, y = curved(100)
+    folds = np.arange(100) % 3
+    kept = ~np.isin(np.arange(100), [3, 99])
+    weighted = Regressor("linear", cv=PredefinedSplit(folds), **QUICK).fit(X, y, 1.0 * kept)
+    without = Regressor("linear", cv=PredefinedSplit(folds[kept]), **QUICK).fit(X[kept], y[kept])
+    np.testing.assert_allclose(weighted.predict_interval(X), without.predict_interval(X))
 
 
 def test_a_date_that_matters_points_to_time_and_one_that_does_not_is_let_be(recwarn):

@@ -87,6 +87,26 @@ def test_sampled_parts_are_near_those_of_the_shap_package(wide):
     assert ours.feature_names == list(X)
 
 
+def test_the_shap_package_plots_dates_gaps_and_strings(model):
+    shap = pytest.importorskip("shap")
+    from matplotlib import pyplot
+
+    rows = X[:30].assign(start=X["start"][:30].mask(np.arange(30) == 3))
+    found = explain(model, rows, X[:10]).to_shap()
+    np.testing.assert_array_equal(found[:, "age"].data, rows["age"])
+    np.testing.assert_allclose(
+        found[:, "start"].data, rows["start"].dt.year + rows["start"].dt.day_of_year / 365, atol=0.01
+    )
+    for name in PLAYERS:
+        shap.plots.scatter(found[:, name], color=found, show=False)
+        if name == "area":
+            assert {tick.get_text() for tick in pyplot.gcf().axes[0].get_xticklabels()} == {"town", "farm", ""}
+    pyplot.figure()
+    shap.plots.waterfall(found[0], show=False)
+    assert any(str(rows["start"].iloc[0].date()) in tick.get_text() for tick in pyplot.gcf().axes[0].get_yticklabels())
+    pyplot.close("all")
+
+
 def test_the_spread_has_its_own_cause(wide):
     model, X = wide
     assert explain(model, X[:20], X, of="sd").parts.abs().mean().idxmax() == "c1"

@@ -32,6 +32,8 @@ import numpy as np, onnxruntime
 session, given = onnxruntime.InferenceSession("m.onnx"), json.load(open("rows.json"))
 feed = {own.name: np.array(given[own.name], object if "string" in own.type else float) for own in session.get_inputs()}
 np.savez("found", **dict(zip([own.name for own in session.get_outputs()], session.run(None, feed))))
+empty = session.run(None, {name: x[:0] for name, x in feed.items()})
+assert [x.shape for x in empty] == [x[:0].shape for x in session.run(None, feed)]
 print(json.loads(session.get_modelmeta().custom_metadata_map["family"]))
 """
 

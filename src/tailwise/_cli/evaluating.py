@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from tailwise._cli.inputs import by_column, show
+from tailwise._cli.inputs import show
 from tailwise._cli.options import EvaluateOptions, Machine, Reading
-from tailwise._cli.predicting import chunks, open_predictor
+from tailwise._cli.predicting import chunks, open_predictor, predictor_of, read_model
 from tailwise._data.columns.frame import column
 from tailwise._evaluation.evaluation import Evaluation
 from tailwise._evaluation.result import Request, evaluate_chunks
@@ -32,10 +32,10 @@ def evaluate(model: Path, table: Path, options: EvaluateOptions, reading: Readin
 
 def calibrate(model: Path, table: Path, out: Path, by: str | None, reading: Reading, machine: Machine) -> None:
     check_writable(out, [table])
-    with open_predictor(model, table, reading, machine) as predictor:
-        model_file.of_one_fit(predictor.model, model, "calibrate")
+    settings, saved = read_model(model, reading)
+    with predictor_of(model_file.of_one_fit(saved, model, "calibrate"), table, reading, machine) as predictor:
         calibrated = predictor.conformalise(labelled(chunks(table, reading, machine), predictor.model.target_name), by)
-    model_file.write(out, model_file.read(model, by_column(reading.encoder, "--encoder"))[0], calibrated)
+    model_file.write(out, settings, calibrated)
     conformal = calibrated.conformal
     assert conformal is not None
     within = f", within {counted(len(conformal.level_scores), 'level')} of {conformal.by!r}" if conformal.by else ""

@@ -7,9 +7,9 @@ import pandas as pd
 import typer
 
 from tailwise._cli.evaluating import labelled
-from tailwise._cli.inputs import by_column, show
+from tailwise._cli.inputs import show
 from tailwise._cli.options import Machine, MonitorOptions, Reading
-from tailwise._cli.predicting import chunks, open_predictor
+from tailwise._cli.predicting import chunks, open_predictor, predictor_of, read_model
 from tailwise._data.columns.frame import column, has_column
 from tailwise._monitoring.monitor import monitor_chunks
 from tailwise._persistence import model_file
@@ -24,11 +24,12 @@ def update(model: Path, table: Path, out: Path, reading: Reading, machine: Machi
     from tailwise._utils.devices import threads
 
     check_writable(out, [table])
-    with open_predictor(model, table, reading, machine) as predictor, threads(machine.threads):
-        old = model_file.of_one_fit(predictor.model, model, "update")
+    settings, saved = read_model(model, reading)
+    old = model_file.of_one_fit(saved, model, "update")
+    with predictor_of(old, table, reading, machine) as predictor, threads(machine.threads):
         tables = predictor.label(labelled(chunks(table, reading, machine), old.target_name))
         new, changes = updated(old, predictor.labelled_batches(tables))
-    model_file.write(out, model_file.read(model, by_column(reading.encoder, "--encoder"))[0], new)
+    model_file.write(out, settings, new)
     print(f"{changes}\nSaved {out}.")
 
 

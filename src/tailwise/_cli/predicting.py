@@ -3,9 +3,10 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from tailwise._data.io.writing import table_format, write_table
 from tailwise._data.media.files import find_root
 from tailwise._model.columns import beside
 from tailwise._model.conditional import given_above
+from tailwise._model.fitted import Model
 from tailwise._model.groups import Groups, GroupTotals
 from tailwise._model.novelty import STRANGE, too_many_strange
 from tailwise._model.output import Uncertainty
@@ -36,10 +38,18 @@ _SECONDS_PER_NOTE = 5
 _TOTAL_BY = "named by --total-by"
 
 
+def open_predictor(path: Path, table: Path, reading: Reading, machine: Machine) -> AbstractContextManager[Predictor]:
+    return predictor_of(model_file.of_rows(read_model(path, reading)[1], path), table, reading, machine)
+
+
+def read_model(path: Path, reading: Reading) -> tuple[dict[str, Any], model_file.Saved]:
+    """The settings that it was fitted with, and the model."""
+    return model_file.read(path, by_column(reading.encoder, "--encoder"))[:2]
+
+
 @contextmanager
-def open_predictor(path: Path, table: Path, reading: Reading, machine: Machine) -> Iterator[Predictor]:
+def predictor_of(model: Model, table: Path, reading: Reading, machine: Machine) -> Iterator[Predictor]:
     """It needs no estimator, and so none of scikit-learn, which is slow to import."""
-    model = model_file.of_rows(model_file.read(path, by_column(reading.encoder, "--encoder"))[1], path)
     with progress_bar(not machine.quiet) as on_progress:
         predictor = Predictor(model, machine.device, find_root(root(table, reading)), on_progress, machine.threads)
         with predictor.limited():

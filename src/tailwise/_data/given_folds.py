@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import PredefinedSplit, check_cv
 
 from tailwise._data.observations import LabelledTable
 from tailwise._data.splitters import N_FOLDS, Fold
@@ -16,6 +16,8 @@ _RULE = "cv must be a scikit-learn splitter, or a list of (train, validation) po
 def read_cv(cv: Any, table: LabelledTable, row_ids: np.ndarray) -> Iterator[Fold]:
     """`row_ids` are those of the model's rows. A splitter sees only the rows in use, and positions count all."""
     n_rows = int(table.observations.row_ids.max()) + 1
+    if isinstance(cv, PredefinedSplit):  # it holds positions in the whole table
+        cv = list(cv.split())
     if hasattr(cv, "split") or isinstance(cv, int):
         table = table.where(np.isin(table.observations.row_ids, row_ids))
     observed = table.observations

@@ -91,3 +91,12 @@ def total_of(predictor: Predictor, frame: pd.DataFrame, by: By) -> Distribution 
         totals.add(batch.output, [batch.levels(name, "to total by") for name in names])
     sums = totals.distribution()
     return sums[0] if by is None else {key[0] if is_one and key else key: sums[k] for key, k in totals.levels.items()}
+
+
+def check_model(model: object, purpose: str, takes_maps: bool = False) -> None:
+    if not isinstance(model, Predicting):
+        raise InputError(
+            f"{purpose} takes a CountRegressor, a Regressor or a Compound, but got a {type(model).__name__}."
+        )
+    if model._fitted().schema.dense and not takes_maps:
+        raise InputError(f"{purpose} is for one value a row, and this model predicts maps.")

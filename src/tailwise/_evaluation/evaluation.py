@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from tailwise._data.columns.schema import as_numbers, as_series
 from tailwise._data.validation import aligned, read_weights
-from tailwise._estimators.predicting import Predicting
+from tailwise._estimators.predicting import Predicting, check_model
 from tailwise._evaluation import inexact_summary
 from tailwise._evaluation.finding import Scores, is_inexact
 from tailwise._evaluation.result import EvaluationResult, Request, evaluate_chunks
@@ -19,7 +19,7 @@ from tailwise._evaluation.rows import COVERAGE
 from tailwise._evaluation.summary import summarise
 from tailwise._evaluation.tail_findings import level_name, row_count
 from tailwise._methods.families.base import Point
-from tailwise._utils import InputError, counted, figure, percent, plain_table
+from tailwise._utils import counted, figure, percent, plain_table
 from tailwise._utils.formatting import without_nan
 
 _MAX_SHOWN_GROUPS = 30
@@ -195,10 +195,7 @@ def evaluate(
     >>> scores["rows"], scores["crps"] < scores["baseline_crps"]
     (300, True)
     """
-    if not isinstance(model, Predicting):
-        raise InputError(
-            f"model must be a CountRegressor, a Regressor or a Compound, but it is a {type(model).__name__}."
-        )
+    check_model(model, "evaluate", takes_maps=True)
     with model._predicting(X) as (predictor, frame):
         strange = None if ood is None else [aligned(ood, predictor.model.schema, "evaluate")]
         rival = against if isinstance(against, str | None) else as_numbers(as_series(against, "against", len(frame)))

@@ -10,8 +10,8 @@ from tailwise._data.columns.column import Column
 from tailwise._data.columns.frame import find
 from tailwise._data.columns.roles import named
 from tailwise._data.columns.schema import Rows
-from tailwise._estimators.predicting import Predicting
-from tailwise._explanation.explanation import check_model, read_rows
+from tailwise._estimators.predicting import Predicting, check_model
+from tailwise._explanation.explanation import read_rows
 from tailwise._model.fitted import Model
 from tailwise._model.predictor import Predictor, check_coverage
 from tailwise._utils import InputError

@@ -7,8 +7,9 @@ import pandas as pd
 
 from tailwise._data.columns.frame import find
 from tailwise._data.columns.schema import Rows
+from tailwise._data.columns.text import as_text
 from tailwise._data.validation import aligned
-from tailwise._estimators.predicting import Predicting
+from tailwise._estimators.predicting import Predicting, check_model
 from tailwise._explanation.parts import Answer, Explainer, check_answer
 from tailwise._model.predictor import Predictor
 from tailwise._utils import InputError, counted, require
@@ -28,6 +29,8 @@ class Explanation:
     base: np.ndarray
     parts: pd.DataFrame
     _values: pd.DataFrame
+    _read: dict[str, tuple[str, np.ndarray]]
+    """The kind and the values of each column of the table that the model reads."""
     _subject: str
     """Such as "mean of visits"."""
 
@@ -44,6 +47,9 @@ class Explanation:
         self.base = np.full(len(frame), base)
         self.parts = pd.DataFrame(parts, frame.index, frame.columns)
         self._values = frame
+        used = [one for one in model.schema.used if not one.sources]
+        spellings = find(frame, [one.name for one in used], "a feature of the model")
+        self._read = {name: (one.kind, rows.values[one.name]) for name, one in zip(spellings, used, strict=True)}
         of = explainer.of
         what = {"mean": "mean", "sd": "deviation"}[of] if isinstance(of, str) else f"{100 * of:g}% quantile"
         self._subject = f"{what} of {model.target_name}"
@@ -58,20 +64,28 @@ class Explanation:
         Returns
         -------
         shap.Explanation
-            For `shap.plots.waterfall`, `beeswarm` and the others.
+            For `shap.plots.waterfall`, `beeswarm` and the others. Its `data` is numbers, with dates in years, and
+            its `display_data` has the dates and the names of levels.
         """
         shap = require("shap", "shap", "to_shap")
         names = list(map(str, self.parts.columns))
-        return shap.Explanation(self.parts.to_numpy(), self.base, self._values.to_numpy(), feature_names=names)
+        data = np.empty(self.parts.shape)
+        shown = np.empty(self.parts.shape, object)
+        for position, (name, values) in enumerate(self._values.items()):
+            data[:, position], shown[:, position] = _for_plots(values, self._read.get(name))
+        return shap.Explanation(self.parts.to_numpy(), self.base, data, display_data=shown, feature_names=names)
 
 
-def check_model(model: object, purpose: str) -> None:
-    if not isinstance(model, Predicting):
-        raise InputError(
-            f"{purpose} takes a CountRegressor, a Regressor or a Compound, but got a {type(model).__name__}."
-        )
-    if model._fitted().schema.dense:
-        raise InputError(f"{purpose} is for one value a row, and this model predicts maps.")
+def _for_plots(values: pd.Series, read: tuple[str, np.ndarray] | None) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers to place the values on an axis, and what to show for each. `read` is the model's kind and values."""
+    kind, numbers = read or ("number" if values.dtype.kind in "iufb" else "category", None)
+    if kind == "category":
+        words = as_text(values)
+        return pd.factorize(words if numbers is None else numbers, sort=True)[0], words.to_numpy(object)
+    numbers = values.to_numpy(float, na_value=np.nan) if numbers is None else numbers
+    if kind == "date":
+        return 1970 + numbers / 365.2425, np.floor(numbers).astype("M8[D]").astype(object)
+    return numbers, numbers
 
 
 def read_rows(predictor: Predictor, frame: pd.DataFrame) -> Rows:

@@ -9,10 +9,10 @@ import pandas as pd
 from tailwise._data.columns.column import Column
 from tailwise._data.columns.frame import find
 from tailwise._data.columns.schema import Rows
-from tailwise._estimators.predicting import Predicting
+from tailwise._estimators.predicting import Predicting, check_model
 from tailwise._evaluation.chance import capped_moments
 from tailwise._explanation.bands import Bands, bands_of
-from tailwise._explanation.explanation import check_model, read_rows
+from tailwise._explanation.explanation import read_rows
 from tailwise._model.fitted import Model
 from tailwise._model.predictor import Predictor, check_coverage
 from tailwise._utils import InputError, choices

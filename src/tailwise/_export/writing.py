@@ -154,6 +154,19 @@ def _keep_products_apart(graph: Any, helper: Any) -> None:
             node.attribute.append(helper.make_attribute("equation", equation))
 
 
+def _with_a_row(onnx: Any, source: str, target: str, filler: np.ndarray) -> list[Any]:
+    """An input as it is or, if it has no rows, one row of `filler`. Several operators fail on an empty tensor."""
+    make = onnx.helper.make_node
+    constants = {"0": np.zeros(1, np.int64), "1": np.ones(1, np.int64), "filler": filler}
+    return [
+        *(make("Constant", [], [f"{target}/{k}"], value=onnx.numpy_helper.from_array(x)) for k, x in constants.items()),
+        make("Shape", [source], [f"{target}/rows"]),
+        make("Max", [f"{target}/rows", f"{target}/1"], [f"{target}/end"]),
+        make("Concat", [source, f"{target}/filler"], [f"{target}/longer"], axis=0),
+        make("Slice", [f"{target}/longer", f"{target}/0", f"{target}/end"], [target]),
+    ]
+
+
 def _finish(
     proto: Any, onnx: Any, encoder: TableEncoder, inputs: dict[str, list[str] | None], outputs: list[str]
 ) -> None:
@@ -170,15 +183,14 @@ def _finish(
     nodes = []
     for given, (name, levels) in zip(graph.input, inputs.items(), strict=True):
         public = f"input_{name}" if name in outputs else name
-        if levels is None:
-            nodes.append(helper.make_node("Identity", [public], [given.name]))
-        else:
-            nodes += level_nodes(onnx, levels, public, given.name)
+        filled = given.name if levels is None else f"{given.name}/text"
+        nodes += _with_a_row(onnx, public, filled, np.ones(1) if levels is None else np.array([""], object))
+        nodes += [] if levels is None else level_nodes(onnx, levels, filled, given.name)
         dtype = onnx.TensorProto.DOUBLE if levels is None else onnx.TensorProto.STRING
         given.CopyFrom(helper.make_tensor_value_info(public, dtype, ["rows"]))
     nodes += graph.node
     for given, name in zip(graph.output, outputs, strict=True):
-        nodes.append(helper.make_node("Identity", [given.name], [name]))
+        nodes.append(helper.make_node("Slice", [given.name, f"{filled}/0", f"{filled}/rows"], [name]))
         given.name = name
     copies = [onnx.NodeProto.FromString(node.SerializeToString()) for node in nodes]
     del graph.node[:], graph.value_info[:], graph.metadata_props[:]

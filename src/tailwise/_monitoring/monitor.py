@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from tailwise._estimators.predicting import Predicting
+from tailwise._estimators.predicting import Predicting, check_model
 from tailwise._evaluation.finding import Finding
 from tailwise._model.fitted import Model
 from tailwise._model.novelty import STRANGE
@@ -256,9 +256,6 @@ def monitor(
     >>> tailwise.monitor(model, later, y, time="month").alarms[0].period
     '3'
     """
-    if not isinstance(model, Predicting):
-        raise InputError(
-            f"monitor takes a CountRegressor, a Regressor or a Compound, but got a {type(model).__name__}."
-        )
+    check_model(model, "monitor", takes_maps=True)
     with model._predicting(X) as (predictor, frame):
         return monitor_chunks(predictor, [(frame, y)], time, freq, by)

@@ -43,35 +43,46 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-class _Limit:
-    """The limit is the whole process's. Of calls that overlap, the first sets it and the last lifts it."""
-
-    lock = threading.Lock()
-    n_holders = 0
-    undo = ExitStack()
+_LOCK = threading.Lock()
+_BLAS_OWNER = threading.RLock()
+_RUNNING: list[tuple[int, int, int]] = []
+"""For each call of `threads` in progress: its thread, its limit, and the limit that PyTorch gets back afterwards."""
 
 
 @contextmanager
 def threads(n_threads: int | None) -> Iterator[None]:
-    """Hold every numerical library to this many threads. None leaves them as they are."""
+    """Hold every numerical library to this many threads. None leaves them as they are.
+
+    OpenMP and PyTorch have a limit for each thread. BLAS has one in all, which the first caller sets and lifts.
+    """
     check_threads(n_threads)
     libraries = _libraries()
-    if n_threads is None:
+    with ExitStack() as undo:
+        if n_threads is not None:
+            undo.enter_context(_torch_threads(int(n_threads)))
+            undo.enter_context(libraries.select(user_api="openmp").limit(limits=int(n_threads)))
+            if _BLAS_OWNER.acquire(blocking=False):
+                undo.callback(_BLAS_OWNER.release)
+                undo.enter_context(libraries.select(user_api="blas").limit(limits=int(n_threads)))
         yield
-        return
-    with _Limit.lock:
-        if not _Limit.n_holders:
-            _Limit.undo.callback(torch.set_num_threads, torch.get_num_threads())
-            _Limit.undo.enter_context(libraries.limit(limits=int(n_threads)))
-            torch.set_num_threads(int(n_threads))
-        _Limit.n_holders += 1
+
+
+@contextmanager
+def _torch_threads(limit: int) -> Iterator[None]:
+    """A thread that is new to PyTorch inherits the last limit set in any thread, and must not keep a temporary one."""
+    with _LOCK:
+        own = threading.get_ident()
+        before = torch.get_num_threads()
+        if all(thread != own for thread, _, _ in _RUNNING):
+            before = next((usual for _, other, usual in _RUNNING if other == before), before)
+        _RUNNING.append(call := (own, limit, before))
+        torch.set_num_threads(limit)
     try:
         yield
     finally:
-        with _Limit.lock:
-            _Limit.n_holders -= 1
-            if not _Limit.n_holders:
-                _Limit.undo.close()
+        with _LOCK:
+            _RUNNING.remove(call)
+            torch.set_num_threads(before)
 
 
 @contextmanager

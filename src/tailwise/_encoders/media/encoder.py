@@ -112,7 +112,9 @@ class MediaEncoder(Encoder):
     def _vectors(self, items: np.ndarray, device: torch.device, on_progress: ProgressCallback) -> Any:
         keep = self.backbone.pretrained and not self.weights
         stage = f"Embedding {self.column}"
-        return vectors(self.backbone, lambda: self._body(device), items, keep, lambda done: on_progress(stage, done))
+        return vectors(
+            self.backbone, lambda: self._body(device), device, items, keep, lambda done: on_progress(stage, done)
+        )
 
     def read(self, rows: Rows, device: Any, on_progress: ProgressCallback) -> Rows:
         if (items := rows.values[self.column]).dtype != object:

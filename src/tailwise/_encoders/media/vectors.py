@@ -28,6 +28,12 @@ def mixed_precision(device: torch.device, on_cpu: bool = False) -> Any:
     return torch.autocast(device.type, torch.bfloat16) if usable else nullcontext()
 
 
+def _precision(device: torch.device) -> torch.dtype:
+    """What a frozen backbone computes in. Its vectors differ with it, so each precision has its own in the store."""
+    with mixed_precision(device):
+        return torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else torch.float32
+
+
 def at_pixels(maps: Sequence[Tensor], pixels: Sequence[Pixel]) -> Tensor:
     """Each pixel's place, and what one image's maps, each (channels, height, width), hold there."""
     coordinates = torch.tensor([pixel[1:] for pixel in pixels]).to(maps[0].device, non_blocking=True)
@@ -36,10 +42,15 @@ def at_pixels(maps: Sequence[Tensor], pixels: Sequence[Pixel]) -> Tensor:
 
 
 def vectors(
-    backbone: Backbone, body: Build, items: np.ndarray, keep: bool, on_progress: Callable[[float], None]
+    backbone: Backbone,
+    body: Build,
+    device: torch.device,
+    items: np.ndarray,
+    keep: bool,
+    on_progress: Callable[[float], None],
 ) -> Iterator[np.ndarray]:
     """The items' vectors, in order, some rows at a time. The body is not even built if all are in the store."""
-    with closing(Store(backbone, keep)) as store:
+    with closing(Store((backbone, _precision(device)), keep)) as store:
         if isinstance(items[0], Pixel):
             runs = by_image(items)
             for number, run in enumerate(runs):
