@@ -85,7 +85,7 @@ def test_wide_intervals_do_not_hide_a_short_total_and_tail(positive):
     short = 1 - evaluation.to_dict()["balance"]
     assert [finding.headline for finding in findings if finding.tone == "bad" and "better" not in finding.headline] == [
         f"The predicted total is {short:.0%} short.",
-        "The 99.9% quantile is passed 8.0 times too often.",
+        "The 99.9% quantile is exceeded 8.0 times too often.",
     ]
     assert "wider than" not in str(evaluation) and "wrong shape" in str(evaluation)
 

@@ -74,8 +74,8 @@ def test_against_a_flat_tariff_and_against_the_truth(model, run):
     assert rival["gini"] == pytest.approx(0, abs=1e-9) and rival["deviance"] == pytest.approx(
         metrics.deviance(y, X["flat"])
     )
-    assert "better than 'flat', by more than chance" in str(result)
-    assert "cannot tell the model from 'truth'" in str(evaluate(model, X, y, against="truth"))
+    assert "significantly better than 'flat'" in str(result)
+    assert "no significant difference from 'truth'" in str(evaluate(model, X, y, against="truth"))
     ours, theirs, observed = (line.get_ydata() for line in plots.double_lift(result).axes[0].lines)
     np.testing.assert_allclose(theirs, 0.55)
     assert abs(ours - observed).mean() < abs(theirs - observed).mean() / 3

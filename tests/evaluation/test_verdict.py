@@ -75,7 +75,7 @@ def test_a_wrong_total_and_a_short_tail_are_caught(name):
     y = truth.sample(30, 1)
     assert rate(total_findings, simulated(FAMILIES[name](0.72 * size), y), "short") > 0.9
     assert rate(total_findings, simulated(FAMILIES[name](1.5 * size), y)) > 0.85
-    assert rate(tail_findings, simulated(truth, with_long_tail(truth, 10, 8)), "99.9% quantile is passed") == 1
+    assert rate(tail_findings, simulated(truth, with_long_tail(truth, 10, 8)), "99.9% quantile is exceeded") == 1
 
 
 def test_one_huge_label_accuses_only_a_model_that_rules_it_out():

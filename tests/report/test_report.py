@@ -52,7 +52,9 @@ def test_the_report_in_a_browser(browser, tmp_path):
             "Predictions and their intervals",
             "Common and rare values",
         ]
-        assert {"Rootogram", "Who wins the vote", "Strange rows"} <= set(page.locator("figure h3").all_inner_texts())
+        assert {"Rootogram", "Who wins the vote", "Out-of-distribution rows"} <= set(
+            page.locator("figure h3").all_inner_texts()
+        )
         assert {"a", "A high row", "A low row"} <= set(page.locator("figure h3").all_inner_texts())
         assert not page.locator("script, #x").count()
         assert "<script>" in page.inner_text("h1")
@@ -145,7 +147,9 @@ def test_a_monitors_report_in_a_browser(browser, line, tmp_path):
     tailwise.monitor(line, X, y + (X.index > 910), by=HOSTILE).report(tmp_path / "r.html")
     for width in (1280, 360):
         page = opened(browser, tmp_path / "r.html", width)
-        assert {"Coverage", "Strange rows", "The columns that moved most"} <= set(page.locator("h3").all_inner_texts())
+        assert {"Coverage", "Out-of-distribution rows", "The columns that moved most"} <= set(
+            page.locator("h3").all_inner_texts()
+        )
         assert "Alarm in 2024-04" in page.locator(".verdict .bad").first.inner_text()
         assert "<script>" in page.inner_text(".verdict")
         assert not page.locator("script, #x").count()

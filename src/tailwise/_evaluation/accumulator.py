@@ -51,7 +51,7 @@ class MetricAccumulator:
         signed = is_signed(self._target) or bool(whole["negative"])
 
         def decisions(sums: pd.Series, rows: np.ndarray | slice) -> dict[str, Any]:
-            """Regions have none of these: rows that are picked by their labels are out of balance under any model."""
+            """Not computed by region: for rows that are selected by their labels, even the true model is biased."""
             found = _decisions(sums, power, signed) | {"gini": _gini(sample.iloc[rows], "mean")}
             if "against" in sample:
                 found["against"] = _against(sums, power, signed) | {"gini": _gini(sample.iloc[rows], "against")}
@@ -69,7 +69,7 @@ class MetricAccumulator:
 
 
 def _effective_rows(sums: pd.Series) -> float:
-    """How many equal rows would tell as much as these weighted ones do (Kish)."""
+    """Kish's effective sample size."""
     return round(float(sums["rows"] ** 2 / sums["rows_square"]), 6) if sums["rows_square"] else 0.0
 
 

@@ -1,10 +1,10 @@
-"""How far chance can move a total, or a count of rows in the tail.
+"""The sampling error of a total, and of a count of rows in the tail.
 
 A total's variance may be infinite, and one label may be most of it. So the labels are also summed with each one capped
 at a far quantile of its own distribution. That sum has a known mean and a finite variance, however long the tail.
 
 A standard error is the larger of the one that the model predicts and the one that its residuals show. The first is
-too small when a huge label came, and the second when none did.
+too small when the sample holds a huge label, and the second when it holds none.
 """
 
 import math
@@ -58,11 +58,11 @@ def totals(sums: Mapping[str, float]) -> dict[str, dict[str, float]]:
     def total(name: str) -> dict[str, float]:
         predicted = float(sums[f"{name}_predicted"])
         observed = float(sums[f"{name}_observed"])
-        # The variance beyond the caps excuses a total that large labels failed to reach. Where they overshot it, their
-        # own squares are the better guide.
+        # An observed total may be low because no large label occurred, so it is judged with the full variance. A high
+        # one is judged with the capped variance or its own squared residuals.
         expected = sums[f"{name}_variance" if predicted > observed else "capped_variance"]
         error = math.sqrt(max(expected, sums[f"{name}_square"]))
-        if allowed := sums[f"{name}_variance"]:  # a label that the model rules out does not excuse itself
+        if allowed := sums[f"{name}_variance"]:  # or an impossible label would inflate its own standard error
             error = min(error, _MOST_DEVIATIONS * math.sqrt(allowed))
         z = (predicted - observed) / error if 0 < error < math.inf else 0.0
         return {"predicted": predicted, "observed": observed, "z": z}

@@ -44,9 +44,9 @@ def compare(
     random_state: int = 0,
     **settings: Any,
 ) -> Comparison:
-    """Fit each method, and the plain L1 model, on the same splits and seeds, and rank them.
+    """Fit each method, and an L1 baseline named "plain", on the same splits and seeds, and rank them.
 
-    If labels are censored or out of some trials, the plain model is the simplest likelihood.
+    For censored labels and counts out of n, the baseline is the simplest likelihood.
 
     Parameters
     ----------
@@ -59,7 +59,7 @@ def compare(
     kind : {"count", "continuous"}, default=None
         None infers it from the labels.
     test : tuple (X, y) or (X, y, sample_weight), default=None
-        The rows to score on. With None, each seed holds out another fifth of the rows or, given `time` or `cv`, another
+        The rows to score on. With None, each seed tests another fifth of the rows or, given `time` or `cv`, another
         span of time or split, from the last.
     n_seeds : int, default=3
         How many times to fit each method.

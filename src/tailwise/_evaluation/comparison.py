@@ -17,7 +17,7 @@ COLUMNS = {"crps": "CRPS", "mae": "MAE"} | {f"mae_{region}": f"MAE {region}" for
 INEXACT_COLUMNS = {"log_score": "log score", "brier": "Brier"}
 _SHARES = {"concordance": "concordance", "coverage": f"in {COVERAGE:.0%} interval", "pit_coverage": "by PIT"}
 _AIMS = {"crps": "the whole distribution (CRPS)", "mae": "one number (MAE)", "mae_few": "rare values (MAE few)"}
-_AIMS |= {"log_score": "the whole distribution (log score)", "brier": "the chances of survival (Brier)"}
+_AIMS |= {"log_score": "the whole distribution (log score)", "brier": "survival probabilities (Brier)"}
 LEGEND = (
     "The mean ± the standard deviation over seeds; lower is better. * marks a column's best, and ~ a score that is "
     "within the noise of it."
@@ -29,7 +29,7 @@ def _columns(scores: pd.DataFrame) -> dict[str, str]:
 
 
 def noise(differences: pd.DataFrame) -> float:
-    """Two standard errors of a mean paired difference, from the luck of the seeds and that of the test rows."""
+    """Two standard errors of a mean paired difference, from the variation over seeds and over test rows."""
     by_seed = differences.groupby("seed")["gap"].mean()
     by_cluster = (differences["gap"] - differences["gap"].mean()).groupby(differences["cluster"]).sum()
     if len(by_cluster) < 2:
@@ -60,7 +60,7 @@ class Comparison:
         shares = [name for name in _SHARES if name in results]
         for position, region in enumerate(REGIONS if "region" in results else ()):
             results[f"mae_{region}"] = results["mae"].where(results["region"] == position)
-        for name in (*columns, *shares):  # so that each fit's plain mean is its weighted one
+        for name in (*columns, *shares):  # so that each fit's unweighted mean is its weighted one
             weight = results["weight"].where(results[name].notna())
             results[name] *= weight / weight.groupby([results["method"], results["seed"]]).transform("mean")
         by_fit = results.groupby(["method", "seed"], sort=False)[[*columns, *shares, "seconds"]]
@@ -147,13 +147,13 @@ class Comparison:
             details = []
             if best != plain and name != "log_score" and table[name][plain] > 0:
                 gain = 1 - table[name][best] / table[name][plain]
-                details.append(f"It has {percent(gain)} less error than the plain model.")
+                details.append(f"It has {percent(gain)} less error than the baseline, {plain}.")
             if close := [method for method in table.index[table[f"{name}_within_noise"]] if method != best]:
                 details.append(f"Its lead is within the noise over: {'; '.join(close)}.")
             elif len(table) > 1:
                 details.append("Its lead is more than noise.")
             findings.append(Finding("neutral" if close else "good", f"For {aim}, {best} is best.", " ".join(details)))
         if len(self._about["seeds"]) == 1:
-            detail = "The noise counts only the luck of the test rows, and not that of training."
+            detail = "The noise is the sampling error of the test rows only, and not that of training."
             findings.append(Finding("neutral", "There was one seed.", detail))
         return findings

@@ -66,7 +66,7 @@ class Evaluation:
         return dict(without_nan(self._result.scores))
 
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one HTML file that works offline: a verdict in plain words, then the plots.
+        """Write one HTML file that works offline: a verdict in words, then the plots.
 
         Parameters
         ----------
@@ -89,7 +89,7 @@ class Evaluation:
     def _tables(self) -> dict[str, pd.DataFrame]:
         scores = self._result.scores
         held = {f"{float(level):.0%}": percent(share) for level, share in scores["pit_coverage"].items()}
-        coverage = {"Coverage by level, from the PIT": pd.DataFrame(held, ["held"])}
+        coverage = {"Coverage of each interval, from the PIT": pd.DataFrame(held, ["observed"])}
         if is_inexact(scores):
             tables = {"Scores that allow for censoring": _cells({"all": scores}, inexact_summary.cells)} | coverage
             of_groups = {"By": inexact_summary.cells}
@@ -109,7 +109,7 @@ class Evaluation:
             tables |= {f"{words} {scores['by']}{more}": _cells(largest, shown) for words, shown in of_groups.items()}
         if "ood" in scores:
             cells = pd.DataFrame(scores["ood"]).T.map("{:.3f}".format).rename(columns=str.upper)
-            tables[f"Telling {counted(scores['ood_rows'], 'strange row')} from these"] = cells
+            tables[f"Detecting {counted(scores['ood_rows'], 'out-of-distribution row')}"] = cells
         return tables
 
 
@@ -165,9 +165,9 @@ def evaluate(
     y : array-like of shape (rows,)
         Their labels. Rows with none are counted, and are in no score.
     by : str, default=None
-        A column of `X`, within each of whose levels to score too.
+        A column of `X`. Each of its levels is also scored on its own.
     ood : table or array, default=None
-        Out-of-distribution rows, to see how well they are told from these.
+        Out-of-distribution rows, to score how well they are detected.
     point : {"mean", "median", "mode", "vote"}, default=None
         As in `predict`.
     rare_focus : float, default=None

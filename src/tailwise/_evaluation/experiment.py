@@ -72,7 +72,7 @@ class Experiment:
         return _USUAL_METHODS[target.kind]
 
     def distinct(self, methods: Sequence[str]) -> tuple[list[str], str]:
-        """Each method once, checked, with the plain model last; and a digest of the experiment."""
+        """Each method once, checked, with the baseline last; and a digest of the experiment."""
         data = self._data
         spelled: dict[str, str] = {}
         for method in [*methods, PLAIN]:
@@ -81,7 +81,9 @@ class Experiment:
             spelled.setdefault(name_of(parts), method)
         last = spelled.pop(name_of(data.parts))
         if self.rare_focus is not None and not self._is_plain:
-            raise InputError("censored or truncated labels cannot score one number, so rare_focus has no use.")
+            raise InputError(
+                "a point prediction cannot be scored on censored or truncated labels. Leave out rare_focus."
+            )
         return [*spelled.values(), last], data.digest(self._test_rows, self.rare_focus, data.config.time_limit)
 
     def shares(self, first_seed: int, repeat: int) -> tuple[np.ndarray, np.ndarray]:
@@ -139,7 +141,7 @@ class Experiment:
         return [pair for pair in cv if all(len(side) and trains[np.asarray(side)].any() for side in pair)] or None
 
     def _clusters(self) -> np.ndarray:
-        """For each of the table's rows, a number that its group or its copies share."""
+        """For each of the table's rows, a number that its group or its duplicates share."""
         observed = self._data.observations[: self._data.n_train]
         codes = pd.Series(observed.group_codes(), observed.row_ids).groupby(level=0).first()
         return codes.reindex(self.table.observations.row_ids, fill_value=-1).to_numpy()
@@ -147,7 +149,7 @@ class Experiment:
     def _scores(self, batch: PredictionBatch) -> pd.DataFrame:
         if not self._is_plain:
             return score_inexact_rows(batch)
-        # MAE asks for a median, and would be unfair to a method whose own point is the mean.
+        # The median minimises MAE, and would be unfair to a method whose own point is the mean.
         predicted, terms = score_rows(batch, "median" if batch.model.point == "mean" else None, None)
         scores = {name: terms[name].to_numpy(float) for name in ("mae", "crps", "coverage")}
         scores["pit_coverage"] = terms[f"{COVERAGE:g}"].to_numpy()

@@ -91,7 +91,7 @@ def _scores(rows: pd.DataFrame, times: np.ndarray, n_rows: int) -> dict[str, Any
 
 
 def _events(rows: pd.DataFrame, observed: Observations) -> dict[str, float]:
-    """If the model is right, the hazard that the rows lived through adds up to the number that ended."""
+    """Under a correct model, the rows' cumulative hazards add up to the number of events."""
     before, after = ((1 - rows[name].to_numpy()).clip(1e-12) for name in ("pit_low", "pit_high"))
     is_wide = observed.is_exact & (before - after > 1e-6 * before)
     over_cell = 1 - (xlogy(before, before) - xlogy(after, after)) / np.where(is_wide, before - after, 1)
@@ -101,7 +101,7 @@ def _events(rows: pd.DataFrame, observed: Observations) -> dict[str, float]:
 
 
 def _curves(observed: Observations, times: np.ndarray, survival: np.ndarray) -> dict[str, list[float]]:
-    """At the times to which several rows were followed. With entries, each step is that of the rows then watched."""
+    """Survival at the times when several rows were still at risk. With entries, each step uses that risk set."""
     low, _ = observed.ends
     is_watched = low[:, None] >= times
     predicted = np.average(survival, 0, observed.weight)

@@ -1,4 +1,4 @@
-"""An evaluation of censored or truncated labels, in tables and in plain words."""
+"""An evaluation of censored or truncated labels, as tables and as a verdict."""
 
 import math
 from collections.abc import Iterator
@@ -49,14 +49,14 @@ def _accuracy(scores: Scores) -> Finding:
 
 
 def _excess(scores: Scores, n_errors: float) -> float:
-    """The log of the observed events over the expected, in units of what is tolerated or of chance, if that is more."""
+    """The log of the observed events over the expected, over the tolerance or the sampling error, if larger."""
     observed, expected = (count + 0.5 for count in scores["events"].values())
     return math.log(observed / expected) / max(_TOLERATED, n_errors * math.sqrt(2 / (observed + expected)))
 
 
 def _events(scores: Scores) -> str:
     observed, expected = scores["events"].values()
-    return f"{observed:,} values were seen in full, and it expected {expected:,.0f}."
+    return f"{observed:,} events were observed, and the model expected {expected:,.0f}."
 
 
 def _survival(scores: Scores) -> Finding:

@@ -1,4 +1,4 @@
-"""Scoring a table of any size, and all that comes of it."""
+"""Scoring a table of any size, and the result that plots and reports read."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -50,7 +50,7 @@ class EvaluationResult:
     """What was predicted for each row, or for an even sample of a large table."""
     features: Rows
     feature_sample: pd.DataFrame
-    """A smaller sample, whose features are kept for the plots that ask the model again."""
+    """A smaller sample, whose features are kept for the plots that need more predictions."""
     examples: LabelledTable
     """Three labelled rows as they came."""
     strange: pd.DataFrame | None
@@ -119,7 +119,9 @@ def evaluate_chunks(
         features.add(batch.rows)
         feature_sample.add(predicted)
     if not is_fully_observed and (point is not None or rare_focus is not None):
-        raise InputError("censored or truncated labels cannot score one number, so point and rare_focus have no use.")
+        raise InputError(
+            "censored or truncated labels cannot score a point prediction. Leave out point and rare_focus."
+        )
     sample = (accumulator if is_fully_observed else inexact).predicted.sample()
     scores: dict[str, Any] = {
         "target": model.target_name,

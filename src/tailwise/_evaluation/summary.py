@@ -1,4 +1,4 @@
-"""An evaluation in plain words."""
+"""The verdict of an evaluation."""
 
 import math
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ def summarise(scores: Scores) -> list[Finding]:
     if is_inexact(scores):
         intervals = _intervals(scores)
         if scores["inexact_share"]:
-            note = " A censored row counts by its chance of being inside, so this check sees less than usual."
+            note = " A censored row counts by its probability of being inside, so this check is weaker than usual."
             intervals = intervals._replace(detail=intervals.detail + note)
         return [*inexact_summary.findings(scores), intervals, *_rows(scores)]
     return [
@@ -57,15 +57,15 @@ def _rival(scores: Scores) -> Iterator[Finding]:
         f"indices {scores['gini']:.3f} and {rival['gini']:.3f}."
     )
     if abs(rival["z"]) < 2:
-        yield Finding("neutral", f"These rows cannot tell the model from {name}.", detail)
+        yield Finding("neutral", f"These rows show no significant difference from {name}.", detail)
     elif rival["z"] > 0:
-        yield Finding("good", f"The model is better than {name}, by more than chance.", detail)
+        yield Finding("good", f"The model is significantly better than {name}.", detail)
     else:
-        yield Finding("bad", f"The model is worse than {name}, by more than chance.", detail)
+        yield Finding("bad", f"The model is significantly worse than {name}.", detail)
 
 
 def _excess(scores: Scores, level: float, n_errors: float) -> float:
-    """How far coverage is from its level, in units of what is tolerated: two points, or chance if that is more."""
+    """Observed less nominal coverage, in units of the tolerance: two points, or the sampling error if larger."""
     tolerance = max(0.02, n_errors * math.sqrt(level * (1 - level) / scores["effective_rows"]))
     return float(scores["pit_coverage"][f"{level:g}"] - level) / tolerance
 
@@ -84,7 +84,7 @@ def _intervals(scores: Scores) -> Finding:
             return Finding("bad", "The intervals are too narrow.", detail)
         return Finding("good", "The conformal intervals hold.", detail)
     if scores["coverage"] > fair + 0.01:
-        detail += f" Values on an interval's ends count in full; with a fair share of them it is {percent(fair)}."
+        detail += f" Counting values on an interval's ends in part, by the PIT, it is {percent(fair)}."
     level = max(map(float, scores["pit_coverage"]), key=lambda level: abs(_excess(scores, level, 2.5)))
     if abs(excess := _excess(scores, level, 2.5)) <= 1:
         return Finding("good", "The intervals hold.", detail)
@@ -111,7 +111,8 @@ def _weak_regions(scores: Scores) -> Iterator[Finding]:
     if abs(few["bias"]) > few["mae"] / 2:
         side = "high" if few["bias"] > 0 else "low"
         detail += f" Predictions of rare ones are too {side}, by {figure(abs(few['bias']))} on average."
-    yield Finding("neutral", "The model is weakest on rare values.", f"{detail} A rare focus trades one for the other.")
+    detail += " Expect that of a noisy target. rare_focus lowers that error, but biases totals."
+    yield Finding("neutral", "The model is weakest on rare values.", detail)
 
 
 def _weak_groups(scores: Scores) -> Iterator[Finding]:

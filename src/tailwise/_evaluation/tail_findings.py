@@ -6,7 +6,7 @@ from tailwise._evaluation.chance import chance_of_at_least
 from tailwise._evaluation.finding import MIN_ROWS, Finding, Scores
 from tailwise._utils import figure
 
-_FALSE_ALARMS = 0.004  # for each level and each side
+_FALSE_ALARMS = 0.004  # for each quantile and each side
 _TOLERATED = 1.25
 _SERIOUS = 1.5
 _FAR_LESS = 0.5
@@ -21,16 +21,16 @@ def tail_findings(scores: Scores) -> Iterator[Finding]:
     tested = [level for level, tail in scores["tail"].items() if tail["expected"] >= _MIN_EXPECTED]
     if levels := passed_too_often(scores):
         level = max(levels, key=times.__getitem__)
-        headline = f"The {level_name(level)} quantile is passed {figure(times[level], 2)} times too often."
+        headline = f"The {level_name(level)} quantile is exceeded {figure(times[level], 2)} times too often."
         detail += " Large values are likelier than the model says."
         yield Finding("bad" if times[level] >= _SERIOUS else "neutral", headline, detail)
     elif levels := _passed_too_seldom(scores):
         detail += " Large values are rarer than the model says."
-        yield Finding("neutral", f"The {level_name(levels[0])} quantile is passed far too seldom.", detail)
+        yield Finding("neutral", f"The {level_name(levels[0])} quantile is exceeded far too seldom.", detail)
     elif tested and all(_FAR_LESS < times[level] < _SERIOUS for level in tested):
-        yield Finding("good", f"The tail holds out to the {level_name(tested[-1])} quantile.", detail)
+        yield Finding("good", f"The tail is calibrated up to the {level_name(tested[-1])} quantile.", detail)
     elif any(times[level] >= _SERIOUS for level in tested):
-        yield Finding("neutral", "The far quantiles are passed more often than expected, which may be chance.", detail)
+        yield Finding("neutral", "The far quantiles are exceeded too often, but not significantly.", detail)
 
 
 def passed_too_often(scores: Scores) -> list[str]:
@@ -57,7 +57,7 @@ def level_name(level: str | float) -> str:
 
 
 def row_count(count: float) -> str:
-    """Of rows that may count in part."""
+    """A number of rows, which may be fractional."""
     return f"{count:,.{0 if count >= 100 else 1 if count >= 1 else 2}f}".removesuffix(".00").removesuffix(".0")
 
 

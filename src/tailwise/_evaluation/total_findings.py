@@ -30,7 +30,7 @@ def total_findings(scores: Scores) -> Iterator[Finding]:
         headline = f"The predicted total is {_how_far(groups[level])} where {scores['by']} is {level[:60]!r}."
         detail = _both_totals(groups[level])
         if (n_off := sum(map(bool, gaps.values()))) > 1:
-            detail += f" It is the worst of {n_off:,} groups that are off by more than chance."
+            detail += f" It is the worst of {n_off:,} groups that are significantly off."
         yield Finding("bad" if gaps[level] > _SERIOUS else "neutral", headline, detail)
 
 
@@ -42,26 +42,24 @@ def _overall(scores: Scores) -> Iterator[Finding]:
     detail = _both_totals(scores)
     capped = _gap(scores, "capped_total")
     if gap := _proven_gap(scores):
-        detail += " That is more than chance."
+        detail += " The difference is significant."
         yield Finding(
             "bad" if abs(gap) > _SERIOUS else "neutral", f"The predicted total is {_how_far(scores)}.", detail
         )
     elif not _has_ratio(scores):
         return
     elif abs(capped) > _SERIOUS and abs(scores["capped_total"]["z"]) > _limit(1):
-        detail += (
-            f" With the largest values capped it is {_how_far(scores, 'capped_total')}, which is more than chance."
-        )
+        detail += f" With the largest values capped it is {_how_far(scores, 'capped_total')}, which is significant."
         yield Finding("neutral", "The largest values hide an error in the total.", detail)
     elif abs(_gap(scores, "total")) > _SERIOUS:
         detail += " These rows are too few, or too much rests on rare large values, to tell."
-        yield Finding("neutral", f"The predicted total is {_how_far(scores)}, which may be chance.", detail)
+        yield Finding("neutral", f"The predicted total is {_how_far(scores)}, which is not significant.", detail)
     else:
         yield Finding("good", "The predicted total is about right.", detail)
 
 
 def _proven_gap(scores: Scores, n_groups: int = 1) -> float:
-    """The part of the total's relative error that a test bears out, or 0 if that is little."""
+    """The total's relative error as far as a test finds it significant, or 0 if that is small."""
     gap = _gap(scores, "total")
     side = math.copysign(1, gap)
     tests = [name for name in ("total", "capped_total") if side * scores[name]["z"] > _limit(n_groups)]

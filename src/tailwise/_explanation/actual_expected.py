@@ -13,7 +13,7 @@ _COVERAGE = 0.95
 
 
 def actual_against_expected(result: EvaluationResult, name: str) -> pd.DataFrame:
-    """Chance allows the range of a gamma with the total's mean and variance, but for its farthest tail."""
+    """The range is that of a gamma with the total's mean and variance, computed without the farthest tail."""
     rows = result.sample[result.sample["weight"] > 0]
     columns = {column.name: column for column in result.model.schema.used if FEATURE.format(column.name) in rows}
     if str(name) not in columns:

@@ -1,4 +1,4 @@
-"""How the answer moves with one column, when every row is given each of its values in turn."""
+"""How the prediction moves with one column, when every row is given each of its values in turn."""
 
 from dataclasses import replace
 from typing import Any
@@ -72,7 +72,7 @@ def effect_of(predictor: Predictor, rows: Rows, column: Column, coverage: float,
         output = model.output(varied)
         output.watched._warn_if_mean_is_a_guess()
         by_member = output.member_moments[0].mean(0)
-        # Members can agree on too smooth a curve. The noise of the rows nearby says what they could have missed.
+        # Members can agree on too smooth a curve, so the standard error of the rows nearby is added.
         n_near = model.n_rows * (shares[number] if column.kind == "category" else max(shares[number], _NEARBY))
         lower, upper = np.mean(output.watched.interval(coverage), 1)
         variance = output.body.uncertainty.aleatoric.mean()

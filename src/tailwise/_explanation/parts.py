@@ -1,4 +1,4 @@
-"""Each column's part in a model's answers, for typed rows."""
+"""Each column's part in a model's predictions, for typed rows."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +21,7 @@ _MAX_CELLS = 20_000_000  # of the mixed rows that are held at once
 
 def check_answer(of: object) -> None:
     if not (0 < float(of) < 1 if isinstance(of, Real) else isinstance(of, str) and of in ("mean", "sd")):
-        raise InputError(f"of must be 'mean', 'sd' or a quantile's level, such as 0.95, but it is {of!r}.")
+        raise InputError(f"of must be 'mean', 'sd' or a quantile's probability, such as 0.95, but it is {of!r}.")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Explainer:
         return answers
 
     def _mixed(self, rows: Rows, own: np.ndarray, other: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        """The answers where each mask takes its players from one of `rows`, and the rest from the background."""
+        """The predictions where each mask takes its players from one of `rows`, and the rest from the background."""
         n_cells = sum(values[:1].size for values in rows.values.values())
         size = min(CHUNK_SIZE, max(_MAX_CELLS // n_cells, 1))
         answers = [np.zeros(0)]

@@ -85,9 +85,9 @@ def _base(column: Column, bands: Bands, values: np.ndarray, level: Any, model: M
 def _variances(
     model: Model, rows: Rows, picked: np.ndarray, bands: dict[str, Bands], bases: dict[str, int]
 ) -> dict[str, np.ndarray]:
-    """Of the relativities' logs: those that a log-linear model of the same levels would have, on the training rows.
+    """Standard errors of the log relativities, as in a log-linear model of the same levels on the training rows.
 
-    These rows are taken to be like those. Columns that go together thus widen each other's intervals.
+    These rows are taken to be like those. Correlated columns thus widen each other's intervals.
     """
     variances = {name: np.zeros(len(own.names)) for name, own in bands.items()}
     for part, own_rows, frequency in model.parts(rows[picked]):

@@ -1,4 +1,4 @@
-"""Shapley values against a background, as one linear map of the model's answers to a fixed set of mixed rows.
+"""Shapley values against a background, as one linear map of the model's predictions for a fixed set of mixed rows.
 
 A mixed row takes some players from the row that is explained, and the rest from a background row. With few players,
 every coalition is tried. With more, each background row gets a random order of the players and its reverse, which is
@@ -26,9 +26,9 @@ class Design(NamedTuple):
     coefficients: np.ndarray
     """(mixed rows, players)"""
     of_answer: np.ndarray
-    """(players,): the coefficient of the explained row's own answer."""
+    """(players,): the coefficient of the explained row's own prediction."""
     constant: np.ndarray
-    """(players,): from the background's own answers."""
+    """(players,): from the background's own predictions."""
     base: float
 
 
@@ -45,7 +45,7 @@ def affordable(n_players: int, n_background: int) -> int:
 
 
 def representatives(effects: np.ndarray, answers: np.ndarray, mean: float, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """A few rows and their weights, whose answers average to `mean`, and whose main effects nearly as all rows' do."""
+    """A few weighted rows whose predictions average to `mean`, and whose main effects nearly match all rows'."""
     unit = answers.std() or 1.0
     x = np.column_stack([effects - effects.mean(0), answers - mean]) / unit
     squares = effects**2 / (np.mean(effects**2, 0) + 1e-300)  # or the most ordinary rows alone would be picked
@@ -58,7 +58,7 @@ def representatives(effects: np.ndarray, answers: np.ndarray, mean: float, count
     centred = x[picked] - x[picked].mean(0)
     penalty = np.diag([_RIDGE * count] * effects.shape[1] + [1e-12])
     weights = 1 / count - centred @ np.linalg.solve(centred.T @ centred + penalty, x[picked].mean(0))
-    if weights.min() < -1 / count:  # then the answers alone are matched
+    if weights.min() < -1 / count:  # then the predictions alone are matched
         weights = 1 / count - centred[:, -1] * x[picked, -1].mean() / (centred[:, -1] @ centred[:, -1] + 1e-12)
     return np.array(picked), weights
 
@@ -82,7 +82,7 @@ def _both_ways(order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def design(n_players: int, n_background: int, rows: np.ndarray, weights: np.ndarray, answers: np.ndarray) -> Design:
-    """`rows` are the background rows in use, of `n_background`, with their weights and their answers."""
+    """`rows` are the background rows in use, of `n_background`, with their weights and their predictions."""
     if _is_enumerated(n_players, n_background):
         walks = [_every_coalition(n_players)] * len(rows)
     else:

@@ -1,8 +1,8 @@
-"""Tests of each period and of the runs that end in it, at levels that allow for looking again and again.
+"""Tests of each period and of the runs that end in it, with a correction for repeated testing.
 
-Each check compares a sum with what the model expects of it. Its variance has three parts: chance, raised where a day's
-rows go together; the fit's own sampling error, which no number of later rows averages away; and a margin for a model
-that is not exactly right. The 5% of false alarms is shared out by Bonferroni's rule.
+Each check compares a sum with what the model expects of it. Its variance has three parts: sampling noise, raised where
+a day's rows are correlated; the fit's own sampling error, which later rows do not average away; and a margin for a
+model that is not exactly right. The 5% of false alarms is shared out by Bonferroni's rule.
 """
 
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from tailwise._utils import figure, percent
 
 _FALSE_ALARMS = 0.05  # in two years
 _RUNS = (1, 2, 4, 8, 16)  # periods
-_LOOKS_PER_PERIOD = 2  # that those runs are worth, since they overlap
+_LOOKS_PER_PERIOD = 2  # independent tests that those runs amount to, since they overlap
 _MIN_ROWS = 30
 _LEAST_SHARE = 0.005  # of rows with unseen levels or missing values, under which they are not worth an alarm
 
@@ -43,7 +43,7 @@ class Check(NamedTuple):
     """Relative to what is expected or, if that may be 0, in a row's deviations."""
     is_two_sided: bool = False
     fitted_share: float = 1.0
-    """Of the training rows, that set what it expects."""
+    """The share of the training rows from which its expectation was estimated."""
 
 
 def checks_of(profile: Profile) -> dict[str, Check]:
@@ -75,7 +75,7 @@ def find_alarms(
         runs = np.moveaxis(running[ends] - running[starts], -1, 0)
         z = _z(name, check, runs, n_fitted * check.fitted_share, is_signed)
         level = _FALSE_ALARMS * check.budget / (n_looks * _LOOKS_PER_PERIOD * (1 + check.is_two_sided))
-        # The latest period must lean the same way, so that an alarm ends when its cause does.
+        # The latest period must deviate in the same direction, so that an alarm ends when its cause does.
         is_live = (runs[0] >= _MIN_ROWS) & (z[0] * np.sign(z) > 1)
         strength = np.where(is_live, abs(z) if check.is_two_sided else z, 0)
         for end in np.flatnonzero(strength.max(0) > -ndtri(level)):
@@ -85,7 +85,7 @@ def find_alarms(
 
 
 def _sums(days: pd.DataFrame, name: str, check: Check, is_signed: bool) -> np.ndarray:
-    """By period: the rows, what they showed, what was expected, and its variance by chance."""
+    """By period: the rows, what they showed, what was expected, and its sampling variance."""
     n = days[check.rows]
     expected = days[check.expected] if isinstance(check.expected, str) else check.expected * n
     variance = n if name == "shift" else days["capped_variance"] if name == "balance" else expected
@@ -123,6 +123,8 @@ def _message(name: str, sums: pd.Series) -> str:
     if name == "coverage":
         return f"The 90% intervals hold {percent(1 - sums['outside'] / sums['labels'], 0)} of the labels."
     if name == "tail":
-        return f"{percent(sums['over_99'] / sums['labels'])} of the labels pass their 99% quantile."
-    what = {"strange": "look strange", "unseen": "have an unseen level", "missing": "have a missing value"}[name]
+        return f"{percent(sums['over_99'] / sums['labels'])} of the labels exceed their 99% quantile."
+    what = {"strange": "are out-of-distribution", "unseen": "have an unseen level", "missing": "have a missing value"}[
+        name
+    ]
     return f"{percent(sums[name] / sums['rows'], 0)} of the rows {what}."

@@ -31,7 +31,7 @@ HEADINGS = {
     "over_99.9": "over 99.9%",
     "crps": "CRPS",
     "log_score": "log score",
-    "strange": "strange",
+    "strange": "OOD",
     "unseen": "unseen level",
     "missing": "missing value",
 }
@@ -86,7 +86,7 @@ class Monitor:
         return self
 
     def _moves(self, tally: Tally, n_rows: pd.Series) -> pd.DataFrame:
-        """Each column's population stability index, less what chance alone gives, by period."""
+        """Each column's population stability index, less its expected value with no drift, by period."""
         found = {}
         for name, counts in tally.counts.items():
             old = np.array(self._profile.bins[name].shares) + 1e-3
@@ -134,7 +134,7 @@ class Monitor:
         Returns
         -------
         dict
-            "alarms"; "periods", the rows of `to_frame`; "fit", the same figures as the fit found or expects them; and
+            "alarms"; "periods", the rows of `to_frame`; "fit", the same figures as measured or expected at the fit; and
             "columns", each one's population stability index by period. A figure that is undefined is None.
         """
         found: dict[str, Any] = {
@@ -165,11 +165,7 @@ class Monitor:
     def _about(self) -> str:
         table = self._overall
         size = f"{counted(table['rows'].sum(), 'row')} in {counted(len(table), 'period')}"
-        beside = (
-            ""
-            if self._model.profile
-            else " The model keeps no record of its columns, so they are beside the first rows."
-        )
+        beside = "" if self._model.profile else " The model keeps no record of its columns, so the first rows stand in."
         return f"{size}, {table['labels'].sum():,} with a label.{beside}"
 
     def _cells(self) -> pd.DataFrame:
@@ -236,7 +232,7 @@ def monitor(
     freq : str, default="M"
         The periods' length: "D", "W", "M", "Q" or "Y".
     by : str, default=None
-        A column, within each of whose levels the model is judged too.
+        A column. Each of its levels is also monitored on its own.
 
     Returns
     -------

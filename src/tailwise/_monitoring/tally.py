@@ -22,7 +22,7 @@ from tailwise.distributions import Distribution
 from tailwise.metrics._inexact import log_likelihoods, pit_range
 from tailwise.metrics._pit import pit_over, pit_within
 
-_FURTHEST = 4.0  # of a normal score, so that one wild label raises no alarm
+_FURTHEST = 4.0  # of a normal score, so that one outlier raises no alarm
 _OF_LABELS = ["labels", "normal_score", "outside", "over_99", "over_99.9", "log_score", "exact"]
 _OF_EXACT = ["observed", "predicted", "capped", "capped_mean", "capped_variance", "crps"]
 
@@ -91,7 +91,7 @@ class Tally:
             raise InputError(f"there may be {MAX_GROUPS:,} groups, but {self._by!r} has more levels. Merge some.")
 
     def _is_strange(self, batch: PredictionBatch) -> np.ndarray:
-        """To come later than the training rows is not strange."""
+        """Whether each row is out-of-distribution. A date after the training rows' does not count."""
         assert self.profile is not None
         bins = self.profile.bins
         dates = [name for name in self._timed if name in bins and batch.rows.values[name].dtype.kind == "f"]

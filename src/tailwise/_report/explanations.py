@@ -25,7 +25,7 @@ _ROWS_PER_EFFECT = 100
 _MAX_PLAYERS = 60  # past this, even a few rows take long to explain
 _RANKED_ROWS = 12
 _GLOSSARY = (
-    "A part is how far one column moves a row's answer from the usual one, which is the average over the rows that it "
+    "A part is how far one column moves a row's prediction from the average over the background, the rows that it "
     "is compared with. Parts are Shapley values. They say what the model does, and not what causes what: columns that "
     "go together can stand in for each other."
 )
@@ -49,7 +49,7 @@ def _row(why: Explanation, position: int, name: str) -> Card:
 
 
 def explained_sections(result: EvaluationResult, is_inexact: bool) -> dict[str, list[Card]]:
-    """The mean of censored labels may be a guess, so their median is explained."""
+    """The mean of censored labels may be an extrapolation, so their median is explained."""
     model = result.model
     rows = result.features
     explainer = Explainer(result.predictor, rows, 0.5 if is_inexact else "mean")

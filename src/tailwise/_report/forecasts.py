@@ -76,7 +76,7 @@ def write_forecast(forecast: Forecast, path: Path, by: list[str], steps: Steps) 
             "What moves the forecast": _explanations(forecast),
         },
         tables={heading: pd.DataFrame(columns, names).map(figure)},
-        glossary=f"{_BANDS} Stock up to a total's 95% covers it 19 times in 20. A backtest checks that.",
+        glossary=f"{_BANDS} Stock equal to a total's 95% quantile is enough 19 times in 20. A backtest checks that.",
     )
 
 

@@ -11,7 +11,7 @@ from tailwise.plots._monitoring import over_time, stability
 _CHECKS = {"balance": "shift|balance", "coverage": "coverage", "over_99": "tail"}
 _GLOSSARY = (
     "Balance is the predicted total over the true one, and should be 1. CRPS and the log score are errors of the whole "
-    "distribution, and lower is better. An alarm rests on a period and those just before it, and allows for chance."
+    "distribution, and lower is better. An alarm rests on a period and those just before it, and allows for noise."
 )
 
 

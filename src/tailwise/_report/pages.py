@@ -67,7 +67,7 @@ def write_evaluation(evaluation: Evaluation, path: Path) -> None:
     if len(result.features) < scores["rows"] and not is_inexact(scores):
         notes += " The figures count every row. UCE, Gini and most pictures use an even sample."
     if (follow_up := model.target.follow_up) is not None and follow_up.end is not None:
-        notes += f" No training row was followed past the value {follow_up.end:,g}, so answers beyond it are guesses."
+        notes += f" No training row was followed past the value {follow_up.end:,g}, so predictions past it extrapolate."
     tiles = _inexact_tiles(scores) if is_inexact(scores) else _tiles(scores)
     content: dict[str, Any] = {"findings": summarise(scores), "tiles": tiles, "tables": evaluation._tables()}
     content["sections"] = {heading: cards for heading, cards in sections.items() if cards}
@@ -93,7 +93,7 @@ def _tiles(scores: Scores) -> list[tuple[str, str, str]]:
 
 def _inexact_tiles(scores: Scores) -> list[tuple[str, str, str]]:
     tiles = [
-        ("Concordance", figure(scores["concordance"]), "0.5 is chance, and 1 is perfect"),
+        ("Concordance", figure(scores["concordance"]), "0.5 is random, and 1 is perfect"),
         (f"In the {COVERAGE:.0%} interval", percent(scores["coverage"]), "allowing for censoring"),
         ("Not exact", percent(scores["inexact_share"], 0), "of the labels"),
     ]

@@ -1,4 +1,4 @@
-"""Scores of predictions: plain functions over arrays and distributions. Labels come first.
+"""Scores of predictions: functions of arrays and distributions. Labels come first.
 
 A NaN among the labels is an error, never skipped. `by_region` gives any score for common and rare labels apart.
 """

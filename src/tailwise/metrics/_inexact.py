@@ -18,7 +18,7 @@ _LEAST_LOG = -700.0
 def _edges(observations: Observations, distribution: Distribution) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     grid = distribution._grid
     low, high, entry = observations.edges(*((None, 0.0) if grid is None else (grid.origin, grid.step)))
-    top = distribution.ppf(1)  # a bound stands for everything beyond it too
+    top = distribution.ppf(1)  # a label on a bound is censored there
     low = np.minimum(low, np.nextafter(top, -np.inf) if grid is None else top - grid.step / 2)
     return low, high, np.minimum(entry, low)
 
@@ -33,7 +33,7 @@ def _log_sf(distribution: Distribution, x: np.ndarray) -> np.ndarray:
 def pit_range(
     observations: Observations, distribution: Distribution, resolution: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The least and the greatest PIT that each label allows, given that its row was seen."""
+    """The least and the greatest PIT that each label allows, given its entry."""
     pit = np.array(pit_bounds(observations.y, distribution, resolution))
     if not observations.is_fully_observed:
         *ends, entry = _edges(observations, distribution)
@@ -47,7 +47,7 @@ def pit_range(
 
 
 def log_likelihoods(observations: Observations, distribution: Distribution, resolution: float) -> np.ndarray:
-    """An exact label's log density, and the log probability of what any other allows, given that its row was seen."""
+    """The log density of an exact label, or the log probability of a censored one's range, given its entry."""
     low, high, entry = _edges(observations, distribution)
     grid = distribution._grid
     density = distribution.logpdf(observations.y) - (0.0 if grid is None else np.log(grid.step))
@@ -60,7 +60,7 @@ def log_likelihoods(observations: Observations, distribution: Distribution, reso
 
 
 def draw_labels(observations: Observations, distribution: Distribution, rng: np.random.Generator) -> Observations:
-    """Exact labels: each that was not is drawn from the part of its distribution that it allows."""
+    """Imputed labels: each censored one is drawn from its distribution, truncated to the range that it allows."""
     y = observations.y.copy()
     if len(rows := np.flatnonzero(~observations.is_exact)):
         part = distribution[rows]
@@ -78,16 +78,16 @@ class Brier(NamedTuple):
     baseline: float
     """Of the rows' own Kaplan–Meier curve."""
     times: np.ndarray
-    """Those at which enough rows were still followed."""
+    """The times at which enough rows were still under observation."""
 
 
 def is_right_censored(observations: Observations) -> bool:
-    """Whether every label is exact, or open above."""
+    """Whether every label is exact or right-censored."""
     return bool((observations.is_exact | np.isinf(observations.ends[1])).all())
 
 
 def brier(observations: Observations, times: np.ndarray, survival: np.ndarray) -> Brier | None:
-    """With inverse weights for the chance of being followed (Graf and others, 1999). `survival` is (rows, times).
+    """With inverse probability of censoring weights (Graf and others, 1999). `survival` is (rows, times).
 
     It is None for interval labels and entries, which those weights do not allow for.
     """

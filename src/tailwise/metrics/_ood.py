@@ -8,14 +8,14 @@ from tailwise.metrics._arrays import as_vectors
 
 
 def _pooled(ordinary: ArrayLike, strange: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows are strange, and the scores' ranks, which are finite even where a variance is not."""
+    """Which rows are out-of-distribution, and the scores' ranks, which are finite even where a variance is not."""
     (usual,) = as_vectors(ordinary=ordinary)
     (unusual,) = as_vectors(strange=strange)
     return np.repeat([0, 1], [len(usual), len(unusual)]), scipy.stats.rankdata(np.concatenate([usual, unusual]))
 
 
 def auroc(ordinary: ArrayLike, strange: ArrayLike) -> float:
-    """The chance that a strange row scores higher than an ordinary one.
+    """The probability that an out-of-distribution row scores higher than an ordinary one.
 
     Parameters
     ----------
@@ -27,7 +27,7 @@ def auroc(ordinary: ArrayLike, strange: ArrayLike) -> float:
     Returns
     -------
     float
-        1 is perfect, and 0.5 is chance.
+        1 is perfect, and 0.5 is a random guess.
     """
     from sklearn.metrics import roc_auc_score
 
@@ -35,7 +35,7 @@ def auroc(ordinary: ArrayLike, strange: ArrayLike) -> float:
 
 
 def aupr(ordinary: ArrayLike, strange: ArrayLike) -> float:
-    """The average precision in finding the strange rows.
+    """The average precision in finding the out-of-distribution rows.
 
     Parameters
     ----------
@@ -55,7 +55,7 @@ def aupr(ordinary: ArrayLike, strange: ArrayLike) -> float:
 
 
 def fpr80(ordinary: ArrayLike, strange: ArrayLike) -> float:
-    """The share of ordinary rows flagged at the highest threshold that finds 80% of the strange ones.
+    """The false positive rate at the highest threshold that finds 80% of the out-of-distribution rows.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""The probability integral transform, for labels that may have probability of their own."""
+"""The probability integral transform, for distributions that may have point masses."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ TAIL_LEVELS = (0.99, 0.999)
 
 
 def pit_bounds(y: np.ndarray, distribution: Distribution, resolution: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-    """P(Y < y) and P(Y ≤ y). A continuous label recorded to some resolution stands for its whole cell."""
+    """P(Y < y) and P(Y ≤ y). A rounded continuous label stands for every value that rounds to it."""
     if distribution._grid is not None:
         step = distribution._grid.step
         low, high = distribution.cdf(np.stack([y - step / 2, y + step * 0.4999]))
@@ -19,7 +19,7 @@ def pit_bounds(y: np.ndarray, distribution: Distribution, resolution: float = 0.
 
 
 def pit_under(low: np.ndarray, high: np.ndarray, point: float) -> np.ndarray:
-    """Each row's chance that its randomised PIT is at or under the point."""
+    """Each row's probability that its randomised PIT is at or under the point."""
     return ((point - low) / np.maximum(high - low, 1e-12)).clip(0, 1)
 
 

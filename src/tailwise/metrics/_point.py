@@ -63,7 +63,7 @@ def pinball(y: ArrayLike, prediction: ArrayLike, quantile: float) -> float:
     prediction : array-like of shape (rows,)
         Each row's predicted quantile.
     quantile : float
-        Its level, from 0 to 1.
+        Its probability, from 0 to 1.
 
     Returns
     -------

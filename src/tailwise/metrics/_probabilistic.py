@@ -93,7 +93,7 @@ def width(lower: ArrayLike, upper: ArrayLike) -> float:
 
 
 def pit(y: ArrayLike, distribution: Distribution, random_state: int | np.random.Generator | None = 0) -> np.ndarray:
-    """Each label's place in its distribution: uniform for a calibrated model. It is randomised for counts.
+    """Each label's predicted cdf value: uniform for a calibrated model. It is randomised for counts.
 
     Parameters
     ----------
@@ -102,7 +102,7 @@ def pit(y: ArrayLike, distribution: Distribution, random_state: int | np.random.
     distribution : Distribution of shape (rows,)
         As `predict_dist` gives it. A single distribution serves every row.
     random_state : int or numpy.random.Generator, default=0
-        Draws the place of a label that has probability of its own.
+        Seeds the randomisation for labels on a point mass.
 
     Returns
     -------

@@ -48,7 +48,7 @@ def outside_tweedie(y: np.ndarray, power: float) -> np.ndarray:
 
 
 def deviance_terms(y: np.ndarray, mean: np.ndarray, power: float) -> np.ndarray:
-    """For labels in the power's domain. A mean outside it scores infinity, unless it rightly rules out all but 0."""
+    """For labels in the power's domain. A mean outside it scores infinity, unless it and its label are 0."""
     if power == 0:
         return (y - mean) ** 2
     usable = (mean > 0) & np.isfinite(mean)

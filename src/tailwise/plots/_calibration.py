@@ -1,4 +1,4 @@
-"""Whether the distributions can be believed."""
+"""Plots of calibration: coverage, the PIT and the rootogram."""
 
 from typing import Any, Literal
 
@@ -18,7 +18,7 @@ _MAX_GROUPS = 15
 
 
 def coverage(evaluation: Evaluation, by: Literal["level", "region", "group"] = "level") -> Figure:
-    """How often intervals held the true value: at each level, or at 90% in each region or group.
+    """The intervals' observed coverage: against the nominal coverage, or at 90% in each region or group.
 
     Parameters
     ----------
@@ -50,8 +50,8 @@ def _by_level(result: EvaluationResult) -> Figure:
     rows = result.sample
     levels = np.linspace(0, 1, 41)[1:-1]
     chance = 2 * np.sqrt(levels * (1 - levels) / len(rows))
-    figure, axes = canvas("the interval's level", "true values held")
-    axes.fill_between(levels, levels - chance, levels + chance, color=PALE, label="within chance")
+    figure, axes = canvas("nominal coverage", "observed coverage")
+    axes.fill_between(levels, levels - chance, levels + chance, color=PALE, label="sampling error")
     axes.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1, label="ideal")
     held = pit_coverage(rows.pit_low.to_numpy(), rows.pit_high.to_numpy(), levels)
     axes.plot(levels, held, color=BLUE, label="model")
@@ -63,12 +63,12 @@ def _by_level(result: EvaluationResult) -> Figure:
 
 
 def _by_part(parts: list[tuple[str, dict[str, Any]]]) -> Figure:
-    figure, axes = canvas(f"true values held by the {COVERAGE:.0%} interval", height=max(3.3, 1 + 0.25 * len(parts)))
+    figure, axes = canvas(f"observed coverage of the {COVERAGE:.0%} interval", height=max(3.3, 1 + 0.25 * len(parts)))
     held, sizes = (np.array([part[name] for _, part in parts]) for name in ("coverage", "rows"))
     chance = 2 * np.sqrt(COVERAGE * (1 - COVERAGE) / sizes)
     places = np.arange(len(parts))
     widths = np.minimum(2 * chance, 1 - COVERAGE + chance)
-    axes.barh(places, widths, 0.6, COVERAGE - chance, color=PALE, label="within chance")
+    axes.barh(places, widths, 0.6, COVERAGE - chance, color=PALE, label="sampling error")
     axes.axvline(COVERAGE, color=GREY, linestyle="--", linewidth=1)
     is_short = held < COVERAGE - np.maximum(chance, 0.02)
     axes.scatter(held, places, c=np.where(is_short, RED, BLUE), zorder=3, clip_on=False)
@@ -80,7 +80,7 @@ def _by_part(parts: list[tuple[str, dict[str, Any]]]) -> Figure:
 
 
 def pit(evaluation: Evaluation) -> Figure:
-    """Where true values fell in their distributions. Flat is right, a U is too narrow, and a hump is too wide.
+    """The labels' predicted cdf values. Flat is calibrated; a U means too narrow, and a hump too wide.
 
     Parameters
     ----------
@@ -100,14 +100,14 @@ def pit(evaluation: Evaluation) -> Figure:
     under = [0, *(pit_under(low, high, edge).mean() for edge in edges[1:-1]), 1]
     figure, axes = canvas("the true value's place in its distribution", "density")
     axes.bar(edges[:-1] + 0.5 / n_bins, n_bins * np.diff(under), 0.92 / n_bins, color=BLUE)
-    axes.axhspan(max(0, 1 - chance), 1 + chance, color=AMBER, alpha=0.3, linewidth=0, label="within chance")
+    axes.axhspan(max(0, 1 - chance), 1 + chance, color=AMBER, alpha=0.3, linewidth=0, label="sampling error")
     axes.axhline(1, color=INK, linestyle="--", linewidth=1, label="ideal")
     legend(axes)
     return figure
 
 
 def rootogram(evaluation: Evaluation) -> Figure:
-    """How often each count was seen, hung from how often the model expects it. Each bar should end at zero.
+    """Each count's observed frequency, hung from its expected frequency. Each bar should end at zero.
 
     Parameters
     ----------

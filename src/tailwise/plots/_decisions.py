@@ -1,4 +1,4 @@
-"""Whether the means and the far quantiles can be acted on."""
+"""Plots of the predicted means and the far quantiles against the labels."""
 
 import numpy as np
 import pandas as pd
@@ -81,7 +81,7 @@ def lift(evaluation: Evaluation) -> Figure:
 
 
 def double_lift(evaluation: Evaluation) -> Figure:
-    """The model beside other predictions, in each tenth of the rows by their ratio. The better is nearer the observed.
+    """The model, other predictions and the labels, by deciles of the predictions' ratio. Nearer the labels is better.
 
     Parameters
     ----------
@@ -112,9 +112,9 @@ def double_lift(evaluation: Evaluation) -> Figure:
 
 
 def actual_expected(evaluation: Evaluation, column: str) -> Figure:
-    """The observed total over the predicted one at each level or band of a column, and what chance allows.
+    """The observed total over the predicted one at each level or band of a column, with its sampling error.
 
-    A point outside its bar is a level that the model gets wrong, but for one in twenty.
+    Under a correct model, about one point in twenty lies outside its bar.
 
     Parameters
     ----------
@@ -133,7 +133,7 @@ def actual_expected(evaluation: Evaluation, column: str) -> Figure:
     found = found.loc[found["expected"].nlargest(_MAX_LEVELS).index.sort_values()]
     figure, axes = canvas("actual over expected", literal(str(column)), 1.4 + 0.24 * len(found))
     places = np.arange(len(found))
-    axes.barh(places, found["upper"] - found["lower"], 0.6, found["lower"], color=PALE, label="within chance")
+    axes.barh(places, found["upper"] - found["lower"], 0.6, found["lower"], color=PALE, label="sampling error")
     axes.axvline(1, color=GREY, linewidth=1)
     axes.plot(found["ratio"], places, "D", color=AMBER, markersize=4.5, label="model")
     if "against" in found:
@@ -195,7 +195,7 @@ def relativities(table: pd.DataFrame) -> Figure:
 
 
 def tail(evaluation: Evaluation) -> Figure:
-    """How many rows passed each far quantile, and how many should. A line over the band is a tail that is too short.
+    """Observed and expected numbers of rows over each far quantile. Over the band, the predicted tail is too light.
 
     Parameters
     ----------
@@ -217,7 +217,7 @@ def tail(evaluation: Evaluation) -> Figure:
     observed = np.array([pit_over(low, high, 1 - share) @ weight for share in shares])
     fewest, most = np.clip(binom.interval(0.95, n_rows, shares), _FLOOR, None)
     figure, axes = canvas("predicted quantile", "rows over it")
-    axes.fill_between(shares, fewest, most, color=PALE, label="within chance")
+    axes.fill_between(shares, fewest, most, color=PALE, label="sampling error")
     axes.plot(shares, n_rows * shares, "--", color=GREY, linewidth=1, label="expected")
     axes.plot(shares, observed.clip(_FLOOR), color=BLUE, label="observed", clip_on=False)
     log_scale(axes, "x")

@@ -1,4 +1,4 @@
-"""The effect of one column, and the parts of one row's answer."""
+"""The effect of one column, and the parts of one row's prediction."""
 
 from numbers import Integral, Real
 from typing import Any
@@ -92,7 +92,7 @@ def _cell(value: object) -> str:
 
 
 def explanation(why: Explanation, row: int | None = 0) -> Figure:
-    """The steps from the usual answer to one row's, or each column's average part over all rows.
+    """The steps from the average prediction to one row's, or each column's average part over all rows.
 
     Parameters
     ----------

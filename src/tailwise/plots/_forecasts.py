@@ -24,7 +24,7 @@ def _time_axis(axes: Axes, times: pd.Index) -> pd.Index:
 
 
 def fan(forecast: Forecast, series: int, outcomes: pd.Series | None = None) -> Figure:
-    """`outcomes` are the labels that came, by the forecast's rows."""
+    """`outcomes` are the observed labels, in the order of the forecast's rows."""
     layout = forecast._answers.fitted.layout
     rows = series * forecast._horizon + np.arange(forecast._horizon)
     times = pd.Index(forecast._index[layout.time].iloc[rows])

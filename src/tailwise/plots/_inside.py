@@ -1,4 +1,4 @@
-"""Inside the model: its experts, its training, and the columns that it leans on."""
+"""Inside the model: its experts, its training, and the columns that it relies on."""
 
 import numpy as np
 import pandas as pd
@@ -76,7 +76,7 @@ def expert_wins(evaluation: Evaluation) -> Figure:
 
 
 def training(evaluation: Evaluation) -> Figure:
-    """The loss on training rows and the score on held-out rows. The weights at the dot were kept.
+    """The loss on training rows and the score on validation rows. The weights at the dot were kept.
 
     Parameters
     ----------
@@ -102,14 +102,14 @@ def training(evaluation: Evaluation) -> Figure:
             bottom.plot(steps, history.scores, color=BLUE)
             bottom.plot(steps[history.best], history.scores[history.best], "o", color=AMBER)
             start = steps[-1]
-    for axes in (styled(top, y="training loss"), styled(bottom, "step", "held-out score")):
+    for axes in (styled(top, y="training loss"), styled(bottom, "step", "validation score")):
         axes.locator_params("y", nbins=3)
     figure.align_ylabels()
     return figure
 
 
 def importance(evaluation: Evaluation) -> Figure:
-    """How much worse the model gets when a column is shuffled. One that moves CRPS but not MAE drives the spread.
+    """How much worse the model gets when a column is shuffled. If only CRPS grows, it affects the spread.
 
     Parameters
     ----------

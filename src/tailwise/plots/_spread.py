@@ -88,7 +88,7 @@ def uncertainty(evaluation: Evaluation) -> Figure:
     epistemic = np.sqrt(dots.epistemic)
     strange = dots.ood_score > STRANGE
     axes.plot(aleatoric[~strange], epistemic[~strange], "o", label="ordinary rows", **_DOT)
-    axes.plot(aleatoric[strange], epistemic[strange], "x", color=RED, markersize=4, label="strange rows")
+    axes.plot(aleatoric[strange], epistemic[strange], "x", color=RED, markersize=4, label="high ood_score")
     _mark_infinite(axes, "x", epistemic[np.isinf(aleatoric)])
     log_if_wide(axes, "x", aleatoric)
     log_if_wide(axes, "y", epistemic)
@@ -134,7 +134,7 @@ def row_distributions(evaluation: Evaluation) -> Figure:
 
 
 def ood_scores(evaluation: Evaluation) -> Figure:
-    """How strange the rows look. Rows like the training rows spread evenly, and others pile up on the right.
+    """The rows' ood_score. It is uniform for rows like the training rows, and near 1 for others.
 
     Parameters
     ----------
@@ -149,7 +149,7 @@ def ood_scores(evaluation: Evaluation) -> Figure:
     result = unwrap(evaluation, needs_exact=False)
     edges = np.linspace(0, 1, 21)
     figure, axes = canvas("ood_score", "share of rows")
-    for rows, colour, label in ((result.sample, BLUE, "these rows"), (result.strange, RED, "the strange table")):
+    for rows, colour, label in ((result.sample, BLUE, "these rows"), (result.strange, RED, "out-of-distribution rows")):
         if rows is not None:
             shares = np.histogram(rows.ood_score, edges)[0] / len(rows)
             axes.stairs(shares, edges, fill=True, color=colour, alpha=0.55, label=label)

@@ -19,7 +19,7 @@ def survival(evaluation: Evaluation, by: Literal["all", "group"] = "all") -> Fig
     Parameters
     ----------
     evaluation : Evaluation
-        What `tailwise.evaluate` returns for labels that are cut short.
+        What `tailwise.evaluate` returns for censored labels.
     by : {"all", "group"}, default="all"
         "group" draws the five largest groups of an evaluation that was given `by`.
 
@@ -33,7 +33,7 @@ def survival(evaluation: Evaluation, by: Literal["all", "group"] = "all") -> Fig
     if by not in ("all", "group"):
         raise InputError(f"survival cannot be by {by!r}. {choices(by, ('all', 'group'))}")
     if not scores.get("survival"):
-        raise InputError("a Kaplan–Meier curve is for labels that are cut short, with no intervals among them.")
+        raise InputError("a Kaplan–Meier curve is for right-censored labels, with no intervals among them.")
     if by == "group" and "groups" not in scores:
         raise InputError("this evaluation has no groups. Pass by= to evaluate.")
     parts = [("predicted", scores)] if by == "all" else sorted(scores["groups"].items(), key=lambda x: -x[1]["rows"])
