@@ -24,8 +24,9 @@ plugins:
             show_bases: false
 nav:
   - index.md
-  - Guides: [counts.md, pricing.md, censoring.md, forecasting.md, rare-values.md, explaining.md, media.md, own-network.md]
-  - In depth: [model.md, trust.md, validation.md, methods.md, recipes.md, files.md, scale.md, production.md]
-  - Look-up: [reference.md, api.md, limits.md, format.md]
-  - Evidence: [benchmarks.md, papers.md]
-  - For maintainers: [architecture.md]
+  - Tutorial: tutorial.md
+  - Guides by target: [counts.md, pricing.md, censoring.md, forecasting.md, rare-values.md]
+  - Guides by input: [files.md, validation.md, scale.md, media.md, own-network.md]
+  - After the fit: [trust.md, explaining.md, production.md]
+  - The models: [model.md, methods.md, recipes.md]
+  - Reference: [reference.md, api.md, limits.md, format.md, benchmarks.md, papers.md, architecture.md]
