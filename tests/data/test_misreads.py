@@ -1,31 +1,25 @@
 """A value is read alike whatever holds it, and a column that contradicts its role is named."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
+import polars as pl
 import pytest
+from tables import BRIEF, QUICK
 
-from tailwise import InputError, Regressor, TailwiseWarning
-from tailwise._data.columns.frame import as_frame
+from tailwise import CountRegressor, InputError, Regressor, TailwiseWarning
+from tailwise._data.adapters import RowAdapter
 from tailwise._data.columns.hints import Hints
 from tailwise._data.columns.schema import Schema
 from tailwise._data.io.reading import Source
 from tailwise._data.io.writing import write_table
+from tailwise._training.prepare import read_table
 
 DAYS = pd.to_datetime(["2024-01-05", "2024-07-06", "2025-01-07"])
-VALUES = {
-    "dates": DAYS,
-    "zoned": DAYS.tz_localize("Asia/Tokyo"),
-    "durations": DAYS - DAYS[0],
-    "floats": pd.Index([0.1, 2.0, 3.5], "float32"),
-    "whole": pd.Index([1, 2, 30]),
-    "words": pd.Index(["a", "b", "c d"]),
-    "quarters": DAYS.to_period("Q"),
-}
 
 
 def inferred(frame):
@@ -34,18 +28,6 @@ def inferred(frame):
 
 def read(path):
     return pd.concat(Source(path, print, Hints(), None, None).chunks())
-
-
-@pytest.mark.parametrize("as_category", [False, True])
-@pytest.mark.parametrize("name", VALUES)
-def test_neither_the_number_of_rows_nor_the_container_matters(name, as_category):
-    values = pd.Series(VALUES[name][np.random.default_rng(0).integers(3, size=150)])
-    frame = pd.DataFrame({"x": values.astype("category") if as_category else values})
-    schema, rows = inferred(frame)
-    assert len(set(rows.values["x"])) == 3
-    for size in (1, 99, 100):
-        for given in (frame[:size], pa.table(frame[:size])):
-            np.testing.assert_array_equal(schema.read(as_frame(given)).values["x"], rows.values["x"][:size])
 
 
 def test_a_tables_decimal_mark_is_found_in_either_type_of_text():
@@ -59,7 +41,6 @@ def test_periods_in_parquet_are_dates_in_a_fresh_process(tmp_path):
     code = "import sys, pathlib, tailwise._data.io.parquet as p\n"
     code += "print(next(p.chunks(pathlib.Path(sys.argv[1]), print)).x[0])"
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path / "t.parquet"], text=True).strip() == "2024-01"
-    assert inferred(pd.DataFrame({"x": VALUES["quarters"]}))[0].columns[0].kind == "date"
 
 
 def test_quotes_in_a_tsv_file(tmp_path):
@@ -100,3 +81,91 @@ def test_a_duration_that_is_blank_where_censored_is_refused():
     X, y = subscribers()
     with pytest.raises(InputError, match="blank in nearly every row"):
         Regressor(event="left").fit(X, np.where(X["left"], y, np.nan))
+
+
+def assay(n=1500):
+    """A concentration, reported only between two limits."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.uniform(size=n)})
+    real = np.exp(3 * X["x"] + rng.normal(size=n)).to_numpy()
+    return X, real, np.where(real < 2, "<2", np.where(real > 20, "> 20", real.round(3).astype(str)))
+
+
+def test_labels_that_are_limits_are_censored_aloud():
+    X, real, y = assay()
+    with pytest.warns(TailwiseWarning, match="such as <2.*read as censored"):
+        model = Regressor("log_normal+linear").fit(X, y)
+    uncensored = Regressor("log_normal+linear").fit(X, real)
+    found, expected = (one.predict_quantiles({"x": [0.05, 0.5, 0.95]}, [0.3, 0.7]) for one in (model, uncensored))
+    np.testing.assert_allclose(found, expected, rtol=0.05)
+    assert model.score(X, y) > 0.65
+
+
+@pytest.mark.parametrize(("sign", "limit"), [("<", 5), ("<=", 4), ("≤", 4)])
+@pytest.mark.filterwarnings("ignore::tailwise.TailwiseWarning")
+def test_a_suppressed_count_is_under_its_limit(sign, limit):
+    rng = np.random.default_rng(0)
+    y = rng.poisson(4, 3000)
+    written = np.where(y < 5, f"{sign}{limit}", np.where(y > 7, ">7", y.astype(str)))
+    model = CountRegressor("poisson+linear").fit(rng.normal(size=(3000, 1)), written)
+    assert model.predict([[0]], point="mean")[0] == pytest.approx(4, abs=0.1)
+
+
+def test_limits_in_one_chunk_of_a_file_reach_compare_as_they_were(tmp_path, monkeypatch):
+    monkeypatch.setattr("tailwise._data.io.delimited._CELLS_PER_CHUNK", 4)
+    (tmp_path / "t.csv").write_text("x;y\n1;1,5\n2;2,5\n3;<0,25\n4;≥9\n", encoding="utf-8")
+    table = read_table(tmp_path / "t.csv", "y", Regressor()._config(), weight=None, groups=None)
+    again = RowAdapter().label(table.frame, table.observations.given_y)
+    for found in (table.observations, again.observations):
+        np.testing.assert_allclose(found.ends, [[1.5, 2.5, -np.inf, 9], [1.5, 2.5, 0.25, np.inf]])
+
+
+@pytest.mark.parametrize("holder", ["polars", "parquet"])
+def test_an_ordered_category_keeps_its_order_in_any_container(holder, tmp_path):
+    rng = np.random.default_rng(0)
+    order = ["small", "medium", "large", "huge"]
+    rank = rng.integers(4, size=400)
+    table = pl.DataFrame(
+        {"size": pl.Series(np.array(order)[rank], dtype=pl.Enum(order)), "y": rank + rng.normal(size=400)}
+    )
+    table.write_parquet(tmp_path / "t.parquet")
+    given = (table.drop("y"), table["y"]) if holder == "polars" else (tmp_path / "t.parquet", "y")
+    model = Regressor("gaussian" + BRIEF, increasing="size", **QUICK).fit(*given)
+    assert (np.diff(model.predict({"size": order})) > 0).all()
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.jsonl"])
+def test_lists_and_the_last_date_pass_through_every_command(run, name):
+    rng = np.random.default_rng(0)
+    is_open = rng.random(200) < 0.3
+    ends = np.where(is_open, np.datetime64("9999-12-31"), np.datetime64("2024-01-01") + rng.integers(300, size=200))
+    table = pl.DataFrame(
+        {"tags": [[k] * (k % 3) for k in range(200)], "ends": ends, "y": 5 * is_open + rng.normal(size=200)}
+    )
+    table.write_parquet("t.parquet")
+    table.write_ndjson("t.jsonl")
+    assert run("fit", name, "--target", "y", "--method", "linear", "--out", "m")[0] == 0
+    for out in ("p.csv", "p.parquet"):
+        assert run("predict", "m", name, "--keep", "tags,ends", "--out", out)[0] == 0
+    assert list(map(json.loads, pl.read_parquet("p.parquet")["tags"])) == table["tags"].to_list()
+    found = pd.read_csv("p.csv")
+    assert found["ends"][is_open.argmax()].startswith("9999-12-31")
+    np.testing.assert_allclose(found["mean"].groupby(is_open).mean(), [0, 5], atol=0.4)
+
+
+@pytest.mark.filterwarnings("ignore::tailwise.TailwiseWarning")
+def test_names_of_groups_are_cleaned_as_levels_are(run):
+    shops = ["east side"] * 40 + ["west"] * 40 + [" east  side", "EAST SIDE", "west.", "West "]
+    X = pd.DataFrame({"x": np.arange(84) % 7, "shop": shops, "month": 1})
+    y = X["x"] + np.random.default_rng(0).normal(size=84)
+    assert np.bincount(RowAdapter().label(X, y, groups=shops).observations.group_codes()).tolist() == [42, 42]
+    model = Regressor("linear").fit(X[["x"]], y)
+    assert list(model.predict_total(X, by="shop")) == ["east side", "west"]
+    model.save("m")
+    X.to_csv("t.csv", index=False)
+    assert run("predict", "m", "t.csv", "--total-by", "shop", "--out", "p.csv")[0] == 0
+    assert pd.read_csv("p.csv")[["shop", "rows"]].to_numpy().tolist() == [["east side", 42], ["west", 42]]
+    assert run("predict", "m", "t.csv", "--total", "--out", "p.csv")[0] == 0
+    assert pd.read_csv("p.csv")["mean"].item() == pytest.approx(model.predict(X, point="mean").sum())
+    model.calibrate(X, y, by="shop")
+    np.testing.assert_array_equal(*(model.predict_interval({"x": 1, "shop": name}) for name in ("west", "WEST")))

@@ -89,7 +89,7 @@ def fit(path: Path, learning: Learning, options: FitOptions, reading: Reading, m
             data.processes.run_on_rank_zero(lambda: _take_up_checkpoints(prefix, options.resume))
         if is_rank_zero():
             print(f"Target {data.target_name!r}, in {counted(data.n_table_rows, 'row')}: {kind}{why_kind}.")
-            if data.schema.roles.of_inexact:
+            if data.schema.roles.of_inexact or not data.observations.is_fully_observed:
                 print(description.labels(data.observations[: data.n_train], is_sample=data.spool is not None))
             print(description.columns(data.schema, data.choices), flush=True)
 

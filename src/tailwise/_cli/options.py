@@ -136,11 +136,18 @@ class PredictOptions(Asked):
     point: Point = None
     rare_focus: RareFocus = None
     keep: Annotated[list[str] | None, Option(metavar="COL", help="A column to copy to the output.")] = None
-    total_by: Annotated[list[str] | None, Option(metavar="COL", help="Write totals, not rows. It can repeat.")] = None
+    total: Annotated[bool, Option("--total", help="Write the total over all rows.")] = False
+    total_by: Annotated[
+        list[str] | None, Option(metavar="COL", help="Write a total for each level of this column. It can repeat.")
+    ] = None
     deductible: Annotated[str | None, Option(metavar="N|COL", help="What each claim of a compound bears itself.")] = (
         None
     )
     limit: Annotated[str | None, Option(metavar="N|COL", help="The most that each claim of a compound pays.")] = None
+
+    @property
+    def is_total(self) -> bool:
+        return self.total or bool(self.total_by)
 
 
 @dataclass(frozen=True)

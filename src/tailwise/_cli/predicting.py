@@ -1,7 +1,7 @@
 """`predict`, which streams its table."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
@@ -17,7 +17,7 @@ from tailwise._cli.inputs import by_column, note, root, source
 from tailwise._cli.options import Machine, PredictOptions, Reading
 from tailwise._data.columns.frame import as_frame, listed
 from tailwise._data.columns.schema import as_numbers, usual_mark
-from tailwise._data.columns.text import as_text
+from tailwise._data.columns.spelling import GroupNames
 from tailwise._data.io.maps import Maps
 from tailwise._data.io.writing import table_format, write_table
 from tailwise._data.media.files import find_root
@@ -71,9 +71,10 @@ def chunks(table: Path, reading: Reading, machine: Machine) -> Iterator[pd.DataF
 def predict(model: Path, table: Path, options: PredictOptions, reading: Reading, machine: Machine) -> None:
     _check(options)
     check_writable(options.out, [model, table])
+    names = defaultdict[str, GroupNames](GroupNames)
     if by := options.total_by:
         frames = map(as_frame, replace(source(table, reading), notify=lambda _: None).chunks())
-        Groups.check_levels([as_text(frame[name]) for name in listed(frame, by, _TOTAL_BY)] for frame in frames)
+        Groups.check_levels([names[name](frame[name]) for name in listed(frame, by, _TOTAL_BY)] for frame in frames)
     tally = Counter[str]()
 
     def count(batch: PredictionBatch) -> PredictionBatch:
@@ -83,13 +84,12 @@ def predict(model: Path, table: Path, options: PredictOptions, reading: Reading,
     with ExitStack() as opened:
         predictor = opened.enter_context(open_predictor(model, table, reading, machine))
         predictor = replace(predictor, model=with_terms(predictor.model, options.deductible, options.limit))
-        has_maps = predictor.model.schema.dense and not options.total_by
+        has_maps = predictor.model.schema.dense and not options.is_total
         maps = opened.enter_context(Maps.beside(options.out)) if has_maps else None
         batches = predictor.batches(chunks(table, reading, machine))
-        if options.total_by:
-            n_written = write_table(
-                [_totals(map(count, batches), predictor.model.totals(), options.total_by, options)], options.out
-            )
+        if options.is_total:
+            totals = _totals(map(count, batches), predictor.model.totals(), names, options)
+            n_written = write_table([totals], options.out)
         else:
             answers = in_parallel(lambda batch: (batch, row_columns(batch, options)), batches, predictor.n_threads)
             n_written = write_table(
@@ -101,7 +101,7 @@ def predict(model: Path, table: Path, options: PredictOptions, reading: Reading,
             f"({percent(tally['strange'] / tally['rows'], 0)}) look strange: they have an ood_score over {STRANGE}, "
             "where about 5% is usual. Check their units and spelling against the training rows."
         )
-    written = counted(n_written, "total" if options.total_by else "prediction")
+    written = counted(n_written, "total" if options.is_total else "prediction")
     print(f"Wrote {written} to {options.out}" + (f", and their maps to {maps.path}." if maps else "."))
 
 
@@ -110,10 +110,10 @@ def _check(options: PredictOptions) -> None:
     table_format(options.out)
     if options.rare_focus is not None:
         check_rare_focus(options.rare_focus)
-    if options.total_by and (options.keep or options.rare_focus is not None or options.point == "vote"):
-        raise InputError("--total-by writes totals, and --keep, --rare-focus and --point vote are for single rows.")
-    if options.given_above and (options.total_by or options.rare_focus is not None or options.point == "vote"):
-        raise InputError("--given-above cannot go with --total-by, --rare-focus or --point vote.")
+    if options.is_total and (options.keep or options.rare_focus is not None or options.point == "vote"):
+        raise InputError("--keep, --rare-focus and --point vote are for single rows, not for --total or --total-by.")
+    if options.given_above and (options.is_total or options.rare_focus is not None or options.point == "vote"):
+        raise InputError("--given-above cannot go with --total, --total-by, --rare-focus or --point vote.")
 
 
 def _rows(
@@ -159,9 +159,9 @@ def _conditioned(batch: PredictionBatch, name: str) -> tuple[Distribution, Uncer
 
 
 def _totals(
-    batches: Iterable[PredictionBatch], totals: GroupTotals, by: list[str], options: PredictOptions
+    batches: Iterable[PredictionBatch], totals: GroupTotals, names: dict[str, GroupNames], options: PredictOptions
 ) -> pd.DataFrame:
     for batch in batches:
-        by = listed(batch.frame, by, _TOTAL_BY)
-        totals.add(batch.output, [as_text(batch.levels(name, _TOTAL_BY)) for name in by])
+        by = listed(batch.frame, options.total_by, _TOTAL_BY)
+        totals.add(batch.output, [names[name](batch.levels(name, _TOTAL_BY)) for name in by])
     return total_table(totals, totals.distribution(), by, options.point or "mean", options)

@@ -12,7 +12,8 @@ import pandas as pd
 from tailwise._data.columns.hints import Hints, hints_of
 from tailwise._data.columns.label_roles import LabelRoles
 from tailwise._data.columns.schema import Rows, Schema, as_numbers, as_series, usual_mark
-from tailwise._data.inexact import with_roles
+from tailwise._data.columns.spelling import GroupNames
+from tailwise._data.inexact import with_roles, without_signs
 from tailwise._data.media import pixels
 from tailwise._data.media.items import objects
 from tailwise._data.observations import LabelledTable, Observations
@@ -43,17 +44,16 @@ class RowAdapter:
         """The table with its target, weights and groups, each taken by position."""
         if y is None:
             raise InputError("fit requires y to be passed, but the target y is None.")
-        name, labels = self._read_target(y, frame, hints or hints_of(frame))
-        names = None if groups is None else as_series(groups, "groups", len(frame)).to_numpy(object)
-        weight = read_weights(weight, len(frame))
-        observations = Observations.of(labels, weight=weight, groups=names)
-        if roles is not None:
-            observations = with_roles(observations, frame, roles, hints or hints_of(frame))
-        return LabelledTable(frame, observations, name)
+        hints = hints or hints_of(frame)
+        name, observations = self._read_target(y, frame, hints)
+        names = None if groups is None else GroupNames()(as_series(groups, "groups", len(frame))).to_numpy(object)
+        observations = replace(observations, weight=read_weights(weight, len(frame)), groups=names)
+        return LabelledTable(frame, with_roles(observations, frame, roles or LabelRoles(), hints), name)
 
-    def _read_target(self, y: Any, frame: pd.DataFrame, hints: Hints) -> tuple[str, np.ndarray]:
-        series = as_series(y, "y", len(frame))
-        return str(series.name), as_numbers(series, hints, usual_mark(frame))
+    def _read_target(self, y: Any, frame: pd.DataFrame, hints: Hints) -> tuple[str, Observations]:
+        series, sign = without_signs(as_series(y, "y", len(frame)))
+        mark = usual_mark(frame) if series.dtype.kind == "O" else None
+        return str(series.name), Observations.of(as_numbers(series, hints, mark), sign=sign)
 
     def check_early(self, table: LabelledTable, check: Check) -> None:
         """Check the labels now, unless `labelled_rows` must first read them from files."""
@@ -84,9 +84,10 @@ class PixelAdapter(RowAdapter):
     chunk_size = 1
     labelled_chunk_size = 8
 
-    def _read_target(self, y: Any, frame: pd.DataFrame, hints: Hints) -> tuple[str, np.ndarray]:
+    def _read_target(self, y: Any, frame: pd.DataFrame, hints: Hints) -> tuple[str, Observations]:
         series = as_series(y if isinstance(y, pd.Series) else pd.Series(objects(y)), "y", len(frame))
-        return str(series.name), objects(None if isinstance(x, str) and not x.strip() else x for x in series)
+        maps = objects(None if isinstance(x, str) and not x.strip() else x for x in series)
+        return str(series.name), Observations.of(maps)
 
     def check_early(self, table: LabelledTable, check: Check) -> None:
         """Maps are checked as they are read."""

@@ -11,8 +11,8 @@ from tailwise._data.columns.hints import Hints
 from tailwise._data.columns.label_roles import MEANINGS, LabelRoles
 from tailwise._data.columns.schema import Rows, Schema, as_numbers, usual_mark
 from tailwise._data.columns.text import BOOLEANS, as_text
-from tailwise._data.observations import Observations
-from tailwise._utils import InputError, offenders, warn
+from tailwise._data.observations import SIGNS, Observations
+from tailwise._utils import InputError, counted, offenders, warn
 
 _FEWEST_TELLING = 10
 _REMEDIES = {
@@ -20,6 +20,42 @@ _REMEDIES = {
     "event": "If true marks a value that was cut short, name it as censored.",
     "upper": "Give exact rows an upper end that equals the label.",
 }
+
+
+def without_signs(labels: pd.Series) -> tuple[pd.Series, np.ndarray | None]:
+    """The labels less any sign such as that of <0.006 or ≥100, and each sign's position in `SIGNS`, if there is one."""
+    if labels.dtype.kind != "O":
+        return labels, None
+    parts = as_text(labels).str.replace("≤", "<=").str.replace("≥", ">=")
+    is_limit = parts.str.match(r"[<>]=? ?\D?\D?\d").to_numpy(bool)
+    if not is_limit.any():
+        return labels, None
+    parts = parts[is_limit].str.extract(r"([<>]=?) ?(.*)")
+    sign = np.zeros(len(labels), np.int8)
+    sign[is_limit] = parts[0].astype(object).map(SIGNS.index)
+    bare = labels.to_numpy(object, copy=True)
+    bare[is_limit] = parts[1]
+    return pd.Series(bare, name=labels.name, dtype=object), sign
+
+
+def _with_signs(observations: Observations) -> Observations:
+    if observations.sign is None:
+        return observations
+    y = observations.y
+    under = np.nextafter(y, -np.inf)
+    low, high = observations.ends
+    low = np.choose(observations.sign, [low, -np.inf, -np.inf, y, under])
+    return replace(observations, low=low, high=np.choose(observations.sign, [high, under, y, np.inf, np.inf]))
+
+
+def warn_of_signs(observations: Observations, name: str) -> None:
+    if observations.sign is not None and observations.sign.any():
+        first = observations.sign.astype(bool).argmax()
+        warn(
+            f"{counted(np.count_nonzero(observations.sign), 'label')} of {name!r}, such as "
+            f"{SIGNS[observations.sign[first]]}{observations.y[first]:g}, give a limit in place of the value. They "
+            "are read as censored, and predictions are of the real value, which can lie beyond the limits."
+        )
 
 
 def with_roles(observations: Observations, frame: pd.DataFrame, roles: LabelRoles, hints: Hints) -> Observations:
@@ -33,7 +69,7 @@ def with_roles(observations: Observations, frame: pd.DataFrame, roles: LabelRole
     if roles.trials is not None:
         _require(~(y > numbers("trials")), y, f"no count may be over its trials in {roles.trials!r}", "larger")
     if not roles.of_inexact:
-        return observations
+        return _with_signs(observations)
     is_labelled = ~np.isnan(y) & (observations.weight > 0)
     low = np.nextafter(y, -np.inf)
     high = y
@@ -49,8 +85,10 @@ def with_roles(observations: Observations, frame: pd.DataFrame, roles: LabelRole
         _require(~(y > high), y, f"no label may be over its upper end in {roles.upper!r}", "larger")
         low = np.where(np.isnan(y), -np.inf, low)
         y = np.where(low > -np.inf, y, np.where(high < np.inf, high, np.nan))
+    observations = _with_signs(replace(observations, y=y, low=low, high=high))
     if roles.entry is None:
-        return replace(observations, y=y, low=low, high=high)
+        return observations
+    low, high = observations.ends
     entry = np.nan_to_num(numbers("entry"), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
     rule = f"each value must have passed its entry in {roles.entry!r}, which is on the label's own scale"
     _require(~(np.where(high < np.inf, high, y) < entry), y, rule, "lower")
@@ -97,11 +135,11 @@ def check_learnable(observations: Observations, roles: LabelRoles, is_count: boo
     """Of the training rows."""
     low, high = observations.ends
     if np.isinf(high).all() or np.isinf(low).all():
-        role, name = next(iter(roles.of_inexact.items()))
-        raise InputError(
-            f"every row is censored on the same side, which leaves nothing to learn from. Column {name!r} is named as "
-            f"{role}: {MEANINGS[role]}. {_REMEDIES[role]}"
-        )
+        role = next((role for role in _REMEDIES if role in roles.of_inexact), None)
+        cause = role and f" Column {roles.of_inexact[role]!r} is named as {role}: {MEANINGS[role]}. {_REMEDIES[role]}"
+        raise InputError(f"every row is censored on the same side, which leaves nothing to learn from.{cause or ''}")
+    if is_count and observations.sign is not None:
+        _require(high >= 0, observations.y, "no count is less than 0", "said to be")
     if is_count and observations.entry is not None:
         rule = f"a count must be over its entry in {roles.entry!r}"
         _require(high > observations.entry, observations.y, rule, "equal to it")
@@ -121,4 +159,4 @@ def _flags(values: pd.Series, is_labelled: np.ndarray) -> np.ndarray:
 
 def _require(holds: np.ndarray, values: np.ndarray | pd.Series, rule: str, state: str) -> None:
     if not holds.all():
-        raise InputError(f"{rule}, but {offenders(~holds, values, state)}. Mend or remove those rows.")
+        raise InputError(f"{rule}, but {offenders(~holds, values, state)}. Correct or remove those rows.")

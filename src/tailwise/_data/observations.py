@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+SIGNS = ("", "<", "<=", ">", ">=")
+
 
 @dataclass(frozen=True)
 class Observations:
@@ -25,9 +27,11 @@ class Observations:
     low: np.ndarray | None = None
     high: np.ndarray | None = None
     """The real value is over `low` and at most `high`, and `y` is an end that is finite. `low` is the float just under
-    `y` if the value may equal it."""
+    `y` if the value may equal it, and `high` is that float if the value is less than `y`."""
     entry: np.ndarray | None = None
     """The row is seen only because its value is over this, which may be −inf."""
+    sign: np.ndarray | None = None
+    """The position in `SIGNS` of what was written before the label, as in <0.006."""
 
     @classmethod
     def of(cls, y: np.ndarray, **fields: Any) -> Self:
@@ -37,8 +41,13 @@ class Observations:
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
         names = {name for part in parts for name in part.arrays()}
-        columns = {name: [part.arrays().get(name, np.full(len(part), None)) for part in parts] for name in names}
-        return cls(**{name: np.concatenate(arrays) for name, arrays in columns.items()})
+        return cls(**{name: np.concatenate([part._filled(name) for part in parts]) for name in names})
+
+    def _filled(self, name: str) -> np.ndarray:
+        """A field, or what its absence means."""
+        if name in ("low", "high"):
+            return self.ends[name == "high"]
+        return self.arrays().get(name, np.zeros(len(self), np.int8) if name == "sign" else np.full(len(self), None))
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: array for name, array in vars(self).items() if array is not None}
@@ -71,8 +80,14 @@ class Observations:
 
     @property
     def given_y(self) -> np.ndarray:
-        """As the user gave it, with −inf for an open lower end."""
-        return self.y if self.low is None else np.where(self.low == -np.inf, -np.inf, self.y)
+        """As the user gave it, with −inf for an open lower end, and text for a label such as <0.006."""
+        y = self.y if self.low is None else np.where(self.low == -np.inf, -np.inf, self.y)
+        if self.sign is None:
+            return y
+        written = y.astype(object)
+        for row in np.flatnonzero(self.sign):
+            written[row] = f"{SIGNS[self.sign[row]]}{self.y[row]:.16e}"
+        return written
 
     def with_exact(self, y: np.ndarray) -> Self:
         """With these in place of the exact labels, where their entries allow."""
@@ -96,6 +111,8 @@ class Observations:
             return x + step / 2 if origin is None else origin + step * (np.floor((x - origin) / step + 1e-6) + 0.5)
 
         low = np.where(is_closed, low - step / 2 if origin is None else over(self.y - 2e-6 * step), over(low))
+        is_strict = np.nextafter(high, np.inf) == self.y
+        high = np.where(is_strict, high - (step if origin is None else 2e-6 * step), high)
         if origin is not None:
             low = np.where(over(entry) < over(high), np.maximum(low, over(entry)), low)
         return low, over(high), np.minimum(over(entry), low)
@@ -109,7 +126,7 @@ class Observations:
         """A number for each row's group."""
         if self.groups is None:
             return np.arange(len(self))
-        codes = pd.factorize(pd.Series(self.groups).replace("", None))[0]
+        codes = pd.factorize(pd.Series(self.groups, dtype=object).replace("", None))[0]
         return np.where(codes < 0, len(self) + np.arange(len(self)), codes)
 
 

@@ -309,8 +309,9 @@ class Estimator(Parameters, Predicting, RegressorMixin, BaseEstimator):
             1 is perfect. The labels' mean has an R² of 0, and a concordance of 0.5.
         """
         with self._predicting(X) as (predictor, frame):
-            batches = predictor.labelled_batches(predictor.label([(frame, y)]))
-            is_ranked = bool(self._model.schema.roles.of_inexact)
+            (table,) = predictor.label([(frame, y)])
+            is_ranked = table.observations.low is not None or self._model.target.follow_up is not None
+            batches = predictor.labelled_batches([table])
             parts = [(b.observations, b.survival.mean(1) if is_ranked else b.point(), b.positions) for b in batches]
         labels, points, positions = zip(*parts, strict=True)
         weight = read_weights(sample_weight, len(frame))[np.concatenate(positions)]

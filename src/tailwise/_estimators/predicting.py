@@ -9,6 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from tailwise._data.columns.frame import column, is_dask
+from tailwise._data.columns.spelling import GroupNames
+from tailwise._data.columns.text import cells_of, is_text
 from tailwise._data.media.files import find_root
 from tailwise._data.media.items import objects
 from tailwise._data.validation import aligned
@@ -85,12 +87,18 @@ class Predicting:
 def total_of(predictor: Predictor, frame: pd.DataFrame, by: By) -> Distribution | dict[Any, Distribution]:
     is_one = isinstance(by, str) or not np.iterable(by)
     names: list[Any] = [] if by is None else [by] if is_one else list(by)
-    Groups.check_levels([[column(frame, name, "to total by") for name in names]])
+    keys = [_keys(column(frame, name, "to total by")) for name in names]
+    Groups.check_levels([keys])
     totals = predictor.model.totals()
     for batch in predictor.batches([frame]):
-        totals.add(batch.output, [batch.levels(name, "to total by") for name in names])
+        totals.add(batch.output, [key.iloc[batch.positions] for key in keys])
     sums = totals.distribution()
     return sums[0] if by is None else {key[0] if is_one and key else key: sums[k] for key, k in totals.levels.items()}
+
+
+def _keys(values: pd.Series) -> pd.Series:
+    """Text is cleaned. Numbers and dates keep their type."""
+    return GroupNames()(values).replace("", None) if is_text(cells_of(values)) else values
 
 
 def check_model(model: object, purpose: str, takes_maps: bool = False) -> None:

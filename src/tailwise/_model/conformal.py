@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from tailwise._data.columns.text import as_text
+from tailwise._data.columns.spelling import GroupNames
 from tailwise._utils import warn
 from tailwise.distributions import Distribution
 
@@ -77,7 +77,7 @@ class Conformal:
 
     @classmethod
     def fit(cls, scores: np.ndarray, levels: pd.Series | None, anchors: Anchors | None) -> Self:
-        groups = {} if levels is None else pd.Series(scores).groupby(as_text(levels)).indices
+        groups = {} if levels is None else pd.Series(scores).groupby(GroupNames()(levels)).indices
         level_scores = {str(level): np.sort(scores[rows]) for level, rows in groups.items()}
         self = cls(np.sort(scores), None if levels is None else str(levels.name), level_scores, anchors)
         self._warn_of_few_rows(list(self.level_scores), 0.95)
@@ -85,7 +85,7 @@ class Conformal:
 
     def interval(self, distribution: Distribution, coverage: float, levels: pd.Series | None) -> np.ndarray:
         reach = np.full(len(distribution), threshold(self.scores, coverage))
-        present = {} if levels is None else pd.Series(reach).groupby(as_text(levels)).indices
+        present = {} if levels is None else pd.Series(reach).groupby(GroupNames(self.level_scores)(levels)).indices
         if new := [level for level in present if level not in self.level_scores]:
             warn(
                 f"{len(new)} level(s) of {self.by!r}, such as {new[0]!r}, were not among the calibration rows. "

@@ -19,7 +19,7 @@ from tailwise._data.diagnostics import warn_of_outliers, warn_of_suspects, warn_
 from tailwise._data.frequencies import count_pieces
 from tailwise._data.given_folds import read_cv, usable_folds
 from tailwise._data.hashing import digest
-from tailwise._data.inexact import check_learnable, without_giveaways
+from tailwise._data.inexact import check_learnable, warn_of_signs, without_giveaways
 from tailwise._data.io.reading import Source
 from tailwise._data.media.files import find_root
 from tailwise._data.observations import LabelledTable, Observations
@@ -71,6 +71,7 @@ def prepare(
         raise InputError(f"cv says which rows to hold out, so it cannot go with {other}.")
     check = partial(check_labels, name=name, kind=config.kind, bounds=config.limits)
     used = table.where(table.observations.weight > 0)  # the others must leave no trace, in scales and levels either
+    warn_of_signs(used.observations, name)
     with numbered(used.observations.row_ids):
         config.adapter.check_early(used, check)
     schema, rows, observations, unit = _read_rows(used, config, check)
@@ -169,7 +170,7 @@ def _read_rows(table: LabelledTable, config: FitConfig, check: Check) -> tuple[S
         raise InputError(
             f"no map in {table.target_name!r} has a valid pixel. Say which value marks an invalid one with --invalid."
         )
-    if schema.roles.of_inexact:
+    if not observations.is_fully_observed:
         schema, rows = without_giveaways(schema, rows, observations)
     return schema, rows, observations, unit
 

@@ -1,6 +1,5 @@
 """One column: what kind it is, and its values as that kind."""
 
-import unicodedata
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -11,9 +10,10 @@ from pandas.api import types
 
 from tailwise._data.columns import dates, durations, numbers
 from tailwise._data.columns.hints import DateOrder, Decimal, Hints
-from tailwise._data.columns.text import BOOLEANS, as_text, distinct_words, is_missing
+from tailwise._data.columns.spelling import count_names, distinct_names, loosely, misspellings
+from tailwise._data.columns.text import BOOLEANS, Cells, as_text, cells_of, is_missing
 from tailwise._data.columns.zones import Times
-from tailwise._utils import InputError, counted, offenders, warn
+from tailwise._utils import InputError, offenders, warn
 from tailwise._utils.limits import MAX_LEVELS
 
 ColumnKind = Literal[
@@ -22,10 +22,9 @@ ColumnKind = Literal[
 Held = Literal["number", "boolean", "date", "duration"]
 _BY_DTYPE: dict[str, Held] = {"i": "number", "u": "number", "f": "number", "b": "boolean", "M": "date", "m": "duration"}
 _BY_OBJECTS: dict[str, Held] = {"boolean": "boolean", "timedelta": "duration", "timedelta64": "duration"}
-_BY_OBJECTS |= dict.fromkeys(["date", "datetime", "datetime64"], "date")
+_BY_OBJECTS |= dict.fromkeys(["date", "datetime", "datetime64", "period"], "date")
 _BY_OBJECTS |= dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal", "empty"], "number")
 FEW_LEVELS = 32
-_SLIP_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -55,46 +54,54 @@ class Column:
         """For a table that shows a decimal mark of its own."""
         return replace(self, decimal=decimal) if decimal and self.kind == "number" else self
 
-    def read(self, values: pd.Series, hints: Hints) -> np.ndarray:
-        """Floats with NaN for missing values or, for a category, each level's place, with −1 for a new one."""
+    def read(self, values: pd.Series | Cells, hints: Hints) -> np.ndarray:
+        """Floats with NaN for missing values or, for a category, each level's position, with −1 for a new one."""
         return self._read(values, hints)[0]
 
-    def _read(self, values: pd.Series, hints: Hints, learning: bool = False) -> tuple[np.ndarray, "Column"]:
+    def _read(self, values: pd.Series | Cells, hints: Hints, learning: bool = False) -> tuple[np.ndarray, "Column"]:
         """The values, and this column with what they showed about its spelling."""
+        cells = cells_of(values)
         if self.kind == "category":
-            return self._codes(values), self
-        held = _held(values)
+            return self._codes(cells), self
+        if isinstance(cells, pd.Categorical):
+            cells = cells_of(pd.Series(cells).astype(object))
+        held = _held(cells, self.name)
         if held is not None and (held == "date") == (self.kind == "date"):
-            parsed, learned = self._from_type(values, held, learning)
+            parsed, learned = self._from_type(cells, held, learning)
             return without_missing(parsed, hints.missing), learned
-        text = as_text(values).rename(self.name)
-        present = ~is_missing(text, hints.missing)
-        parsed, learned = self._from_text(text, present, hints, learning)
+        text = as_text(cells).rename(self.name)
+        is_typed = self._is_typed_number(cells)  # a number among text has no decimal mark to misread
+        present = ~is_missing(text, hints.missing) & ~is_typed
+        parsed, learned = self._from_text(text.mask(is_typed, "") if is_typed.any() else text, present, hints, learning)
         if (stray := present & np.isnan(parsed)).any():
-            raise InputError(
-                f"column {self.name!r} holds {self.kind}s, but {offenders(stray, text, 'not')}. Mend the values, "
-                "pass --missing WORD for one that means missing or, in fit, name the column with --category."
-            )
+            remedy = _remedy(text[stray].iloc[0])
+            raise InputError(f"column {self.name!r} holds {self.kind}s, but {offenders(stray, text, 'not')}. {remedy}")
+        if is_typed.any():
+            parsed[is_typed] = cells[is_typed].astype(float)
         return without_missing(parsed, hints.missing), learned
 
-    def _from_type(self, values: pd.Series, held: Held, learning: bool) -> tuple[np.ndarray, "Column"]:
+    def _is_typed_number(self, cells: Cells) -> np.ndarray:
+        if self.kind != "number" or cells.dtype != object:
+            return np.zeros(len(cells), bool)
+        return np.array([isinstance(cell, int | float | np.integer | np.floating) for cell in cells], bool)
+
+    def _from_type(self, cells: Cells, held: Held, learning: bool) -> tuple[np.ndarray, "Column"]:
         if held == "date":
-            is_periods = isinstance(values.dtype, pd.PeriodDtype)
-            return self._in_zone(Times.of(values.dt.to_timestamp() if is_periods else values), learning)
+            return self._in_zone(Times.of(cells), learning)
         if held != "duration":
-            is_numpy = isinstance(values.dtype, np.dtype) and values.dtype.kind != "O"  # then a gap is NaN already
-            return values.values.astype(float) if is_numpy else values.to_numpy(float, na_value=np.nan), self
-        days = (pd.to_timedelta(values) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
+            return _floats(cells), self
+        days = (pd.to_timedelta(cells) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
         if self.kind == "time":
             return 24 * days, self
         if self.is_duration is False and not learning:
-            warn(f"column {self.name!r} held plain numbers in training. Its durations are now read as days.")
+            warn(f"column {self.name!r} held numbers with no unit in training. Its durations are now read as days.")
         return days, replace(self, is_duration=True)
 
     def _from_text(
         self, text: pd.Series, present: np.ndarray, hints: Hints, learning: bool
     ) -> tuple[np.ndarray, "Column"]:
         if self.kind == "date":
+            text = dates.period_starts(text)
             times, order = dates.parse(text, present & dates.looks_like(text), hints, self.dates)
             return replace(self, dates=order)._in_zone(times, learning)
         if self.kind == "time":
@@ -115,31 +122,29 @@ class Column:
     @cached_property
     def _lookups(self) -> tuple[dict[str, int], dict[str, int]]:
         exact = {level: position for position, level in enumerate(self.levels)}
-        return exact, {_loosely(level): position for level, position in reversed(exact.items())}
+        return exact, {loosely(level): position for level, position in reversed(exact.items())}
 
-    def _codes(self, values: pd.Series) -> np.ndarray:
+    def _codes(self, cells: Cells) -> np.ndarray:
         exact, loose = self._lookups
-        codes, distinct = _distinct(values)
+        codes, names = distinct_names(cells)
         return np.array(
-            [exact[word] if word in exact else loose.get(_loosely(word), -1) for word in distinct], dtype=np.int64
+            [exact[name] if name in exact else loose.get(loosely(name), -1) for name in names], dtype=np.int64
         )[codes]
 
 
-def _loosely(level: str) -> str:
-    """What is left of a level after a spreadsheet or pandas has been at it."""
-    digits = level.removesuffix(".0")
-    return digits.lstrip("0") or "0" if digits.isdigit() else _folded(level)
+def _remedy(stray: str) -> str:
+    if stray.startswith(tuple("<>≤≥")):
+        return "Only the target of a CountRegressor or a Regressor may hold limits. Replace these with numbers."
+    return "Correct them, pass --missing WORD for one that means missing or, in fit, name the column with --category."
 
 
-def _folded(level: str) -> str:
-    """Without letter case, full-width letters or a full stop at its end."""
-    folded = unicodedata.normalize("NFKC", level).casefold()
-    return folded.removesuffix(".") or folded
-
-
-def _distinct(values: pd.Series) -> tuple[np.ndarray, list[str]]:
-    codes, distinct = distinct_words(values)
-    return codes, [" ".join(unicodedata.normalize("NFC", word).split()) for word in distinct]
+def _floats(cells: Cells) -> np.ndarray:
+    if not isinstance(cells, np.ndarray):
+        return cells.to_numpy(float, na_value=np.nan)
+    try:
+        return cells.astype(float)
+    except TypeError:  # objects, among which is pandas' NA or NaT
+        return np.where(pd.isna(cells), np.nan, cells).astype(float)
 
 
 def without_missing(values: np.ndarray, missing: tuple[str, ...]) -> np.ndarray:
@@ -148,16 +153,16 @@ def without_missing(values: np.ndarray, missing: tuple[str, ...]) -> np.ndarray:
     return np.where(np.isin(values, pd.to_numeric(list(missing), errors="coerce")), np.nan, values)
 
 
-def _held(values: pd.Series) -> Held | None:
+def _held(cells: Cells, name: str) -> Held | None:
     """What a column holds, if it is not text."""
-    dtype = values.dtype
-    if isinstance(dtype, pd.PeriodDtype):
-        return "date"
+    dtype = cells.dtype
     if dtype.kind == "c":
-        raise InputError(f"Complex data not supported: split column {values.name!r} into real numbers.")
-    if dtype.kind == "O" and dtype == np.dtype(object):
-        return _BY_OBJECTS.get(types.infer_dtype(values))
-    return _BY_DTYPE.get(dtype.kind)
+        raise InputError(f"Complex data not supported: split column {name!r} into real numbers.")
+    if dtype.kind != "O":
+        return _BY_DTYPE.get(dtype.kind)
+    if isinstance(cells, np.ndarray):
+        return _BY_OBJECTS.get(types.infer_dtype(cells))
+    return "date" if isinstance(dtype, pd.PeriodDtype) else None
 
 
 def _kind_of_text(text: pd.Series, hints: Hints) -> ColumnKind:
@@ -177,31 +182,14 @@ def _kind_of_text(text: pd.Series, hints: Hints) -> ColumnKind:
         return "number"
     if dates.look_like_times(words):
         return "time"
-    return "date" if dates.looks_like(words).mean() > 0.8 else "category"
-
-
-def _without_slips(counts: pd.Series, name: str) -> pd.Series:
-    """A rare spelling, such as EAST or "east.", joins the usual one. Common ones may differ, as mg and Mg do."""
-    counts = counts.sort_values(ascending=False, kind="stable")
-    folded = np.array(list(map(_folded, counts.index)), object)
-    usual = counts.index.to_series().groupby(folded).transform("first")
-    most = counts[usual].to_numpy()
-    is_slip = (usual != counts.index).to_numpy() & (
-        (counts.to_numpy() <= _SLIP_SHARE * most) | (counts == 1) & (most > 1)
-    )
-    if is_slip.any():
-        slip = counts.index[is_slip][0]
-        warn(
-            f"in column {name!r}, {counted(int(counts[is_slip].sum()), 'row')} with a slip joined the "
-            f"usual spelling (first: {slip!r} as {usual[slip]!r}). If those differ in meaning, rename one."
-        )
-    return counts.groupby(np.where(is_slip, usual, counts.index)).sum()
+    return "date" if dates.looks_like(dates.period_starts(words)).mean() > 0.8 else "category"
 
 
 def _category(name: str, values: pd.Series) -> Column:
-    codes, distinct = _distinct(values)
-    counts = pd.Series(np.bincount(codes, minlength=len(distinct)), index=distinct).groupby(level=0).sum()
-    counts = _without_slips(counts[counts > 0], name)
+    spellings = count_names(*distinct_names(values))
+    for rare, usual in misspellings(spellings, name).items():
+        spellings[usual] += spellings.pop(rare)
+    counts = pd.Series(spellings).sort_index()
     if len(counts) > FEW_LEVELS:
         counts = counts[counts > 1]  # a level seen once teaches nothing, and may be somebody's name
         if counts.drop("", errors="ignore").sum() <= 0.02 * len(values):
@@ -224,7 +212,7 @@ def infer(
     """The column's description and its values."""
     if as_category or isinstance(values.dtype, pd.CategoricalDtype):
         kind: ColumnKind = "category"
-    elif (held := _held(values)) is None:
+    elif (held := _held(cells_of(values), name)) is None:
         kind = _kind_of_text(as_text(values), hints)
     else:
         kind = "number" if held == "duration" else held

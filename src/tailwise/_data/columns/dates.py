@@ -1,5 +1,7 @@
 """Dates written as text. Day and month are never told apart by a guess."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
@@ -12,15 +14,24 @@ _TIME = r"^([01]?\d|2[0-4])[:.]([0-5]\d)(?:[:.]([0-5]\d(?:\.\d+)?))? ?([ap]m)?$"
 _ZONE = r"(?i)(:\d\d(?:\.\d+)?(?: ?[ap]m)?|T\d{6}) ?(z|utc|[+-]\d\d(?::?\d\d)?)$"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _YEAR_LAST = r"\d{1,2}[-/.]\d{1,2}[-/.](?:\d{4}|\d\d)" + _CLOCK
-_PLAIN = (
-    rf"(?:[12]\d{{3}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}|"
+_UNAMBIGUOUS = (
+    rf"(?:(?:[12]\d{{3}}|0001|[3-9]000|9999)[-/.]\d{{1,2}}[-/.]\d{{1,2}}|"
     rf"(?:\d{{1,2}}[- ]{_MONTH}|{_MONTH} \d{{1,2}}),?[- ](?:\d{{4}}|\d\d)){_CLOCK}"
     r"|(?:19|20)\d\d-(?:0[1-9]|1[0-2])|\d{8}T\d{6}z?"
 )
 
 
 def looks_like(text: pd.Series) -> np.ndarray:
-    return text.str.fullmatch(f"(?:{_YEAR_LAST}|{_PLAIN})", case=False).to_numpy(bool)
+    return text.str.fullmatch(f"(?:{_YEAR_LAST}|{_UNAMBIGUOUS})", case=False).to_numpy(bool)
+
+
+def period_starts(text: pd.Series) -> pd.Series:
+    """Quarters and weeks as pandas writes them, 2024Q2 and 2024-04-01/2024-04-07, become their first days."""
+    if not text.str.contains(r"^\d{4}(?:[- ]?[Qq]|-\d\d-\d\d/)").any():
+        return text
+    for quarter in range(1, 5):
+        text = text.str.replace(rf"^(\d{{4}})[- ]?[Qq]{quarter}$", rf"\1-{3 * quarter - 2:02}-01", regex=True)
+    return text.str.replace(r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$", r"\1", regex=True)
 
 
 def parse(text: pd.Series, usable: np.ndarray, hints: Hints, usual: DateOrder | None) -> tuple[Times, DateOrder | None]:
@@ -50,8 +61,15 @@ def parse(text: pd.Series, usable: np.ndarray, hints: Hints, usual: DateOrder | 
         day, month = (first, second) if order == "day-first" else (second, first)
         # The parser would quietly swap an impossible month with the day.
         local[year_last] = (month.astype(str) + "/" + day.astype(str) + "/" + parts[2]).where(month <= 12, "")
-    times = Times.of(pd.to_datetime(local.astype(object), format="mixed", errors="coerce"))
-    return Times(np.append(times.local, np.datetime64("NaT", "us"))[codes], offsets[codes]), order
+    return Times(np.append(_instants(local), np.datetime64("NaT", "us"))[codes], offsets[codes]), order
+
+
+def _instants(written: pd.Series) -> np.ndarray:
+    found = pd.to_datetime(written.astype(object), format="mixed", errors="coerce").to_numpy().astype("M8[us]")
+    for position in np.flatnonzero(np.isnat(found)):  # pandas 2 parses a year such as 9999 only on its own
+        with suppress(ValueError):
+            found[position] = pd.Timestamp(written.iloc[position]).asm8
+    return found
 
 
 def _minutes(offset: str) -> int:

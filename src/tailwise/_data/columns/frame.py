@@ -1,30 +1,34 @@
 """Any table as a pandas frame, and its columns by name."""
 
+import functools
 import math
 import re
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import scipy
+from pandas.api.extensions import ExtensionArray
 
 from tailwise._data.columns.arrow import from_arrow, series_from_arrow
+from tailwise._data.columns.text import STRING, Cells
 from tailwise._utils import InputError, abridged, choices
 from tailwise._utils.limits import MAX_SPARSE_CELLS
 
 _UNUSUAL = (pd.ArrowDtype, pd.SparseDtype)
+_DTYPES = {"string": STRING, "boolean": "boolean"}
 _NUMBERED = "tailwise numbered"
 
 
 def has_names(X: Any) -> bool:
     """A label of any type is a name, but for the 0, 1, 2 and so on that pandas gives to columns that have none."""
     if isinstance(X, pd.DataFrame):
-        return _has_text_labels(X) or list(map(str, X.columns)) != list(map(str, range(X.shape[1])))
+        return _has_text(X.columns) or list(map(str, X.columns)) != list(map(str, range(X.shape[1])))
     if _is_dict(X) or is_records(X):
         return True
     return hasattr(X, "__arrow_c_stream__") and (hasattr(X, "columns") or hasattr(X, "column_names"))
@@ -45,47 +49,95 @@ def is_dask(X: Any) -> bool:
 def _from_dict(X: Mapping) -> pd.DataFrame:
     """One row or, if every value is a sequence, whole columns."""
     if not all(map(pd.api.types.is_list_like, X.values())):
-        return pd.DataFrame([X])
+        return _from_records([X])
     if len({len(values) for values in X.values()}) > 1:
         raise InputError("a dict must hold one row's values, or columns of one length.")
-    return pd.DataFrame({name: list(values) for name, values in X.items()})
+    return pd.DataFrame({name: _as_column(values).reset_index(drop=True) for name, values in X.items()})
 
 
-def _has_text_labels(frame: pd.DataFrame) -> bool:
-    return any(isinstance(label, str) for label in frame.columns)
+def _as_column(values: Any) -> pd.Series:
+    if (series := from_library(values)) is not None:
+        return series
+    if isinstance(values, np.ndarray) and values.ndim == 1:
+        return pd.Series(unmasked(values) if isinstance(values, np.ma.MaskedArray) else values)
+    return _typed(pd.Series(np.fromiter(values, object), dtype=object))
+
+
+def typed_records(rows: Sequence[Mapping]) -> pd.DataFrame:
+    return pd.DataFrame({name: _typed(values) for name, values in _from_records(rows).items()})
+
+
+def _typed(values: pd.Series) -> pd.Series:
+    """pandas' own inference would turn whole numbers into floats wherever one is None."""
+    held = pd.api.types.infer_dtype(values)
+    if held == "integer":
+        whole = values.dropna()
+        fits = whole.min() >= -(2**63) and whole.max() < 2**63
+        return whole.astype("Int64").reindex(values.index) if fits else values
+    return values.astype(_DTYPES[held]) if held in _DTYPES else values.infer_objects()
+
+
+def _from_records(rows: Sequence[Mapping]) -> pd.DataFrame:
+    """The values stay as objects."""
+    labels = tuple(dict.fromkeys(label for row in rows for label in row))
+    cells = np.fromiter((row.get(label) for row in rows for label in labels), object).reshape(len(rows), len(labels))
+    return pd.DataFrame(cells, columns=_index(*labels), dtype=object, copy=False)
+
+
+@functools.lru_cache(16, typed=True)
+def _index(*labels: Any) -> pd.Index:
+    """A server is given the same keys again and again."""
+    return pd.Index(labels, object, tupleize_cols=False)
+
+
+def from_library(values: Any) -> pd.Series | None:
+    """A column of pandas, Polars or Arrow as a Series. None for anything else."""
+    if isinstance(values, pd.Series | pd.Index | ExtensionArray):
+        return plain_series(values if isinstance(values, pd.Series) else pd.Series(values))
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return series_from_arrow(values)
+    if hasattr(values, "to_arrow") and not has_names(values):
+        return series_from_arrow(values.to_arrow()).rename(values.name or None)
+    return None
+
+
+def _has_text(labels: pd.Index) -> bool:
+    return labels.inferred_type == "string" or any(isinstance(label, str) for label in labels)
 
 
 def as_frame(X: Any) -> pd.DataFrame:
     """Rows are in their given order. Columns with no names are called x0, x1 and so on."""
+    is_named = has_names(X)
     if isinstance(X, pd.DataFrame):
         frame = X
     elif _is_dict(X):
         frame = _from_dict(X)
     elif is_records(X):
-        frame = pd.DataFrame(list(X))
+        frame = typed_records(X)
     elif is_dask(X):
-        raise InputError("only answers with a number for each row take a Dask frame. Give this its .compute().")
-    elif has_names(X):
-        frame = from_arrow(pa.table(X))
+        raise InputError("only methods that give numbers for each row take a Dask frame. Give this its .compute().")
     else:
-        frame = pd.DataFrame(_as_array(X))
+        frame = from_arrow(pa.table(X)) if is_named else pd.DataFrame(_as_array(X))
     if 0 in frame.shape:
         raise InputError(f"the table is empty: it has {frame.shape[0]} rows and {frame.shape[1]} columns.")
     labels = frame.columns.tolist()
-    names = list(map(str, labels)) if has_names(X) else [f"x{position}" for position in range(len(labels))]
+    names = list(map(str, labels)) if is_named else [f"x{position}" for position in range(len(labels))]
     if len(set(names)) < len(names):
         raise InputError(f"the table has two columns named {Counter(names).most_common(1)[0][0]!r}. Rename one.")
     if names != labels:
-        is_numbered = has_names(X) and not _has_text_labels(frame)
+        is_numbered = is_named and not _has_text(frame.columns)
         frame = frame.set_axis(names, axis=1)
         frame.attrs |= {_NUMBERED: True} if is_numbered else {}
-    if unusual := [
-        name for name, dtype in zip(names, frame.dtypes.tolist(), strict=True) if isinstance(dtype, _UNUSUAL)
-    ]:
+    if unusual := [name for name, cells in cells_by_name(frame).items() if isinstance(cells.dtype, _UNUSUAL)]:
         frame = frame.copy(deep=False)
         for name in unusual:
             frame[name] = plain_series(frame[name])
     return frame
+
+
+def cells_by_name(frame: pd.DataFrame) -> dict[str, Cells]:
+    # pandas has no public way to a column's array but through a Series, which takes 20 times as long to make.
+    return dict(zip(frame.columns.tolist(), frame._iter_column_arrays(), strict=True))
 
 
 def plain_series(values: pd.Series) -> pd.Series:

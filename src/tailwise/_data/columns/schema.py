@@ -8,16 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pandas.api.types import infer_dtype
 
 from tailwise._data.columns import numbers
-from tailwise._data.columns.arrow import series_from_arrow
 from tailwise._data.columns.column import Column, infer
-from tailwise._data.columns.frame import find, has_names, plain_series, unmasked
+from tailwise._data.columns.frame import cells_by_name, find, from_library, unmasked
 from tailwise._data.columns.hints import Decimal, Hints, hints_of
 from tailwise._data.columns.label_roles import LabelRoles
-from tailwise._data.columns.text import as_text
+from tailwise._data.columns.text import as_text, is_text
 from tailwise._data.media.items import objects, read_items
 from tailwise._data.observations import Observations
 from tailwise._utils import InputError, offenders, warn
@@ -121,17 +118,21 @@ class Schema:
 
     def read(self, frame: pd.DataFrame, root: Path = Path()) -> Rows:
         hints = self.hints(frame)
-        spelling = dict(zip(self._features, find(frame, self._features, FEATURE), strict=True))
-        given = {column.name: frame[spelling[column.name]] for column in self.used if not column.sources}
-        is_typed = all(given[column.name].dtype.kind in "iuf" for column in self.used if column.kind == "number")
-        mark = None if is_typed else usual_mark(frame)
+        cells = cells_by_name(frame)
+        if absent := [name for name in self._features if name not in cells]:
+            cells |= {name: cells[own] for name, own in zip(absent, find(frame, absent, FEATURE), strict=True)}
+        mark = usual_mark(frame) if any(is_text(cells[name]) for name in self._numbers) else None
         values = {}
         for column in self.used:
             if column.sources:
                 values[column.name] = _items(column, frame, hints, root)
             else:
-                values[column.name] = _finite(column.name, column.marked(mark).read(given[column.name], hints))
+                values[column.name] = _finite(column.name, column.marked(mark).read(cells[column.name], hints))
         return Rows(len(frame), values | self._read_exposure(frame, hints))
+
+    @cached_property
+    def _numbers(self) -> list[str]:
+        return [column.name for column in self.used if column.kind == "number"]
 
     def exposure_of(self, rows: Rows) -> np.ndarray | None:
         return None if self.exposure is None else rows.values[self.exposure]
@@ -146,8 +147,9 @@ class Schema:
     def _read_exposure(self, frame: pd.DataFrame, hints: Hints) -> dict[str, np.ndarray]:
         if self.exposure is None:
             return {}
-        given = frame[find(frame, [self.exposure], TRIALS if self.roles.trials else EXPOSURE)[0]]
-        values = as_numbers(given, hints, None if given.dtype.kind in "iuf" else usual_mark(frame))
+        given = cells_by_name(frame)[find(frame, [self.exposure], TRIALS if self.roles.trials else EXPOSURE)[0]]
+        mark = usual_mark(frame) if is_text(given) else None
+        values = Column(self.exposure, "number", decimal=mark, is_duration=True).read(given, hints)
         if self.roles.trials and (bad := ~((values >= 1) & (values <= MAX_COUNT) & (values == values.round()))).any():
             raise InputError(
                 f"trials column {self.exposure!r} must hold whole numbers from 1 to 1e12, but "
@@ -164,11 +166,9 @@ class Schema:
 def usual_mark(frame: pd.DataFrame) -> Decimal | None:
     """The decimal mark of a table of text, if its columns of numbers show one and agree."""
     shown = set()
-    for name, dtype in frame.dtypes.items():
-        if isinstance(dtype, pd.StringDtype) or (
-            dtype == np.dtype(object) and infer_dtype(frame[name].iloc[:500]) == "string"
-        ):
-            matches = numbers.fits(as_text(frame[name].iloc[:500]))
+    for cells in cells_by_name(frame).values():
+        if is_text(cells[:500]):
+            matches = numbers.fits(as_text(cells[:500]))
             if (matches["point"] | matches["comma"]).mean() > 0.5:
                 shown.add(numbers.settled_mark(matches))
     shown.discard(None)
@@ -177,7 +177,7 @@ def usual_mark(frame: pd.DataFrame) -> Decimal | None:
 
 def _items(column: Column, frame: pd.DataFrame, hints: Hints, root: Path) -> np.ndarray:
     sources = [frame[name] for name in find(frame, column.sources, FEATURE)]
-    if column.kind == "array" and np.ndim(sources[0].iloc[0]) == 0:  # plain columns, for a module of the user's
+    if column.kind == "array" and np.ndim(sources[0].iloc[0]) == 0:  # ordinary columns, for a module of the user's
         matrix = np.column_stack([as_numbers(source, hints) for source in sources])
         sources = [pd.Series(objects(matrix), name=column.name)]
     return read_items(column.kind, sources, root)
@@ -194,12 +194,8 @@ def as_series(values: Any, name: str, n_rows: int) -> pd.Series:
     """One value for each row, taken by position. A Series keeps its own name."""
     from sklearn.utils import column_or_1d
 
-    if isinstance(values, pd.Series):
-        values = plain_series(values)
-    elif hasattr(values, "to_arrow") and not has_names(values):  # Polars
-        values = series_from_arrow(values.to_arrow()).rename(values.name or None)
-    elif isinstance(values, pa.Array | pa.ChunkedArray):
-        values = series_from_arrow(values)
+    if (series := from_library(values)) is not None:
+        values = series
     else:
         array = unmasked(values) if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
         if array.ndim != 1 and array.shape[1:] != (1,):

@@ -1,7 +1,15 @@
 """A column's values as clean text, and the spellings of missing values and booleans."""
 
+import datetime
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
+from pandas.api.types import infer_dtype
+
+Cells = np.ndarray | ExtensionArray
+"""A column's values without their index, which costs more to carry than one row costs to read."""
 
 STRING = pd.StringDtype("pyarrow")
 BOOLEANS = dict.fromkeys(["true", "yes", "t", "y", "1", "1.0"], 1)
@@ -9,25 +17,49 @@ BOOLEANS |= dict.fromkeys(["false", "no", "f", "n", "0", "0.0"], 0)
 _MISSING = r"|n\.?/?a\.?|#n/a|<na>|nan|nat|null|none|nil|missing|\\n|[-–—.?*]+|#(div/0!|value!|ref!|num!)"
 
 
-def distinct_words(values: pd.Series) -> tuple[np.ndarray, list[str]]:
+def cells_of(values: pd.Series | Cells) -> Cells:
+    """A NumPy array if the type is one of NumPy's."""
+    if isinstance(values.dtype, np.dtype):
+        return np.asarray(values)
+    return values.array if isinstance(values, pd.Series) else values
+
+
+def is_text(cells: Cells) -> bool:
+    if cells.dtype.kind != "O":
+        return False
+    return infer_dtype(cells.categories if isinstance(cells, pd.Categorical) else cells) == "string"
+
+
+def distinct_words(values: pd.Series | Cells) -> tuple[np.ndarray, list[str]]:
     """Each row's code, and the words that they stand for. A missing value is the empty string, and 3.0 is "3"."""
-    is_short_text = len(values) < 100 and (values.dtype == object or isinstance(values.dtype, pd.StringDtype))
-    try:
-        codes, distinct = pd.factorize(values.to_numpy() if is_short_text else values)  # an array has less overhead
-    except TypeError:  # lists and the like cannot be hashed
-        codes, distinct = pd.factorize(values.map(str, na_action="ignore"))
-    words = [str(int(v)) if isinstance(v, float | np.floating) and float(v).is_integer() else str(v) for v in distinct]
+    cells = cells_of(values)
+    if isinstance(cells, pd.Categorical):
+        codes, used = pd.factorize(cells.codes)
+        categories = cells.categories.array
+        distinct = [None if place < 0 else categories[place] for place in used.tolist()]
+    else:
+        try:
+            codes, distinct = pd.factorize(cells)
+        except TypeError:  # lists and the like cannot be hashed
+            codes, distinct = pd.factorize(pd.Series(cells).map(str, na_action="ignore"))
+    words = [value if type(value) is str else _word(value) for value in distinct]
     return codes % (len(words) + 1), [*words, ""]
 
 
-def as_text(values: pd.Series) -> pd.Series:
+def _word(value: Any) -> str:
+    if isinstance(value, float | np.floating):
+        return str(int(value)) if float(value).is_integer() else str(float(value))
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return str(pd.Timedelta(value))
+    return "" if value is None else str(pd.Timestamp(value) if isinstance(value, np.datetime64) else value)
+
+
+def as_text(values: pd.Series | Cells) -> pd.Series:
     """Stripped text."""
     if isinstance(values.dtype, pd.StringDtype):
-        text = values.astype(STRING).fillna("")
-    else:
-        codes, words = distinct_words(values)
-        text = pd.Series(pd.array(words, dtype=STRING)[codes])
-    return text.str.strip().reset_index(drop=True)
+        return pd.Series(cells_of(values).astype(STRING)).fillna("").str.strip()
+    codes, words = distinct_words(values)
+    return pd.Series(pd.array(words, dtype=STRING)[codes]).str.strip()
 
 
 def is_missing(text: pd.Series, also: tuple[str, ...]) -> np.ndarray:

@@ -3,18 +3,21 @@
 import datetime
 import re
 import zoneinfo
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from tailwise._data.columns.text import Cells, cells_of
 from tailwise._utils import InputError, warn
 
 _FIXED = re.compile(r"UTC([+-])(\d\d):(\d\d)")
 _RULES_KNOWN = np.array(["1900", "2200"], "M8[us]")
-# Many zones agree over any few years, and these are the names that people know them by.
-_FAMILIAR = ["Europe/Berlin", "Europe/London", "Europe/Athens", "Australia/Sydney", "Pacific/Auckland"]
-_FAMILIAR += ["America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles"]
+_SUMMER_TIME = ["Europe/Berlin", "Europe/London", "Europe/Athens", "America/New_York", "America/Chicago"]
+_SUMMER_TIME += ["America/Denver", "America/Los_Angeles", "America/Anchorage", "America/Halifax", "America/Santiago"]
+_SUMMER_TIME += ["Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland", "Asia/Jerusalem", "Africa/Cairo"]
+"""One zone for each widely used rule of summer time."""
+_NO_ZONE = np.timedelta64("NaT", "us")
 
 
 class Times(NamedTuple):
@@ -25,18 +28,23 @@ class Times(NamedTuple):
     named_zone: str | None = None
 
     @classmethod
-    def of(cls, values: pd.Series) -> Self:
-        """From a column of a date type, or of date objects."""
-        if values.dtype.kind != "M":
-            stamps = [pd.NaT if pd.isna(value) else pd.Timestamp(value) for value in values]
-            zones = {stamp.tzinfo for stamp in stamps if stamp is not pd.NaT}
-            offsets = np.array([None if x is pd.NaT else x.utcoffset() for x in stamps], "m8[us]")
-            local = _naive(pd.to_datetime(pd.Series([stamp.tz_localize(None) for stamp in stamps])))
-            return cls(local, offsets, _name(zones.pop()) if len(zones) == 1 else None)
-        local = _naive(values)
-        if isinstance(values.dtype, np.dtype):
-            return cls(local, np.full(len(local), "NaT", "m8[us]"))
-        return cls(local, local - _naive(values.dt.tz_convert("UTC")), _name(values.dt.tz))
+    def of(cls, values: pd.Series | Cells) -> Self:
+        """From a column of a date type, or of date objects. A period counts as its start."""
+        cells = cells_of(values)
+        if isinstance(cells.dtype, pd.PeriodDtype):
+            cells = cells_of(cells.to_timestamp())
+        if not isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
+            local = _naive(cells)
+            return cls(local, local - _naive(cells.tz_convert("UTC")), _name(cells.tz))
+        if cells.dtype.kind == "M":
+            return cls(cells.astype("M8[us]"), np.full(len(cells), _NO_ZONE))
+        stamps = [
+            pd.NaT if pd.isna(x) else x.start_time if isinstance(x, pd.Period) else pd.Timestamp(x) for x in cells
+        ]
+        zones = {stamp.tzinfo for stamp in stamps if stamp is not pd.NaT}
+        offsets = np.array([None if x is pd.NaT else x.utcoffset() for x in stamps], "m8[us]")
+        local = np.array([stamp.tz_localize(None).asm8 for stamp in stamps], "M8[us]")
+        return cls(local, offsets, _name(zones.pop()) if len(zones) == 1 else None)
 
     def days(self, zone: str | None) -> np.ndarray:
         """A time that has no zone is taken to be in this one. Without a `zone`, each stays on its own clock."""
@@ -56,20 +64,18 @@ class Times(NamedTuple):
         if (offsets == offsets[0]).all():
             minutes = int(offsets[0] / np.timedelta64(1, "m"))
             return f"UTC{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
-        telling = np.unique(offsets, return_index=True)[1]
-        for zone in _FAMILIAR + sorted(name for name in zoneinfo.available_timezones() if "/" in name):
-            if all((_offsets(instants[rows], zone) == offsets[rows]).all() for rows in (telling, slice(None))):
+        for zone in _SUMMER_TIME:
+            if (_offsets(instants, zone) == offsets).all():
                 return zone
         warn(
-            f"column {column!r} holds times of several zones, so each counts as its own wall clock's. "
-            "Give new rows in their local time too, or convert the column to one zone."
+            f"column {column!r} holds times of several zones, or of a rare rule of summer time, so each is read on its "
+            "own clock. Give new rows in their local time too, or give the column a zone by name, as Parquet can."
         )
         return None
 
 
-def _naive(values: pd.Series) -> np.ndarray:
-    naive = values if isinstance(values.dtype, np.dtype) else values.dt.tz_localize(None)
-    return naive.to_numpy().astype("datetime64[us]")
+def _naive(zoned: Any) -> np.ndarray:
+    return np.asarray(zoned.tz_localize(None)).astype("M8[us]")
 
 
 def _name(zone: datetime.tzinfo | None) -> str | None:
@@ -87,4 +93,4 @@ def _offsets(instants: np.ndarray, zone: str) -> np.ndarray:
         except (zoneinfo.ZoneInfoNotFoundError, ValueError):
             raise InputError(f"this machine does not know the time zone {zone!r}. Install or upgrade tzdata.") from None
     limited = instants.clip(*_RULES_KNOWN)
-    return _naive(pd.Series(limited).dt.tz_localize("UTC").dt.tz_convert(rules)) - limited
+    return _naive(pd.DatetimeIndex(limited, tz="UTC").tz_convert(rules)) - limited

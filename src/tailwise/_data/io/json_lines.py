@@ -7,11 +7,9 @@ from typing import Any, TextIO
 
 import pandas as pd
 
-from tailwise._data.columns.text import STRING
+from tailwise._data.columns.frame import typed_records
 from tailwise._data.io.layout import CHUNK_SIZE, check_width
 from tailwise._utils import InputError
-
-_DTYPES = {"string": STRING, "floating": float, "mixed-integer-float": float, "boolean": "boolean"}
 
 
 def chunks(open_text: Callable[[], TextIO]) -> Iterator[pd.DataFrame]:
@@ -19,7 +17,7 @@ def chunks(open_text: Callable[[], TextIO]) -> Iterator[pd.DataFrame]:
         records = (_record(line, number) for number, line in enumerate(text, 1) if line.strip())
         while chunk := list(islice(records, CHUNK_SIZE)):
             check_width(len({name for record in chunk for name in record}))
-            yield pd.DataFrame({name: _typed(x) for name, x in pd.DataFrame(chunk, dtype=object).items()})
+            yield typed_records(chunk)
 
 
 def _record(line: str, number: int) -> dict[Any, Any]:
@@ -30,12 +28,3 @@ def _record(line: str, number: int) -> dict[Any, Any]:
     if not isinstance(record, dict | list):
         raise InputError(f"line {number} must hold an object with a row's values, but holds {line.strip()[:60]!r}.")
     return record if isinstance(record, dict) else dict(enumerate(record))
-
-
-def _typed(column: pd.Series) -> pd.Series:
-    held = pd.api.types.infer_dtype(column)
-    if held == "integer":
-        whole = column.dropna()
-        if whole.min() >= -(2**63) and whole.max() < 2**63:
-            return whole.astype("Int64").reindex(column.index)
-    return column.astype(_DTYPES.get(held, object))

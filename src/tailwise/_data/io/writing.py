@@ -28,7 +28,7 @@ def write_table(chunks: Iterable[pd.DataFrame], path: Path) -> int:
     suffix = table_format(path)
     n_rows = 0
     with replacing(path) as temporary, ExitStack() as opened:
-        for chunk in chunks:
+        for chunk in (one.apply(_without_arrays) for one in chunks):
             if suffix == ".parquet":
                 table = pa.Table.from_pandas(chunk.apply(_of_one_type), preserve_index=False)
                 if not n_rows:
@@ -42,6 +42,13 @@ def write_table(chunks: Iterable[pd.DataFrame], path: Path) -> int:
                 safe.to_csv(writer, sep=_SEPARATORS[suffix], index=False, header=not n_rows)
             n_rows += len(chunk)
     return n_rows
+
+
+def _without_arrays(column: pd.Series) -> pd.Series:
+    """NumPy would print a cell that is an array without commas, and cut a long one short."""
+    if column.dtype != object:
+        return column
+    return pd.Series([x.tolist() if isinstance(x, np.ndarray) else x for x in column], column.index, object)
 
 
 def _of_one_type(column: pd.Series) -> pd.Series:

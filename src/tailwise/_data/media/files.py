@@ -41,7 +41,9 @@ def _opened(path: Path) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
 
 
 def find_root(files: str | os.PathLike[str] | None) -> Path:
-    root = Path("." if files is None else files).absolute()
+    if files is None:
+        return Path.cwd()
+    root = Path(files).absolute()
     if not (root.is_dir() or zipfile.is_zipfile(root)):
         raise InputError(
             f"files must be a folder or a whole zip, but {files} is {'neither' if root.exists() else 'not there'}."

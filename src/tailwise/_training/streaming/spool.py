@@ -66,7 +66,8 @@ class Spool:
                     check(chunk.observations)
                 rows = schema.read(chunk.frame)
                 group_row = relatives(rows, chunk.observations)
-            observations = replace(schema.complete(chunk.observations, rows), groups=group_row)
+            alike = Observations.concat([self._sample[:0], chunk.observations])  # each record has the same fields
+            observations = replace(schema.complete(alike, rows), groups=group_row)
             records = self._pack(observations.arrays(), rows.values)
             hasher.update(records.tobytes())
             self._deal(records[(processes.rank - self.n_rows) % n_readers :: n_readers], rng)
