@@ -1,6 +1,7 @@
 """A value is read alike whatever holds it, and a column that contradicts its role is named."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ import polars as pl
 import pytest
 from tables import BRIEF, QUICK
 
-from tailwise import CountRegressor, InputError, Regressor, TailwiseWarning
+from tailwise import CountRegressor, InputError, Regressor, TailwiseWarning, evaluate, monitor
 from tailwise._data.adapters import RowAdapter
 from tailwise._data.columns.hints import Hints
 from tailwise._data.columns.schema import Schema
@@ -99,6 +100,10 @@ def test_labels_that_are_limits_are_censored_aloud():
     found, expected = (one.predict_quantiles({"x": [0.05, 0.5, 0.95]}, [0.3, 0.7]) for one in (model, uncensored))
     np.testing.assert_allclose(found, expected, rtol=0.05)
     assert model.score(X, y) > 0.65
+    assert evaluate(model, X, y).to_dict()["rows"] == len(y)
+    assert not monitor(model, X.assign(month=1), y, time="month").alarms
+    with pytest.raises(InputError, match="fitted on exact labels"):
+        evaluate(uncensored, X, y)
 
 
 @pytest.mark.parametrize(("sign", "limit"), [("<", 5), ("<=", 4), ("≤", 4)])
@@ -161,6 +166,11 @@ def test_names_of_groups_are_cleaned_as_levels_are(run):
     assert np.bincount(RowAdapter().label(X, y, groups=shops).observations.group_codes()).tolist() == [42, 42]
     model = Regressor("linear").fit(X[["x"]], y)
     assert list(model.predict_total(X, by="shop")) == ["east side", "west"]
+    for result in (monitor(model, X, y, time="month", by="shop"), evaluate(model, X, y, by="shop")):
+        assert set(re.findall(r'(?i)"( *(?:east +side|west)[ .]*)"', json.dumps(result.to_dict()))) == {
+            "east side",
+            "west",
+        }
     model.save("m")
     X.to_csv("t.csv", index=False)
     assert run("predict", "m", "t.csv", "--total-by", "shop", "--out", "p.csv")[0] == 0

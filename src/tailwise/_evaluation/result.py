@@ -11,7 +11,7 @@ import pandas as pd
 from tailwise import metrics
 from tailwise._data.columns.frame import column
 from tailwise._data.columns.schema import Rows, as_numbers, usual_mark
-from tailwise._data.columns.text import as_text
+from tailwise._data.columns.spelling import GroupNames
 from tailwise._data.observations import LabelledTable
 from tailwise._data.sampling import Reservoir
 from tailwise._data.validation import read_weights
@@ -83,18 +83,27 @@ def evaluate_chunks(
     feature_sample = frame_reservoir(_FEATURE_SAMPLE_SIZE)
     examples = Reservoir(3, LabelledTable.concat)
     n_missing = 0
+    names = GroupNames()
+    may_be_inexact = bool(model.schema.roles.of_inexact) or model.target.follow_up is not None
 
     def tables() -> Iterator[LabelledTable]:
         nonlocal n_missing
         for table in predictor.label(chunks):
             table = _weighted(table, weight)
             n_missing += len(table)
+            if by is not None:  # the whole chunk decides which spelling is the usual one
+                names(column(table.frame, by, "to score by"))
             examples.add(table.where(pd.notna(table.observations.y)))
             yield table
 
     def scored(batch: PredictionBatch) -> tuple[PredictionBatch, pd.DataFrame | None, tuple[pd.DataFrame, ...]]:
-        of_inexact = score_inexact_rows(batch) if model.schema.roles.of_inexact else None  # any row may be censored
+        of_inexact = score_inexact_rows(batch) if may_be_inexact else None
         if not batch.observations.is_fully_observed:
+            if of_inexact is None:
+                raise InputError(
+                    "some labels are limits, such as <5, but the model was fitted on exact labels and is scored on "
+                    "those alone. Fit it on rows that include such labels."
+                )
             if against is not None:
                 raise InputError("against compares predicted means with exact labels, and some of these are censored.")
             return batch, of_inexact, ()
@@ -108,7 +117,7 @@ def evaluate_chunks(
 
     for batch, of_inexact, of_exact in in_parallel(scored, predictor.labelled_batches(tables()), predictor.n_threads):
         n_missing -= len(np.unique(batch.positions))
-        groups = None if by is None else as_text(batch.levels(by, "to score by"))
+        groups = None if by is None else names(batch.levels(by, "to score by"))
         is_fully_observed &= batch.observations.is_fully_observed
         if of_inexact is not None:
             predicted = of_inexact

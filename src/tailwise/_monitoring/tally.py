@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from tailwise._data.columns.text import as_text
+from tailwise._data.columns.frame import column as column_of
+from tailwise._data.columns.spelling import GroupNames
 from tailwise._data.observations import Observations
 from tailwise._data.validation import check_labels
 from tailwise._evaluation.chance import capped_moments
@@ -44,12 +45,17 @@ class Tally:
     def add(self, chunks: Iterable[tuple[pd.DataFrame, Any]]) -> None:
         """A chunk's labels may be None, and single ones missing."""
         n_rows = 0
+        names = GroupNames()
         for frame, y in chunks:
             with numbered(n_rows + np.arange(len(frame))):
                 times = self._periods.read(frame)
                 labels = None if y is None else self._labels(frame, y)
+            groups = np.full(len(frame), "", object)
+            if self._by is not None:
+                groups = names(column_of(frame, self._by, "to monitor by")).to_numpy(object)
             for batch in self._predictor.batches([frame], n_rows):
-                self._add(batch, times[batch.positions], None if labels is None else labels[batch.positions])
+                rows = batch.positions
+                self._add(batch, times[rows], groups[rows], None if labels is None else labels[rows])
             n_rows += len(frame)
 
     def _labels(self, frame: pd.DataFrame, y: Any) -> Observations:
@@ -60,7 +66,7 @@ class Tally:
         )
         return labels
 
-    def _add(self, batch: PredictionBatch, times: np.ndarray, labels: Observations | None) -> None:
+    def _add(self, batch: PredictionBatch, times: np.ndarray, groups: np.ndarray, labels: Observations | None) -> None:
         schema = self._model.schema
         self.profile = self.profile or Profile.of(schema, batch.rows)
         unseen, missing = unknowns(schema, batch.rows)
@@ -70,8 +76,7 @@ class Tally:
             found = self._scores(schema.complete(labels, batch.rows)[known], batch.output.distribution[known])
             terms.loc[known, list(found)] = np.column_stack(list(found.values()))
         periods = self._periods.of(times)
-        groups = [""] * len(times) if self._by is None else as_text(batch.levels(self._by, "to monitor by"))
-        sums = terms.groupby([periods, times, np.asarray(groups, object)]).sum()
+        sums = terms.groupby([periods, times, groups]).sum()
         self.sums = sums if self.sums.empty else self.sums.add(sums, fill_value=0)
         self._check_size()
         for column in schema.used:
@@ -109,7 +114,7 @@ class Tally:
             "over_99.9": pit_over(low, high, 0.999),
             "log_score": -log_likelihoods(labels, distribution, target.resolution),
         }
-        if self._model.schema.roles.of_inexact:  # the exact labels alone are not like the rest
+        if labels.low is not None or target.follow_up is not None:  # the exact labels alone are not like the rest
             return found
         cap, mean, variance = capped_moments(distribution, target.zero_share)
         found |= {"exact": found["labels"], "observed": labels.y, "predicted": distribution.mean()}
