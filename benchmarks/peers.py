@@ -18,18 +18,18 @@ NEEDS_DATA = True
 _LARGE = 10_000
 
 
-def scores(data: DataSet, answer: np.ndarray) -> dict[str, float]:
+def scores(data: DataSet, prediction: np.ndarray) -> dict[str, float]:
     """CRPS is twice the mean pinball loss. Rare rows lie in the emptiest bins, which hold 5% of the training rows."""
-    answer = answer.round().clip(0) if data.kind == "count" else answer
+    prediction = prediction.round().clip(0) if data.kind == "count" else prediction
     error, (place, sizes) = (
-        np.abs(data.y_test - (answer if answer.ndim == 1 else answer[:, 49])),
+        np.abs(data.y_test - (prediction if prediction.ndim == 1 else prediction[:, 49])),
         label_bins(data.y, data.y_test),
     )
     order = sizes.argsort(kind="stable")
     rare = np.isin(place, order[sizes[order].cumsum() <= 0.05 * sizes.sum()])
     results = {"mae": error.mean(), "rare_mae": error[rare].mean() if rare.any() else np.nan}
-    if answer.ndim == 2:
-        results["crps"] = pinball_crps(data.y_test, answer)
+    if prediction.ndim == 2:
+        results["crps"] = pinball_crps(data.y_test, prediction)
     return results
 
 
@@ -39,8 +39,8 @@ def peers(data: DataSet, arguments: argparse.Namespace) -> pd.DataFrame:
     y = data.y.astype(int) if data.kind == "count" else data.y
     for name, rival in RIVALS.items():
         if name not in [*results, *arguments.without] or name == "catboost":
-            seconds, answer = timed(partial(rival, X, y, X_test, arguments.threads))
-            results[name] = results.get(name, scores(data, answer)) | {"seconds": seconds}
+            seconds, prediction = timed(partial(rival, X, y, X_test, arguments.threads))
+            results[name] = results.get(name, scores(data, prediction)) | {"seconds": seconds}
     return pd.DataFrame(results).T[["crps", "mae", "rare_mae", "seconds"]].astype(float)
 
 
@@ -48,8 +48,10 @@ def measure(data: DataSet, arguments: argparse.Namespace) -> tuple[dict[str, obj
     others, efforts = peers(data, arguments), []
     for effort in ("medium",) if data.name in SIMULATED else ("low", "high", "medium"):
         model = data.model(effort=effort)
-        seconds, answer = timed(lambda model=model: model.fit(data.X, data.y).predict_quantiles(data.X_test, LEVELS))
-        ours = scores(data, answer)
+        seconds, prediction = timed(
+            lambda model=model: model.fit(data.X, data.y).predict_quantiles(data.X_test, LEVELS)
+        )
+        ours = scores(data, prediction)
         ratios = {"CRPS / best": ours["crps"] / others.crps.min(), "MAE / best": ours["mae"] / others.mae.min()}
         ratios["time / CatBoost"] = seconds / others.seconds["catboost"]
         efforts.append({"effort": effort, "large": len(data.y) > _LARGE} | ratios)
