@@ -108,7 +108,7 @@ def test_conformal_count_intervals_are_integers():
 @pytest.mark.parametrize(("kind", "table"), [(CountRegressor, counts), (Regressor, amounts)])
 @pytest.mark.slow
 def test_totals_cover_simulated_portfolios(kind, table, monkeypatch):
-    monkeypatch.setattr("tailwise._model.totals._MAX_DRAWS", 500)
+    monkeypatch.setattr("tailwise._model.joint_draws._MOST_DRAWS", 4000)
     covered = {5: [], 150: []}
     for seed in range(5):  # a large portfolio shares the fit's own error, so one fit would be one trial
         model = kind(effort="low", random_state=seed).fit(*table(800, seed))

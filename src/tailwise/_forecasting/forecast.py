@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,12 +14,15 @@ from tailwise._data.columns.frame import find
 from tailwise._data.columns.schema import as_numbers
 from tailwise._forecasting.answers import Answers
 from tailwise._forecasting.exports import to_periods
+from tailwise._math import xp
 from tailwise._model.columns import beside, quantile_columns
 from tailwise._model.groups import Groups
+from tailwise._model.joint_draws import ROWS_PER_BLOCK, drawn_sums, n_draws_for, quantiles_of
 from tailwise._model.output import split_variance
 from tailwise._model.predictor import check_coverage
-from tailwise._model.totals import Total
+from tailwise._model.sums import Total
 from tailwise._series import placing
+from tailwise._series.dependence import Dependence
 from tailwise._series.launches import Launches
 from tailwise._series.model import SeriesOutput
 from tailwise._utils import InputError
@@ -27,9 +31,6 @@ from tailwise.distributions import Distribution
 STEP = "step"
 Steps = int | tuple[int, int] | str | None
 _TO_TOTAL = "to total by, which must be the time or constant within each series"
-_MIN_DRAWS = 500
-_MAX_DRAWS = 5000
-_DRAWS_IN_ALL = 5_000_000
 _CELLS_PER_BLOCK = 2_000_000
 _ENOUGH_TO_RANK = 64
 
@@ -167,26 +168,30 @@ class Forecast:
         """
         if not isinstance(size, Integral) or size < 1:
             raise InputError(f"size must be a whole number of paths, at least 1, but it is {size!r}.")
+        rng = np.random.default_rng(random_state)
+        n_draws = max(size, _ENOUGH_TO_RANK)
         paths = np.empty((size, len(self._steps)))
-        for rows, draws in self._paths(max(size, _ENOUGH_TO_RANK), self._horizon, np.random.default_rng(random_state)):
+        for rows, z in self._scores(n_draws, rng):
+            ordered = placing.ordered_draws(self._answers[rows].distribution, n_draws, rng)
+            draws = np.empty_like(ordered)
+            np.put_along_axis(draws, z.argsort(1), ordered, 1)
             paths[:, rows] = draws[:, :size].T
         return paths
 
-    def _paths(self, n_draws: int, n_steps: int, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Some rows, and their draws. Each row's own draws are put in the order of its normal scores."""
-        dependence = self._answers.fitted.dependence
-        assert dependence is not None
+    @property
+    def _dependence(self) -> Dependence:
+        assert self._answers.fitted.dependence is not None
+        return self._answers.fitted.dependence
+
+    def _scores(self, n_draws: int, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some rows at a time, in order, with the copula's normal scores as (rows, draws)."""
         size = max(1, _CELLS_PER_BLOCK // (n_draws * self._answers.fitted.plan.horizon))
         every_row = np.arange(len(self._steps)).reshape(-1, self._horizon)
-        for series, z in dependence.draw(self._names, self._groups, n_draws, size, rng):
-            rows = every_row[series, :n_steps].ravel()
-            ordered = placing.ordered_draws(self._answers[rows].distribution, n_draws, rng)
+        for series, z in self._dependence.draw(self._names, self._groups, n_draws, size, rng):
+            z = z[..., : self._horizon]
             if (persistence := self._persistence[every_row[series]][:, None]).any():
-                lasting = np.sqrt(persistence) * rng.standard_normal((len(z), n_draws, 1))
-                z = np.sqrt(1 - persistence) * z[..., : self._horizon] + lasting
-            draws = np.empty_like(ordered)
-            np.put_along_axis(draws, z[..., :n_steps].swapaxes(1, 2).reshape(-1, n_draws).argsort(1), ordered, 1)
-            yield rows, draws
+                z = np.sqrt(1 - persistence) * z + np.sqrt(persistence) * rng.standard_normal((len(z), n_draws, 1))
+            yield every_row[series].ravel(), z.swapaxes(1, 2).reshape(-1, n_draws)
 
     def total(
         self, by: str | Sequence[str] | None = None, steps: Steps = None
@@ -295,19 +300,20 @@ class Forecast:
         levels.sizes = np.bincount(group)
         return levels, self._sums([group], used)[0]
 
-    def _sums(self, groupings: list[np.ndarray], used: np.ndarray) -> list[Total]:
+    def _sums(self, groupings: list[np.ndarray], used: np.ndarray) -> list[Distribution]:
         """Each grouping numbers the totals of the rows that are used."""
-        n_totals = sum(group.max() + 1 for group in groupings)
-        n_draws = int(np.clip(_DRAWS_IN_ALL // len(used), _MIN_DRAWS * (1 + (n_totals <= 20_000)), _MAX_DRAWS))
-        sums = [np.zeros((group.max() + 1, n_draws)) for group in groupings]
-        for rows, draws in self._paths(n_draws, int(self._steps[used].max()), np.random.default_rng(0)):
-            places = used.searchsorted(rows).clip(max=len(used) - 1)
-            is_used = used[places] == rows
-            for group, own in zip(groupings, sums, strict=True):
-                order = np.flatnonzero(is_used)[np.argsort(group[places[is_used]], kind="stable")]
-                present, first = np.unique(group[places[order]], return_index=True)
-                own[present] += np.add.reduceat(draws[order], first)
+        starts = np.cumsum([0, *(group.max() + 1 for group in groupings)])
+        sums = np.column_stack(groupings) + starts[:-1]
+        plan = self._answers.fitted.plan
+        n_draws = min(n_draws_for(sums, len(self._names) * plan.horizon), self._dependence.most_draws)
+        is_used = np.isin(np.arange(len(self._steps)), used)
+        blocks = self._scores(n_draws, np.random.default_rng(0))
+        scores = (z[place] for rows, z in blocks for place in np.flatnonzero(is_used[rows]))
+        marginals = (self._answers[rows].distribution for rows in xp.runs(used, ROWS_PER_BLOCK))
+        means = self._answers.means[used]
+        form = plan.is_count, plan.is_signed
+        found = {number: quantiles_of(draws, *form) for number, draws in drawn_sums(marginals, means, scores, sums)}
         return [
-            Total(own, np.bincount(group, self._answers.means[used]))
-            for group, own in zip(groupings, sums, strict=True)
+            Total.of([found[number] for number in range(*ends)], np.bincount(group, means), *form)
+            for group, ends in zip(groupings, pairwise(starts), strict=True)
         ]

@@ -6,13 +6,13 @@ import pandas as pd
 from tailwise._math import xp
 from tailwise._model.compound_output import CompoundOutput
 from tailwise._model.groups import GroupTotals
-from tailwise._model.sums import LATTICE_SIZE, KnownMean, systematic_sample, tabulated
+from tailwise._model.sums import LATTICE_SIZE, Total, systematic_sample
 from tailwise.distributions import Distribution
 from tailwise.distributions._cells import Cells, PooledCells
 from tailwise.distributions._fourier import KatzCounts, Quantiles, sum_quantiles
 from tailwise.distributions._tabulated import with_error
 
-_ROWS_PER_GROUP = 48  # in a chunk, whose sizes stand for those of all its rows
+_ROWS_PER_GROUP = 48  # in a chunk; their claim sizes stand for those of all its rows
 _GROUPS_PER_BLOCK = 64
 _WIDEST = 1e4  # times its squared mean, where a mean square says which rows to sample
 
@@ -38,9 +38,7 @@ class CompoundTotals(GroupTotals):
         for name, relative in zip(("frequency", "severity"), output.relative_means, strict=True):
             terms[name] = means[:, None] * relative
             terms[f"{name} alone"] = terms[name].var(1)
-        for name, term in terms.items():
-            self._sums[name] = self.grown(self._sums.get(name, term[:0].copy()))
-            np.add.at(self._sums[name], group, term)
+        self.accumulate(self._sums, group, terms)
         self._is_whole &= claims.is_whole
         # Rows are sampled for their part in the mean and in the variance alike.
         parts = [count, means, count * np.minimum(square, _WIDEST * paid**2)]
@@ -50,7 +48,7 @@ class CompoundTotals(GroupTotals):
 
     def distribution(self) -> Distribution:
         found = list(map(self._quantiles, xp.runs(np.arange(len(self.levels)), _GROUPS_PER_BLOCK)))
-        return KnownMean.of([tabulated(found, self._is_whole, False)], 0 * self.sizes, self._sums["mean"])
+        return Total.of(found, self._sums["mean"], self._is_whole, False)
 
     @xp.quiet
     def _quantiles(self, groups: np.ndarray) -> Quantiles:

@@ -50,9 +50,15 @@ class Groups:
             [of_groups, np.zeros_like(of_groups, shape=(len(self.levels) - len(of_groups), *of_groups.shape[1:]))]
         )
 
+    def accumulate(self, sums: dict[str, np.ndarray], group: np.ndarray, terms: dict[str, np.ndarray]) -> None:
+        """Add each row's terms to its group's sums of the same names."""
+        for name, term in terms.items():
+            sums[name] = self.grown(sums.get(name, term[:0].copy()))
+            np.add.at(sums[name], group, term)
+
 
 class GroupTotals(Groups, ABC):
-    """Takes a model's outputs chunk by chunk, in memory that does not grow with the rows."""
+    """Takes a model's outputs chunk by chunk, in memory that grows only with the number of groups."""
 
     @abstractmethod
     def add(self, output: Any, columns: list[pd.Series]) -> None: ...

@@ -2,7 +2,7 @@
 
 A group's rows are put in classes whose deviations are within a factor of two. Each row is taken less its mean, and the
 rows of a class count as draws from their average distribution. That keeps the sum's mean, variance, skew and far tail.
-A row that is nearly always zero keeps its mean, so that the sum keeps its chance of being zero.
+A row that is nearly always zero keeps its mean, so that the sum keeps its probability of being zero.
 """
 
 import numpy as np
@@ -43,8 +43,7 @@ class LargeGroups:
         self._cells.add(cells.moved(-cells.expectation * ~is_rare[rows], stretch), weights, keys[rows])
 
     @xp.quiet
-    def quantiles(self, group: int, draws: np.ndarray) -> Quantiles:
-        """Of the group's sum, with these draws of the rows that it has elsewhere."""
+    def quantiles(self, group: int) -> Quantiles:
         classes = self._classes.loc[group * _N_KEYS : (group + 1) * _N_KEYS - 1]
         keys = classes.index.to_numpy(np.int64)
         n_rows, means = classes["rows"].to_numpy(), classes["mean"].to_numpy()
@@ -53,23 +52,7 @@ class LargeGroups:
         factor = np.where(is_rare & (cells.expectation > 0), means / n_rows / cells.expectation, 1.0)
         cells = cells.moved(-cells.expectation * ~is_rare, factor)
         offset = means[~is_rare].sum()
-        if draws.any():
-            centre = 0.0 if is_rare.all() else draws.mean()
-            cells = _with_draws(cells, draws - centre)
-            n_rows = np.append(n_rows, 1)
-            offset += centre
         counts = KatzCounts(n_rows[None], np.zeros((1, len(n_rows))))
         found = sum_quantiles(Cells(*(part[None] for part in cells)), counts, LATTICE_SIZE)
         found = found._replace(zero=found.zero * (offset == 0), values=found.values + offset)
-        return found.with_mean(np.array([means.sum() + draws.mean()]), not is_rare.all())
-
-
-def _with_draws(cells: Cells, draws: np.ndarray) -> Cells:
-    pooled = PooledCells()
-    pooled.add(
-        Cells(np.ones((1, draws.size)), draws.reshape(1, -1), np.zeros((1, draws.size))), np.ones(1), np.zeros(1, int)
-    )
-    both = cells, pooled[np.zeros(1, int)]
-    width = max(one.mass.shape[1] for one in both)
-    padded = [[np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in one] for one in both]
-    return Cells(*map(np.concatenate, zip(*padded, strict=True)))
+        return found.with_mean(np.array([means.sum()]), not is_rare.all())

@@ -1,4 +1,4 @@
-"""What totals by Fourier transform share: a few rows that stand for many, and the distribution that comes of them."""
+"""The distribution of a total, from its quantiles and its exact mean, and a sample of rows that stands for many."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,6 @@ from tailwise.distributions import Distribution, Rounded, ZeroInflated
 from tailwise.distributions._affine import Affine
 from tailwise.distributions._core import Core, Grid
 from tailwise.distributions._fourier import Quantiles
-from tailwise.distributions._joined import Joined
 from tailwise.distributions._tabulated import Tabulated
 
 LATTICE_SIZE = 2048
@@ -21,32 +20,29 @@ def systematic_sample(
     """At most so many rows of each key, evenly along `order` and in proportion to their sizes; and their weights."""
     rows = np.lexsort((order, keys))
     _, first, counts = np.unique(keys[rows], return_index=True, return_counts=True)
-    chances = most * sizes[rows] / np.add.reduceat(sizes[rows], first).clip(min=1e-300).repeat(counts)
-    chances[(counts <= most).repeat(counts)] = 1
-    ends = chances.cumsum()
-    ends -= (ends - chances)[first].repeat(counts)
-    times = np.floor(ends + 0.5) - np.floor(ends - chances + 0.5)
-    return rows[times > 0], times[times > 0] / chances[times > 0]
+    rates = most * sizes[rows] / np.add.reduceat(sizes[rows], first).clip(min=1e-300).repeat(counts)
+    rates[(counts <= most).repeat(counts)] = 1
+    ends = rates.cumsum()
+    ends -= (ends - rates)[first].repeat(counts)
+    times = np.floor(ends + 0.5) - np.floor(ends - rates + 0.5)
+    return rows[times > 0], times[times > 0] / rates[times > 0]
 
 
-def tabulated(found: Sequence[Quantiles], is_whole: bool, is_signed: bool) -> Core:
-    table: Core = Tabulated._of(np.concatenate([one.values for one in found]))
-    table = Rounded._of(table, Grid()) if is_whole else table
-    return table if is_signed else ZeroInflated._of(table, np.concatenate([one.zero for one in found])[:, None])
-
-
-class KnownMean(Affine):
-    """A total, whose mean is known exactly and so agrees with its rows' own."""
+class Total(Affine):
+    """Sums of rows, by Fourier transform or from draws. Each mean is exact, and so agrees with the rows' own."""
 
     _per_row = (*Affine._per_row, "_mean")
     _mean: Array
 
     @classmethod
-    def of(cls, parts: Sequence[Core], which: np.ndarray, means: np.ndarray) -> Distribution:
-        """`which` names each total's part."""
-        whole = parts[0] if len(parts) == 1 else Joined._of(parts, which[:, None])
+    def of(cls, found: Sequence[Quantiles], means: np.ndarray, is_whole: bool, is_signed: bool) -> Distribution:
+        table: Core = Tabulated._of(np.concatenate([one.values for one in found]))
+        if is_whole:
+            table = Rounded._of(table, Grid())
+        if not is_signed:
+            table = ZeroInflated._of(table, np.concatenate([one.zero for one in found])[:, None])
         ones = np.ones((len(means), 1))
-        total = cls._of(whole, 0 * ones, ones, whole._grid)
+        total = cls._of(table, 0 * ones, ones, table._grid)
         total._mean = means[:, None]
         return total
 

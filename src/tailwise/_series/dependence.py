@@ -7,6 +7,7 @@ correlated too, pair by pair.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ import scipy
 from tailwise._math.special import truncated_normal
 
 MAX_PAIRED = 150
+_MOST_IN_MEMORY = 100_000_000  # normal scores
 _MAX_SHARED = 0.98
 _LEAST_PIT = 1e-5
 _SMOOTHING = 0.2  # of a step's number
@@ -66,6 +68,11 @@ class Dependence:
         mixing = _own_mixing(windows, codes, (roots**2).sum(2).mean(1))
         return cls(list(groups), roots.astype(np.float32), list(map(str, names)), mixing.astype(np.float32))
 
+    @property
+    def most_draws(self) -> int:
+        """The series that are correlated pair by pair are all drawn at once, and must fit in memory."""
+        return _MOST_IN_MEMORY // (self.roots.shape[1] * max(len(self.names), 8))
+
     def draw(
         self, names: np.ndarray, groups: list[np.ndarray], n_draws: int, size: int, rng: np.random.Generator
     ) -> Iterator[tuple[slice, np.ndarray]]:
@@ -74,6 +81,11 @@ class Dependence:
         seed = int(rng.integers(2**62))
         places = {name: place for place, name in enumerate(self.names)}
         paired = rng.standard_normal((len(self.names), np.prod(shape)), np.float32)
+
+        @lru_cache(_MOST_IN_MEMORY // 5 // int(np.prod(shape)) + 1)
+        def shared(number: int, code: int) -> np.ndarray:
+            return np.random.default_rng([seed, number, code]).standard_normal(shape, np.float32) @ self.roots[number].T
+
         for start in range(0, len(names), size):
             some = slice(start, start + size)
             own = rng.standard_normal((len(names[some]), *shape), np.float32)
@@ -81,14 +93,9 @@ class Dependence:
                 own[known] = (self.mixing[[places[name] for name in names[some][known]]] @ paired).reshape(-1, *shape)
             z = own @ self.roots[-1].T
             for number, codes in enumerate([np.zeros(len(names)), *groups]):
-                if not self.roots[number].any():
-                    continue
                 alone = np.nanmax(codes, initial=0) + 1 + np.arange(len(names))
-                distinct, place = np.unique(np.where(np.isnan(codes), alone, codes)[some], return_inverse=True)
-                streams = (np.random.default_rng([seed, number, int(code)]) for code in distinct)
-                z += (np.array([one.standard_normal(shape, np.float32) for one in streams]) @ self.roots[number].T)[
-                    place
-                ]
+                for row, code in enumerate(np.where(np.isnan(codes), alone, codes)[some]):
+                    z[row] += shared(number, int(code)) if self.roots[number].any() else 0
             yield some, z
 
 

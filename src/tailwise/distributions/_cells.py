@@ -22,10 +22,10 @@ class Cells(NamedTuple):
 
     @classmethod
     @xp.quiet
-    def of(cls, distribution: Distribution, low: np.ndarray, high: np.ndarray) -> Self:
+    def of(cls, distribution: Distribution, low: np.ndarray, high: np.ndarray, per_gap: int = _CELLS_PER_GAP) -> Self:
         """Of each row's value, clipped to its own ends. The first cell is the mass at the lower end."""
         kept = np.where(np.isinf(low), 1.0, _survival(distribution, low))
-        knots = _knots(distribution, kept, bool(np.isinf(low).any())).clip(low, high)
+        knots = _knots(distribution, kept, bool(np.isinf(low).any()), per_gap).clip(low, high)
         survival = np.minimum.accumulate(np.minimum(_survival(distribution, knots), kept))
         grid = distribution._grid
         if grid is None:
@@ -61,7 +61,7 @@ def _survival(distribution: Distribution, y: np.ndarray) -> np.ndarray:
     return 1 - distribution.cdf(y) if distribution.discrete else distribution.sf(y)
 
 
-def _knots(distribution: Distribution, kept: np.ndarray, is_open: bool) -> np.ndarray:
+def _knots(distribution: Distribution, kept: np.ndarray, is_open: bool, per_gap: int) -> np.ndarray:
     """(knots, rows): quantiles, with even ratios between them, or even steps across 0."""
     shares = np.r_[1 - _FAR_LEFT if is_open else [], _SHARES_ABOVE][:, None] * kept
     if distribution.discrete:
@@ -70,7 +70,7 @@ def _knots(distribution: Distribution, kept: np.ndarray, is_open: bool) -> np.nd
         anchors = distribution.isf(shares.clip(1e-300, 1 - 1e-15))
     anchors = np.maximum.accumulate(anchors)
     start, end = anchors[:-1, None], anchors[1:, None]
-    share = np.arange(_CELLS_PER_GAP)[:, None] / _CELLS_PER_GAP
+    share = np.arange(per_gap)[:, None] / per_gap
     inner = np.where(start * end > 0, start * (end / start) ** share, start + (end - start) * share)
     # A bound's own mass gets a cell that has no width.
     last = anchors[-1:]
