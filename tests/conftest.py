@@ -9,6 +9,7 @@ from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 os.environ["OMP_NUM_THREADS"] = "1"  # for the commands that tests start
+os.environ["TAILWISE_TRACEBACK"] = "1"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 _CACHE = tempfile.TemporaryDirectory()
 os.environ["TAILWISE_CACHE"] = _CACHE.name

@@ -9,11 +9,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+import torch
 from tables import BRIEF, QUICK
 
 from tailwise import CountRegressor, InputError, Regressor, TailwiseWarning, evaluate, monitor
 from tailwise._data.adapters import RowAdapter
+from tailwise._data.columns.frame import as_frame
 from tailwise._data.columns.hints import Hints
 from tailwise._data.columns.schema import Schema
 from tailwise._data.io.reading import Source
@@ -179,3 +182,45 @@ def test_names_of_groups_are_cleaned_as_levels_are(run):
     assert pd.read_csv("p.csv")["mean"].item() == pytest.approx(model.predict(X, point="mean").sum())
     model.calibrate(X, y, by="shop")
     np.testing.assert_array_equal(*(model.predict_interval({"x": 1, "shop": name}) for name in ("west", "WEST")))
+
+
+def test_a_row_id_that_follows_the_labels_is_left_out():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"claim_id": 1000 + np.arange(300), "x": rng.normal(size=300)})
+    y = np.sort(rng.normal(size=300))
+    with pytest.warns(TailwiseWarning, match="'claim_id' is not used"):
+        model = Regressor("linear").fit(X, y)
+    assert model.predict({"x": 0})[0] == pytest.approx(y.mean(), abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("column", "named"),
+    [
+        (pd.Series([10**400, 1], dtype=object), "column 'c'"),
+        (pd.Series(["\udc80", "a"], dtype=object), "column 'c'"),
+        (pa.array([0, 1], pa.timestamp("s", "Mars/Olympus")), "the table"),
+    ],
+)
+def test_what_a_library_cannot_convert_is_named(column, named):
+    X = pa.table({"c": column}) if isinstance(column, pa.Array) else column.to_frame("c")
+    schema, _ = inferred(pd.DataFrame({"c": [1, 2]}))
+    for work in (lambda: Regressor().fit(X, [1, 2]), lambda: schema.read(as_frame(X))):
+        with pytest.raises(InputError, match=f"cannot read {named}"):
+            work()
+
+
+def test_tensors_are_read_as_their_values():
+    x = torch.tensor([[0.5], [2.0]], requires_grad=True).bfloat16()
+    table = RowAdapter().label(as_frame(x), 2 * x[:, 0], x[:, 0])
+    assert (table.frame["x0"].tolist(), table.observations.y.tolist()) == ([0.5, 2], [1, 4])
+
+
+@pytest.mark.parametrize(("error", "message"), [(torch.OutOfMemoryError, "--device cpu"), (KeyError, "KeyError")])
+def test_the_command_line_shows_no_traceback(run, monkeypatch, error, message):
+    def fail(*_):
+        raise error("it broke")
+
+    monkeypatch.delenv("TAILWISE_TRACEBACK")
+    monkeypatch.setattr("tailwise._cli.inspecting.inspect", fail)
+    status, _, printed = run("inspect", "m")
+    assert status == 1 and message in printed and printed.count("\n") == 1

@@ -279,7 +279,7 @@ def test_dense_regression(run, folders, encoder, method, monkeypatch):
 
 
 @pytest.mark.parametrize("cure", [None, "groups", "unrelated"])
-def test_maps_of_a_video_get_a_warning(folders, monkeypatch, recwarn, cure):
+def test_maps_of_a_video_are_held_out_in_stretches(folders, monkeypatch, recwarn, cure):
     monkeypatch.setattr("tailwise._data.adapters.PixelAdapter.rows_per_unit", lambda *_: 64)
     X = squares(48)[0][:, :8, :8]
     depth = 1000 + 300 * np.sin(np.arange(48) / 6)
@@ -291,7 +291,7 @@ def test_maps_of_a_video_get_a_warning(folders, monkeypatch, recwarn, cure):
         depth[:, None, None] + X[..., 0] / 20,
         groups=np.arange(48) // 5 if cure == "groups" else None,
     )
-    assert any("ten stretches" in str(one.message) for one in recwarn) == (cure is None)
+    assert any("whole stretches" in str(one.message) for one in recwarn) == (cure is None)
 
 
 def test_frames_of_a_video(folders):
@@ -299,7 +299,7 @@ def test_frames_of_a_video(folders):
     order = np.lexsort((y * np.where(np.arange(260) % 4 % 2, -1, 1), np.arange(260) % 4))  # the count rises and falls
     X = pd.DataFrame({"image": list(images[order]), "frame": np.arange(260)})
     model = CountRegressor("poisson" + BRIEF + SMALL, image="image", encoder=folders["vit"], **QUICK)
-    with pytest.warns(tailwise.TailwiseWarning, match="ten stretches"):
+    with pytest.warns(tailwise.TailwiseWarning, match="whole stretches"):
         model.fit(X[["image"]], y[order])
     model.set_params(time="frame").fit(X, y[order])
     np.testing.assert_array_equal(*(model.predict(X[:9].assign(frame=at), point="mean") for at in (0, 900)))

@@ -42,6 +42,13 @@ def main() -> None:
             _stop("there is not enough memory for this table.", 1)
         except OSError as error:
             _stop(f"{os.strerror(error.errno) if error.errno else error}. Any earlier output is as it was.", 1)
+        except Exception as error:
+            if type(error).__name__ == "OutOfMemoryError":  # PyTorch's, which may not have been imported
+                _stop("the GPU ran out of memory. Pass a smaller --encoder or --finetune, or --device cpu.", 1)
+            if os.environ.get("TAILWISE_TRACEBACK"):
+                raise
+            cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:300]}"
+            _stop(f"tailwise failed unexpectedly ({cause}). To report it, run again with TAILWISE_TRACEBACK=1.", 1)
 
 
 def _stop(message: str, status: int) -> None:

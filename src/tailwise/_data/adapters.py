@@ -19,7 +19,7 @@ from tailwise._data.media.items import objects
 from tailwise._data.observations import LabelledTable, Observations
 from tailwise._data.target.stats import Kind
 from tailwise._data.validation import check_labels, read_weights
-from tailwise._utils import InputError, numbered
+from tailwise._utils import InputError, numbered, reading
 
 Check = Callable[[np.ndarray], None]
 Shape = tuple[int, ...]
@@ -45,8 +45,10 @@ class RowAdapter:
         if y is None:
             raise InputError("fit requires y to be passed, but the target y is None.")
         hints = hints or hints_of(frame)
-        name, observations = self._read_target(y, frame, hints)
-        names = None if groups is None else GroupNames()(as_series(groups, "groups", len(frame))).to_numpy(object)
+        with reading("y"):
+            name, observations = self._read_target(y, frame, hints)
+        with reading("groups"):
+            names = None if groups is None else GroupNames()(as_series(groups, "groups", len(frame))).to_numpy(object)
         observations = replace(observations, weight=read_weights(weight, len(frame)), groups=names)
         return LabelledTable(frame, with_roles(observations, frame, roles or LabelRoles(), hints), name)
 

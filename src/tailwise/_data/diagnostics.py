@@ -1,4 +1,4 @@
-"""Columns and orders of rows that make a model look better than it is."""
+"""Columns and labels that make a model look better than it is."""
 
 import re
 
@@ -14,18 +14,11 @@ from tailwise._utils import offenders, warn
 
 _MIN_ROWS = 30
 _MAX_ROWS = 5000
+_ID = r"(?i:(?:^|[\W_])(?:id|key)$|^unnamed)|[a-z]I[dD]$"
 _SENTINEL = r"-9{2,}|9{3,}|-[1-9]00+"
-_FOR_READINGS = (
-    "If new rows will come later, name the column of times with --time (time= in Python). Only if they will come from "
-    "other series, mark each series with --group (groups=)."
-)
-_FOR_FRAMES = (
-    "If they are frames of a video, cut it into about ten stretches, and mark each with --group (groups= in Python)."
-)
 
 
-def warn_of_suspects(schema: Schema, rows: Rows, observations: Observations, has_validation: bool) -> None:
-    """`has_validation` is whether the user has said which rows to hold out."""
+def warn_of_suspects(schema: Schema, rows: Rows, observations: Observations) -> None:
     y = observations.y
     if rows.n < _MIN_ROWS or not np.ptp(y):
         return
@@ -48,23 +41,6 @@ def warn_of_suspects(schema: Schema, rows: Rows, observations: Observations, has
                 f"{where} often holds {code}, far from its other values. If that means missing, pass --missing {code}."
             )
             break
-    if not has_validation and come_in_runs(observations):
-        _warn_of_runs(_FOR_FRAMES if any(column.kind == "image" for column in schema.used) else _FOR_READINGS)
-
-
-def warn_of_video(pixels: Observations) -> None:
-    """By each map's mean. An image's pixels are always a group, so only fewer groups are the user's."""
-    means = pd.Series(pixels.y).groupby(pixels.row_ids).mean()
-    has_groups = len(np.unique(pixels.group_codes())) < len(means)
-    if not has_groups and _change_slowly(means.to_numpy(), means.index.to_numpy(), _MIN_ROWS):
-        _warn_of_runs(_FOR_FRAMES)
-
-
-def _warn_of_runs(remedy: str) -> None:
-    warn(
-        "neighbouring rows have nearly the same label, as readings in a series do, so the intervals may be too "
-        f"narrow. {remedy}"
-    )
 
 
 def warn_of_outliers(observations: Observations, name: str) -> None:
@@ -82,10 +58,21 @@ def warn_of_outliers(observations: Observations, name: str) -> None:
         )
 
 
+def without_row_ids(schema: Schema, rows: Rows, needed: list[str | None]) -> tuple[Schema, Rows]:
+    """Leave out a column that is a row id by both its name and its values. Its order may give the labels away."""
+    numbers = [one.name for one in schema.used if one.kind == "number" and one.name not in needed]
+    names = [name for name in numbers if re.search(_ID, name) and is_row_id(name, rows.values[name])]
+    if rows.n < _MIN_ROWS or len(names) in (0, len(schema.used)):
+        return schema, rows
+    for name in names:
+        warn(f"column {name!r} is not used: it is a row id, which says nothing of new rows. To use it, rename it.")
+    return schema.without(names, "a row id", rows)
+
+
 def is_row_id(name: str, values: np.ndarray) -> bool:
     if (values != np.round(values)).any() or len(np.unique(values)) < len(values):
         return False
-    is_named = re.search(r"(?i:(?:^|[\W_])(?:id|key|index)$|^unnamed)|[a-z]I[dD]$", name)
+    is_named = re.search(rf"{_ID}|(?i:(?:^|[\W_])index$)", name)
     return bool(is_named or np.ptp(values) < 2 * len(values))
 
 
@@ -110,15 +97,3 @@ def _sentinel(values: np.ndarray) -> int | None:
         if np.abs(rest - end).min() > 4 * np.subtract(*np.quantile(rest, [0.75, 0.25])) > 0:
             return int(end)
     return None
-
-
-def come_in_runs(observations: Observations) -> bool:
-    """Whether neighbouring rows have nearly the same label, with no groups to keep them together."""
-    return observations.groups is None and _change_slowly(observations.y, observations.row_ids, 200)
-
-
-def _change_slowly(y: np.ndarray, row_ids: np.ndarray, least_steps: int) -> bool:
-    ranks = scipy.stats.rankdata(y)
-    steps = np.diff(ranks)[np.diff(row_ids) == 1]
-    is_sorted = min((steps > 0).sum(), (steps < 0).sum()) < 5
-    return bool(len(steps) > least_steps and not is_sorted and np.mean(steps**2) < 0.2 * ranks.var())

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tailwise._data.columns.column import Column
 from tailwise._data.columns.frame import column
 from tailwise._data.columns.hints import Hints
 from tailwise._data.columns.label_roles import MEANINGS, LabelRoles
@@ -124,11 +123,7 @@ def without_giveaways(schema: Schema, rows: Rows, observations: Observations) ->
         if abs(is_blank[is_open].mean() - is_blank[~is_open].mean()) > 0.95:
             warn(f"column {one.name!r} is not used: its blanks tell which labels are censored, which a new row cannot.")
             names.append(one.name)
-    why = "it gives censoring away"
-    columns = [Column(one.name, "unused", why_unused=why) if one.name in names else one for one in schema.columns]
-    return replace(schema, columns=columns), Rows(
-        rows.n, {name: x for name, x in rows.values.items() if name not in names}
-    )
+    return schema.without(names, "it gives censoring away", rows)
 
 
 def check_learnable(observations: Observations, roles: LabelRoles, is_count: bool) -> None:

@@ -20,7 +20,7 @@ from tailwise._model.fitted import Model
 from tailwise._model.groups import Groups
 from tailwise._model.output import Uncertainty
 from tailwise._model.predictor import PredictionBatch, Predictor
-from tailwise._utils import InputError, progress_bar
+from tailwise._utils import InputError, progress_bar, reading
 from tailwise._utils.threads import in_parallel
 from tailwise.distributions import Distribution
 
@@ -98,7 +98,9 @@ def total_of(predictor: Predictor, frame: pd.DataFrame, by: By) -> Distribution 
 
 def _keys(values: pd.Series) -> pd.Series:
     """Text is cleaned. Numbers and dates keep their type."""
-    return GroupNames()(values).replace("", None) if is_text(cells_of(values)) else values
+    with reading(f"column {values.name!r}"):
+        pd.factorize(values)  # lists and the like cannot be keys
+        return GroupNames()(values).replace("", None) if is_text(cells_of(values)) else values
 
 
 def check_model(model: object, purpose: str, takes_maps: bool = False) -> None:

@@ -12,6 +12,7 @@ from tailwise._data.constraints import Constraint
 from tailwise._data.hashing import digest
 from tailwise._data.observations import Observations
 from tailwise._data.splitters import Fold
+from tailwise._data.stretches import Stretches
 from tailwise._data.target.irregular import winsorising_limits
 from tailwise._data.target.stats import TargetStats
 from tailwise._encoders.media.backbone import FinetuneSchedule
@@ -48,6 +49,8 @@ class FitData:
     given_folds: list[Fold] | None = None
     """From `cv`."""
     constraints: tuple[Constraint, ...] = ()
+    stretches: Stretches | None = None
+    """Of a series that the rows turned out to be. They are the groups of `observations`."""
 
     @property
     def n_all_rows(self) -> int:

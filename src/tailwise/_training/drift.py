@@ -3,19 +3,16 @@
 Rows held out at random lie among training rows of the same days, which later rows will not.
 """
 
-import re
 from dataclasses import replace
 
 import numpy as np
 
-from tailwise._data.columns.column import Column
 from tailwise._data.columns.schema import Rows
 from tailwise._data.splitters import Split
+from tailwise._data.stretches import find_clock
 from tailwise._training.candidate import Candidate
 from tailwise._utils import warn
 
-_PERIOD = r"(?i)(date|time|timestamp|period|year|month|week|day|t)([ _]?(no|num|number|index|id))?"
-_CYCLES = {"month": 12, "day": 31}
 _MIN_ROWS = 50
 _MAX_ROWS = 2000
 _WORSE = 1.03
@@ -25,10 +22,9 @@ _EVIDENCE = 2.5  # standard errors
 def warn_of_drift(candidate: Candidate, split: Split) -> None:
     """Held-out rows are predicted as they are, and with each other's dates."""
     data = candidate.data
-    clocks = [column for column in data.schema.used if _is_clock(column, data.rows)]
-    if not clocks or data.given_folds is not None or not split.members_hold_folds:
+    clock = find_clock(data.schema, data.rows)
+    if clock is None or data.given_folds is not None or data.stretches is not None or not split.members_hold_folds:
         return
-    clock = min(clocks, key=lambda column: column.kind != "date")
     times = data.rows.values[clock.name]
     known = np.flatnonzero(~np.isnan(times))
     if len(known) < _MIN_ROWS:
@@ -53,9 +49,3 @@ def warn_of_drift(candidate: Candidate, split: Split) -> None:
             "you will predict later rows, its scores may be too good and its intervals too narrow: pass "
             f"--time {clock.name} (time={clock.name!r} in Python)."
         )
-
-
-def _is_clock(column: Column, rows: Rows) -> bool:
-    if column.kind != "number" or not (match := re.fullmatch(_PERIOD, column.name)):
-        return column.kind == "date"
-    return len(np.unique(rows.values[column.name])) > _CYCLES.get(match[1].lower(), 4)

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from tailwise._data.columns.schema import Rows
-from tailwise._data.diagnostics import come_in_runs
 from tailwise._data.observations import Observations
 from tailwise._data.splitters import Fold, Split
+from tailwise._data.stretches import come_in_runs
 from tailwise._data.target.follow_up import as_normal_scores
 from tailwise._data.target.stats import Standardiser, TargetStats
 from tailwise._encoders.base import Encoder, EncoderContext, Inputs

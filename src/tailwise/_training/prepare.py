@@ -15,7 +15,7 @@ from tailwise._data.columns.roles import as_one_column, media_columns, named
 from tailwise._data.columns.schema import Rows, Schema
 from tailwise._data.constraints import read_constraints
 from tailwise._data.copies import features, find_copies
-from tailwise._data.diagnostics import warn_of_outliers, warn_of_suspects, warn_of_video
+from tailwise._data.diagnostics import warn_of_outliers, warn_of_suspects, without_row_ids
 from tailwise._data.frequencies import count_pieces
 from tailwise._data.given_folds import read_cv, usable_folds
 from tailwise._data.hashing import digest
@@ -25,6 +25,7 @@ from tailwise._data.media.files import find_root
 from tailwise._data.observations import LabelledTable, Observations
 from tailwise._data.shards import check_same
 from tailwise._data.stream import Stream, StreamSample
+from tailwise._data.stretches import Stretches, find_stretches, stretches_of_maps
 from tailwise._data.target.stats import TargetStats
 from tailwise._data.times import read_times, with_times
 from tailwise._data.validation import check_labels
@@ -76,10 +77,14 @@ def prepare(
         config.adapter.check_early(used, check)
     schema, rows, observations, unit = _read_rows(used, config, check)
     is_told = any(given is not None for given in (validation, config.cv, config.time))
+    stretches = None
     if unit == 1 and not config.is_derived:
-        rows, observations = _related(schema, rows, observations, is_told, is_streamed)
+        rows, observations, stretches = _related(schema, rows, observations, is_told, is_streamed)
     elif schema.dense and not is_told:
-        warn_of_video(observations)
+        stretches = stretches_of_maps(observations)
+    if stretches is not None:
+        stretches.announce()
+        observations = replace(observations, groups=stretches.codes)
     observations = replace(observations, weight=observations.weight / observations.weight.mean())
     with numbered(observations.row_ids):
         check_learnable(observations, schema.roles, config.kind == "count")
@@ -110,7 +115,9 @@ def prepare(
     data = FitData(
         config, schema, rows, observations, n_train, name, target, parts, choices, device, processes, seed, unit
     )
-    data = replace(data, time=one_column(table.frame, config.time, "the time"), constraints=constraints)
+    data = replace(
+        data, time=one_column(table.frame, config.time, "the time"), constraints=constraints, stretches=stretches
+    )
     check_same(processes, partial(_problem, data, is_streamed))
     if config.cv is not None:
         folds = read_cv(config.cv, table, observations.row_ids)
@@ -118,7 +125,7 @@ def prepare(
         data = replace(data, given_folds=processes.run_on_rank_zero(usable))
     if isinstance(table, StreamSample) and is_streamed:
         checks = [lambda observed: check(observed.y), lambda observed: check_method(parts, observed, target)]
-        relative = Relatives(data.rows[:n_train], observations[:n_train], used, schema, data.time)
+        relative = Relatives(data.rows[:n_train], observations[:n_train], used, schema, data.time, stretches)
         spool = Spool(table, schema, checks, relative, config.bucket_rows, processes, on_progress)
         data = replace(data, spool=spool)
     if config.checkpoint is None:
@@ -172,22 +179,37 @@ def _read_rows(table: LabelledTable, config: FitConfig, check: Check) -> tuple[S
         )
     if not observations.is_fully_observed:
         schema, rows = without_giveaways(schema, rows, observations)
+    if not config.is_derived:
+        needed = [
+            name
+            for given in (config.increasing, config.decreasing)
+            for name in named(table.frame, given, "increasing or decreasing")
+        ]
+        schema, rows = without_row_ids(schema, rows, [*needed, time])
     return schema, rows, observations, unit
 
 
 def _related(
     schema: Schema, rows: Rows, observations: Observations, is_told: bool, is_streamed: bool
-) -> tuple[Rows, Observations]:
-    """With a row that stands for many cases in pieces, or with copies as groups."""
+) -> tuple[Rows, Observations, Stretches | None]:
+    """Split a row that stands for many cases into equal parts, group duplicate rows, and find any series.
+
+    `is_told` is whether the user has said which rows to validate on.
+    """
+    warn_of_suspects(schema, rows, observations)
     columns = list(features(schema, rows).values())
     pieces = np.ones(rows.n, int) if is_streamed else count_pieces(columns, observations)
-    warn_of_suspects(schema, rows, observations, has_validation=is_told or pieces.max() > 1)
     if pieces.max() > 1:
         source = np.repeat(np.arange(rows.n), pieces)
-        return rows[source], replace(observations, weight=observations.weight / pieces)[source]
-    if observations.groups is None:
-        return rows, replace(observations, groups=find_copies(columns, observations.y))
-    return rows, observations
+        return rows[source], replace(observations, weight=observations.weight / pieces)[source], None
+    if observations.groups is not None:
+        return rows, observations, None
+    duplicates = find_copies(columns, observations.y)
+    stretches = None if is_told else find_stretches(schema, rows, observations.y)
+    if stretches is not None and duplicates is not None:
+        _, first, group = np.unique(duplicates, return_index=True, return_inverse=True)
+        stretches = stretches._replace(codes=stretches.codes[first[group]])
+    return rows, replace(observations, groups=duplicates), stretches
 
 
 def _choose_backbones(schema: Schema, rows: Rows, config: FitConfig, recipe: Recipe) -> dict[str, BackboneChoice]:

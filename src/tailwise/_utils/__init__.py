@@ -8,6 +8,7 @@ from tailwise._utils.errors import (
     choices,
     numbered,
     offenders,
+    reading,
     require,
     row_number,
     warn,

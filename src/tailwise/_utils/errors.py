@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+CONVERSION_ERRORS = (ValueError, TypeError, OverflowError, NotImplementedError)
 _ROW_IDS: ContextVar[np.ndarray | None] = ContextVar("row_ids", default=None)
 
 
@@ -79,3 +80,20 @@ def require(module: str, extra: str, purpose: str) -> Any:
             f"{purpose} needs {module.partition('.')[0]}, which did not import ({error}). "
             f'In the tailwise folder, run: pip install ".[{extra}]"'
         ) from None
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """What pandas, Arrow or NumPy cannot convert becomes an `InputError` that names it."""
+    try:
+        yield
+    except CONVERSION_ERRORS as error:
+        raise unreadable(what, error) from None
+
+
+def unreadable(what: str, error: Exception) -> InputError:
+    if isinstance(error, InputError):
+        return error
+    cause = " ".join(str(error).split())
+    cause = cause if len(cause) < 400 else f"{cause[:150]} ... {cause[-200:]}"
+    return InputError(f"cannot read {what}: {cause.rstrip('.')}. It must hold numbers, dates or text.")

@@ -17,7 +17,9 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
     kept = [position for position, name in enumerate(table.column_names) if not name.startswith("__index_level_")]
     table = table.select(kept)
     plain = pa.schema([field.with_type(_plain(field.type)) for field in table.schema])
-    frame = table.cast(plain).to_pandas(ignore_metadata=True, date_as_object=False, types_mapper=_DTYPES.get)
+    frame = table.cast(plain, safe=False).to_pandas(
+        ignore_metadata=True, date_as_object=False, types_mapper=_DTYPES.get
+    )
     for position, values in enumerate(table.columns):
         if _loses_its_type(values.type):
             decoded = pa.chunked_array([chunk.dictionary_decode() for chunk in values.chunks], values.type.value_type)
@@ -42,4 +44,6 @@ def _plain(kind: pa.DataType) -> pa.DataType:
     """Polars has types of text and of categories that pandas does not take."""
     if pa.types.is_dictionary(kind):
         return pa.dictionary(pa.int32(), _plain(kind.value_type), kind.ordered)
+    if pa.types.is_time64(kind):  # Python's times of day have no nanoseconds
+        return pa.time64("us")
     return pa.large_string() if pa.types.is_string_view(kind) else kind

@@ -14,6 +14,7 @@ from tailwise._data.columns.spelling import count_names, distinct_names, loosely
 from tailwise._data.columns.text import BOOLEANS, Cells, as_text, cells_of, is_missing
 from tailwise._data.columns.zones import Times
 from tailwise._utils import InputError, offenders, warn
+from tailwise._utils.errors import CONVERSION_ERRORS, unreadable
 from tailwise._utils.limits import MAX_LEVELS
 
 ColumnKind = Literal[
@@ -56,7 +57,10 @@ class Column:
 
     def read(self, values: pd.Series | Cells, hints: Hints) -> np.ndarray:
         """Floats with NaN for missing values or, for a category, each level's position, with −1 for a new one."""
-        return self._read(values, hints)[0]
+        try:
+            return self._read(values, hints)[0]
+        except CONVERSION_ERRORS as error:  # a context manager for each column would slow one row's prediction
+            raise unreadable(f"column {self.name!r}", error) from None
 
     def _read(self, values: pd.Series | Cells, hints: Hints, learning: bool = False) -> tuple[np.ndarray, "Column"]:
         """The values, and this column with what they showed about its spelling."""

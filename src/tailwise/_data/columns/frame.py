@@ -17,7 +17,8 @@ from pandas.api.extensions import ExtensionArray
 
 from tailwise._data.columns.arrow import from_arrow, series_from_arrow
 from tailwise._data.columns.text import STRING, Cells
-from tailwise._utils import InputError, abridged, choices
+from tailwise._math import xp
+from tailwise._utils import InputError, abridged, choices, reading
 from tailwise._utils.limits import MAX_SPARSE_CELLS
 
 _UNUSUAL = (pd.ArrowDtype, pd.SparseDtype)
@@ -114,10 +115,13 @@ def as_frame(X: Any) -> pd.DataFrame:
         frame = _from_dict(X)
     elif is_records(X):
         frame = typed_records(X)
+    elif hasattr(X, "collect") and not is_named:
+        raise InputError("a lazy frame has no rows yet. Give this its .collect() or, from Spark, its .toPandas().")
     elif is_dask(X):
         raise InputError("only methods that give numbers for each row take a Dask frame. Give this its .compute().")
     else:
-        frame = from_arrow(pa.table(X)) if is_named else pd.DataFrame(_as_array(X))
+        with reading("the table"):
+            frame = from_arrow(pa.table(X)) if is_named else pd.DataFrame(_as_array(X))
     if 0 in frame.shape:
         raise InputError(f"the table is empty: it has {frame.shape[0]} rows and {frame.shape[1]} columns.")
     labels = frame.columns.tolist()
@@ -131,7 +135,8 @@ def as_frame(X: Any) -> pd.DataFrame:
     if unusual := [name for name, cells in cells_by_name(frame).items() if isinstance(cells.dtype, _UNUSUAL)]:
         frame = frame.copy(deep=False)
         for name in unusual:
-            frame[name] = plain_series(frame[name])
+            with reading(f"column {name!r}"):
+                frame[name] = plain_series(frame[name])
     return frame
 
 
@@ -156,6 +161,11 @@ def unmasked(values: np.ma.MaskedArray) -> np.ndarray:
     return np.where(values.mask, np.array(None), values.data) if np.ma.is_masked(values) else values.data
 
 
+def as_numpy(values: Any) -> np.ndarray:
+    """From an array of any kind, such as a tensor that has a gradient, or from a list."""
+    return unmasked(values) if isinstance(values, np.ma.MaskedArray) else np.asarray(xp.as_floats(values))
+
+
 def _as_array(X: Any) -> np.ndarray:
     from sklearn.utils import check_array
 
@@ -166,8 +176,8 @@ def _as_array(X: Any) -> np.ndarray:
                 "Give categories and texts as they are, without encoding them, or reduce it with TruncatedSVD."
             )
         X = X.toarray()
-    elif isinstance(X, np.ma.MaskedArray):
-        X = unmasked(X)
+    elif isinstance(X, np.ma.MaskedArray) or hasattr(X, "detach"):
+        X = as_numpy(X)
     elif not (hasattr(X, "shape") or hasattr(X, "__array__")):
         rows = [unmasked(x) if isinstance(x, np.ma.MaskedArray) else x for x in X] if isinstance(X, list) else X
         X = np.array(rows, dtype=object)

@@ -13,7 +13,8 @@ _MARKS: dict[Decimal, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".
 
 def _pattern(decimal: str, thousands: str) -> str:
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{thousands}{_GAPS}]\d{{3}})+)"
-    return rf"[+-]?(?:(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?|[iI]nf(?:inity)?)"
+    pattern = rf"[+-]?(?:(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?|[iI]nf(?:inity)?)"
+    return pattern.replace(r"\d", "[0-9]")  # some versions of pandas would match the digits of any script
 
 
 def _bare(text: pd.Series) -> pd.Series:

@@ -11,13 +11,13 @@ import pandas as pd
 
 from tailwise._data.columns import numbers
 from tailwise._data.columns.column import Column, infer
-from tailwise._data.columns.frame import cells_by_name, find, from_library, unmasked
+from tailwise._data.columns.frame import as_numpy, cells_by_name, find, from_library
 from tailwise._data.columns.hints import Decimal, Hints, hints_of
 from tailwise._data.columns.label_roles import LabelRoles
 from tailwise._data.columns.text import as_text, is_text
 from tailwise._data.media.items import objects, read_items
 from tailwise._data.observations import Observations
-from tailwise._utils import InputError, offenders, warn
+from tailwise._utils import InputError, offenders, reading, warn
 from tailwise._utils.limits import MAX_COUNT
 
 EXPOSURE = "the model's exposure"
@@ -84,7 +84,10 @@ class Schema:
         exposure = None if exposure is None else find(frame, [exposure], "named as the exposure")[0]
         categories = find(frame, categories, "named as a category")
         taken = {exposure, *roles.of_inexact.values(), *(source for column in media for source in column.sources)}
-        inferred = [infer(name, frame[name], hints, mark, name in categories) for name in frame if name not in taken]
+        inferred = []
+        for name in (name for name in frame if name not in taken):
+            with reading(f"column {name!r}"):
+                inferred.append(infer(name, frame[name], hints, mark, name in categories))
         values = {column.name: _finite(column.name, read) for column, read in inferred if column.kind != "unused"}
         values |= {column.name: _items(column, frame, hints, root) for column in media}
         schema = cls(
@@ -99,6 +102,12 @@ class Schema:
     @property
     def image(self) -> str:
         return next(column.name for column in self.columns if column.kind == "image")
+
+    def without(self, names: Collection[str], why: str, rows: Rows) -> tuple[Self, Rows]:
+        """With these columns no longer used."""
+        columns = [Column(one.name, "unused", why_unused=why) if one.name in names else one for one in self.columns]
+        values = {name: x for name, x in rows.values.items() if name not in names}
+        return replace(self, columns=columns), Rows(rows.n, values)
 
     def hints(self, frame: pd.DataFrame | pd.Series) -> Hints:
         given = hints_of(frame)
@@ -166,9 +175,10 @@ class Schema:
 def usual_mark(frame: pd.DataFrame) -> Decimal | None:
     """The decimal mark of a table of text, if its columns of numbers show one and agree."""
     shown = set()
-    for cells in cells_by_name(frame).values():
+    for name, cells in cells_by_name(frame).items():
         if is_text(cells[:500]):
-            matches = numbers.fits(as_text(cells[:500]))
+            with reading(f"column {name!r}"):
+                matches = numbers.fits(as_text(cells[:500]))
             if (matches["point"] | matches["comma"]).mean() > 0.5:
                 shown.add(numbers.settled_mark(matches))
     shown.discard(None)
@@ -194,10 +204,12 @@ def as_series(values: Any, name: str, n_rows: int) -> pd.Series:
     """One value for each row, taken by position. A Series keeps its own name."""
     from sklearn.utils import column_or_1d
 
-    if (series := from_library(values)) is not None:
+    with reading(name):
+        series = from_library(values)
+        array = None if series is not None else as_numpy(values)
+    if array is None:
         values = series
     else:
-        array = unmasked(values) if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
         if array.ndim != 1 and array.shape[1:] != (1,):
             raise InputError(
                 f"{name} should be a 1d array, with one value for each row, but its shape is {array.shape}."

@@ -20,7 +20,7 @@ _MISSING = r"|n\.?/?a\.?|#n/a|<na>|nan|nat|null|none|nil|missing|\\n|[-–—.?*
 def cells_of(values: pd.Series | Cells) -> Cells:
     """A NumPy array if the type is one of NumPy's."""
     if isinstance(values.dtype, np.dtype):
-        return np.asarray(values)
+        return np.asarray(values, None if values.dtype.isnative else values.dtype.newbyteorder())
     return values.array if isinstance(values, pd.Series) else values
 
 

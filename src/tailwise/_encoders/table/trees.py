@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tailwise._data.diagnostics import come_in_runs
+from tailwise._data.stretches import come_in_runs
 from tailwise._encoders.base import EncoderContext
 from tailwise._encoders.table import boosting
 from tailwise._encoders.table.arrays import ArrayOps
