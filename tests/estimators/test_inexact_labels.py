@@ -127,7 +127,7 @@ def test_an_entry_of_zero_is_none_for_a_duration_and_hides_a_counts_zeros():
     np.testing.assert_array_equal(model.predict(constant(1)), plain.predict(constant(1)))
     y = rng().poisson(1.2, 3000)
     X = constant(np.count_nonzero(y), start=0)
-    with pytest.warns(TailwiseWarning, match="few rows were watched"):
+    with pytest.warns(TailwiseWarning, match="few rows were observed"):
         model = CountRegressor("poisson", entry="start", **QUICK).fit(X, y[y > 0])
     assert model.predict(X[:1], point="mean")[0] == pytest.approx(1.2, abs=0.08)
     assert "agrees with Kaplan" in str(evaluate(model, X, y[y > 0]))
@@ -158,7 +158,7 @@ def test_trials_alone_are_no_skill_and_make_no_spikes():
 def test_lives_that_are_seen_only_past_an_entry(method, ages, run):
     """Under the first entry the labels say nothing, and only a family's own form can."""
     y, entry = rng().exponential(10, 12_000), np.random.default_rng(1).uniform(4, 6, 12_000)
-    with pytest.warns(TailwiseWarning, match="few rows were watched"):
+    with pytest.warns(TailwiseWarning, match="few rows were observed"):
         model = Regressor(method, entry="entry", **QUICK).fit(constant(12_000, entry=entry)[y > entry], y[y > entry])
     model.save("m")
     constant(3, age=ages).to_csv("t.csv", index=False)

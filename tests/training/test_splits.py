@@ -93,7 +93,7 @@ def test_by_time_short_groups_stay_whole_and_long_ones_draw_a_warning():
     X, y = dated()
     groups = (X.date.dt.day_of_year + 3 * (np.arange(1000) % 7 == 0)) // 7
     assert (pd.Series(prepared(X, y, groups=groups, time="date")[1].val_mask[0]).groupby(groups).nunique() == 1).all()
-    with pytest.warns(TailwiseWarning, match="by time alone"):
+    with pytest.warns(TailwiseWarning, match="time alone"):
         prepared(X, y, groups=np.arange(1000) % 7, time="date")
 
 

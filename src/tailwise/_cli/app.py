@@ -69,7 +69,9 @@ def calibrate(
     table: Table,
     *,
     out: ModelOut,
-    by: Annotated[str | None, Option(metavar="COL", help="Hold within each level of this column.")] = None,
+    by: Annotated[
+        str | None, Option(metavar="COL", help="Guarantee the coverage within each level of this column.")
+    ] = None,
     reading: Reading,
     machine: Machine,
 ) -> None:
@@ -91,7 +93,7 @@ def update(model: ModelFile, table: Table, *, out: ModelOut, reading: Reading, m
 @app.command()
 @with_groups
 def monitor(model: ModelFile, table: Table, options: flags.MonitorOptions, reading: Reading, machine: Machine) -> None:
-    """Judge a model period by period, with or without labels. The exit status is 3 on an alarm."""
+    """Check a model period by period, with or without labels. The exit status is 3 on an alarm."""
     from tailwise._cli import maintaining
 
     maintaining.monitor(model, table, options, reading, machine)
@@ -111,7 +113,7 @@ def compare(
 @app.command()
 @with_groups
 def explain(model: ModelFile, table: Table, options: flags.ExplainOptions, reading: Reading, machine: Machine) -> None:
-    """Write each column's part in each row's answer."""
+    """Write each column's contribution to each row's prediction."""
     from tailwise._cli import explaining
 
     explaining.explain(model, table, options, reading, machine)
@@ -122,7 +124,7 @@ def explain(model: ModelFile, table: Table, options: flags.ExplainOptions, readi
 def relativities(
     model: ModelFile, table: Table, options: flags.RelativityOptions, reading: Reading, machine: Machine
 ) -> None:
-    """Write how many times the mean at each level of each column is that at its base level."""
+    """Write the ratio of the mean at each level of each column to the mean at its base level."""
     from tailwise._cli import explaining
 
     explaining.relativities(model, table, options, reading, machine)
@@ -135,10 +137,11 @@ def compound(
     *,
     out: ModelOut,
     target: Annotated[
-        str | None, Option(metavar="COL", help="A row's whole cost. Else, the severity's target.")
+        str | None,
+        Option(metavar="COL", help="The column of each row's total cost. By default, the severity's target."),
     ] = None,
 ) -> None:
-    """Join a frequency model and a severity model into one of each row's whole cost."""
+    """Join a frequency model and a severity model into a model of each row's total cost."""
     from tailwise._cli import compounding
 
     compounding.compound(frequency, severity, out, target)

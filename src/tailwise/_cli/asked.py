@@ -1,4 +1,4 @@
-"""The columns that flags ask for, of rows and of totals."""
+"""The columns that flags request, of rows and of totals."""
 
 import copy
 import math

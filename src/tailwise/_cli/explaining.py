@@ -18,7 +18,9 @@ def _answer(text: str) -> Answer:
     try:
         return "mean" if text == "mean" else "sd" if text == "sd" else float(text)
     except ValueError:
-        raise InputError(f"--of must be mean, sd or a quantile's level, such as 0.95, but it is {text!r}.") from None
+        raise InputError(
+            f"--of must be mean, sd or a quantile's probability, such as 0.95, but it is {text!r}."
+        ) from None
 
 
 def explain(model: Path, table: Path, options: ExplainOptions, reading: Reading, machine: Machine) -> None:

@@ -46,7 +46,9 @@ def numbers(text: str, flag: str, example: str) -> list[float | None]:
     try:
         return [None if word.strip().lower() in ("", "none") else float(word) for word in text.split(",")]
     except ValueError:
-        raise InputError(f"{flag} must be numbers parted by commas, such as {example}, but it is {text!r}.") from None
+        raise InputError(
+            f"{flag} must be numbers separated by commas, such as {example}, but it is {text!r}."
+        ) from None
 
 
 def model_settings(flags: Modelling) -> dict[str, Any]:

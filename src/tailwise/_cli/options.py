@@ -35,12 +35,14 @@ _machine = functools.partial(_flag, "Machine")
 
 @dataclass(frozen=True)
 class Reading:
-    decimal: Annotated[Literal["point", "comma"] | None, _file("The decimal mark, if the values leave it open.")] = None
+    decimal: Annotated[Literal["point", "comma"] | None, _file("The decimal mark, if the values are ambiguous.")] = None
     dates: Annotated[Literal["day-first", "month-first"] | None, _file("How to read 03/04/2024.")] = None
     missing: Annotated[list[str] | None, _file("One more spelling of a missing value, such as -999.", "WORD")] = None
     encoding: Annotated[str | None, _file("For text not in UTF-8, UTF-16 or Windows-1252.", "NAME")] = None
     sheet: Annotated[str | None, _file("The sheet of a workbook.", "NAME")] = None
-    files: Annotated[Path | None, _file("Holds images or clouds. Else, the table's folder.", "FOLDER_OR_ZIP")] = None
+    files: Annotated[Path | None, _file("Holds images or clouds. By default, the table's folder.", "FOLDER_OR_ZIP")] = (
+        None
+    )
     encoder: Annotated[
         list[str] | None, _media("A Transformers name or folder, or resnet18. COL=NAME sets one column's.", "NAME")
     ] = None
@@ -87,13 +89,13 @@ class Modelling:
 @dataclass(frozen=True)
 class Learning(Modelling):
     target: Annotated[str, Option(metavar="COL", help="The column to predict.")]
-    valid: Annotated[Path | None, _model("Rows to stop and calibrate on. All of TABLE then trains.", "TABLE")] = None
+    valid: Annotated[Path | None, _model("Validation rows, for early stopping and calibration.", "TABLE")] = None
     event: Annotated[str | None, _columns("False where the real value is more than the label.", "COL")] = None
     upper: Annotated[str | None, _columns("The real value is between the label and this. Blank is open.", "COL")] = None
     entry: Annotated[str | None, _columns("A row is in the table only because its value passed this.", "COL")] = None
     trials: Annotated[str | None, _columns("The count is out of so many.", "COL")] = None
     weight: Annotated[str | None, _columns("How much each row counts.", "COL")] = None
-    group: Annotated[str | None, _columns("Marks related rows, which are held out together.", "COL")] = None
+    group: Annotated[str | None, _columns("Marks related rows, which stay in one validation fold.", "COL")] = None
     time: Annotated[str | None, _columns("Dates or periods, if new rows will come later than these.", "COL")] = None
     text: Annotated[list[str] | None, _media("A column of texts.", "COL")] = None
     text_pair: Annotated[str | None, _media("Two columns of texts to compare.", "A,B")] = None
@@ -116,9 +118,11 @@ class FitOptions:
 class Asked:
     """The columns to write, beside the usual ones."""
 
-    coverage: Annotated[float, Option(help="The share that lower and upper should hold.")] = 0.9
+    coverage: Annotated[float, Option(help="The probability of the interval from lower to upper.")] = 0.9
     quantiles: Annotated[str | None, Option(metavar="Q,Q", help="More columns, such as 0.05,0.5,0.95.")] = None
-    exceed: Annotated[str | None, Option(metavar="X,X", help="Columns for the chance of more than each value.")] = None
+    exceed: Annotated[
+        str | None, Option(metavar="X,X", help="Columns for the probability of exceeding each value.")
+    ] = None
     layer: Annotated[
         str | None, Option(metavar="LOW,HIGH", help="A column for the mean amount in a layer: 500,5000 or 500,.")
     ] = None
@@ -140,10 +144,12 @@ class PredictOptions(Asked):
     total_by: Annotated[
         list[str] | None, Option(metavar="COL", help="Write a total for each level of this column. It can repeat.")
     ] = None
-    deductible: Annotated[str | None, Option(metavar="N|COL", help="What each claim of a compound bears itself.")] = (
+    deductible: Annotated[
+        str | None, Option(metavar="N|COL", help="For a compound model: the deductible of each claim.")
+    ] = None
+    limit: Annotated[str | None, Option(metavar="N|COL", help="For a compound model: the most paid on each claim.")] = (
         None
     )
-    limit: Annotated[str | None, Option(metavar="N|COL", help="The most that each claim of a compound pays.")] = None
 
     @property
     def is_total(self) -> bool:
@@ -154,7 +160,7 @@ class PredictOptions(Asked):
 class EvaluateOptions:
     json: Json = False
     report: Report = None
-    ood: Annotated[Path | None, Option(metavar="TABLE", help="Strange rows, to see if they are told apart.")] = None
+    ood: Annotated[Path | None, Option(metavar="TABLE", help="Out-of-distribution rows, to test ood_score on.")] = None
     by: Annotated[str | None, Option(metavar="COL", help="Also score within each level of this column.")] = None
     point: Point = None
     rare_focus: RareFocus = None
@@ -168,7 +174,7 @@ class EvaluateOptions:
 class MonitorOptions:
     time: Annotated[str, Option(metavar="COL", help="Dates, or numbered periods.")]
     freq: Annotated[str, Option(metavar="NAME", help="The periods' length: D, W, M, Q or Y.")] = "M"
-    by: Annotated[str | None, Option(metavar="COL", help="Also judge within each level of this column.")] = None
+    by: Annotated[str | None, Option(metavar="COL", help="Also check within each level of this column.")] = None
     json: Json = False
     report: Report = None
 
@@ -176,19 +182,21 @@ class MonitorOptions:
 @dataclass(frozen=True)
 class RelativityOptions:
     out: Annotated[Path, Option(metavar="FILE", help="A table such as .csv, or a picture: .png, .svg or .pdf.")]
-    base: Annotated[list[str] | None, Option(metavar="COL=LEVEL", help="Else, a column's commonest level.")] = None
+    base: Annotated[list[str] | None, Option(metavar="COL=LEVEL", help="By default, the commonest level.")] = None
     coverage: Annotated[float, Option(help="The share of true relativities that the intervals should hold.")] = 0.9
 
 
 @dataclass(frozen=True)
 class CompareOptions:
-    methods: Annotated[str | None, Option(metavar="A,B", help="By default a few. The plain model always runs.")] = None
-    test: Annotated[Path | None, Option(metavar="TABLE", help="By default each seed holds out another fifth.")] = None
+    methods: Annotated[str | None, Option(metavar="A,B", help="By default a few. The baseline always runs.")] = None
+    test: Annotated[Path | None, Option(metavar="TABLE", help="By default each seed tests another fifth.")] = None
     seeds: Annotated[int, Option(metavar="N", help="How many times to fit each method.")] = 3
     rare_focus: RareFocus = None
     json: Json = False
     report: Report = None
-    checkpoint: Annotated[Path | None, Option(metavar="FOLDER", help="Keeps finished fits. Else, a cache.")] = None
+    checkpoint: Annotated[Path | None, Option(metavar="FOLDER", help="Keeps finished fits. By default, a cache.")] = (
+        None
+    )
 
 
 @dataclass(frozen=True)
@@ -231,8 +239,10 @@ class BacktestOptions:
 @dataclass(frozen=True)
 class ExplainOptions:
     out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .csv.gz or .parquet file.")]
-    of: Annotated[str, Option(metavar="WHAT", help="mean, sd, or a quantile's level such as 0.95.")] = "mean"
-    background: Annotated[Path | None, Option(metavar="TABLE", help="The rows to compare with. Else, TABLE.")] = None
+    of: Annotated[str, Option(metavar="WHAT", help="mean, sd, or a quantile's probability, such as 0.95.")] = "mean"
+    background: Annotated[Path | None, Option(metavar="TABLE", help="The rows to compare with. By default, TABLE.")] = (
+        None
+    )
     keep: Annotated[list[str] | None, Option(metavar="COL", help="A column to copy to the output.")] = None
     report: Report = None
 

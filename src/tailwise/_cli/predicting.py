@@ -98,8 +98,8 @@ def predict(model: Path, table: Path, options: PredictOptions, reading: Reading,
     if too_many_strange(tally["strange"], tally["rows"]):
         warn(
             f"{tally['strange']:,} of {counted(tally['rows'], predictor.adapter.unit)} "
-            f"({percent(tally['strange'] / tally['rows'], 0)}) look strange: they have an ood_score over {STRANGE}, "
-            "where about 5% is usual. Check their units and spelling against the training rows."
+            f"({percent(tally['strange'] / tally['rows'], 0)}) are out of distribution, with an ood_score "
+            f"over {STRANGE}, where about 5% is usual. Check their units and spelling against the training rows."
         )
     written = counted(n_written, "total" if options.is_total else "prediction")
     print(f"Wrote {written} to {options.out}" + (f", and their maps to {maps.path}." if maps else "."))

@@ -72,7 +72,7 @@ class RowAdapter:
         return rows, schema.complete(table.observations, rows)
 
     def all_rows(self, rows: Rows, schema: Schema) -> tuple[Rows, Shape]:
-        """The model's rows for a chunk that is to be predicted, and the shape of one row's answer."""
+        """The model's rows for a chunk that is to be predicted, and the shape of one row's prediction."""
         return rows, ()
 
     def collect(self, answers: Sequence[tuple[np.ndarray, Shape]]) -> np.ndarray:

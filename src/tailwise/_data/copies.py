@@ -1,7 +1,7 @@
-"""Rows that are copies of each other, as a join, an append or a resample leaves them.
+"""Duplicate rows, as a join, an append or a resample leaves them.
 
-A held-out row whose copy trained says nothing of new rows, so copies are held out together. Rows that coincide by
-chance are different: new rows will coincide with them too, and holding them out together would empty whole cells.
+A validation row with a duplicate in training says nothing of new rows, so duplicates share a fold. Rows that coincide
+by chance do not: new rows will coincide with them too, and one fold would take all the rows of a kind.
 """
 
 import hashlib
@@ -21,7 +21,7 @@ _AGREEMENT = 0.7  # Cohen's kappa
 
 
 def features(schema: Schema, rows: Rows) -> dict[str, np.ndarray]:
-    """The columns that say what a row is like, as numbers. A row id, which a copy may get anew, does not."""
+    """The columns that say what a row is like, as numbers. A row id, which a duplicate may get anew, does not."""
     ids = [c.name for c in schema.used if c.kind == "number" and is_row_id(c.name, rows.values[c.name])]
     return {name: _hashable(values) for name, values in rows.values.items() if name not in ids or len(rows.values) == 1}
 
@@ -36,7 +36,7 @@ def codes_of(columns: list[np.ndarray], n_rows: int) -> np.ndarray:
 
 
 def find_copies(columns: list[np.ndarray], y: np.ndarray) -> np.ndarray | None:
-    """A number for each row that only its copies share, or None if the table has next to no copies."""
+    """A number for each row that only its duplicates share, or None if the table has almost none."""
     n = len(y)
     row = codes_of([*columns, y], n)
     _, first, sizes = np.unique(row, return_index=True, return_counts=True)
@@ -60,7 +60,7 @@ def _item_hash(item: Any) -> int:
 
 
 def _log_shares(values: np.ndarray) -> np.ndarray:
-    """Of each value among distinct rows. Measurements and media that all differ would never meet by chance."""
+    """Of each value among distinct rows. Measurements and media that all differ would never coincide by chance."""
     codes = pd.factorize(values, use_na_sentinel=False)[0]
     shares = np.bincount(codes)[codes] / len(codes)
     is_measured = values.dtype == np.uint64 or (values % 1 > 0).any()
@@ -68,7 +68,7 @@ def _log_shares(values: np.ndarray) -> np.ndarray:
 
 
 def _labels_agree(cell: np.ndarray, row: np.ndarray, y: np.ndarray) -> bool:
-    """Columns that go together, such as a shop's many attributes, make chance meetings look unlikely.
+    """Columns that go together, such as a shop's many attributes, make coincidences look less likely than they are.
 
     But rows that merely share their features agree on the label little more often than any two rows do.
     """

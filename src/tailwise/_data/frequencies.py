@@ -1,7 +1,7 @@
 """Rows that stand for many cases, as in a table of (level, count, number of cases).
 
-Holding such a row out whole takes every case of its kind from training. So it is cut into pieces, which the folds
-share. Other weights must leave a row whole, or it would judge a model that had trained on it.
+Putting such a row in one fold would remove every case of its kind from training. So it is repeated, with its weight
+shared equally, and the repeats go to different folds. Any other row stays whole, or it would both train and validate.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""The labels, with all that travels beside them."""
+"""The labels, with their weights, groups and other facts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ class Observations:
     groups: np.ndarray | None = None
     """Names of any type. A row with none is a group of its own."""
     time: np.ndarray | None = None
-    """A number by which rows are held out in order, if they are to be."""
+    """A number that orders the rows, if the latest are to be the validation set."""
     low: np.ndarray | None = None
     high: np.ndarray | None = None
     """The real value is over `low` and at most `high`, and `y` is an end that is finite. `low` is the float just under

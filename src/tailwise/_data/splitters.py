@@ -30,7 +30,9 @@ def k_fold(observations: Observations, rng: np.random.Generator) -> Iterator[Fol
 
     _, first, groups = np.unique(observations.group_codes(), return_index=True, return_inverse=True)
     if observations.groups is not None and len(first) == 1:
-        raise InputError("groups must mark at least two groups, so that one can be held out, but all rows share one.")
+        raise InputError(
+            "groups must mark at least two groups, so that one can be used for validation, but all rows share one."
+        )
     if len(first) == 1:
         return iter([Fold(np.arange(1), np.arange(1))])
     y = observations.y
@@ -67,7 +69,7 @@ def latest(time: np.ndarray) -> Fold:
 
 
 def draw_holdout(observations: Observations, rng: np.random.Generator) -> Fold:
-    """Whole groups, for members that share a backbone, which must not learn from rows that judge any."""
+    """Whole groups, for members that share a backbone, which must not learn from any member's validation rows."""
     codes = observations.group_codes()
     spare = rng.permutation(np.unique(codes[next(k_fold(observations, rng)).validation]))
     held = np.isin(codes, spare[: max(len(spare) // 2, _ENOUGH_HELD_OUT)])
@@ -82,16 +84,16 @@ class Split:
     members: list[Fold]
     """For each member of the ensemble."""
     refit: bool = False
-    """Whether the model is to be trained once more, on every row, when the held-out ones have done their job."""
+    """Whether the model is to be trained once more, on every row, after validation."""
 
     @classmethod
     def by_folds(cls, n_rows: int, folds: list[Fold], n_members: int) -> Self:
-        """Each member holds out a fold."""
+        """Each member is validated on one fold."""
         return cls(n_rows, folds, [folds[member % len(folds)] for member in range(n_members)])
 
     @classmethod
     def by_holdout(cls, observations: Observations, holdout: Fold, n_members: int, rng: np.random.Generator) -> Self:
-        """The same rows judge every member, and encoders cross-fit among the rows that train."""
+        """The same rows validate every member, and encoders cross-fit among the rows that train."""
         rest = holdout.train
         folds = [Fold(rest[train], rest[validation]) for train, validation in k_fold(observations[rest], rng)]
         return cls(len(observations), folds, [holdout] * n_members)
@@ -125,10 +127,10 @@ class Split:
 
     @property
     def members_hold_folds(self) -> bool:
-        """Whether member k holds out fold k, so that no row is held out from the whole model."""
+        """Whether member k is validated on fold k, so that every row trains some member."""
         return self.members[0] is self.folds[0]
 
     @property
     def shared(self) -> bool:
-        """Whether all members are judged on the same rows, so that their mixture can be too."""
+        """Whether all members are validated on the same rows, so that their mixture can be too."""
         return bool((self.val_mask == self.val_mask[0]).all())

@@ -1,4 +1,4 @@
-"""A file's rows, chunk by chunk, parted into features and observations."""
+"""A file's rows, chunk by chunk, split into features and observations."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,7 @@
 """Rows that are readings of a series, such as the positions of a storm or the frames of a video.
 
 A validation row that is drawn at random lies between training rows that nearly repeat it, and a new row does not. So
-such a table is cut into stretches, each of which is held out whole.
+such a table is cut into stretches, and each stretch stays in one fold.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""The column by which rows are held out in order."""
+"""The column that orders the rows, so that the latest can be the validation set."""
 
 from dataclasses import replace
 
@@ -27,7 +27,7 @@ def read_times(name: str, schema: Schema, rows: Rows) -> np.ndarray:
 
 
 def with_times(observations: Observations, times: np.ndarray) -> Observations:
-    """A group that lasts a short while is placed at its start, so that it is held out whole."""
+    """A group that lasts a short while is placed at its start, so that it stays on one side of the split."""
     if observations.groups is None:
         return replace(observations, time=times)
     by_group = pd.Series(times).groupby(observations.group_codes())
@@ -35,7 +35,7 @@ def with_times(observations: Observations, times: np.ndarray) -> Observations:
     if np.median(ends - starts) <= _SHORT_SPAN * np.ptp(times) and np.ptp(starts):
         return replace(observations, time=starts)
     warn(
-        "the groups run through much of the time, so rows are held out by time alone. The scores and intervals are "
+        "the groups last for much of the time, so time alone chooses the validation rows. The scores and intervals are "
         "for later rows of the same groups. For new groups, leave out --time (time= in Python)."
     )
     return replace(observations, time=times, groups=None)

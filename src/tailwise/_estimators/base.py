@@ -52,14 +52,14 @@ class Estimator(Parameters, Predicting, RegressorMixin, BaseEstimator):
         A column of upper ends: the real value lies between the label and this. A blank or infinite end is open.
     entry : str or int, default=None
         A column of values that each row had to pass to be in the table, on the label's own scale. These four columns
-        are not features, and `predict` does not ask for them.
+        are not features, and `predict` does not need them.
     trials : str or int, default=None
         The column that says out of how many each count is. `predict` needs it too.
     time : str or int, default=None
         The column of dates or numbered periods, if new rows will come later than these. Members stop, and are
         calibrated and scored, on the latest rows, and are then trained again on all. The column is a feature too.
     cv : scikit-learn splitter or list of (train, validation) positions, default=None
-        Which rows to hold out. If the splits validate each row once, each member holds out one. Otherwise the last
+        The validation sets. If the splits validate each row once, each member uses one. Otherwise the last
         split is used as `time` uses its own.
     time_limit : float, default=None
         The seconds that `fit` may take. It then gives the best model so far, calibrated.
@@ -87,7 +87,7 @@ class Estimator(Parameters, Predicting, RegressorMixin, BaseEstimator):
         A Transformers name or folder, "resnet10", "resnet18", "resnet34", "resnet50", or your own module.
     finetune : int, "all" or dict of them by column, default=None
         How many of the encoder's last blocks train. None leaves a pretrained encoder frozen, and so does a
-        fine-tuning that does no better on held-out rows.
+        fine-tuning that does no better on validation rows.
     device : str, default="auto"
         The PyTorch device for training and for backbones. "auto" takes a CUDA device if there is one.
     n_threads : int, default=None
@@ -144,11 +144,12 @@ class Estimator(Parameters, Predicting, RegressorMixin, BaseEstimator):
             the path of a file or of a folder of Parquet files, of any size. `y`, `sample_weight` and `groups` then name
             its columns.
         y : array-like of shape (rows,) or str
-            The labels, taken by position.
+            The labels, taken by position. Text such as "<0.006" or ">100" is a censored label.
         sample_weight : array-like of shape (rows,) or str, default=None
             How much each row counts. None gives every row 1.
         groups : array-like of shape (rows,) or str, default=None
-            Marks related rows, which are held out together. Exact copies need no mark.
+            Marks related rows, which stay in one validation fold. Duplicate rows are found without it, and so
+            is a series whose rows are in order.
         validation_data : tuple (X, y) or (X, y, sample_weight), default=None
             Rows for early stopping and calibration. Every row of `X` then trains.
         X_val : table or array, default=None
@@ -180,7 +181,7 @@ class Estimator(Parameters, Predicting, RegressorMixin, BaseEstimator):
         Parameters
         ----------
         X : table, array, dict or list of dicts
-            Rows with the training table's columns. A dict is one row. A Dask frame gives a lazy answer, as it does in
+            Rows with the training table's columns. A dict is one row. A Dask frame gives a lazy result, as it does in
             every method that gives numbers for each row.
         point : {"mean", "median", "mode", "vote"}, default=None
             None is the mean under "auto", and a paper's own point under its method.
@@ -217,12 +218,12 @@ class Estimator(Parameters, Predicting, RegressorMixin, BaseEstimator):
         X : table or array
             Rows with the training table's columns.
         quantiles : array-like of float
-            The levels, from 0 to 1, such as [0.05, 0.5, 0.95].
+            Their probabilities, such as [0.05, 0.5, 0.95].
 
         Returns
         -------
         ndarray of shape (rows, quantiles)
-            The smallest values at which the cdf reaches each level. A count's are whole numbers.
+            The smallest values at which the cdf reaches each probability. A count's are whole numbers.
         """
         return self._quantiles(X, quantiles)
 

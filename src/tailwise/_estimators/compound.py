@@ -106,7 +106,7 @@ class Compound(Predicting):
         Returns
         -------
         tailwise.distributions.Distribution of shape (rows,)
-            With its chance of 0.
+            With its probability of 0.
         """
         return self._with_terms(deductible, limit)._distribution(X)
 
@@ -120,7 +120,7 @@ class Compound(Predicting):
         X : table
             Rows with the columns of both models.
         quantiles : array-like of float
-            The levels, from 0 to 1.
+            Their probabilities, from 0 to 1.
         deductible : float or str, default=None
             What each claim bears itself: a number or a column. None, like a blank in the column, is 0.
         limit : float or str, default=None
@@ -129,7 +129,7 @@ class Compound(Predicting):
         Returns
         -------
         ndarray of shape (rows, quantiles)
-            The smallest costs at which the cdf reaches each level.
+            The smallest costs at which the cdf reaches each probability.
         """
         return self._with_terms(deductible, limit)._quantiles(X, quantiles)
 

@@ -1,4 +1,4 @@
-"""Answers for a Dask frame, which are computed when they are asked for, a partition at a time."""
+"""Predictions for a Dask frame, which are computed lazily, a partition at a time."""
 
 import copy
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""What the estimators and `Compound` share: from a user's table to a `Predictor`'s answers."""
+"""What the estimators and `Compound` share: from a user's table to a `Predictor`'s predictions."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -50,7 +50,7 @@ class Predicting:
             yield predictor, aligned(X, predictor.model.schema, type(self).__name__)
 
     def _gather(self, X: Any, compute: Compute, names: str | Sequence[str]) -> Any:
-        """`names` are those of the answer's columns, for a Dask frame."""
+        """`names` are those of the result's columns, for a Dask frame."""
         if is_dask(X):
             return by_partition(self, X, compute, names)
         with self._predicting(X) as (predictor, frame):
@@ -79,7 +79,7 @@ class Predicting:
             outputs, shapes = zip(*answers, strict=True)
             distribution = outputs[0].joined(outputs).watched
         if len(set(shapes)) > 1:
-            raise InputError("one distribution holds maps of one size. Ask about images of each size apart.")
+            raise InputError("one distribution holds maps of one size. Predict the images of each size separately.")
         distribution.shape = (len(frame), *shapes[0])
         return distribution
 

@@ -1,4 +1,4 @@
-"""Why one row's answer differs from the usual one."""
+"""Why one row's prediction differs from the usual one."""
 
 from typing import Any, Self
 
@@ -21,9 +21,9 @@ class Explanation:
     Attributes
     ----------
     base : ndarray of shape (rows,)
-        The average answer over the background.
+        The average prediction over the background.
     parts : pandas.DataFrame
-        With the rows and the columns of `X`. A row's base and its parts add up to its answer.
+        With the rows and the columns of `X`. A row's base and its parts add up to its prediction.
     """
 
     base: np.ndarray
@@ -104,15 +104,15 @@ def explain_frame(
     if isinstance(of, str):
         watched._warn_if_mean_is_a_guess()
     elif watched._follow_up is not None:
-        watched.ppf(of)  # which warns of an answer past the follow-up
+        watched.ppf(of)  # which warns of a quantile past the follow-up
     return Explanation._of(Explainer(predictor, usual, of), rows, frame)
 
 
 def explain(model: Predicting, X: Any, background: Any = None, of: Answer = "mean") -> Explanation:
-    """Split each row's answer into a Shapley part for each column.
+    """Split each row's prediction into a Shapley part for each column.
 
-    The parts are exact for a few columns and a small background. Otherwise they are estimated from about 1,000 answers
-    a row, and still add up exactly. They say what the model does, and not what causes what.
+    The parts are exact for a few columns and a small background. Otherwise they are estimated from about 1,000
+    predictions a row, and still add up exactly. They describe the model, and are not causal effects.
 
     Parameters
     ----------
@@ -123,7 +123,7 @@ def explain(model: Predicting, X: Any, background: Any = None, of: Answer = "mea
     background : table or array, default=None
         The rows to compare with. None is `X` itself.
     of : "mean", "sd" or float, default="mean"
-        The answer to explain: the mean, the standard deviation, or the quantile at this level.
+        What to explain: the mean, the standard deviation, or the quantile at this probability.
 
     Returns
     -------

@@ -1,4 +1,4 @@
-"""The table encoder's operations in PyTorch, which can be traced. Tests hold the two to the same answers."""
+"""The table encoder's operations in PyTorch, which can be traced. Tests hold the two to the same results."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ TREES = "ai.onnx.ml::TreeEnsembleRegressor"
 
 
 def constant(value: object) -> Tensor:
-    """Plain numbers would be written to the graph as float32."""
+    """Python floats would be written to the graph as float32."""
     return torch.tensor(np.asarray(value, float))
 
 

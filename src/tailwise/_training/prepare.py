@@ -69,7 +69,7 @@ def prepare(
     is_streamed = isinstance(table, StreamSample) and len(table) < table.n_rows
     if config.cv is not None and (validation is not None or is_streamed):
         other = "a file that is too large for memory. Use time or groups" if is_streamed else "validation rows"
-        raise InputError(f"cv says which rows to hold out, so it cannot go with {other}.")
+        raise InputError(f"cv chooses the validation rows, so it cannot go with {other}.")
     check = partial(check_labels, name=name, kind=config.kind, bounds=config.limits)
     used = table.where(table.observations.weight > 0)  # the others must leave no trace, in scales and levels either
     warn_of_signs(used.observations, name)
@@ -137,9 +137,9 @@ def prepare(
 def _warn_if_start_is_hidden(target: TargetStats, name: str) -> None:
     if target.follow_up is not None and target.follow_up.is_left_truncated:
         warn(
-            f"few rows were watched while {name!r} was up to {target.follow_up.earliest_entry:g}, so the chance of "
-            "that rests on the family's shape. Answers given that it has passed that value do not: use --given-above, "
-            "or predict_dist(X).given(above=...)."
+            f"few rows were observed while {name!r} was up to {target.follow_up.earliest_entry:g}, so the probability "
+            "of that rests on the family's shape. Predictions given that it has passed that value do not: use "
+            "--given-above, or predict_dist(X).given(above=...)."
         )
 
 

@@ -41,7 +41,7 @@ def settled_mark(matches: dict[Decimal, np.ndarray]) -> Decimal | None:
 def choose_mark(
     text: pd.Series, matches: dict[Decimal, np.ndarray], hints: Hints, usual: Decimal | None
 ) -> Decimal | None:
-    """`usual` is what the rest of the table, or the training table, used. None means that the mark makes no odds."""
+    """`usual` is what the rest of the table, or the training table, used. None if the mark makes no difference."""
     if mark := hints.decimal or settled_mark(matches):
         return mark
     marked = matches["point"] & text.str.contains("[.,]").to_numpy(bool)
@@ -51,7 +51,7 @@ def choose_mark(
     if "." in example and hints.separator != ";":
         return "point"
     raise InputError(
-        f"column {text.name!r} holds {example!r}, in which the mark may be a decimal mark or part the thousands. "
+        f"column {text.name!r} holds {example!r}, in which the mark may be a decimal mark or a thousands separator. "
         "Pass --decimal point or --decimal comma, or convert the column to numbers."
     )
 

@@ -162,12 +162,12 @@ class Schema:
         if self.roles.trials and (bad := ~((values >= 1) & (values <= MAX_COUNT) & (values == values.round()))).any():
             raise InputError(
                 f"trials column {self.exposure!r} must hold whole numbers from 1 to 1e12, but "
-                f"{offenders(bad, values, 'not')}. Mend or remove those rows."
+                f"{offenders(bad, values, 'not')}. Correct or remove those rows."
             )
         if (bad := ~((values > 0) & (values < np.inf))).any():
             raise InputError(
                 f"exposure column {self.exposure!r} must be positive, but {offenders(bad, values, 'not')}. "
-                "Mend or remove those rows."
+                "Correct or remove those rows."
             )
         return {self.exposure: values}
 

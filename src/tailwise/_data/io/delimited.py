@@ -1,4 +1,4 @@
-"""CSV and its kin, as chunks of text."""
+"""CSV and similar formats, as chunks of text."""
 
 import csv
 import re
@@ -106,7 +106,7 @@ def _rows(text: TextIO, layout: Layout, notify: Notify) -> Iterator[list[str]]:
                 raise InputError(
                     f"line {layout.header_end + done + 1} has {len(row)} cells, but the header has {width} "
                     f"({layout.separator.join(row)[:60]!r}). "
-                    f"Mend it, and quote any cell that holds {layout.separator!r}."
+                    f"Correct it, and quote any cell that holds {layout.separator!r}."
                 )
             done = reader.line_num
     except csv.Error as error:

@@ -1,4 +1,4 @@
-"""Plain arrays and point clouds, from .npy and PLY files or from memory."""
+"""Arrays and point clouds, from .npy and PLY files or from memory."""
 
 import io
 import math
@@ -18,7 +18,9 @@ def load_array(item: Any) -> np.ndarray:
         npy = np.lib.format
         read_header = npy.read_array_header_1_0 if npy.read_magic(data) == (1, 0) else npy.read_array_header_2_0
         shape, _, dtype = read_header(data)
-        if math.prod(shape) * dtype.itemsize > len(data.getbuffer()):  # NumPy would allocate on the header's word
+        if math.prod(shape) * dtype.itemsize > len(
+            data.getbuffer()
+        ):  # NumPy would allocate whatever size the header claims
             raise ValueError("it is cut short")
         data.seek(0)
         item = np.load(data, allow_pickle=False)

@@ -1,4 +1,4 @@
-"""Images of any mode and size as plain RGB, and per-pixel targets as floats."""
+"""Images of any mode and size as RGB, and per-pixel targets as floats."""
 
 import io
 import warnings
@@ -106,7 +106,7 @@ def loses_depth(item: Any) -> bool:
 def pixels(item: Any, height: int, width: int, white: int | None = None) -> np.ndarray:
     """(3, height, width), from 0 to 255. The image is stretched, never cropped, so all that is in it stays in it.
 
-    Given their `white` level, 16-bit images keep every shade, as floats. Any other image gives bytes.
+    Given their `white` value, 16-bit images keep every shade, as floats. Any other image gives bytes.
     """
     item = _decoded(item, at_least=2 * max(height, width))
     if white is not None and (deep := _deep(item)) is not None:

@@ -40,7 +40,7 @@ class FittedTrees(NamedTuple):
     forest: Forest
     """With a booster for each fold."""
     out_of_fold: np.ndarray
-    """NaN for a row that no fold held out."""
+    """NaN for a row that is in no fold's validation set."""
     losses: np.ndarray
     """Each fold's mean squared error."""
     gains: np.ndarray
@@ -152,7 +152,7 @@ def grow(
 
 
 def helps(predicted: np.ndarray, others: list[np.ndarray], rows: np.ndarray, context: EncoderContext) -> bool:
-    """Whether an input adds clearly to the others on these held-out rows, by its partial correlation with the label."""
+    """Whether an input clearly adds to the others on validation rows, by its partial correlation with the label."""
     observed = context.observations[rows]
     root = np.sqrt(observed.weight)[:, None]
     known = np.column_stack([np.ones(len(rows)), *(values[rows] for values in others)]) * root

@@ -1,7 +1,7 @@
 """Extremely randomised trees (Geurts, Ernst and Wehenkel, 2006), grown down to a few rows a leaf.
 
 They find what boosted trees are too shallow for: a row's near neighbours, such as the same person in another year.
-They are large, so a model has them only if held-out rows show a clear gain.
+They are large, so a model has them only if validation rows show a clear gain.
 """
 
 from dataclasses import dataclass

@@ -170,7 +170,7 @@ class TableEncoder(Encoder):
 
     @property
     def _input_sizes(self) -> tuple[int, list[int], list[int]]:
-        """The number of plain inputs, each embedded number's bins, and each embedded category's levels."""
+        """The number of unembedded inputs, each embedded number's bins, and each embedded category's levels."""
         scales = self._input_scalers[0].each
         tables = [table for _, table in self._kept_categories]
         n_flags = sum(scale.has_gaps for scale in scales) + sum(len(t) - 1 for t in tables if self.has_flags(t))

@@ -1,4 +1,4 @@
-"""Boosted trees as plain arrays, scored by bit masks (QuickScorer; Lucchese and others, 2015).
+"""Boosted trees as NumPy arrays, scored by bit masks (QuickScorer; Lucchese and others, 2015).
 
 Number a tree's leaves from the left. A split that sends a row right rules out the leaves on its left, and the row
 ends in the first leaf that no split rules out. No step depends on a row's way, so many rows take each one together.

@@ -12,7 +12,7 @@ from tailwise._encoders.table.shift import MonotoneShift, monotone_shifts
 
 
 class TableEmbedding(Embedding):
-    """Plain inputs, a piecewise-linear embedding of each number (Gorishniy and others, 2022), and one of each level.
+    """Scaled inputs, a piecewise-linear embedding of each number (Gorishniy and others, 2022), and one of each level.
 
     The embeddings start at zero, so the network starts smooth, and an unseen level stays an average one.
     """
@@ -25,7 +25,7 @@ class TableEmbedding(Embedding):
         self.d_out = n_plain + sizes.d_number * len(n_bins) + sizes.d_level * len(n_levels)
         self.bin_table = Parameter(torch.zeros(len(n_bins), sizes.n_bins, n_members, sizes.d_number))
         self.level_table = Parameter(torch.zeros(sum(n_levels), n_members, sizes.d_level))
-        bins = torch.arange(min(sizes.n_bins, 4096), device="cpu")  # a file's word is not enough to allocate more
+        bins = torch.arange(min(sizes.n_bins, 4096), device="cpu")  # a size that a file claims must not allocate more
         usual = 1 - (bins + 0.5) / torch.tensor(n_bins, device="cpu").view(-1, 1, 1)
         self.register_buffer("bins", bins.float(), persistent=False)
         self.register_buffer("usual", usual.clamp(min=0), persistent=False)

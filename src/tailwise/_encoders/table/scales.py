@@ -1,4 +1,4 @@
-"""Numbers of any size and shape, as a tame value and as a place among the training quantiles."""
+"""Numbers of any size and shape, as a scaled value and as a position among the training quantiles."""
 
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -37,12 +37,12 @@ class NumericScaler:
 
     @classmethod
     def linear(cls, values: np.ndarray) -> Self:
-        """One whose transform is a plain standardisation, to a thousand times the values' range."""
+        """One whose transform is a linear standardisation, to a thousand times the values' range."""
         known = values[~np.isnan(values)]
         known = known if len(known) else np.zeros(1)
         ends = np.array([known.min(), known.max()])
         width = 1e4 * (np.ptp(ends) or 1.0)
-        deviation = known.std() / width if np.ptp(ends) else 1e100  # a constant has no say
+        deviation = known.std() / width if np.ptp(ends) else 1e100  # a constant column has no effect
         return cls(ends, np.array([0.0, 1.0]), known.mean(), width, 0.0, deviation, len(known) < len(values))
 
     @classmethod

@@ -16,10 +16,10 @@ _MAX_ROWS = 20_000
 
 
 def useful_columns(x: np.ndarray, scaled: np.ndarray, context: EncoderContext) -> np.ndarray:
-    """The columns that beat shuffled ones in trees, or go with the label or its spread by more than chance would.
+    """The columns that beat shuffled ones in trees, or correlate with the label or its spread more than by chance.
 
-    The rows that choose a column will judge the model too, and a column that was lucky on them would pass for skill.
-    So a column must beat the shuffled ones in each of two halves, and the bar for going with the label is high.
+    The rows that choose a column also validate the model, and a column that was lucky on them would pass for skill.
+    So a column must beat the shuffled ones in each of two halves, and the bar for a correlation is high.
     """
     rows = np.sort(context.rng.permutation(np.flatnonzero(context.split.in_folds))[:_MAX_ROWS])
     x = x[rows]

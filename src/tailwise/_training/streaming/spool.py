@@ -29,7 +29,7 @@ class Bucket(NamedTuple):
     sample_row: np.ndarray
     """Each row's position in the sample, or −1."""
     group_row: np.ndarray
-    """The position in the sample of a row that it is held out with, or −1."""
+    """The position in the sample of a row whose fold it shares, or −1."""
 
 
 class Spool:
