@@ -70,10 +70,10 @@ def test_points_focus_and_totals(run, table, model):
     assert ((totals["lower"] < totals["mean"]) & (totals["mean"] < totals["upper"])).all()
 
 
-def test_predict_says_when_rows_look_strange(run, table, model):
+def test_predict_says_when_rows_are_out_of_distribution(run, table, model):
     assert "strange" not in run("predict", "m", "train.csv", "--out", "p.csv")[2]
     table.assign(b=table["b"] * 100).to_csv("far.csv", index=False)
-    assert "look strange" in run("predict", "m", "far.csv", "--out", "p.csv")[2]
+    assert "out of distribution" in run("predict", "m", "far.csv", "--out", "p.csv")[2]
     assert (
         json.loads(run("evaluate", "m", "train.csv", "--ood", "far.csv", "--json")[1])["ood"]["ood_score"]["auroc"]
         > 0.9

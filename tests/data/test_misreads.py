@@ -224,3 +224,8 @@ def test_the_command_line_shows_no_traceback(run, monkeypatch, error, message):
     monkeypatch.setattr("tailwise._cli.inspecting.inspect", fail)
     status, _, printed = run("inspect", "m")
     assert status == 1 and message in printed and printed.count("\n") == 1
+
+
+def test_serial_numbers_in_place_of_dates_are_named():
+    with pytest.raises(InputError, match=r"'45292'.*serial numbers"):
+        inferred(pd.DataFrame({"x": DAYS}))[0].read(pd.DataFrame({"x": [45292]}))

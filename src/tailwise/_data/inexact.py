@@ -51,7 +51,7 @@ def warn_of_signs(observations: Observations, name: str) -> None:
     if observations.sign is not None and observations.sign.any():
         first = observations.sign.astype(bool).argmax()
         warn(
-            f"{counted(np.count_nonzero(observations.sign), 'label')} of {name!r}, such as "
+            f"{counted(int(np.count_nonzero(observations.sign)), 'label')} of {name!r}, such as "
             f"{SIGNS[observations.sign[first]]}{observations.y[first]:g}, give a limit in place of the value. They "
             "are read as censored, and predictions are of the real value, which can lie beyond the limits."
         )

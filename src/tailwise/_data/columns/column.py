@@ -1,5 +1,6 @@
 """One column: what kind it is, and its values as that kind."""
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -78,7 +79,7 @@ class Column:
         present = ~is_missing(text, hints.missing) & ~is_typed
         parsed, learned = self._from_text(text.mask(is_typed, "") if is_typed.any() else text, present, hints, learning)
         if (stray := present & np.isnan(parsed)).any():
-            remedy = _remedy(text[stray].iloc[0])
+            remedy = _remedy(text[stray].iloc[0], self.kind)
             raise InputError(f"column {self.name!r} holds {self.kind}s, but {offenders(stray, text, 'not')}. {remedy}")
         if is_typed.any():
             parsed[is_typed] = cells[is_typed].astype(float)
@@ -136,7 +137,9 @@ class Column:
         )[codes]
 
 
-def _remedy(stray: str) -> str:
+def _remedy(stray: str, kind: ColumnKind) -> str:
+    if kind == "date" and re.fullmatch(r"[2-6]\d{4}(?:[.,]\d+)?", stray):
+        return "These look like a spreadsheet's serial numbers. Format the cells as dates, and save the file again."
     if stray.startswith(tuple("<>≤≥")):
         return "Only the target of a CountRegressor or a Regressor may hold limits. Replace these with numbers."
     return "Correct them, pass --missing WORD for one that means missing or, in fit, name the column with --category."

@@ -1,14 +1,14 @@
 """A column's values as clean text, and the spellings of missing values and booleans."""
 
 import datetime
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 from pandas.api.types import infer_dtype
 
-Cells = np.ndarray | ExtensionArray
+Cells: TypeAlias = np.ndarray | ExtensionArray
 """A column's values without their index, which costs more to carry than one row costs to read."""
 
 STRING = pd.StringDtype("pyarrow")

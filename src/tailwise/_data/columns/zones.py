@@ -32,7 +32,7 @@ class Times(NamedTuple):
         """From a column of a date type, or of date objects. A period counts as its start."""
         cells = cells_of(values)
         if isinstance(cells.dtype, pd.PeriodDtype):
-            cells = cells_of(cells.to_timestamp())
+            cells = cells_of(pd.PeriodIndex(cells).to_timestamp())
         if not isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
             local = _naive(cells)
             return cls(local, local - _naive(cells.tz_convert("UTC")), _name(cells.tz))
