@@ -17,6 +17,7 @@ NAMES = (
     "speed",
     "answers",
     "forecasts",
+    "competitions",
     "constraints",
     "papers",
     "trust",
@@ -39,7 +40,7 @@ parser.add_argument("--only", nargs="+", metavar="PART", help="run only these da
 parser.add_argument("--without", nargs="+", default=[], metavar="PEER", help="peers not to run")
 parser.add_argument("--seeds", type=int, default=10, help="the fits of each simulated table")
 parser.add_argument("--rows", type=int, default=3000, help="the most training rows of a table in breadth")
-parser.add_argument("--seed", type=int, default=0, help="the seed of the fits in breadth")
+parser.add_argument("--seed", type=int, default=0, help="the seed of the fits in breadth and competitions")
 parser.add_argument("--encoder", help="a pretrained forecaster to score too")
 parser.add_argument("--threads", type=int, default=1)
 parser.add_argument("--pictures", type=Path, default=Path("docs/pictures"), metavar="FOLDER")

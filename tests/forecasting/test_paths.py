@@ -44,6 +44,15 @@ def test_sums_of_paths_vary_as_the_errors_did_even_behind_small_counts(shared, i
         )
 
 
+def test_shared_errors_that_have_lately_grown_widen_the_sum_of_all_series():
+    rng = np.random.default_rng(0)
+    z = [scores(rng, 20, 0.3 * (k >= 200), 0) for k in range(300)]
+    names = np.arange(20).astype(str)
+    dependence = Dependence.fit([Scores(np.arange(20), one, np.ones_like(one)) for one in z], {}, names)
+    halfway = np.std([scores(rng, 20, 0.2, 0).sum() for _ in range(2000)])
+    assert drawn(dependence, names, []).sum((1, 2)).std() == pytest.approx(halfway, rel=0.1)
+
+
 def test_two_series_that_take_from_each_other():
     z = np.random.default_rng(0).multivariate_normal([0, 0], [[1, -0.7], [-0.7, 1]], (200, STEPS)).swapaxes(1, 2)
     names = np.array(["a", "b"])

@@ -107,7 +107,7 @@ def test_a_new_product_begins_as_like_ones_did(shops):
     assert np.abs(np.log(found["mean"] / found["rate"])).mean() < 0.25
     assert found["y"].between(found["lower"], found["upper"]).mean() > 0.8
     total = forecast.total(by="id")["s37"]
-    assert total.std() > 1.3 * np.sqrt(forecast.dist.var()[37 * 7 : 38 * 7].sum())  # its level is in doubt throughout
+    assert total.std() > 1.3 * np.sqrt(forecast.dist.var()[37 * 7 : 38 * 7].sum())  # its level is uncertain throughout
     assert set(forecast.total(by="size")) == {"small", "large"}
 
 
@@ -170,6 +170,31 @@ def test_other_numbers_are_averaged_however_they_are_written():
     )
     found = added_up(lines.astype({"price": "string"}), "day", [], ["units"], None)
     assert found.to_dict("list") == {"day": [1, 2], "units": [3, 4], "price": [502, 3.25], "note": ["b", "c"]}
+
+
+@pytest.mark.filterwarnings("ignore:the rows cover only a part")
+@pytest.mark.parametrize(
+    ("stamps", "first", "last", "freq", "sums"),
+    [
+        ("MS", "2024-01-01", "2024-05-01", "M", [1] * 5),
+        ("ME", "2024-02-01", "2024-12-31", "Q", [3] * 3),
+        ("B", "2024-01-03", "2024-01-26", "W", [5] * 3),
+        ("B", "2024-06-03", "2024-07-29", "M", [20]),
+    ],
+)
+def test_only_a_period_that_lacks_rows_is_left_out(stamps, first, last, freq, sums):
+    lines = pd.DataFrame({"day": pd.date_range(first, last, freq=stamps), "units": 1})
+    assert added_up(lines, "day", [], ["units"], freq)["units"].tolist() == sums
+
+
+def test_a_period_is_censored_if_any_of_its_lines_is():
+    lines = pd.DataFrame({"day": [1, 1, 2], "units": [1, 2, 4], "out": ["yes", "no", "no"]})
+    assert added_up(lines, "day", [], ["units"], None, "out")["out"].tolist() == [1, 0]
+
+
+def test_totals_join_the_spellings_of_a_static_column(model):
+    history = HISTORY.assign(store=HISTORY["store"].mask(HISTORY.index == HISTORY.index[-1], "south "))
+    assert list(model.forecast(history).total(by="store", steps=1)) == ["north", "south"]
 
 
 def test_a_column_for_each_month(run):

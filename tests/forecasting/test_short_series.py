@@ -119,14 +119,28 @@ def test_demand_outlasts_a_long_stock_out(steady):
     assert found.dist.mean()[:14].mean() == pytest.approx(40, rel=0.2)
 
 
-def test_an_unfinished_period_and_a_price_new_to_its_item_are_named(steady):
+def test_an_unfinished_period_is_named(steady):
     model, table = steady
     with pytest.warns(TailwiseWarning, match="series 's0'.*unfinished"):
         model.forecast(table.assign(y=table["y"].mask(table.index == 199, 9)))
-    with pytest.warns(TailwiseWarning, match="for series 's5', 'price' has lain between"):
-        model.forecast(table.assign(price=table["price"].mask(table.index == len(table) - 1, 5.6)))
 
 
-def test_a_stray_space_leaves_a_series_its_name(steady):
+@pytest.mark.parametrize("n_items", [1, 8])
+def test_a_discount_beyond_an_items_own_prices_follows_the_elasticity(n_items):
+    rng = np.random.default_rng(0)
+    change = np.hstack([rng.uniform(0.9, 1.1, (n_items, 200)), np.tile([1, 0.7, 1.3], (n_items, 1))])
+    price = np.geomspace(1, 20, n_items)[:, None] * change
+    table = long(rng.poisson(200 * change**-2), range(203), price=price)
+    history = table[table["t"] < 200]
+    model = Forecaster("t", 3, series="id", known="price", **QUICK).fit(history, "y")
+    with warnings.catch_warnings(action="error", category=TailwiseWarning):
+        means = model.forecast(history, table).dist.mean()
+    np.testing.assert_allclose(means, 200 * change[:, 200:].ravel() ** -2, rtol=0.15)
+
+
+@pytest.mark.parametrize("spelling", ["s0 ", "S0", "s0."])
+def test_a_misspelt_row_stays_in_its_series(steady, spelling):
     model, table = steady
-    assert model.forecast(table.assign(id=table["id"].mask(table.index == 0, "s0 "))).to_frame()["id"][0] == "s0"
+    with warnings.catch_warnings(action="ignore"):
+        found = model.forecast(table.assign(id=table["id"].mask(table.index == 0, spelling))).to_frame()
+    pd.testing.assert_frame_equal(found, model.forecast(table).to_frame())

@@ -109,6 +109,18 @@ def test_a_no_break_space_makes_no_other_series():
     assert read(frame).panel.names.tolist() == ["a b"]
 
 
+def test_names_that_differ_in_case_are_two_series_if_they_share_a_time():
+    frame = long(np.ones((2, 30)), range(30)).assign(id=["aB"] * 30 + ["Ab"] * 30).drop(range(30, 57))
+    assert read(frame).panel.names.tolist() == ["Ab", "aB"]
+
+
+def test_a_future_may_spell_a_series_in_its_own_way():
+    history = long(np.ones((2, 9)), range(9), price=np.arange(9.0)).assign(id=["007"] * 9 + ["East"] * 9)
+    layout = Forecaster("t", 1, series="id", known="price")._layout(history, "y")
+    reading = layout.read(layout.table(history), pd.DataFrame({"id": ["7", "EAST"], "t": 9, "price": 1.0}), 1)
+    assert reading.panel.keys["id"].tolist() == ["007", "East"] and reading.is_planned.all()
+
+
 def test_a_repeat_is_named_before_training():
     frame = long(np.ones((300, 20)), pd.date_range("2024-01-01", periods=20))
     with pytest.raises(InputError, match="series 's299' repeats 2024-01-18"):

@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from tailwise._cli.asked import asked_columns, check_asked, total_table
@@ -12,14 +13,15 @@ from tailwise._cli.inputs import by_column, model_settings, note, show, source
 from tailwise._cli.options import BacktestOptions, ForecastOptions, Machine, Reading, SeriesOptions
 from tailwise._data.columns.frame import as_frame, find, listed
 from tailwise._data.columns.roles import named
+from tailwise._data.columns.spelling import GroupNames
 from tailwise._data.columns.text import as_text
 from tailwise._data.io.writing import table_format, write_table
 from tailwise._forecasting.exports import added_up, from_wide, refuse_wide
 from tailwise._forecasting.forecast import STEP, Steps
 from tailwise._forecasting.predicting import Resources, make_forecast
 from tailwise._persistence import description, model_file
-from tailwise._series.layout import series_names
 from tailwise._series.model import SeriesModel
+from tailwise._series.names import series_names
 from tailwise._utils import InputError, abridged, check_writable, counted
 
 if TYPE_CHECKING:
@@ -55,7 +57,8 @@ def _read(
         keys = layout.series if layout else listed(frame, flags.series, "named by --series")
         exposure = layout.schema.exposure if layout else flags.exposure
         freq = saved.settings["freq"] if saved else flags.freq
-        frame = added_up(frame, time, keys, [target, *filter(None, [exposure])], freq)
+        censored = layout.censored if layout else flags.censored
+        frame = added_up(frame, time, keys, [target, *filter(None, [exposure])], freq, censored)
         flags = flags if saved else replace(flags, gaps="zero")  # a period with no order line had no sale
     return frame, flags
 
@@ -98,7 +101,7 @@ def _known_columns(history: pd.DataFrame, future: pd.DataFrame, model: "Forecast
     """The future table's columns, but for those that have a role or never change within a series."""
     series = named(history, model.series, "the series")
     roles = find(history, filter(None, [model.time, target, model.censored, model.exposure, *series]), "it has a role")
-    names = pd.concat([pd.Series(series_names(table, series)) for table in (history, future)]).to_numpy()
+    names = np.concatenate([series_names(history, series), series_names(future, series, history=history)])
     known = []
     for name in history.columns.difference(roles, sort=False):
         try:
@@ -150,9 +153,9 @@ def forecast(path: Path, flags: SeriesOptions, options: ForecastOptions, reading
     if isinstance(steps, str):
         find(history, [steps], "named by --steps")
     by = listed(history.iloc[:1].assign(**{STEP: 1}), options.total_by, "named by --total-by")
-    names = series_names(history, named(history, settings["series"], "the series"))
-    for name in [name for name in by if name not in (STEP, *named(history, settings["time"], "the time"))]:
-        if as_text(history[name]).replace("", None).groupby(names).nunique().max() > 1:
+    series = named(history, settings["series"], "the series")
+    for name in [name for name in by if name not in (STEP, *series, *named(history, settings["time"], "the time"))]:
+        if GroupNames()(history[name]).replace("", None).groupby(series_names(history, series)).nunique().max() > 1:
             raise InputError(
                 f"--total-by takes the time, or columns that are constant within a series, and {name!r} is not."
             )

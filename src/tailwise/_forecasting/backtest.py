@@ -60,7 +60,7 @@ class Backtest:
         Parameters
         ----------
         quantiles : array-like of float, default=()
-            Levels for more columns, such as [0.05, 0.95] for `q0.05` and `q0.95`.
+            Probabilities for more columns, such as [0.05, 0.95] for `q0.05` and `q0.95`.
         coverage : float, default=0.9
             The share that `lower` and `upper` should hold.
 
@@ -105,7 +105,7 @@ class Backtest:
     def _scores(self) -> Scores:
         rows = self._rows
         totals = pd.concat([one.totals for one in self._windows])
-        fitted = self._windows[-1].forecast._answers.fitted
+        fitted = self._windows[-1].forecast._predictions.fitted
         sums = rows.groupby("series")[["crps", *(f"{name} crps" for name in BASELINES)]].sum()
         worst = (sums["crps"] - sums.iloc[:, 1:].min(axis=1)).nlargest(_N_WORST).index
         return {
@@ -184,11 +184,11 @@ def _held(subject: str, share: float, wanted: float, count: int, noun: str) -> F
         return Finding("neutral", headline, "That is too few to judge. Use more windows.")
     if abs(share - wanted) <= max(_NOTABLE_MISS, 2 * np.sqrt(wanted * (1 - wanted) / count)):
         return Finding("good", headline, "")
-    caution = "Series often miss together, so look at each window."
+    caution = "Errors are often correlated across series, so look at each window."
     return Finding(
         "bad" if share < wanted else "neutral",
         headline,
-        f"The forecasts were too {'sure' if share < wanted else 'cautious'}. {caution}",
+        f"The forecasts were too {'confident' if share < wanted else 'cautious'}. {caution}",
     )
 
 

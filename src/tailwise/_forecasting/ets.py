@@ -27,14 +27,16 @@ class Fit(NamedTuple):
 
 
 def quantiles(recent: np.ndarray, season: int, horizon: int, z: np.ndarray) -> np.ndarray:
-    """(series, steps, levels), at these standard Gaussian values."""
+    """(series, steps, quantiles), at these standard Gaussian values."""
     recent = np.pad(recent, ((0, 0), (-recent.shape[1] % season, 0)), constant_values=np.nan)
     is_positive = np.count_nonzero(recent <= 0, axis=1) == 0
     logs = np.log(np.where(is_positive[:, None], recent, 1.0))
     fits = [_best(x, season) for x in (recent, logs)]
-    plain, logged = (centre[..., None] + sd[..., None] * z for centre, sd in (forecast(fit, horizon) for fit in fits))
+    unlogged, logged = (
+        centre[..., None] + sd[..., None] * z for centre, sd in (forecast(fit, horizon) for fit in fits)
+    )
     is_logged = is_positive & (fits[1].aic + 2 * np.nansum(logs, 1) < fits[0].aic)
-    return np.where(is_logged[:, None, None], np.exp(logged.clip(max=700)), plain)
+    return np.where(is_logged[:, None, None], np.exp(logged.clip(max=700)), unlogged)
 
 
 def forecast(fit: Fit, horizon: int) -> tuple[np.ndarray, np.ndarray]:

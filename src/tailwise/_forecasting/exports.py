@@ -10,7 +10,8 @@ from tailwise._data.columns.frame import find
 from tailwise._data.columns.hints import hints_of
 from tailwise._data.columns.schema import as_numbers, usual_mark
 from tailwise._series.clock import read_times, shown
-from tailwise._series.layout import series_names
+from tailwise._series.layout import censored_flags
+from tailwise._series.names import series_names, usual_spellings
 from tailwise._utils import InputError, warn
 
 
@@ -64,21 +65,35 @@ def from_wide(frame: pd.DataFrame, time: str, target: str) -> pd.DataFrame:
     return melted
 
 
-def added_up(frame: pd.DataFrame, time: str, series: list[str], summed: list[str], freq: str | None) -> pd.DataFrame:
-    """Other numbers are averaged, and the rest keep their last value. A period that is covered in part is left out."""
+def _partly_covered(periods: pd.PeriodIndex, times: pd.DatetimeIndex) -> list[pd.Period]:
+    """The first and the last period, if the rows start or stop short of a day on which there would have been more."""
+    days = times.tz_localize(None).normalize().unique().sort_values()
+    gap = np.quantile(days.diff()[1:].days, 0.5, method="higher") if len(days) > 1 else 1
+    first, last = periods.min(), periods.max()
+    before = pd.date_range(first.start_time.normalize(), days[0])[:-1]
+    after = pd.date_range(days[-1], last.end_time)[1:]
+    return [
+        period
+        for period, absent in ((first, before), (last, after))
+        if len(absent) >= gap and absent.day_of_week.isin(days.day_of_week).any()
+    ]
+
+
+def added_up(
+    frame: pd.DataFrame, time: str, series: list[str], summed: list[str], freq: str | None, censored: str | None = None
+) -> pd.DataFrame:
+    """Other numbers are averaged, and the rest keep their last value. A period that is covered in part is left out.
+
+    A period is censored if any of its rows is.
+    """
     hints = hints_of(frame)
     time, *summed = find(frame, [time, *summed], "to add up by --sum")
+    series = find(frame, series, "it names the series")
     times = read_times(frame[time], hints, None)[0]
     is_whole = np.ones(len(frame), bool)
     if freq is not None:
         periods = to_periods(times, freq)
-        days = times.tz_localize(None).normalize()
-        first, last = periods.min(), periods.max()
-        # A weekend at either end may be shut, so a few days' lack is allowed for.
-        leeway = pd.Timedelta(days=2 if days.day_of_week.nunique() < 7 else 0)
-        partial = [first] * (days.min() - leeway > first.start_time) + [last] * (
-            days.max() + leeway < last.end_time.normalize()
-        )
+        partial = _partly_covered(periods, times)
         is_whole = ~periods.isin(partial)
         if partial:
             listed = " and ".join(dict.fromkeys(shown(one.start_time) for one in partial))
@@ -88,7 +103,9 @@ def added_up(frame: pd.DataFrame, time: str, series: list[str], summed: list[str
         raise InputError(f"the rows cover no whole period of {freq}. Use a finer --freq.")
     values = {name: as_numbers(frame[name], hints, usual_mark(frame)) for name in summed}
     names = series_names(frame, series)
-    for name in frame.columns.difference([time, *series, *summed]):
+    flags = find(frame, filter(None, [censored]), "censored")
+    values |= {name: censored_flags(frame, name, values[summed[0]]) for name in flags}
+    for name in frame.columns.difference([time, *series, *values]):
         column, numbers = infer(name, frame[name], hints, usual_mark(frame), as_category=False)
         if column.kind == "number" and pd.Series(numbers).groupby([names, times]).nunique().max() > 1:
             values[name] = numbers
@@ -96,7 +113,11 @@ def added_up(frame: pd.DataFrame, time: str, series: list[str], summed: list[str
     groups = table.groupby([names[is_whole], table[time].to_numpy()], sort=False)
     whole = groups.last()
     for name in values:
-        whole[name] = groups[name].sum(min_count=1) if name in summed else groups[name].mean()
+        own = groups[name]
+        whole[name] = own.sum(min_count=1) if name in summed else own.max() if name in flags else own.mean()
     whole = whole.reset_index(drop=True)
+    codes, distinct = pd.factorize(names)
+    own = pd.Index(distinct).get_indexer(groups.size().index.get_level_values(0))
+    whole = whole.assign(**{name: usual_spellings(frame[name], codes).array[own] for name in series})
     whole.attrs = frame.attrs
     return whole

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from tailwise._data.columns.frame import find
 from tailwise._data.columns.schema import as_numbers
-from tailwise._forecasting.answers import Answers
 from tailwise._forecasting.exports import to_periods
+from tailwise._forecasting.predictions import Predictions
 from tailwise._math import xp
 from tailwise._model.columns import beside, quantile_columns
 from tailwise._model.groups import Groups
@@ -45,7 +45,7 @@ class Forecast:
     """
 
     left_out: dict[Any, str]
-    _answers: Answers
+    _predictions: Predictions
     _index: pd.DataFrame
     """The series' columns and the time."""
     _horizon: int
@@ -53,16 +53,16 @@ class Forecast:
     _attributes: pd.DataFrame
     """The static columns as the user gave them, for each series."""
     _explanation: dict[str, np.ndarray]
-    """The parts of the plain forecast, for the rows that the model forecasts."""
+    """The parts of the smoothing forecast, for the rows that the model forecasts."""
     _names: np.ndarray
     _groups: list[np.ndarray]
     _recent: pd.DataFrame
     """Each series' latest labels, with a column for each time."""
 
     @classmethod
-    def _of(cls, answers: Answers, left_out: dict[Any, str], **parts: Any) -> Self:
+    def _of(cls, predictions: Predictions, left_out: dict[Any, str], **parts: Any) -> Self:
         forecast = cls()
-        vars(forecast).update({f"_{name}": part for name, part in parts.items()}, _answers=answers)
+        vars(forecast).update({f"_{name}": part for name, part in parts.items()}, _predictions=predictions)
         forecast.left_out = left_out
         return forecast
 
@@ -78,7 +78,7 @@ class Forecast:
         tailwise.distributions.Distribution of shape (rows,)
             Its own `sample` draws the rows independently.
         """
-        return self._answers.distribution
+        return self._predictions.distribution
 
     def to_frame(self, quantiles: ArrayLike = (), coverage: float = 0.9) -> pd.DataFrame:
         """Give a row for each series and step.
@@ -86,7 +86,7 @@ class Forecast:
         Parameters
         ----------
         quantiles : array-like of float, default=()
-            Levels for more columns, such as [0.05, 0.95] for `q0.05` and `q0.95`.
+            Probabilities for more columns, such as [0.05, 0.95] for `q0.05` and `q0.95`.
         coverage : float, default=0.9
             The share that `lower` and `upper` should hold.
 
@@ -100,13 +100,13 @@ class Forecast:
     def _frame(self, more: Callable[[Distribution], dict[str, np.ndarray]], coverage: float) -> pd.DataFrame:
         check_coverage(coverage)
         chunks = []
-        for answers in self._answers.chunks():
-            dist = answers.distribution
-            means, variances = answers.member_moments
+        for predictions in self._predictions.chunks():
+            dist = predictions.distribution
+            means, variances = predictions.member_moments
             uncertainty = split_variance(means, variances)
             lower, median, upper = dist.ppf([[(1 - coverage) / 2], [0.5], [(1 + coverage) / 2]])
             columns = {
-                "prediction": dist.mode() if answers.fitted.model.point == "mode" else means.mean(1),
+                "prediction": dist.mode() if predictions.fitted.model.point == "mode" else means.mean(1),
                 "mean": means.mean(1),
                 "median": median,
                 "sd": np.sqrt(uncertainty.total),
@@ -114,7 +114,7 @@ class Forecast:
                 "upper": upper,
                 "aleatoric_var": uncertainty.aleatoric,
                 "epistemic_var": uncertainty.epistemic,
-                "ood_score": answers.ood_score(),
+                "ood_score": predictions.ood_score(),
             }
             chunks.append(columns | more(dist))
         columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
@@ -123,8 +123,8 @@ class Forecast:
     @cached_property
     def _parts(self) -> dict[str, np.ndarray]:
         """They add up to the means. A new product has only a base."""
-        means = self._answers.means
-        is_modelled = self._answers.is_from(SeriesOutput)
+        means = self._predictions.means
+        is_modelled = self._predictions.is_from(SeriesOutput)
         parts = {"base": means.copy()}
         for name, values in self._explanation.items():
             parts.setdefault(name, np.zeros(len(means)))[is_modelled] = values
@@ -134,9 +134,9 @@ class Forecast:
     def _persistence(self) -> np.ndarray:
         """The correlation between a series' steps that comes on top of the copula's."""
         found = np.zeros(len(self._steps))
-        for source in self._answers.sources:
+        for source in self._predictions.sources:
             if isinstance(source, Launches):
-                found[self._answers.is_from(Launches)] = source.persistence
+                found[self._predictions.is_from(Launches)] = source.persistence
         return found
 
     def explain(self) -> pd.DataFrame:
@@ -149,10 +149,10 @@ class Forecast:
             far it now stands from that; `trend`; a part for each season, for `holidays`, for a `day of the month` and
             for each known column; `other`, which is what the network adds; and their sum, `mean`.
         """
-        return beside(self._index, {STEP: self._steps, **self._parts, "mean": self._answers.means})
+        return beside(self._index, {STEP: self._steps, **self._parts, "mean": self._predictions.means})
 
     def sample(self, size: int, random_state: int | np.random.Generator | None = None) -> np.ndarray:
-        """Draw paths, which are dependent across steps and series as the held-out errors were.
+        """Draw paths, which are dependent across steps and series as the validation errors were.
 
         Parameters
         ----------
@@ -172,7 +172,7 @@ class Forecast:
         n_draws = max(size, _ENOUGH_TO_RANK)
         paths = np.empty((size, len(self._steps)))
         for rows, z in self._scores(n_draws, rng):
-            ordered = placing.ordered_draws(self._answers[rows].distribution, n_draws, rng)
+            ordered = placing.ordered_draws(self._predictions[rows].distribution, n_draws, rng)
             draws = np.empty_like(ordered)
             np.put_along_axis(draws, z.argsort(1), ordered, 1)
             paths[:, rows] = draws[:, :size].T
@@ -180,12 +180,12 @@ class Forecast:
 
     @property
     def _dependence(self) -> Dependence:
-        assert self._answers.fitted.dependence is not None
-        return self._answers.fitted.dependence
+        assert self._predictions.fitted.dependence is not None
+        return self._predictions.fitted.dependence
 
     def _scores(self, n_draws: int, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Some rows at a time, in order, with the copula's normal scores as (rows, draws)."""
-        size = max(1, _CELLS_PER_BLOCK // (n_draws * self._answers.fitted.plan.horizon))
+        size = max(1, _CELLS_PER_BLOCK // (n_draws * self._predictions.fitted.plan.horizon))
         every_row = np.arange(len(self._steps)).reshape(-1, self._horizon)
         for series, z in self._dependence.draw(self._names, self._groups, n_draws, size, rng):
             z = z[..., : self._horizon]
@@ -210,7 +210,7 @@ class Forecast:
         Returns
         -------
         tailwise.distributions.Distribution or dict
-            One distribution or, with `by`, a dict of them by level. For a list of columns, the keys are tuples.
+            One distribution or, with `by`, a dict of them by group. For a list of columns, the keys are tuples.
         """
         is_one = isinstance(by, str) or not np.iterable(by)
         levels, sums = self._totals([] if by is None else [by] if is_one else list(by), steps)  # type: ignore[list-item]
@@ -223,36 +223,36 @@ class Forecast:
         quantiles: ArrayLike = (),
         coverage: float = 0.9,
     ) -> pd.DataFrame:
-        """Give the totals of a hierarchy, from one set of paths. The means of each level add up to those above it.
+        """Give the totals of a hierarchy, from one set of paths. The means add up from each tier to the next.
 
         Parameters
         ----------
         levels : list of lists of str
-            The columns to total by at each level, such as [[], ["region"], ["region", "store"]].
+            The columns to total by at each tier, such as [[], ["region"], ["region", "store"]].
         freq : str, default=None
             The periods to add the steps up to, such as "W" or "M". None keeps each step.
         quantiles : array-like of float, default=()
-            Levels for more columns, as in `to_frame`.
+            Probabilities for more columns, as in `to_frame`.
         coverage : float, default=0.9
             The share that `lower` and `upper` should hold.
 
         Returns
         -------
         pandas.DataFrame
-            The levels' columns, which are missing where a total runs over them, the time at which each period starts,
+            The tiers' columns, which are missing where a total runs over them, the time at which each period starts,
             its first `step`, the number of its `steps` that were forecast, and then the columns of `to_frame`.
         """
         check_coverage(coverage)
         if isinstance(levels, str) or not len(levels):
             raise InputError(f'levels must be a list of lists of columns, such as [[], ["region"]], not {levels!r}.')
-        time = self._answers.fitted.layout.time
+        time = self._predictions.fitted.layout.time
         table = self._table
         if freq is not None:
             table = table.assign(**{time: to_periods(pd.Index(table[time]), freq).to_timestamp()})
         names = [find(table, [level] if isinstance(level, str) else level, _TO_TOTAL) for level in levels]
         rows = np.arange(len(table))
-        member_means = pd.DataFrame(self._answers.member_means)
-        ood_score = pd.Series(np.concatenate([chunk.ood_score() for chunk in self._answers.chunks()]))
+        member_means = pd.DataFrame(self._predictions.member_means)
+        ood_score = pd.Series(np.concatenate([chunk.ood_score() for chunk in self._predictions.chunks()]))
         groups = [Groups().number([table[name] for name in [*level, time]], len(table)) for level in names]
         parts = []
         for level, group, sums in zip(names, groups, self._sums(groups, rows), strict=True):
@@ -304,13 +304,14 @@ class Forecast:
         """Each grouping numbers the totals of the rows that are used."""
         starts = np.cumsum([0, *(group.max() + 1 for group in groupings)])
         sums = np.column_stack(groupings) + starts[:-1]
-        plan = self._answers.fitted.plan
-        n_draws = min(n_draws_for(sums, len(self._names) * plan.horizon), self._dependence.most_draws)
+        plan = self._predictions.fitted.plan
+        n_scores = max(len(self._names), len(self._dependence.names)) * plan.horizon
+        n_draws = min(n_draws_for(sums, n_scores), self._dependence.most_draws)
         is_used = np.isin(np.arange(len(self._steps)), used)
         blocks = self._scores(n_draws, np.random.default_rng(0))
         scores = (z[place] for rows, z in blocks for place in np.flatnonzero(is_used[rows]))
-        marginals = (self._answers[rows].distribution for rows in xp.runs(used, ROWS_PER_BLOCK))
-        means = self._answers.means[used]
+        marginals = (self._predictions[rows].distribution for rows in xp.runs(used, ROWS_PER_BLOCK))
+        means = self._predictions.means[used]
         form = plan.is_count, plan.is_signed
         found = {number: quantiles_of(draws, *form) for number, draws in drawn_sums(marginals, means, scores, sums)}
         return [

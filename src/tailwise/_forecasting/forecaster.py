@@ -80,7 +80,7 @@ class Forecaster(BaseEstimator):
     decreasing : str or list of str, default=None
         Known columns with whose future value they never rise.
     encoder : str or path, default=None
-        "amazon/chronos-2", or a folder with such a model. Held-out windows decide how far its forecasts count.
+        "amazon/chronos-2", or a folder with such a model. Validation windows decide how far its forecasts count.
     time_limit : float, default=None
         The seconds that `fit` may take.
     device : str, default="auto"
@@ -146,7 +146,7 @@ class Forecaster(BaseEstimator):
         return hasattr(self, "_fitted")
 
     def fit(self, history: Any, target: str) -> Self:
-        """Train on past forecasts of every series, and calibrate each step and the paths on held-out stretches of time.
+        """Train on past forecasts of every series, and calibrate each step and the paths on validation periods.
 
         Parameters
         ----------
@@ -163,7 +163,7 @@ class Forecaster(BaseEstimator):
         return self._fit(history, target, None, checks_future=False)
 
     def _fit(self, history: Any, target: str, future: pd.DataFrame | None, checks_future: bool) -> Self:
-        """A future that will not do is better refused before training."""
+        """With `checks_future`, an incomplete future is refused before training."""
         from tailwise._forecasting.training import SeriesTrainer  # forecasting needs no part of training
         from tailwise._utils.devices import find_device, threads
 

@@ -14,11 +14,10 @@ from tailwise._utils import InputError, abridged, warn
 _UNFINISHED = 0.6  # of the least recent label
 _N_RECENT = 24
 _LEAST_STEADY = 20
-_FAR = 2.0  # training ranges beyond either end
 
 
 def live_series(reading: Reading, layout: Layout, horizon: int) -> np.ndarray:
-    """The mask of those that have a recent label, or that are new and can be likened to others.
+    """The mask of those that have a recent label, or that are new and can be compared with others.
 
     The future must have their rows.
     """
@@ -79,8 +78,8 @@ def choose_series(reading: Reading, fitted: SeriesModel) -> tuple[np.ndarray, di
         )
     if len(new := np.flatnonzero(is_live & is_new)):
         warn(
-            f"{len(new):,} of {len(panel):,} series have no history, and are forecast as new products, from how like "
-            f"series began: {abridged(list(map(repr, panel.names[new])), 5)}."
+            f"{len(new):,} of {len(panel):,} series have no history, and are forecast as new products, from how "
+            f"similar series began: {abridged(list(map(repr, panel.names[new])), 5)}."
         )
     keys = [key if len(key) > 1 else key[0] for key in panel.keys.iloc[rows].itertuples(index=False, name=None)]
     return np.flatnonzero(is_live), dict(zip(keys, reasons, strict=True))
@@ -91,33 +90,14 @@ def _warn_of_far_values(reading: Reading, layout: Layout, series: np.ndarray) ->
     for name, (low, high) in layout.ranges.items():
         planned = panel.at(panel.columns[name], series[:, None], reading.positions)
         planned = np.where(reading.is_open[series], planned, np.nan)
-        margin = _FAR * (high - low) or _FAR * abs(high)
-        if (
-            is_far := (planned < max(low - margin, low / 20 if low > 0 else -np.inf)) | (planned > high + margin)
-        ).any():
+        least, most = layout.limits(name)
+        if (is_far := (planned < least) | (planned > most)).any():
             row, step = np.argwhere(is_far)[0]
             warn(
                 f"{name!r} lay between {low:g} and {high:g} in training, but is {planned[row, step]:g} for "
                 f"{panel.name(series[row])} at {shown(reading.times[step])} ({is_far.sum():,} such in all). Those "
                 "forecasts are guesses. Check the unit."
             )
-        elif name in layout.known:
-            _warn_of_new_values(reading, name, series, planned)
-
-
-def _warn_of_new_values(reading: Reading, name: str, series: np.ndarray, planned: np.ndarray) -> None:
-    """The effect of a column is followed only a little way beyond the values that each series has had."""
-    panel = reading.panel
-    seen = np.where(np.isnan(panel.y), np.nan, panel.columns[name])
-    low, high = (reduce.reduceat(seen, panel.offsets)[series, None] for reduce in (np.fmin, np.fmax))
-    margin = np.where(high > low, 0.75 * (high - low), np.inf)
-    if (is_new := (planned < low - margin) | (planned > high + margin)).any():
-        row, step = np.argwhere(is_new)[0]
-        warn(
-            f"for {panel.name(series[row])}, {name!r} has lain between {low[row, 0]:g} and {high[row, 0]:g}, but is "
-            f"{planned[row, step]:g} at {shown(reading.times[step])} ({is_new.sum():,} such in all). The history does "
-            "not show so large a change, and the forecast will understate its effect."
-        )
 
 
 def _warn_of_unfinished(reading: Reading, fitted: SeriesModel, series: np.ndarray) -> None:
@@ -130,8 +110,8 @@ def _warn_of_unfinished(reading: Reading, fitted: SeriesModel, series: np.ndarra
         return
     # A holiday, a known column or the exposure may account for it.
     requests = Requests.next_steps(fallen, panel.span[1][fallen] - 1, fitted.plan.length, 1)
-    plain = fitted.plan.plain(panel, fitted.layout, requests)
-    if len(fallen := fallen[plain.centre + plain.mean * plain.scale > _UNFINISHED * least[is_fallen]]):
+    smoothing = fitted.plan.smoothing(panel, fitted.layout, requests)
+    if len(fallen := fallen[smoothing.centre + smoothing.mean * smoothing.scale > _UNFINISHED * least[is_fallen]]):
         warn(
             f"the last label is far under all the recent ones in {abridged(list(map(panel.name, fallen)), 5)}, and "
             "drags the forecast down. If its period is unfinished, leave that row out."

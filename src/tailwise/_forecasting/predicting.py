@@ -9,15 +9,17 @@ import numpy as np
 import pandas as pd
 
 from tailwise._data.columns.frame import as_frame, find
-from tailwise._data.columns.text import as_text, distinct_words
+from tailwise._data.columns.spelling import GroupNames
+from tailwise._data.columns.text import as_text
 from tailwise._data.target.stats import Bounds, Kind
 from tailwise._data.validation import check_labels
-from tailwise._forecasting.answers import Answers, Shut, Source
 from tailwise._forecasting.forecast import Forecast
 from tailwise._forecasting.origins import choose_series
+from tailwise._forecasting.predictions import Predictions, Shut, Source
 from tailwise._series.launches import Cells, Launches
 from tailwise._series.layout import Layout, Reading, Table
 from tailwise._series.model import SeriesModel
+from tailwise._series.names import usual_spellings
 from tailwise._series.requests import Requests
 from tailwise._utils import InputError, ProgressCallback, abridged, numbered, offenders, progress_bar, warn
 from tailwise._utils.threads import limited
@@ -63,20 +65,20 @@ def make_forecast(
     window, step = np.divmod(np.arange(len(series) * horizon), horizon)
     with resources.working(fitted.guide is not None) as on_progress:
         on_progress("Forecasting", 0)
-        answers, explanation = _answers(fitted, reading, series, resources.device, on_progress)
+        predictions, explanation = _predictions(fitted, reading, series, resources.device, on_progress)
     index = panel.keys.iloc[series[window]].reset_index(drop=True).assign(**{layout.time: reading.times[step]})
     assert fitted.dependence is not None
     groups = [panel.groups(name)[series] for name in fitted.dependence.groupings]
     attributes = _attributes(table, reading.plan, layout).reindex(panel.names[series])
     parts = {"index": index, "steps": step + 1, "attributes": attributes, "names": panel.names[series]}
     parts |= {"horizon": int(horizon), "groups": groups, "recent": _recent(reading, series, fitted)}
-    return Forecast._of(answers, left_out, explanation=explanation, **parts)
+    return Forecast._of(predictions, left_out, explanation=explanation, **parts)
 
 
-def _answers(
+def _predictions(
     fitted: SeriesModel, reading: Reading, series: np.ndarray, device: str, on_progress: ProgressCallback
-) -> tuple[Answers, dict[str, np.ndarray]]:
-    """With the parts of the plain forecast, for the rows that the model forecasts."""
+) -> tuple[Predictions, dict[str, np.ndarray]]:
+    """With the parts of the smoothing forecast, for the rows that the model forecasts."""
     panel = reading.panel
     layout = fitted.layout
     horizon = len(reading.times)
@@ -100,13 +102,13 @@ def _answers(
         explanation = features.explanation
     if len(new := np.flatnonzero(is_open & is_new)):
         own = series[every.window]
-        means = Answers(fitted, sources, 0 * rows).means if sources else np.zeros(0)
+        means = Predictions(fitted, sources, 0 * rows).means if sources else np.zeros(0)
         others = Cells(own[rows], positions[rows], means)
         sources.append(Launches.fit(fitted, panel, own[new], positions[new], others))
     if not is_open.all():
         sources.append(Shut(int((~is_open).sum()), fitted.plan.is_count))
     which = np.unique(np.where(is_open, is_new, 2), return_inverse=True)[1]
-    return Answers(fitted, sources, which), explanation
+    return Predictions(fitted, sources, which), explanation
 
 
 def _checked(table: Table, fitted: SeriesModel) -> Table:
@@ -148,12 +150,17 @@ def _attributes(history: Table, plan: Table, layout: Layout) -> pd.DataFrame:
     unused = {one.name for one in layout.schema.columns if one.kind == "unused"}
     usable = [name for name in others if name in layout.static or name in unused]
     codes, names = pd.factorize(history.names)
-    words = {name: pd.Series(distinct_words(others[name])[0]).where(others[name].notna().to_numpy()) for name in usable}
-    constant = [name for name in usable if words[name].groupby(codes).nunique().max() <= 1]
-    found = others[constant].groupby(codes).last().set_axis(names)
+    columns = {}
+    for name in usable:
+        text = GroupNames()(others[name])
+        words = pd.factorize(text)[0]
+        by_series = pd.Series(words).where((text != "").to_numpy(bool)).groupby(codes)
+        if by_series.nunique().max() <= 1:
+            columns[name] = usual_spellings(others[name], words).reindex(by_series.last()).array
+    found = pd.DataFrame(columns, names)
     if not (is_new := ~pd.Index(plan.names).isin(names)).any():
         return found
-    return pd.concat([found, plan.frame[is_new].reindex(columns=constant).groupby(plan.names[is_new]).last()])
+    return pd.concat([found, plan.frame[is_new].reindex(columns=list(found)).groupby(plan.names[is_new]).last()])
 
 
 def _recent(reading: Reading, series: np.ndarray, fitted: SeriesModel) -> pd.DataFrame:

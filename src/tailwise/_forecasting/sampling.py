@@ -38,7 +38,7 @@ def _labelled(panel: Panel, requests: Requests) -> Requests:
 def training_requests(panel: Panel, plan: FeaturePlan, n_rows: int, rng: np.random.Generator) -> Requests:
     """Recent origins are likelier. A few see only their last steps, as a new series does, and a few look further."""
     series, origins = panel.labelled
-    # Before a season has passed every forecast is blind, and the one fold that held them all would set the far tail.
+    # Before a season has passed no forecast knows the season, and their one fold would set the far tail.
     start = min(plan.main_season - 1, np.ptp(origins) // 5)
     is_used = origins - origins.min() >= start
     is_used |= not (is_used & (origins < panel.span[1][series])).any()
@@ -62,7 +62,7 @@ def calibration_requests(
 ) -> Requests:
     """Every step of many series, from each of some origins in turn. Series of one group tend to come together.
 
-    The origins whose forecasts reach the position `late` get a set part of the chances.
+    The origins whose forecasts reach the position `late` get a fixed share of the sampling weight.
     """
     n_paths = max(min(n_rows // plan.horizon, _MAX_CELLS // plan.length), _MIN_ORIGINS)
     width = min(len(panel), MAX_PAIRED, max(n_paths // _MIN_ORIGINS, 4))
@@ -84,7 +84,7 @@ def calibration_requests(
 
 
 class Blocks(NamedTuple):
-    """Stretches of time. All forecasts of one stretch are held out together, from every series and origin.
+    """Stretches of time. All forecasts of one stretch are in one fold, whatever their series and origin.
 
     The last is in the first member's fold, whose forecasts of it are thus later than all that it trained on.
     """

@@ -40,7 +40,7 @@ _MAX_WEIGHT = 8.0
 _ORIGINS_FOR_TREND = 1000
 _CELLS_FOR_TREND = 300_000
 _CHOICES = {"trend_share": {0.0: 1, 0.25: 1, 0.5: 2, 0.75: 4, 1.0: 16}, "cycles": {1.5: 1, 3.0: 2, 6.0: 1}}
-"""The plain forecast's settings that past errors decide, each value with its prior odds."""
+"""The smoothing forecast's settings that past errors decide, each value with its prior odds."""
 _MOST_ERRORS = 100  # that count as independent, since series share their good and bad years
 _MAX_GROUPINGS = 6
 _MAX_GAP = 4.0  # nats, so that no one label decides
@@ -87,19 +87,19 @@ class SeriesTrainer:
         groups = self._groups()
         late = int(blocks.starts[-1])
         requests = calibration_requests(self.panel, plan, list(groups.values()), late, self._n_rows // 2, self.rng)
-        requests, held = self._held_out(fitted, requests, blocks)
+        requests, validation = self._out_of_fold(fitted, requests, blocks)
         observed = self._observations(requests)
-        n_labels = len(self.panel.labelled[0])
-        calibration = Calibration(held, observed, requests, requests.targets[1] >= late, n_labels, self.rng)
-        held = replace(held, fitted=calibration.fit())
-        scores = self._scores(held, observed, requests)
-        fitted = replace(held.fitted, dependence=Dependence.fit(scores, groups, self.panel.names))
-        return fitted if source is None else self._guided(fitted, source, held, observed, requests)
+        is_late = requests.targets[1] >= late
+        calibration = Calibration(validation, observed, requests, is_late, self.panel.labelled[1], self.rng)
+        validation = replace(validation, fitted=calibration.fit())
+        scores = self._scores(validation, observed, requests)
+        fitted = replace(validation.fitted, dependence=Dependence.fit(scores, groups, self.panel.names))
+        return fitted if source is None else self._guided(fitted, source, validation, observed, requests)
 
     def _tuned(self, plan: FeaturePlan, requests: Requests) -> FeaturePlan:
-        """By the plain forecast's errors. Short series keep the usual values, and long ones can show better.
+        """By the smoothing forecast's past errors. With few of them the settings stay near their priors.
 
-        Young windows err in other ways than the latest will, so only the older ones count.
+        Windows with little history have other errors than the latest will, so only the longer ones count.
         """
         ages = np.minimum(requests.origins + 1 - self.panel.span[0][requests.series], requests.memory)
         requests = requests.where((ages >= np.median(ages))[requests.window])
@@ -108,7 +108,7 @@ class SeriesTrainer:
         y = self.panel.at(self.panel.y, *requests.targets)
         n_errors = 1 / (1 / n_independent(requests) + 1 / _MOST_ERRORS)
         for name, odds in _CHOICES.items():
-            tried = [replace(plan, **{name: x}).plain(self.panel, self.layout, requests) for x in odds]  # type: ignore[arg-type]
+            tried = [replace(plan, **{name: x}).smoothing(self.panel, self.layout, requests) for x in odds]  # type: ignore[arg-type]
             misses = np.array([np.abs((one.centre if plan.is_signed else one.scale) - y) for one in tried])
             errors = misses @ tried[0].scale ** (_POWER - 1) + 1e-300
             weights = (errors / errors.min()) ** (-n_errors) * list(odds.values())
@@ -146,7 +146,7 @@ class SeriesTrainer:
                 f"column {self.layout.censored!r} marks every label as censored, which leaves nothing to learn from."
             )
         table = as_table(features, self.layout)
-        centre, scale = features.plain[:2]
+        centre, scale = features.smoothing[:2]
         config = replace(self.config, is_derived=True, increasing=plan.constrained(1), decreasing=plan.constrained(-1))
         y = observed.y
         high = observed.ends[1]
@@ -176,7 +176,7 @@ class SeriesTrainer:
             )
         return model
 
-    def _held_out(self, fitted: SeriesModel, requests: Requests, blocks: Blocks) -> tuple[Requests, SeriesOutput]:
+    def _out_of_fold(self, fitted: SeriesModel, requests: Requests, blocks: Blocks) -> tuple[Requests, SeriesOutput]:
         """Each forecast by the member, and the trees, that did not train on its stretch of time."""
         model = fitted.model
         fold = blocks.folds[blocks.of(requests.targets[1])]
@@ -187,31 +187,38 @@ class SeriesTrainer:
         rows = fitted.rows(features)
         output = model.output_of(model.raw(model.inputs(rows, fold)), rows)
         output = output if model.recipe.linear else output.by(fold % model.n_members)
-        return requests, SeriesOutput(fitted, output, rows, features.plain, requests.leads)
+        return requests, SeriesOutput(fitted, output, rows, features.smoothing, requests.leads)
 
     def _guided(
-        self, fitted: SeriesModel, source: Pretrained, held: SeriesOutput, observed: Observations, requests: Requests
+        self,
+        fitted: SeriesModel,
+        source: Pretrained,
+        validation: SeriesOutput,
+        observed: Observations,
+        requests: Requests,
     ) -> SeriesModel:
-        """With the weight that gives the best log score on as many held-out windows as the effort pays for."""
+        """With the weight that gives the best log score on as many validation windows as the effort allows."""
         order = np.argsort(self.rng.exponential(size=len(requests.series)) / (requests.origins + 1.0) ** 2)
         spent = tokens(self.panel, self.layout, requests, fitted.plan.horizon)[order].cumsum()
-        is_asked = np.isin(requests.window, order[: max(spent.searchsorted(_TOKENS[self.config.effort]), 5)])
-        held, observed = held[np.flatnonzero(is_asked)], observed[is_asked]
-        asked = requests.where(is_asked)
-        gaps = held.gaps_to(Guide(source, 1.0).centres(self.panel, self.layout, asked, self.device, self.on_progress))
-        scores = np.array([log_likelihoods(observed, held.moved(w * gaps).distribution, 0.0) for w in _WEIGHTS])
+        is_sampled = np.isin(requests.window, order[: max(spent.searchsorted(_TOKENS[self.config.effort]), 5)])
+        validation, observed = validation[np.flatnonzero(is_sampled)], observed[is_sampled]
+        sampled = requests.where(is_sampled)
+        gaps = validation.gaps_to(
+            Guide(source, 1.0).centres(self.panel, self.layout, sampled, self.device, self.on_progress)
+        )
+        scores = np.array([log_likelihoods(observed, validation.moved(w * gaps).distribution, 0.0) for w in _WEIGHTS])
         weight = float(_WEIGHTS[(scores - scores[0]).clip(-_MAX_GAP, _MAX_GAP).sum(1).argmax()])
         if not weight:
-            warn(f"{source.name} did not improve the forecasts of held-out windows, so it is not used.")
+            warn(f"{source.name} did not improve the forecasts of validation windows, so it is not used.")
             return fitted
-        # The model has trained on both sides of a held-out window, and the encoder has not, so this one is too low.
+        # The weight is biased low, since the model has trained on both sides of a window and the encoder has not.
         weight = round(max(weight, (weight + _USUAL_WEIGHT) / 2), 2)
-        before, after = (excess(one.distribution, observed) for one in (held, held.moved(weight * gaps)))
-        narrowing = math.exp(np.clip(before - after, -MAX_STEP, MAX_STEP) * held.output.recipe.calibrate)
+        before, after = (excess(one.distribution, observed) for one in (validation, validation.moved(weight * gaps)))
+        narrowing = math.exp(np.clip(before - after, -MAX_STEP, MAX_STEP) * validation.output.recipe.calibrate)
         return replace(fitted, guide=Guide(source, weight, round(narrowing, 2)))
 
-    def _scores(self, held: SeriesOutput, observed: Observations, requests: Requests) -> list[Scores]:
-        both = np.zeros((2, len(requests.series), held.fitted.plan.horizon))
-        both[:, requests.window, requests.leads - 1] = normal_scores(*pit_range(observed, held.distribution, 0.0))
+    def _scores(self, validation: SeriesOutput, observed: Observations, requests: Requests) -> list[Scores]:
+        both = np.zeros((2, len(requests.series), validation.fitted.plan.horizon))
+        both[:, requests.window, requests.leads - 1] = normal_scores(*pit_range(observed, validation.distribution, 0.0))
         paths = np.split(np.arange(len(requests.series)), np.flatnonzero(np.diff(requests.origins)) + 1)
         return [Scores(requests.series[rows], *both[:, rows]) for rows in paths]

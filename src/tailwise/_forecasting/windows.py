@@ -9,10 +9,10 @@ from tailwise._data.columns.frame import find
 from tailwise._data.columns.text import as_text
 from tailwise._data.observations import Observations
 from tailwise._forecasting import baselines
-from tailwise._forecasting.answers import Shut
 from tailwise._forecasting.forecast import Forecast
 from tailwise._forecasting.forecaster import Forecaster
-from tailwise._series.layout import Layout, Table
+from tailwise._forecasting.predictions import Shut
+from tailwise._series.layout import Layout, Table, censored_flags
 from tailwise.distributions import Empirical
 from tailwise.metrics._inexact import draw_labels, pit_range
 from tailwise.metrics._pit import pit_under, pit_within
@@ -54,11 +54,12 @@ def run_window(
     forecast = model.forecast(
         history, _future(model._fitted.layout, table, given, np.unique(table.names[is_past]), times[n_silent:])
     )
-    asked = pd.MultiIndex.from_arrays([forecast._names.repeat(model.horizon), forecast._index[layout.time]])
-    row = pd.MultiIndex.from_frame(given[["name", "time"]]).get_indexer(asked)
+    wanted = pd.MultiIndex.from_arrays([forecast._names.repeat(model.horizon), forecast._index[layout.time]])
+    row = pd.MultiIndex.from_frame(given[["name", "time"]]).get_indexer(wanted)
     y = np.where(row >= 0, table.y[row], 0.0 if layout.gaps == "zero" else np.nan)
-    is_censored = (row >= 0) & (layout.censored is not None and layout.flags(table)[row] == 1)
-    is_judged = ~forecast._answers.is_from(Shut)  # a baseline cannot know of a day that is shut
+    flags = 0 * table.y if layout.censored is None else censored_flags(table.frame, layout.censored, table.y)
+    is_censored = (row >= 0) & (flags[row] == 1)
+    is_judged = ~forecast._predictions.is_from(Shut)  # a baseline cannot know of a day that is shut
     rows = _score_rows(forecast, np.where(is_judged, y, np.nan), is_censored)
     return Window(forecast, rows, _score_totals(forecast, np.where(is_judged, y, 0.0), is_censored))
 
@@ -84,7 +85,7 @@ def _observed(y: np.ndarray, is_censored: np.ndarray) -> Observations:
 
 def _score_rows(forecast: Forecast, y: np.ndarray, is_censored: np.ndarray) -> pd.DataFrame:
     """A censored label judges a forecast only up to itself."""
-    fitted = forecast._answers.fitted
+    fitted = forecast._predictions.fitted
     horizon = fitted.plan.horizon
     seen = np.flatnonzero(y == y)
     observed = _observed(y[seen], is_censored[seen])
@@ -94,7 +95,7 @@ def _score_rows(forecast: Forecast, y: np.ndarray, is_censored: np.ndarray) -> p
     cap = np.where(is_censored[seen], y, np.inf)[:, None]
     crps = dist.crps(y)
     if len(cut):
-        crps[cut] = Empirical(np.minimum(dist[cut].ppf(baselines.LEVELS[:, None]).T, cap[cut])).crps(y[cut])
+        crps[cut] = Empirical(np.minimum(dist[cut].ppf(baselines.PROBABILITIES[:, None]).T, cap[cut])).crps(y[cut])
     recent = forecast._recent.to_numpy()
     season = fitted.naive_season if recent.shape[1] > fitted.naive_season else 1
     unit = baselines.naive_error(recent, season).repeat(horizon)[seen]
@@ -104,7 +105,7 @@ def _score_rows(forecast: Forecast, y: np.ndarray, is_censored: np.ndarray) -> p
         "y": y,
         "real": draw_labels(observed, dist, np.random.default_rng(0)).y,
         "censored": is_censored[seen],
-        "mean": forecast._answers.means[seen],
+        "mean": forecast._predictions.means[seen],
         "coverage": pit_within(*pit_range(observed, dist, 0.0), COVERAGE),
         "crps": crps,
         "mase": np.abs(np.minimum(dist.median(), cap[:, 0]) - y) / unit,
@@ -121,5 +122,5 @@ def _score_totals(forecast: Forecast, y: np.ndarray, is_censored: np.ndarray) ->
     sums = y.reshape(len(forecast._names), -1).sum(1)
     seen = np.flatnonzero(sums == sums)
     observed = _observed(sums, is_censored.reshape(len(sums), -1).sum(1) > 0)[seen]
-    pit = pit_range(observed, forecast._totals(forecast._answers.fitted.layout.series, None)[1][seen], 0.0)
+    pit = pit_range(observed, forecast._totals(forecast._predictions.fitted.layout.series, None)[1][seen], 0.0)
     return pd.DataFrame({"coverage": pit_within(*pit, COVERAGE), "order_covers": pit_under(*pit, ORDER)})

@@ -2,7 +2,7 @@
 
 A group's rows are put in classes whose deviations are within a factor of two. Each row is taken less its mean, and the
 rows of a class count as draws from their average distribution. That keeps the sum's mean, variance, skew and far tail.
-A row that is nearly always zero keeps its mean, so that the sum keeps its probability of being zero.
+A row that is nearly always zero is not centred, so that the sum keeps its probability of being zero.
 """
 
 import numpy as np

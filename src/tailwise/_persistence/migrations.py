@@ -90,7 +90,7 @@ def _from_format_2(node: Node) -> None:
     elif node["@"] == "clock":
         node["hours"] = []
     elif node["@"] == "feature_plan":
-        node.update(trend_share=0.0, cycles=4.0, detrending=0.0, spike_ratio=1e300, days=[], coefficients=[])
+        node.update(trend_share=0.0, cycles=4.0, detrending=0.0, spike_ratio=1e300, days=[], coefficients=[], logged=[])
     elif node["@"] == "anchors":
         node["tail"] = 0.0
     elif node["@"] == "follow_up":

@@ -29,7 +29,7 @@ _SCORES = (
 
 
 def _fans(forecast: Forecast, series: Iterable[int], outcomes: pd.Series | None = None) -> list[Card]:
-    target = forecast._answers.fitted.layout.target
+    target = forecast._predictions.fitted.layout.target
     return [card("fan", partial(fan, forecast, one, outcomes), name=forecast._names[one] or target) for one in series]
 
 
@@ -38,16 +38,16 @@ def _explanations(forecast: Forecast) -> list[Card]:
     rows = np.arange(len(forecast._steps)).reshape(len(forecast._names), -1)
     shown_rows = {"All series together": rows.ravel()} if len(rows) > 1 else {}
     for one in _largest(forecast)[:_N_EXPLAINED]:
-        shown_rows[forecast._names[one] or forecast._answers.fitted.layout.target] = rows[one]
+        shown_rows[forecast._names[one] or forecast._predictions.fitted.layout.target] = rows[one]
     return [card("forecast_parts", partial(parts, forecast, own), name=name) for name, own in shown_rows.items()]
 
 
 def _largest(forecast: Forecast) -> np.ndarray:
-    return np.argsort(-np.abs(forecast._answers.means).reshape(len(forecast._names), -1).sum(1), kind="stable")
+    return np.argsort(-np.abs(forecast._predictions.means).reshape(len(forecast._names), -1).sum(1), kind="stable")
 
 
 def write_forecast(forecast: Forecast, path: Path, by: list[str], steps: Steps) -> None:
-    layout = forecast._answers.fitted.layout
+    layout = forecast._predictions.fitted.layout
     if isinstance(steps, str | tuple):
         span = f"each series' {steps}" if isinstance(steps, str) else f"steps {steps[0]} to {steps[1]}"
     else:

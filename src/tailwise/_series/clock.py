@@ -54,7 +54,7 @@ def read_times(
         return _periods(values, hints), order
     if times.hasnans:
         found = offenders(times.isna(), as_text(values), "empty or no date")
-        raise InputError(f"in the time column {values.name!r}, {found}. Mend or remove those rows.")
+        raise InputError(f"in the time column {values.name!r}, {found}. Correct or remove those rows.")
     return times, order
 
 
@@ -171,7 +171,7 @@ class Clock:
         if most is not None and (every is None or every[1] > _MUCH_FINER * most[1]):
             raise InputError(
                 f"the times in {name!r} follow the frequency {most[0]}, but {shown(distinct[~most[2]][0])} does not. "
-                "Mend or remove such rows, or name a finer frequency with freq (--freq)."
+                "Correct or remove such rows, or name a finer frequency with freq (--freq)."
             )
         if every is None or every[1] > 50 * len(distinct):
             raise InputError(
@@ -197,7 +197,7 @@ class Clock:
 
     @classmethod
     def _candidates(cls, distinct: pd.DatetimeIndex) -> list[Self]:
-        """Gaps defeat `infer_freq` on the whole, so it is asked about many short stretches."""
+        """Gaps defeat `infer_freq` on the whole, so it is run on many short stretches."""
         local = distinct.tz_localize(None).unique().sort_values()
         months = int(np.gcd.reduce(np.diff(12 * local.year + local.month))) or 1
         names = {to_offset(one).freqstr for one in ("D", "B", "SMS", "SME", "BMS", "BME", f"{months}MS", f"{months}ME")}

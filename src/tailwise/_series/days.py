@@ -24,7 +24,7 @@ def marks(days: list[int], grid: pd.Index, clock: Clock) -> np.ndarray:
 
 
 def find_days(residuals: np.ndarray, positions: np.ndarray, grid: pd.Index, clock: Clock) -> list[int]:
-    """Series miss together, so each date counts once. A day must stand out both from the others and every time."""
+    """Errors are correlated across series, so each date counts once. A day must stand out consistently."""
     if clock.freq is None or clock.days > 1.5:
         return []
     is_seen = residuals == residuals

@@ -93,7 +93,7 @@ class Design(NamedTuple):
     signs: np.ndarray
     """Those that the coefficients must keep, or 0."""
     usual: np.ndarray
-    """The coefficients towards which each window's are drawn."""
+    """The coefficients towards which each window's are shrunk."""
 
 
 def _short_season(seasons: list[int], length: int) -> int:
@@ -116,8 +116,13 @@ def _coefficients(x: np.ndarray, design: Design, season: int) -> np.ndarray:
     return np.where(found * design.signs < 0, 0.0, found)
 
 
-def pooled_coefficients(x: np.ndarray, design: np.ndarray, seasons: list[int]) -> np.ndarray:
-    """One regression for all windows, by the adaptive ridge: a clear effect stays whole, and a doubtful one fades."""
+class Regression(NamedTuple):
+    coefficients: np.ndarray
+    deviance: float
+
+
+def pooled_regression(x: np.ndarray, design: np.ndarray, seasons: list[int]) -> Regression:
+    """One regression for all windows, by the adaptive ridge: a clear effect is kept, and an uncertain one shrinks."""
     residuals, columns = _departures(x, design, _short_season(seasons, x.shape[1]))
     gram = np.einsum("wct,wdt->cd", columns, columns)
     moments = np.einsum("wct,wt->c", columns, residuals)
@@ -127,7 +132,7 @@ def pooled_coefficients(x: np.ndarray, design: np.ndarray, seasons: list[int]) -
         found = np.linalg.solve(gram + np.diag(ridge), moments)
         noise = ((residuals - found @ columns) ** 2).sum() / max(n_seen - len(gram), 1)
         ridge = (noise / (found**2 + 1e-12)).clip(1e-3, 1e12)
-    return found
+    return Regression(found, n_seen * np.log(noise + 1e-300))
 
 
 class Decomposition(NamedTuple):

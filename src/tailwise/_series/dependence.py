@@ -16,6 +16,7 @@ import scipy
 from tailwise._math.special import truncated_normal
 
 MAX_PAIRED = 150
+_MOST_DRAWS = 200_000
 _MOST_IN_MEMORY = 100_000_000  # normal scores
 _MAX_SHARED = 0.98
 _LEAST_PIT = 1e-5
@@ -23,7 +24,7 @@ _SMOOTHING = 0.2  # of a step's number
 
 
 class Scores(NamedTuple):
-    """Held-out errors from one origin, as (series, steps). Both are 0 where there is none."""
+    """Validation errors from one origin, as (series, steps). Both are 0 where there is none."""
 
     series: np.ndarray
     z: np.ndarray
@@ -58,7 +59,11 @@ class Dependence:
         windows = [window._replace(z=window.z / np.sqrt(variance)) for window in windows]
         steps = _between_steps(z / np.sqrt(variance), information)
         codes = [np.zeros(len(names)), *groups.values()]
-        shared = [_shared_part(steps, *pair) for pair in _between_series(windows, codes).T]
+        # A network that has trained on both sides of a window knows part of what the series shared in it. So larger
+        # shared errors in the latest windows, which follow its training rows, count for half.
+        overall, latest = (_between_series(some, codes) for some in (windows, windows[2 * len(windows) // 3 :]))
+        between = (overall + latest) / 2 if latest[1].sum() > overall[1].sum() else overall
+        shared = [_shared_part(steps, *pair) for pair in between.T]
         room = [_MAX_SHARED * size(steps) / max(sum(map(size, shared)), 1e-9) for size in (np.trace, np.sum)]
         shared = [part * min(1, *room) for part in shared]
         roots = np.array([_root(part) for part in (*shared, steps - sum(shared))])
@@ -71,7 +76,7 @@ class Dependence:
     @property
     def most_draws(self) -> int:
         """The series that are correlated pair by pair are all drawn at once, and must fit in memory."""
-        return _MOST_IN_MEMORY // (self.roots.shape[1] * max(len(self.names), 8))
+        return min(_MOST_IN_MEMORY // (self.roots.shape[1] * max(len(self.names), 8)), _MOST_DRAWS)
 
     def draw(
         self, names: np.ndarray, groups: list[np.ndarray], n_draws: int, size: int, rng: np.random.Generator

@@ -1,4 +1,4 @@
-"""How windows become a plain forecast and the estimator's inputs, for forecasts from any origins.
+"""How windows become a smoothing forecast and the estimator's inputs, for forecasts from any origins.
 
 All of it comes from one series' window, which ends at the origin, and from the known columns.
 """
@@ -16,8 +16,8 @@ from tailwise._series.holidays import SHIFTS
 from tailwise._series.inputs import inputs
 from tailwise._series.layout import Layout
 from tailwise._series.panel import Panel
-from tailwise._series.plain import PlainForecast, Windows, flagged_levels
 from tailwise._series.requests import Requests
+from tailwise._series.smoothing import SmoothingForecast, Windows, flagged_levels
 from tailwise._utils import InputError
 
 Result = TypeVar("Result")
@@ -26,11 +26,12 @@ _LONGEST_READ = 3000
 MAX_SEASON = 700
 _CELLS_PER_CHUNK = 500_000
 _SERIES_FOR_SEASONS = 150
+_EVIDENCE_AGAINST_LOG = 4.0  # twice the log of a likelihood ratio
 
 
 class Features(NamedTuple):
     values: dict[str, np.ndarray]
-    plain: PlainForecast
+    smoothing: SmoothingForecast
     explanation: dict[str, np.ndarray]
 
 
@@ -52,17 +53,19 @@ class FeaturePlan:
     ranges: dict[str, list[float]] = field(default_factory=dict)
     """Of the inputs that come from the labels, in training."""
     trend_share: float = 1.0
-    """How far the plain forecast goes from a flat level towards the extrapolated trend."""
+    """How far the smoothing forecast goes from a flat level towards the extrapolated trend."""
     cycles: float = 3.0
     """The half-life of what a seasonal index remembers."""
     detrending: float = 1.0
     """The share of a window's slope that is taken out before its seasons are estimated."""
     spike_ratio: float = 10.0
-    """A value so many times all the others in its window does not move the level."""
+    """A value this many times the next greatest in its window is an outlier, and does not move the level."""
     days: list[int] = field(default_factory=list)
     """The days of the month that stand out."""
     coefficients: list[float] = field(default_factory=list)
-    """Of the regressors, over all series and times. Each window's own are drawn towards them. None means zeros."""
+    """Of the regressors, over all series and times. Each window's own are shrunk towards them. Empty means zeros."""
+    logged: list[str] = field(default_factory=list)
+    """The known numbers whose effect is linear in their log, as a price's is under a constant elasticity."""
 
     @classmethod
     def fit(
@@ -103,19 +106,32 @@ class FeaturePlan:
         plan = cls(horizon, length, seasons, calendar, is_count, is_signed, unit, deviations, signs)
         whole = replace(plan, length=max(min(longest, _LONGEST_READ), length))
         with np.errstate(invalid="ignore", divide="ignore"):
+            for name in [name for name in layout.known if layout.ranges.get(name, [0])[0] > 0]:
+                spreads = whole.deviations | {name: deviation(np.log(panel.columns[name]))}
+                logged = replace(whole, logged=[*whole.logged, name], deviations=spreads)
+                against = logged._deviance(panel, layout, some) - whole._deviance(panel, layout, some)
+                whole = logged if against < _EVIDENCE_AGAINST_LOG else whole
             return replace(whole._with_effects(panel, layout, some), length=length)
+
+    def scaled(self, layout: Layout, name: str, values: np.ndarray) -> np.ndarray:
+        """A known number as a regressor."""
+        return (np.log(values.clip(layout.limits(name)[0])) if name in self.logged else values) / self.deviations[name]
+
+    def _whole_histories(self, panel: Panel, layout: Layout, series: np.ndarray) -> Windows:
+        return Windows(self, panel, layout, Requests.next_steps(series, panel.span[1][series], self.length, 0))
+
+    def _deviance(self, panel: Panel, layout: Layout, series: np.ndarray) -> float:
+        return self._whole_histories(panel, layout, series).pooled_regression().deviance
 
     def _with_effects(self, panel: Panel, layout: Layout, series: np.ndarray) -> Self:
         """From these series' whole histories, so that a yearly event need not lie in a forecast's own window."""
-        requests = Requests.next_steps(series, panel.span[1][series], self.length, 0)
-        windows = Windows(self, panel, layout, requests)
+        windows = self._whole_histories(panel, layout, series)
         residuals = decomposition.detrended(windows.parts.adjusted, 4 * max([7, *self.seasons[:1]]))
         plan = replace(self, days=find_days(residuals, windows.positions, panel.grid, layout.clock))
-        windows = Windows(plan, panel, layout, requests)
+        windows = plan._whole_histories(panel, layout, series)
         if not len(signs := windows.regressors.signs):
             return plan
-        rest = windows.parts.adjusted + windows.parts.effects
-        found = decomposition.pooled_coefficients(rest, windows.regressors.past, self.seasons)
+        found = windows.pooled_regression().coefficients
         return replace(plan, coefficients=np.where(found * signs < 0, 0.0, found).tolist())
 
     @property
@@ -151,17 +167,17 @@ class FeaturePlan:
                 results.append(read(Windows(self, panel, layout, chunk)))
         return results
 
-    def plain(self, panel: Panel, layout: Layout, requests: Requests) -> PlainForecast:
-        return PlainForecast(*np.hstack(self._by_chunk(Windows.forecast, panel, layout, requests)))
+    def smoothing(self, panel: Panel, layout: Layout, requests: Requests) -> SmoothingForecast:
+        return SmoothingForecast(*np.hstack(self._by_chunk(Windows.forecast, panel, layout, requests)))
 
     def compute(self, panel: Panel, layout: Layout, requests: Requests) -> Features:
         def read(windows: Windows) -> Features:
             return Features(inputs(windows), windows.forecast(), windows.explanation())
 
-        values, plain, explanations = zip(*self._by_chunk(read, panel, layout, requests), strict=True)
+        values, smoothing, explanations = zip(*self._by_chunk(read, panel, layout, requests), strict=True)
         joined = _joined(values)
         joined |= {name: joined[name].clip(low, high) for name, (low, high) in self.ranges.items()}
-        return Features(joined, PlainForecast(*np.hstack(plain)), _joined(explanations))
+        return Features(joined, SmoothingForecast(*np.hstack(smoothing)), _joined(explanations))
 
 
 def _joined(parts: tuple[dict[str, np.ndarray], ...]) -> dict[str, np.ndarray]:
@@ -169,7 +185,7 @@ def _joined(parts: tuple[dict[str, np.ndarray], ...]) -> dict[str, np.ndarray]:
 
 
 def _calendar_parts(layout: Layout, n_steps: int) -> list[str]:
-    """A part is used only if the history has gone round it, so that no forecast meets a new value."""
+    """A part is used only if the history covers a whole cycle of it, so that no forecast meets a new value."""
     if layout.clock.freq is None:
         return []
     step = layout.clock.days

@@ -1,11 +1,11 @@
-"""The estimator's inputs. Nearly all are relative to the plain forecast, so one model serves series of any size."""
+"""The estimator's inputs. Nearly all are relative to the smoothing forecast, so one model serves series of any size."""
 
 import numpy as np
 import pandas as pd
 
 from tailwise._series import decomposition, holidays
 from tailwise._series.decomposition import HALF_LIVES, by_phase, fading, mean
-from tailwise._series.plain import Windows
+from tailwise._series.smoothing import Windows
 
 
 def inputs(windows: Windows) -> dict[str, np.ndarray]:

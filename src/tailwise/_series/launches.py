@@ -1,4 +1,4 @@
-"""New products, forecast from how the series with like static columns began.
+"""New products, forecast from how the series with similar static columns began.
 
 A series' first steps are its own level, times what all series did at those times, times the usual climb after a launch.
 The level is a Gaussian process of the static columns, whose leave-one-out errors give the spread.
@@ -52,7 +52,7 @@ class Launches:
     passing: np.ndarray
     """That of each step about the level, likewise. A count has a Poisson's noise as well."""
     zeros: np.ndarray
-    """The chance that an amount is 0."""
+    """The probability that an amount is 0."""
 
     @classmethod
     def fit(cls, fitted: SeriesModel, panel: Panel, series: np.ndarray, positions: np.ndarray, coming: Cells) -> Self:
@@ -115,7 +115,7 @@ class Launches:
         return placing.moments(self.distribution)[..., None]
 
     def ood_score(self) -> np.ndarray:
-        """Nothing is stranger to the model than a series with no history."""
+        """A series with no history is as far out of distribution as a series can be."""
         return np.ones(len(self.means))
 
     def __getitem__(self, picked: np.ndarray) -> "Launches":
@@ -129,7 +129,7 @@ class Launches:
 
 
 def _kernel(fitted: SeriesModel, panel: Panel, series: np.ndarray, is_launch: np.ndarray) -> np.ndarray:
-    """Series are alike by each level that they share, by the nearness of their numbers' ranks, and as launches."""
+    """Series are similar if they share a category's level, are close in a number's rank, or are both launches."""
     kernel = 1.0 * (is_launch[:, None] == is_launch)
     for name, values in panel.static.items():
         x = values[series]
@@ -193,12 +193,12 @@ def _effects(
     series: np.ndarray,
     positions: np.ndarray,
 ) -> np.ndarray:
-    """Of the known columns, as far as they depart from those of the like series' first steps."""
+    """Of the known columns, as far as they depart from those of similar series' first steps."""
     total = np.zeros(len(series))
     for name, level, coefficient in fitted.plan.known_coefficients(fitted.layout):
         theirs, own = (panel.at(panel.columns[name], *at) for at in ((others[:, None], times), (series, positions)))
         if level is None:
-            theirs, own = (x / fitted.plan.deviations[name] for x in (theirs, own))
+            theirs, own = (fitted.plan.scaled(fitted.layout, name, x) for x in (theirs, own))
         else:
             theirs, own = (2.0 * (x == level) for x in (theirs, own))
         usual = np.nan_to_num(mean(theirs), nan=float(mean(theirs.ravel())))

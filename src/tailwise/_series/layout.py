@@ -1,6 +1,5 @@
 """What each column of a long table is for, and reading such a table as a `Panel`."""
 
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
@@ -17,11 +16,13 @@ from tailwise._data.inexact import with_roles
 from tailwise._data.observations import Observations
 from tailwise._series import holidays
 from tailwise._series.clock import Clock, like, read_times, shown
+from tailwise._series.names import series_names, usual_spellings
 from tailwise._series.panel import Panel
-from tailwise._utils import InputError, counted, offenders, warn
+from tailwise._utils import InputError, counted, warn
 
 Gaps = Literal["missing", "zero"]
 _MAX_CARRIED = 0.05
+_FAR = 2.0  # training ranges beyond either end
 _MAX_CELLS = 200_000_000
 
 
@@ -49,22 +50,6 @@ class Reading(NamedTuple):
     """The position of each series' last label, though it was shut then, or −1."""
     plan: Table
     """The future's rows."""
-
-
-def series_names(frame: pd.DataFrame, series: list[str]) -> np.ndarray:
-    """As text, so that 9 and "9" are one series. So are names that differ only in their kind of space."""
-    names = pd.Series("", range(len(frame)), "string")
-    for number, name in enumerate(series):
-        text = as_text(column(frame, name, "it names the series"))
-        if (is_blank := (text == "").to_numpy(bool)).any():
-            raise InputError(
-                f"in the series column {name!r}, {offenders(is_blank, text, 'empty')}. Fill or remove them."
-            )
-        codes, distinct = pd.factorize(text)
-        plain = [re.sub(r"\s", " ", one.strip("\0")) for one in distinct]
-        text = pd.Series(pd.array(plain, "string")[codes])
-        names = names + " | " + text if number else text
-    return names.to_numpy(object)
 
 
 @dataclass(frozen=True)
@@ -111,7 +96,7 @@ class Layout:
         clock = Clock.fit(times, freq, time, gaps == "zero")
         if holidays is not None and clock.freq is None:
             raise InputError(f"holidays needs dates, and column {time!r} holds numbered periods.")
-        codes = pd.factorize(series_names(frame, series))[0]
+        codes = pd.factorize(series_names(frame, series, times))[0]
         keys = series if len(series) > 1 else []
         others = frame.drop(columns=[time, target, *filter(None, [censored]), *(set(series) - set(keys))])
         is_past = times <= times[~np.isnan(_labels(frame, target))].max()
@@ -150,12 +135,19 @@ class Layout:
         """0 unless it is a category."""
         return next(len(one.levels) for one in self.schema.used if one.name == name)
 
-    def table(self, frame: pd.DataFrame, is_future: bool = False) -> Table:
-        times = read_times(column(frame, self.time, "the time"), hints_of(frame), self.dates, self.clock.freq is None)[
-            0
-        ]
+    def limits(self, name: str) -> tuple[float, float]:
+        """How far a known number's effect is extrapolated. A value beyond is probably in another unit."""
+        low, high = self.ranges.get(name, (-np.inf, np.inf))
+        margin = _FAR * (high - low) or _FAR * abs(high)
+        return max(low - margin, low / 20 if low > 0 else -np.inf), high + margin
+
+    def table(self, frame: pd.DataFrame, history: Table | None = None) -> Table:
+        """A future is read with its history."""
+        is_future = history is not None
+        time = column(frame, self.time, "the time")
+        times = read_times(time, hints_of(frame), self.dates, self.clock.freq is None)[0]
         y = np.full(len(frame), np.nan) if is_future else _labels(frame, self.target)
-        table = Table(frame, series_names(frame, self.series), times, y)
+        table = Table(frame, series_names(frame, self.series, times, history and history.frame), times, y)
         repeats = pd.DataFrame({"name": table.names, "time": times}).duplicated().to_numpy()
         if repeats.any():
             row = int(repeats.argmax())
@@ -173,7 +165,7 @@ class Layout:
         last = whole.times[~np.isnan(whole.y)].sort_values()[-1:]
         ahead = self.clock.after(last, horizon, self.time)
         past = _take(whole, whole.times <= last[0])
-        plan = whole if future is None else self.table(future, is_future=True)
+        plan = whole if future is None else self.table(future, whole)
         plan = plan._replace(times=like(plan.times, whole.times, self.time))
         plan = _take(plan, plan.times.isin(ahead))
         places, grid = self.clock.positions(past.times.append([plan.times, ahead]), self.time)
@@ -221,21 +213,21 @@ class Layout:
             schema = replace(self.schema, columns=[one for one in self.schema.used if one.name in self.known])
             for name, more in _read_floats(schema, plan.frame).items():
                 values[name] = np.concatenate([values[name], more])
-        keys = [
-            one.frame[find(one.frame, self.series, "the series")].set_axis(self.series, axis=1) for one in (past, plan)
-        ]
-        keys = [key.apply(_stripped) for key in keys]
-        is_new = len(np.unique(codes[:n_past])) < len(names)
+        is_new = ~np.isin(codes[n_past:], codes[:n_past])
+        own = np.concatenate([codes[:n_past], codes[n_past:][is_new]])
+        tables = [past.frame, plan.frame[is_new]] if is_new.any() else [past.frame]
+        keys = {
+            name: usual_spellings(pd.concat([column(one, name, "it names the series") for one in tables]), own)
+            for name in self.series
+        }
         panel = Panel(
-            (pd.concat(keys) if is_new else keys[0])
-            .iloc[np.unique(codes, return_index=True)[1]]
-            .reset_index(drop=True),
+            pd.DataFrame(keys, range(len(names))),
             names,
             grid,
             first,
             lengths,
             spread(past.y),
-            None if self.censored is None else spread(self.flags(past)),
+            None if self.censored is None else spread(censored_flags(past.frame, self.censored, past.y)),
             {name: spread(x) for name, x in values.items()},
             static,
             self._holidays(past.frame, codes[:n_past], len(names), grid),
@@ -258,7 +250,7 @@ class Layout:
             raise InputError(
                 f"an exposure of 0 means shut, but {self.schema.exposure!r} is 0 and {self.target!r} is "
                 f"{table.y[row]:g}{which} at {shown(table.times[row])} ({is_wrong.sum():,} such in all). "
-                "Mend one of them."
+                "Correct one of them."
             )
         if not (exposure[table.y == table.y] > 0).any():
             raise InputError(f"{self.schema.exposure!r} is 0 in every row of the history that has a label.")
@@ -276,10 +268,6 @@ class Layout:
             regions = by_series.last().reindex(range(n_series)).ffill().bfill()
         numbers, distinct = pd.factorize(regions)
         return numbers, np.stack([holidays.counts(region, grid, self.clock.days) for region in distinct], 1)
-
-    def flags(self, table: Table) -> np.ndarray:
-        roles = LabelRoles(censored=self.censored)
-        return np.isinf(with_roles(Observations.of(table.y), table.frame, roles, hints_of(table.frame)).ends[1]) * 1.0
 
     def _with_gaps(self, panel: Panel, given: np.ndarray, origin: int, exists: np.ndarray) -> Panel:
         series = np.repeat(np.arange(len(panel)), panel.lengths)
@@ -324,8 +312,9 @@ class Layout:
         return values.mask(is_carried, by_series.ffill()).to_numpy()
 
 
-def _stripped(names: pd.Series) -> pd.Series:
-    return names.str.strip() if pd.api.types.infer_dtype(names) == "string" else names
+def censored_flags(frame: pd.DataFrame, name: str, y: np.ndarray) -> np.ndarray:
+    """1 where the column marks a label as censored, and otherwise 0."""
+    return np.isinf(with_roles(Observations.of(y), frame, LabelRoles(censored=name), hints_of(frame)).ends[1]) * 1.0
 
 
 def _labels(frame: pd.DataFrame, target: str) -> np.ndarray:

@@ -30,21 +30,21 @@ def _starts(text: pd.Series) -> pd.Series | None:
         return text.str.replace(f"^{pattern}$", order, regex=True) if text.str.fullmatch(pattern).all() else None
 
     for pattern, order, form in _PATTERNS:
-        if (plain := written(pattern, order)) is not None:
-            found = pd.to_datetime(plain, format=form, errors="coerce")
+        if (standard := written(pattern, order)) is not None:
+            found = pd.to_datetime(standard, format=form, errors="coerce")
             # In Jan-20 the number may be a day, and is if few months have many numbers.
             return None if "%y" in form and found.dt.year.nunique() > 5 * found.dt.month.nunique() else found
     quarters = [(rf"{_YEAR}[- ]?q([1-4])", r"\1Q\2"), (rf"q([1-4])[- /]?{_YEAR}", r"\2Q\1")]
     quarters += [(rf"{_YEAR}([1-4])", r"\1Q\2")] * (text.str[:4].nunique() > 1)
     for pattern, order in quarters:
-        if (plain := written(pattern, order)) is not None:
-            return pd.Series(pd.PeriodIndex(plain, freq="Q").to_timestamp())
-    if (plain := written(rf"{_YEAR}([0-5]\d)", r"\1 \2")) is not None:
-        numbers = plain.str[5:].astype(int)
+        if (standard := written(pattern, order)) is not None:
+            return pd.Series(pd.PeriodIndex(standard, freq="Q").to_timestamp())
+    if (standard := written(rf"{_YEAR}([0-5]\d)", r"\1 \2")) is not None:
+        numbers = standard.str[5:].astype(int)
         if numbers.max() > 12:
-            return pd.to_datetime(plain + " 1", format="%G %V %u", errors="coerce")
-        if plain.str[:4].nunique() > 1:  # within one year they could as well be weeks
-            return pd.to_datetime(plain, format="%Y %m", errors="coerce")
+            return pd.to_datetime(standard + " 1", format="%G %V %u", errors="coerce")
+        if standard.str[:4].nunique() > 1:  # within one year they could as well be weeks
+            return pd.to_datetime(standard, format="%Y %m", errors="coerce")
     if text.str.fullmatch(r"\d{5}(\.\d+)?").all() and text.astype(float).between(*_SERIALS).all():
         return pd.to_datetime(text.astype(float), unit="D", origin="1899-12-30").dt.round("s")
     return None
@@ -56,8 +56,8 @@ def year_first(text: pd.Series) -> pd.DatetimeIndex | None:
     written = pd.Series(distinct, dtype=object)
     if not written.str.fullmatch(r"\d\d[-/.]\d\d[-/.]\d\d").all():
         return None
-    plain = written.str.replace(r"[/.]", "-", regex=True)
-    first, *others = (pd.to_datetime(plain, format=f, errors="coerce") for f in ("%y-%m-%d", "%d-%m-%y", "%m-%d-%y"))
+    standard = written.str.replace(r"[/.]", "-", regex=True)
+    first, *others = (pd.to_datetime(standard, format=f, errors="coerce") for f in ("%y-%m-%d", "%d-%m-%y", "%m-%d-%y"))
     spans = [np.ptp(one.to_numpy()) for one in others if one.notna().all()]
     is_closer = first.notna().all() and all(np.ptp(first.to_numpy()) < span for span in spans)
     return pd.DatetimeIndex(first)[codes] if is_closer else None

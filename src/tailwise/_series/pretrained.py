@@ -1,4 +1,4 @@
-"""A pretrained forecaster, whose forecasts move the model's own as far as held-out windows bear out."""
+"""A pretrained forecaster, whose forecasts move the model's own by a weight chosen on validation windows."""
 
 import functools
 from dataclasses import dataclass, replace
@@ -81,7 +81,7 @@ class Guide:
         centres = np.empty((len(order), n_steps))
         n_done = 0
         for batch in np.split(order, np.flatnonzero(np.diff(costs[order].cumsum() // _TOKENS_PER_BATCH)) + 1):
-            on_progress(f"Asking {self.source.name}", n_done / len(order))
+            on_progress(f"Predicting with {self.source.name}", n_done / len(order))
             deciles = pipeline.predict_quantiles(
                 list(map(task, batch)), n_steps, DECILES, batch_size=_TOKENS_PER_BATCH
             )[0]

@@ -26,7 +26,7 @@ _DEVIATION = 1.1  # in mean absolute errors
 _N_PARAMETERS = 3
 _BLIND_ERROR = 0.5  # of a window that shows none
 _SLOPE_NOISE = 0.03  # the variance that a change of slope adds, in units of the squared lead
-_SLOPE_DOUBT = 0.1  # the variance of the slope, as a share of its square
+_SLOPE_VARIANCE = 0.1  # the variance of the slope, as a share of its square
 _DISAGREEMENT = 2.7  # multiplies the variance between the settings
 _TRUST_IN_GROWTH = 0.6
 
@@ -41,7 +41,7 @@ class Extrapolation(NamedTuple):
     """The variance of one step's error."""
     growth: np.ndarray
     """How many times larger that is at the lead."""
-    doubt: np.ndarray
+    trend_variance: np.ndarray
     """The variance that comes from not knowing the trend."""
 
 
@@ -93,8 +93,8 @@ def extrapolate(
     excess = _seen_growth(adjusted, slopes[:, 0], probe) / (by_setting * growths[probe - 1]).sum(1)
     power = _TRUST_IN_GROWTH * np.minimum(np.log(leads) / np.log(probe), 2)
     growth = (by_setting[window] * growths[leads - 1]).sum(1) * np.nan_to_num(excess, nan=1.0)[window] ** power
-    doubt = _DISAGREEMENT * between + _SLOPE_DOUBT * (slopes[window, 0] * leads) ** 2
-    return Extrapolation((shares * levels).sum((1, 2))[window], value, noise[window], growth, doubt)
+    trend_variance = _DISAGREEMENT * between + _SLOPE_VARIANCE * (slopes[window, 0] * leads) ** 2
+    return Extrapolation((shares * levels).sum((1, 2))[window], value, noise[window], growth, trend_variance)
 
 
 def _seen_growth(x: np.ndarray, slopes: np.ndarray, lag: int) -> np.ndarray:

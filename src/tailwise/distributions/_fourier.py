@@ -55,7 +55,7 @@ class KatzCounts(Counts):
 
 class Quantiles(NamedTuple):
     zero: np.ndarray
-    """The chance that a sum of values that are never negative is 0."""
+    """The probability that a sum of values that are never negative is 0."""
     values: np.ndarray
     """(sums, `LEVELS`), given that it is not."""
 
@@ -101,7 +101,7 @@ def sum_quantiles(cells: Cells, counts: Counts, size: int) -> Quantiles:
     return Quantiles(zero, np.where(is_signed[:, None], values, values.clip(min=1e-300)))
 
 
-def _limits(sizes: np.ndarray, expected: np.ndarray, chance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _limits(sizes: np.ndarray, expected: np.ndarray, probability: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of each sum's first lattice and of its last."""
     order = np.argsort(-sizes, 1)
     sizes = np.take_along_axis(sizes, order, 1)
@@ -111,7 +111,7 @@ def _limits(sizes: np.ndarray, expected: np.ndarray, chance: np.ndarray) -> tupl
         is_reached = beyond > count[:, None]
         return np.take_along_axis(sizes, is_reached.argmax(1)[:, None], 1)[:, 0] * is_reached.any(1)
 
-    last = passed_by(np.maximum(_NEGLIGIBLE * chance, 1e-20))
+    last = passed_by(np.maximum(_NEGLIGIBLE * probability, 1e-20))
     return np.maximum(passed_by(np.minimum(_MOST_LEFT_OUT, 0.8 * beyond[:, -1])), 1e-9 * last), last
 
 

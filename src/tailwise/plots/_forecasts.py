@@ -25,17 +25,17 @@ def _time_axis(axes: Axes, times: pd.Index) -> pd.Index:
 
 def fan(forecast: Forecast, series: int, outcomes: pd.Series | None = None) -> Figure:
     """`outcomes` are the observed labels, in the order of the forecast's rows."""
-    layout = forecast._answers.fitted.layout
+    layout = forecast._predictions.fitted.layout
     rows = series * forecast._horizon + np.arange(forecast._horizon)
     times = pd.Index(forecast._index[layout.time].iloc[rows])
     recent = forecast._recent.iloc[series, -max(2 * len(rows), 30) :]
     figure, axes = canvas("", literal(layout.target), height=2.8)
     times = _time_axis(axes, times)
-    bands = forecast._answers[rows].distribution.ppf([[0.05], [0.95], [0.25], [0.75]]).reshape(2, 2, -1)
+    bands = forecast._predictions[rows].distribution.ppf([[0.05], [0.95], [0.25], [0.75]]).reshape(2, 2, -1)
     for (low, high), alpha, label in zip(bands, (0.18, 0.3), ("90%", "50%"), strict=True):
         axes.fill_between(times, low, high, color=BLUE, alpha=alpha, linewidth=6 * (len(rows) == 1), label=label)
     axes.plot(recent.index, recent, ".-", color=INK, linewidth=1, markersize=2, label="seen")
-    axes.plot(times, forecast._answers.means[rows], ".-", color=BLUE, linewidth=1.4, markersize=2, label="mean")
+    axes.plot(times, forecast._predictions.means[rows], ".-", color=BLUE, linewidth=1.4, markersize=2, label="mean")
     if outcomes is not None:
         axes.plot(times, outcomes.reindex(rows), ".-", color=AMBER, linewidth=1, markersize=4, label="outcome")
     legend(axes, ncols=5)
@@ -44,7 +44,7 @@ def fan(forecast: Forecast, series: int, outcomes: pd.Series | None = None) -> F
 
 def parts(forecast: Forecast, rows: np.ndarray) -> Figure:
     """The parts of these rows' means, added up at each step, as bars that start from the base."""
-    layout = forecast._answers.fitted.layout
+    layout = forecast._predictions.fitted.layout
     sums = pd.DataFrame(forecast._parts).iloc[rows].groupby(forecast._steps[rows]).sum()
     base = sums.pop("base").to_numpy()
     sizes = sums.drop(columns="other").abs().sum()

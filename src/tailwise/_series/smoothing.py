@@ -1,7 +1,7 @@
-"""The plain forecast: exponential smoothing of each window, with its seasons and a regression on the known columns."""
+"""The smoothing forecast: exponential smoothing with seasons and a regression on the known columns."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -28,19 +28,19 @@ _MAX_CYCLES = 8
 _LEAST_VARIANCE = 1e-8
 
 
-class PlainForecast(NamedTuple):
+class SmoothingForecast(NamedTuple):
     """The estimator predicts (y − centre) / scale. The centre is 0 for a target that is never negative."""
 
     centre: np.ndarray
     scale: np.ndarray
     mean: np.ndarray
-    """Its own, on the estimator's scale, as is the deviation."""
+    """The smoothing forecast's own mean, on the estimator's scale, as is the deviation."""
     deviation: np.ndarray
     zeros: np.ndarray
     """The window's recent share of them."""
 
-    def take(self, rows: np.ndarray) -> "PlainForecast":
-        return PlainForecast(*(part[rows] for part in self))
+    def take(self, rows: np.ndarray) -> "SmoothingForecast":
+        return SmoothingForecast(*(part[rows] for part in self))
 
 
 class Regressors(NamedTuple):
@@ -48,9 +48,9 @@ class Regressors(NamedTuple):
 
     past: np.ndarray
     coming: np.ndarray
-    """Within reach of the window's own range."""
+    """Clipped to the window's own range, widened by half on each side."""
     beyond: np.ndarray
-    """What the coming values have beyond that."""
+    """The part of the coming values that was clipped."""
     names: np.ndarray
     """Of the part of an explanation to which each belongs."""
     signs: np.ndarray
@@ -125,7 +125,7 @@ class Windows:
 
     @cached_property
     def offset(self) -> np.ndarray:
-        """What is added before logs are taken, so that the noise of small values does not drown the large ones."""
+        """What is added before logs are taken, so that the noise of small values does not dominate."""
         return self._least + _DAMPING * mean(self.rates)
 
     @cached_property
@@ -181,10 +181,8 @@ class Windows:
             past, coming = 2.0 * (past == levels[:, None]), 2.0 * (coming == levels)
             trained = coming
         else:
-            unit = self.plan.deviations[name]
-            least, most = self.layout.ranges.get(name, (-np.inf, np.inf))
-            trained = coming.clip(least - (most - least) / 2, most + (most - least) / 2) / unit
-            past, coming = past / unit, coming / unit
+            scaled = partial(self.plan.scaled, self.layout, name)
+            past, coming, trained = scaled(past), scaled(coming), scaled(coming.clip(*self.layout.limits(name)))
         centre = mean(past)
         low, high = np.fmin.reduce(past, 2), np.fmax.reduce(past, 2)
         reach = self.each(1.5 * low - 0.5 * high), self.each(1.5 * high - 0.5 * low)
@@ -205,6 +203,11 @@ class Windows:
         design = decomposition.Design(self.regressors.past, self.regressors.signs, self._usual_coefficients)
         plan = self.plan
         return decomposition.decompose(self.standard[0], plan.seasons, design, plan.cycles, plan.detrending)
+
+    def pooled_regression(self) -> decomposition.Regression:
+        """Of all these windows, without their seasons."""
+        rest = self.parts.adjusted + self.parts.effects
+        return decomposition.pooled_regression(rest, self.regressors.past, self.plan.seasons)
 
     @cached_property
     def effects(self) -> np.ndarray:
@@ -252,20 +255,20 @@ class Windows:
     def variance(self) -> np.ndarray:
         """On the standard scale. Seasonal indices are estimates too, and make the window's errors look small."""
         n_seen = (self.rates == self.rates).sum(1)
-        unsure = np.zeros(len(n_seen))
+        seasonal_error = np.zeros(len(n_seen))
         for season, share in zip(self.plan.seasons, self.parts.shares, strict=True):
-            unsure = np.maximum(unsure, share / (n_seen / season).clip(1.2, _MAX_CYCLES))
-        unsure = self.each(unsure)
+            seasonal_error = np.maximum(seasonal_error, share / (n_seen / season).clip(1.2, _MAX_CYCLES))
+        seasonal_error = self.each(seasonal_error)
         found = self.extrapolation
-        noise = found.noise / (1 - _OVERFIT * unsure) ** 2
-        return noise * (found.growth + 2 * unsure) + found.doubt + _LEAST_VARIANCE
+        noise = found.noise / (1 - _OVERFIT * seasonal_error) ** 2
+        return noise * (found.growth + 2 * seasonal_error) + found.trend_variance + _LEAST_VARIANCE
 
     def _rate(self, effects: np.ndarray, lift: np.ndarray | float = 0.0) -> np.ndarray:
         """From the standard scale, for a target that is never negative."""
         logs = self.base + effects.sum(1).clip(-_LARGEST_EFFECT, _LARGEST_EFFECT) + self.each(self.standard[1])
         return (np.exp(logs + lift) - self.each(self.offset)).clip(0)
 
-    def forecast(self) -> PlainForecast:
+    def forecast(self) -> SmoothingForecast:
         each = self.each
         exposure = self._coming_exposure
         variance = self.variance
@@ -277,7 +280,7 @@ class Windows:
             growth = self.requests.leads ** each(power.clip(0, 0.5))
             centre = ((self.base + self.effects.sum(1)) * each(unit) + each(centre)) * exposure
             scale = each(unit) * np.sqrt(exposure) * growth
-            return PlainForecast(centre, scale, nothing, np.sqrt(variance) / growth, nothing)
+            return SmoothingForecast(centre, scale, nothing, np.sqrt(variance) / growth, nothing)
         offset = each(self.offset)
         floor = _FLOOR * each(self._least) + _SHARE_FLOOR * offset
         scale = (self._rate(self.effects) + floor) * exposure
@@ -298,7 +301,7 @@ class Windows:
         variance = np.maximum(variance, zeros * changes * rate / usual)
         peak = each(np.fmax.reduce(self.rates, 1)) + floor
         zeros = np.minimum(zeros, (1 - rate / peak).clip(0))  # or the amounts would exceed all that were seen
-        return PlainForecast(nothing, scale, rate / size, np.sqrt(variance) / size, zeros)
+        return SmoothingForecast(nothing, scale, rate / size, np.sqrt(variance) / size, zeros)
 
     def explanation(self) -> dict[str, np.ndarray]:
         """The window's usual value and the parts, in the target's unit. Logs are shared out by their log mean."""

@@ -1,8 +1,8 @@
-"""The plain forecast as a distribution of its own: three widths about one mean, so that its tails are heavy."""
+"""The smoothing forecast as a distribution: a mixture of three widths about one mean, which has heavy tails."""
 
 import numpy as np
 
-from tailwise._series.plain import PlainForecast
+from tailwise._series.smoothing import SmoothingForecast
 from tailwise.distributions import Distribution, DoublePoisson, LogNormal, Mixture, Normal, ZeroInflated
 
 _WEIGHTS = np.array([0.4, 0.52, 0.08])
@@ -13,20 +13,22 @@ _MOST_ZEROS = 0.99
 _LEAST_OF_VARIANCE = 0.2  # that is left to the amounts, when the zeros have had their part
 
 
-def distribution(plain: PlainForecast, factors: np.ndarray | float, is_count: bool, is_signed: bool) -> Distribution:
+def distribution(
+    smoothing: SmoothingForecast, factors: np.ndarray | float, is_count: bool, is_signed: bool
+) -> Distribution:
     """Of a count, or else on the estimator's scale. `factors` multiply the deviations."""
-    mean = plain.mean
-    deviation = plain.deviation * factors
+    mean = smoothing.mean
+    deviation = smoothing.deviation * factors
     if is_signed:
         return Mixture([Normal(mean, width * deviation) for width in _WIDTHS], _WEIGHTS)
     if is_count:
-        # A Poisson's noise is not in doubt, so only what exceeds its variance differs by width.
-        ratio = deviation**2 * plain.scale / mean
+        # Poisson noise is certain, so only the variance in excess of it differs between components.
+        ratio = deviation**2 * smoothing.scale / mean
         ratios = [ratio + (width**2 - 1) * (ratio - np.tanh(ratio)) for width in _WIDTHS]
         return Mixture(
-            [DoublePoisson.from_mean(mean * plain.scale, (1 / x).clip(*_PRECISIONS)) for x in ratios], _WEIGHTS
+            [DoublePoisson.from_mean(mean * smoothing.scale, (1 / x).clip(*_PRECISIONS)) for x in ratios], _WEIGHTS
         )
-    zeros = plain.zeros.clip(max=_MOST_ZEROS)
+    zeros = smoothing.zeros.clip(max=_MOST_ZEROS)
     variation = (deviation / mean) ** 2
     variation = np.maximum((1 + variation) * (1 - zeros) - 1, _LEAST_OF_VARIANCE * variation * (1 - zeros))
     variances = [np.log1p(width**2 * variation) for width in _WIDTHS]

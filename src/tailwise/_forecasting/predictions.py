@@ -1,4 +1,4 @@
-"""A forecast's rows are the model's, a new product's, or shut. This puts them in one order."""
+"""The predictions for a forecast's rows, from three sources: the model, new products, and steps that are shut."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -49,8 +49,8 @@ class Shut:
 
 
 @dataclass(frozen=True)
-class Answers:
-    """A distribution takes kilobytes a row, so it is built only for the rows that are asked for."""
+class Predictions:
+    """A distribution takes kilobytes a row, so it is built only for the rows that are selected."""
 
     fitted: SeriesModel
     sources: list[Source]
@@ -65,12 +65,12 @@ class Answers:
             places[self.which == number] = np.arange((self.which == number).sum())
         return places
 
-    def __getitem__(self, rows: np.ndarray) -> "Answers":
+    def __getitem__(self, rows: np.ndarray) -> "Predictions":
         present, which = np.unique(self.which[rows], return_inverse=True)
         sources = [self.sources[number][self._places[rows[which == k]]] for k, number in enumerate(present)]
-        return Answers(self.fitted, sources, which)
+        return Predictions(self.fitted, sources, which)
 
-    def chunks(self) -> Iterator["Answers"]:
+    def chunks(self) -> Iterator["Predictions"]:
         for start in range(0, len(self.which), _ROWS_PER_CHUNK):
             yield self[np.arange(start, min(start + _ROWS_PER_CHUNK, len(self.which)))]
 
