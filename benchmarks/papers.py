@@ -16,6 +16,7 @@ import tailwise
 from benchmarks.common import DataSet, over_seeds, show
 from tailwise import metrics
 from tailwise._data.columns.schema import Schema
+from tailwise._model.output import EnsembleOutput
 
 NEEDS_DATA = True
 DDPN_METHODS = ["poisson", "negative_binomial", "gaussian", "faithful_gaussian", "natural_gaussian"]
@@ -36,6 +37,18 @@ def _read(folder: Path) -> DataSet:
     for given, values in ((data.X, rows.values), (data.X_test, schema.read(data.X_test).values)):
         tables.append(given.assign(**{own.name: values[own.name] for own in schema.used if own.kind == "number"}))
     return replace(data, X=tables[0], X_test=tables[1])
+
+
+def output(model: Any, X: pd.DataFrame) -> EnsembleOutput:
+    with model._predicting(X) as (predictor, frame):
+        return EnsembleOutput.joined([batch.output for batch in predictor.batches([frame])])
+
+
+def scorings(found: EnsembleOutput) -> dict[str, Any]:
+    """The distribution of a count as tailwise predicts it and, for a Gaussian, also as the authors score it."""
+    if found.recipe.family.support.discrete:
+        return {"": found.distribution}
+    return {", rounded": found.distribution, ", continuous": found.unlimited}
 
 
 def ddpn(folder: Path, _: Path) -> None:

@@ -10,21 +10,29 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+import torch
 
 from benchmarks.common import DataSet, best_times, show
 from benchmarks.coverage import inside
-from tailwise import metrics
+from benchmarks.papers import scorings
+from tailwise import metrics, nn
 from tailwise._encoders.media import text
 from tailwise._encoders.media.backbone import BackboneRequest, Body
+from tailwise._encoders.media.hub import Pretrained
+from tailwise._encoders.media.vectors import mixed_precision
 from tailwise._methods.settings import Media
+from tailwise._model.output import EnsembleOutput
 
 NEEDS_DATA = True
-_LOSSES = ["ddpn(beta=0)", "ddpn(beta=0.5)", "ddpn(beta=1)", "gaussian", "beta_gaussian(beta=0.5)", "poisson"]
-_LOSSES += ["negative_binomial"]
+_STARS = (1, 5)
+_REVIEW_LOSSES = [("ddpn", _STARS), ("beta_gaussian", None), ("poisson", None), ("negative_binomial", None)]
+_REVIEW_LOSSES += [("ddpn", None)]
 _N_VERSES = 1000
+_N_TOKENS = 64
+_BATCH = 32
 
 
-def _timed_rows(title: str, methods: list[str], score: Callable[[str], dict[str, dict]], digits: int) -> None:
+def _timed_rows(title: str, methods: list, score: Callable[[Any], dict[str, dict]], digits: int) -> None:
     rows = {}
     for method in methods:
         start = time.process_time()
@@ -33,18 +41,58 @@ def _timed_rows(title: str, methods: list[str], score: Callable[[str], dict[str,
     show(title, pd.DataFrame(rows).T.rename_axis("method"), digits)
 
 
+def _train_on_texts(
+    texts: pd.Series, y: np.ndarray, method: str, bounds: tuple[int, int] | None
+) -> Callable[[pd.Series], EnsembleOutput]:
+    """One epoch of the whole encoder under a head of `tailwise.nn`, with the authors' optimiser and schedule."""
+    torch.manual_seed(0)
+    source = Pretrained.find(text.DEFAULT)
+    tokenizer = source.tokenizer()
+    encoder = source.model()
+    head = nn.Head(encoder.config.hidden_size, y, method, "count", bounds=bounds)
+    loss = nn.Loss(head)
+
+    def features(some: pd.Series) -> torch.Tensor:
+        tokens = tokenizer(list(some), padding=True, truncation=True, max_length=_N_TOKENS, return_tensors="pt")
+        with mixed_precision(encoder.device, on_cpu=True):
+            states = encoder(**tokens).last_hidden_state
+        mask = tokens.attention_mask[..., None]
+        return (states.float() * mask).sum(1) / mask.sum(1)
+
+    groups = [{"params": encoder.parameters(), "lr": 1e-4}, {"params": head.parameters(), "lr": 1e-3}]
+    optimiser = torch.optim.AdamW(groups, weight_decay=1e-5, fused=True)
+    batches = np.array_split(np.random.default_rng(0).permutation(len(y)), len(y) // _BATCH)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, len(batches))
+    for rows in batches:
+        optimiser.zero_grad()
+        loss(features(texts.iloc[rows]), y[rows]).backward()
+        optimiser.step()
+        schedule.step()
+
+    @torch.no_grad()
+    def predict(new: pd.Series) -> EnsembleOutput:
+        parts = [head(features(new.iloc[start : start + _BATCH])) for start in range(0, len(new), _BATCH)]
+        return head._output(torch.cat(parts), None)
+
+    return predict
+
+
 def reviews(folder: Path) -> None:
     data = DataSet.read(folder / "reviews")
-    verses = pd.read_csv(folder / "reviews" / "ood.csv.gz")[:_N_VERSES]
+    verses = pd.read_csv(folder / "reviews" / "ood.csv.gz").text[:_N_VERSES]
 
-    def score(loss: str) -> dict[str, dict]:
-        method = f"{loss}+published+media(tokens=48)+training(epochs=2,rate=0.0007)"
-        model = data.model(method, text="text", finetune=1, n_members=1).fit(data.X, data.y)
-        usual, strange = model.predict_dist(data.X_test), model.predict_dist(verses)
-        row = {"MAE": metrics.mae(data.y_test, usual.mode()), "CRPS": metrics.crps(data.y_test, usual)}
-        return {loss: row | {"variance: AUROC": metrics.auroc(usual.var(), strange.var())}}
+    def score(case: tuple[str, tuple[int, int] | None]) -> dict[str, dict]:
+        method, bounds = case
+        predict = _train_on_texts(data.X.text.fillna(""), data.y, method, bounds)
+        unusual = scorings(predict(verses))
+        name = method + (f", bounds={bounds}" if bounds else "")
+        rows = {}
+        for way, found in scorings(predict(data.X_test.text.fillna(""))).items():
+            row = {"MAE": metrics.mae(data.y_test, found.mode()), "CRPS": metrics.crps(data.y_test, found)}
+            rows[name + way] = row | {"variance: AUROC": metrics.auroc(found.var(), unusual[way].var())}
+        return rows
 
-    _timed_rows("reviews, with the last block trained", _LOSSES, score, 3)
+    _timed_rows("reviews, with the whole encoder trained", _REVIEW_LOSSES, score, 3)
 
 
 def _votes(model: Any, X: pd.DataFrame, y: np.ndarray, name: str) -> dict[str, np.ndarray]:

@@ -44,9 +44,9 @@ class Conventions:
     """The share of a round."""
     averages_weights: bool = True
     adapts_length: bool = True
-    """Whether training may stop early, or earn more rounds."""
+    """Whether training may stop early, or go on for more rounds."""
     weighs_checks: bool = True
-    """Whether rare held-out rows count for more, under a method that rebalances."""
+    """Whether rare validation rows count for more, under a method that rebalances."""
     layers_on_backbone: bool = True
     """Whether hidden layers stand between a backbone that trains and the heads."""
     head_rate: float = 1.0

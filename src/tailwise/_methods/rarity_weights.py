@@ -1,4 +1,4 @@
-"""The methods' weights as a plain array, for any estimator that takes `sample_weight`."""
+"""The methods' weights as a NumPy array, for any estimator that takes `sample_weight`."""
 
 import numpy as np
 from numpy.typing import ArrayLike

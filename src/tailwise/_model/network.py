@@ -16,7 +16,7 @@ from tailwise._model.architecture import Architecture
 from tailwise._utils.devices import seeded
 
 EVERY = slice(None)
-_LEVEL_LR_SCALE = 0.15  # a rare level's few rows would otherwise be learned by heart before the rest is learned
+_LEVEL_LR_SCALE = 0.15  # otherwise the embedding of a rare level overfits before the rest has converged
 
 
 class TrainedParameter(NamedTuple):

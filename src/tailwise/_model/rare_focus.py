@@ -1,4 +1,4 @@
-"""Trading common rows for rare ones, with no refit."""
+"""A median that gives rare values more weight, with no refit."""
 
 from dataclasses import dataclass
 from numbers import Real
@@ -22,9 +22,9 @@ def check_rare_focus(power: object) -> None:
 
 @dataclass(frozen=True)
 class FocusRule:
-    """How much each value counts at a focus of 1. It is saved, so that a model keeps its answers.
+    """How much each value counts at a focus of 1. It is saved, so that a model keeps its predictions.
 
-    The least error on the rare rows, for a given error overall, comes from a weight that is even but for a step up on
+    The least error on the rare rows, for a given error overall, comes from a weight that is constant except for a step up on
     the rare values. A slope alone spends much of its cost on values that are only a little less common than the most.
     """
 
@@ -58,7 +58,7 @@ def focused_median(distribution: Distribution, histogram: Histogram, rule: Focus
         half = boosted[-1] / 2
         rows = np.arange(len(part))
         where = (boosted >= half).argmax(0)
-        # Within one bin the boost is even, so the median there is a quantile of the distribution as it was.
-        level = cdf[where + 1, rows] - (boosted[where, rows] - half) / boost[where, 0]
-        medians.append(part.ppf(level.clip(1e-12, 1 - 1e-12)))
+        # Within one bin the boost is constant, so the median there is a quantile of the distribution as it was.
+        probability = cdf[where + 1, rows] - (boosted[where, rows] - half) / boost[where, 0]
+        medians.append(part.ppf(probability.clip(1e-12, 1 - 1e-12)))
     return np.concatenate(medians)

@@ -1,4 +1,4 @@
-"""A trained network as plain arrays, which compiled code runs. Tests hold it to the `Network` that was trained."""
+"""A trained network as NumPy arrays, which compiled code runs. Tests compare it with the `Network` that was trained."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -1,4 +1,4 @@
-"""A trained model that is not yet calibrated, and its predictions of held-out rows."""
+"""A trained model that is not yet calibrated, and its predictions for validation rows."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -27,7 +27,7 @@ class HeldRows(NamedTuple):
     whole: EnsembleOutput
     """By every member, from out-of-fold inputs."""
     held: EnsembleOutput
-    """By the members that held each row out."""
+    """By the members that did not train on the row."""
 
 
 class Candidate(NamedTuple):
@@ -38,9 +38,9 @@ class Candidate(NamedTuple):
     """Out of fold."""
     parts: list[Part]
     holds_out_whole: bool
-    """Whether those inputs give a prediction by all members that owes nothing to a held-out row."""
+    """Whether those inputs give a prediction by all members that does not depend on any validation label."""
     optimism: float = 1.0
-    """How many times larger its held-out errors would be, had other rows chosen it."""
+    """How many times larger its validation errors would be, had other rows chosen it."""
     runs: Mapping[Regime, list[History]] = MappingProxyType({})
     """The trainings that its members come from."""
 

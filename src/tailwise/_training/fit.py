@@ -49,7 +49,7 @@ def _tuned_or_frozen(data: FitData, frozen: FitData, split: Split, on_progress: 
     if score < rival.held_out.main_score[1]:
         return tuned
     warn(
-        f"fine-tuning gave a {name} of {score:.4g} on held-out rows, and the frozen encoder "
+        f"fine-tuning gave a {name} of {score:.4g} on validation rows, and the frozen encoder "
         f"{rival.held_out.main_score[1]:.4g}, so the encoder is left frozen. Leave finetune out to save the time."
     )
     return rival if deadline.is_set else fit_model(frozen, on_progress)  # in which every row trains
@@ -86,14 +86,14 @@ def draw_split(data: FitData, rng: np.random.Generator) -> Split:
         refit = len(given) == 1
     elif given is not None:
         return Split.by_folds(len(rows), given, n_members)
-    elif len(rows) < MIN_ROWS:  # there are none to spare, so the rows judge themselves
+    elif len(rows) < MIN_ROWS:  # too few to split, so the training rows also validate
         holdout = Fold(rows, rows)
     elif observed.time is not None:
         holdout = latest(observed.time)
         if len(holdout.train) < len(holdout.validation) / 2:
             warn(
-                f"only {counted(len(holdout.train), 'row')} came before the latest time, which is held out whole, so "
-                "the scores and intervals will be too poor. Use a finer column of times, or none."
+                f"only {counted(len(holdout.train), 'row')} came before the latest time, whose rows all go to the "
+                "validation set, so the scores and intervals will be poor. Use a finer column of times, or none."
             )
         refit = True
     elif data.finetune is not None:
@@ -106,7 +106,7 @@ def draw_split(data: FitData, rng: np.random.Generator) -> Split:
 def _train(
     data: FitData, split: Split, rng: np.random.Generator, deadline: Deadline, on_progress: ProgressCallback
 ) -> tuple[Candidate, Candidate]:
-    """The model that the held-out rows validate, and the final one: the same, or one trained again on every row."""
+    """The model that is scored on the validation rows, and the final one: the same, or one trained again on every row."""
     first = deadline.share(0.5) if split.refit else deadline
     if (recipe := assemble(data.parts)).linear:
         if reason := obstacle(recipe, data):

@@ -70,7 +70,7 @@ def fit_learners(data: FitData, split: Split, family: Adaptive, deadline: Deadli
 
 
 def _plans(data: FitData, family: Adaptive) -> Iterator[_Plan]:
-    """One model on the kernel's own scale, one of the mean as it is, and one of the chance of a zero."""
+    """One model on the kernel's own scale, one of the mean as it is, and one of the probability of a zero."""
     target = data.target
     kernel = family.kernel
     ends = np.array(label_ends(data, 0.0 if target.positive is not None else family.support.low))
@@ -99,7 +99,7 @@ def _plans(data: FitData, family: Adaptive) -> Iterator[_Plan]:
         centre = float(rates[0].mean())
         yield _Plan(Response((rates - centre) / deviation, 1.0 * is_smooth, "identity"), "mean", centre, deviation)
         if scale.has_zero_mass and min((y == 0).sum(), (y != 0).sum()) >= _FEWEST_EVENTS:
-            # The log of the rarer outcome's chance is near its logit.
+            # The log of the rarer outcome's probability is near its logit.
             sign = 1 if target.zero_share < 0.5 else -1
             is_rarer = (y == 0) == (sign > 0)
             events = is_rarer / max(is_rarer.mean(), 1e-6) / (1 if sign > 0 else relative)

@@ -46,7 +46,7 @@ def take(inputs: Inputs, rows: Tensor) -> Inputs:
 
 
 class DataLoader(ABC):
-    """Held-out rows are always in memory. Each process gets its own share of them, and of every batch."""
+    """Validation rows are always in memory. Each process gets its own share of them, and of every batch."""
 
     def __init__(self, in_memory: Batch, split: Split, data: FitData) -> None:
         self._data = in_memory.to(data.device) if in_memory.fits_on(data.device) else in_memory
@@ -65,7 +65,7 @@ class DataLoader(ABC):
         return torch.from_numpy(np.ascontiguousarray(rows)).to(self._data.train_mask.device, non_blocking=True)
 
     def val_batches(self, size: int) -> Iterator[tuple[slice, Batch]]:
-        """Some members, and rows that they held out."""
+        """Some members, and their validation rows."""
         for members, checked in self._checked:
             for rows in checked.split(size) if len(checked) else ():
                 yield members, self._data[rows].to(self._device)

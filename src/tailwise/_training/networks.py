@@ -39,7 +39,7 @@ from tailwise._utils.deadline import Deadline
 from tailwise._utils.devices import seeded
 
 _ENCODING_SHARE = 0.4  # of a time limit
-_MIN_PROGRESS_TO_REFIT = 0.7  # or news in the latest rows would stop training before it could ever learn them
+_MIN_PROGRESS_TO_REFIT = 0.7  # otherwise a change in the latest rows would stop training too early
 _WARM_RATE = 0.2  # for layers that have trained on a frozen backbone
 _AS_GOOD = 0.02  # nats
 _LONG_TAIL = 0.9  # the deviation of the labels on their asinh scale
@@ -101,7 +101,7 @@ def retrain_networks(
     deadline: Deadline,
     on_progress: ProgressCallback,
 ) -> Candidate:
-    """On every row, for just as long as the held-out rows had `validated` train."""
+    """Train on every row, for the number of steps that the validation rows chose for `validated`."""
     every_row = Fold(np.arange(split.n_rows), split.members[0].validation)
     whole = Split.by_holdout(data.observations, every_row, len(split.members), rng)
     whole = replace(whole, refit=True)

@@ -14,7 +14,7 @@ from tailwise._model.network import TrainedParameter
 from tailwise._utils import ProcessGroup
 
 _MOMENTUM = 0.9
-_WIDEST = 512  # a side longer than this keeps the plain basis
+_WIDEST = 512  # a side longer than this is not rotated
 _REFRESH = 20
 
 

@@ -18,7 +18,7 @@ class Pace:
         self._start = time.monotonic()
 
     def steps_left(self, stepped: bool = True) -> float:
-        """At the pace so far, checks included. Every process gets rank zero's answer."""
+        """At the pace so far, checks included. Every process gets rank zero's estimate."""
         self._n_steps += stepped
         if self._n_steps <= _WARM_UP:
             self._start = time.monotonic()

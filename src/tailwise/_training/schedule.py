@@ -26,13 +26,13 @@ class EffortPreset(NamedTuple):
     trees: float
     n_rounds: int
     worthwhile: float
-    """The gain, in nats, for which a round earns another of twice the length."""
+    """The gain, in nats, above which a round is followed by one of twice the length."""
     regimes: tuple[Regime, ...] = (Regime(),)
     """Each is tried, and the best share the members."""
     derived_regime: Regime = Regime(1.0, 0.15, 1.0)
     """For lagged rows, which repeat each label several times."""
     embedding_regimes: tuple[Regime, ...] = ()
-    """Also tried by `auto` on a frozen backbone's vectors, whose hundreds of entries are soon learned by heart."""
+    """Also tried by `auto` on a frozen backbone's vectors, whose hundreds of entries overfit quickly."""
 
 
 EFFORT_PRESETS: dict[Effort, EffortPreset] = {
@@ -79,7 +79,7 @@ class TrainingSchedule:
     min_progress: float = 0.0
     """The share of a round before which no weights are kept."""
     replay: History | None = None
-    """An earlier training, whose scores stand in for those of held-out rows."""
+    """An earlier training, whose scores stand in for those of validation rows."""
 
     def for_fresh_head(self) -> Self:
         """RRT's second stage, on a backbone that has trained."""

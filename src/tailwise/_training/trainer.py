@@ -1,9 +1,9 @@
 """The training loop.
 
-A round warms the rate up and anneals it to zero. Checks score a running average of the weights on held-out rows,
-and the best average is what is kept. A round ends early when the checks keep getting worse. One that was still
-gaining at its end earns another of twice the length, so a table with little noise trains for as long as that pays.
-One that overfitted early is tried again from the start, shorter and gentler.
+A round warms the rate up and anneals it to zero. Checks score a running average of the weights on validation rows,
+and the best average is what is kept. A round ends early when the checks keep getting worse. If it was still
+improving at its end, another of twice the length follows, so a table with little noise trains for longer. If it
+overfitted early, training restarts with fewer steps, a lower rate and more weight decay.
 """
 
 import math
@@ -100,7 +100,7 @@ class Trainer:
             self._advance(batches)
             if self._checkpoint is not None and self._processes.rank == 0:
                 self._checkpoint.offer(self._snapshot, urgent=state.finished)
-        # Rows that bring news can score far worse than before training, with nothing amiss.
+        # Later rows from a changed distribution can score far worse than before training, without divergence.
         if history.ended == "diverged" or (
             state.best_score > state.untrained_score + 3 and not self._schedule.min_progress
         ):
@@ -210,7 +210,7 @@ class Trainer:
 
     @torch.no_grad()
     def _score(self) -> tuple[float, float, list[list[float]]]:
-        """The mean score, the mean error, and the sums of both in each part of the held-out rows."""
+        """The mean score, the mean error, and the sums of both in each part of the validation rows."""
         if replay := self._schedule.replay:
             check = min(len(self._history.scores), len(replay.scores) - 1)
             return (replay.scores[check], replay.errors[check], []) if replay.scores else (math.nan, math.nan, [])

@@ -1,4 +1,4 @@
-"""The heads, losses and the Double Poisson in plain PyTorch, for a network of your own."""
+"""The heads, losses and the Double Poisson as PyTorch modules, for a network of your own."""
 
 from tailwise.nn._double_poisson import DoublePoisson, DoublePoissonLoss
 from tailwise.nn._head import Head

@@ -132,7 +132,7 @@ class DoublePoisson(torch.distributions.Distribution):
         return torch.as_tensor(self._plain().cdf(xp.as_floats(value))).to(self.mu)
 
     def icdf(self, value: Tensor) -> Tensor:
-        """Give the least counts at which the cdf reaches these levels.
+        """Give the least counts at which the cdf reaches these probabilities.
 
         Parameters
         ----------
@@ -208,7 +208,7 @@ class DoublePoissonLoss(torch.nn.Module):
             raise InputError(f"log_mu, log_gamma and y must have one shape, but have {shapes}.")
         if not torch.compiler.is_compiling() and not ((y >= 0) & y.isfinite()).all():
             raise InputError("y must hold counts, but some are negative or not finite. Leave padding out first.")
-        # Outputs that have strayed keep a finite loss, and the gradient that they had at the limit.
+        # Outputs beyond the limits keep a finite loss, and the gradient at the limit.
         log_mu, log_gamma = (
             x + (x.clamp(low, high) - x).detach()
             for x, low, high in ((log_mu.double(), -200, 32), (log_gamma.double(), -22, 12))

@@ -26,7 +26,7 @@ _AUTO_OUTPUTS = 12  # whichever family the labels call for, so that a head's sha
 
 
 def _auto(target: TargetStats) -> str:
-    """For a head, which has no held-out rows to fit a pool to. A `state_dict` of 0.2.0 depends on it."""
+    """For a head, which has no validation rows to fit a pool to. A `state_dict` of 0.2.0 depends on it."""
     if target.kind == "count":
         return "double_poisson+mixture(components=2)"
     is_hurdle = target.positive is not None and target.zero_share >= 0.1 and target.grid is None

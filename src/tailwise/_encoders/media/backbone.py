@@ -46,7 +46,7 @@ class FinetuneSchedule(NamedTuple):
     rate: float
     min_steps: int = 150
     n_rounds: int = 1
-    """At most. A round that is still gaining earns one twice as long."""
+    """At most. A round that is still improving is followed by one twice as long."""
 
 
 class Body(torch.nn.Module, ABC):

@@ -203,7 +203,7 @@ class _Tuned(_Shared):
     def _vectors(self, inputs: Inputs) -> Tensor:
         if self.is_resting:
             return inputs[_FROZEN.format(self._name)]
-        # A CPU scores and predicts in float32, so that an answer does not depend on the processor.
+        # A CPU scores and predicts in float32, so that a prediction does not depend on the processor.
         with mixed_precision(self.backbone.device, on_cpu=self.training and self._is_pretrained):
             x = self.backbone(inputs[self._name])
         return x.float() if self.matrix is None else (x.float() - self.centre) @ self.matrix

@@ -54,10 +54,10 @@ def quiet_library(name: str) -> Iterator[Any]:
 
 
 def _observed_colours(processor: Any) -> tuple[list[list[float]], bool]:
-    """Each kind of image processor has settings and defaults of its own, so see what it does to plain colours."""
+    """Each kind of image processor has settings and defaults of its own, so see what it does to solid colours."""
     pillow = require("PIL.Image", "media", "reading images")
-    plain = [pillow.new("RGB", (256, 256), colour) for colour in ("black", "white", "red")]
-    x = np.asarray(processor(images=plain, return_tensors="pt")["pixel_values"]).astype(float)
+    solid = [pillow.new("RGB", (256, 256), colour) for colour in ("black", "white", "red")]
+    x = np.asarray(processor(images=solid, return_tensors="pt")["pixel_values"]).astype(float)
     black, white, red = x[..., x.shape[-2] // 2, x.shape[-1] // 2].reshape(3, -1)[:, :3]
     if not (white > black).all():
         raise ValueError("it scales each image by itself")

@@ -1,7 +1,7 @@
 """Point clouds, by a network that ignores the order of the points.
 
-Each point hears from its nearest neighbours by their distance (Schütt and others, 2017). The cloud is then summed
-up in ways that no turn or shift changes, and, for targets that depend on its pose, by its plain coordinates too.
+Each point takes features from its nearest neighbours, filtered by distance (Schütt and others, 2017). The points are
+pooled into features that are invariant to rotation and translation, and others that use the raw coordinates.
 """
 
 from collections.abc import Sequence

@@ -23,7 +23,7 @@ _LETTERS_PER_TOKEN = 20  # at most: a longer text is cut before the tokenizer se
 
 @dataclass(frozen=True)
 class TextBackbone(PretrainedBackbone):
-    # One pass over the rows that are not held out. In a second, the spread is often learned from texts known by heart.
+    # One pass over the training rows. In a second pass the spread often overfits.
     finetune_schedule = FinetuneSchedule(batch=32, epochs=0.9, rate=8e-5, n_rounds=2)
     tokens: int
     pairs: bool

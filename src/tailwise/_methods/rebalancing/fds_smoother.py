@@ -11,7 +11,7 @@ _WARM_UP = 0.1  # the share of training in which statistics are only gathered
 
 class Smoother:
     def __init__(self, window: np.ndarray, momentum: float, setting: RegulariserSetting) -> None:
-        self._window = torch.tensor(window)
+        self._window = torch.as_tensor(window)
         self._momentum = momentum
         self._setting = setting
 
@@ -42,7 +42,9 @@ class Smoother:
     def _by_epoch(self, fresh: Tensor, progress: float) -> tuple[Tensor, Tensor, Tensor]:
         """Running means of the finished epochs' statistics. No bin is seen in the first."""
         state = self._setting.state
-        epoch = fresh.new_full((), int(progress * self._setting.n_epochs))
+        # With int(), torch.compile would compile again for every value of progress.
+        n_done = torch.ones((), dtype=torch.float64, device="cpu") * progress * self._setting.n_epochs
+        epoch = fresh.new_zeros(()) + n_done.floor().to(fresh.dtype)
         ended = epoch > state.get("fds.epoch", epoch)
         sums = state.get("fds", torch.zeros_like(fresh))
         running = state.get("fds.running", torch.zeros_like(fresh))

@@ -1,4 +1,4 @@
-"""Several heads on one encoder, and how their answers become one."""
+"""Several heads on one encoder, and how their predictions are combined."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Literal
@@ -14,12 +14,12 @@ Vote = Literal["uncertainty", "average", "inverse_scale", "oracle"]
 
 
 def expert_weights(rule: Vote, locations: Array, log_scales: Array | None, y: Array | None = None) -> Array:
-    """Each head's share of the answer. Heads are on the last axis but one, and rows on the last."""
+    """Each head's share of the prediction. Heads are on the last axis but one, and rows on the last."""
     if rule == "oracle":
         if y is None:
             raise InputError(
                 "the oracle vote picks the expert nearest the label, so it serves evaluate and compare only. "
-                "To predict, ask for the mean or the median, or fit with another vote."
+                "Predict the mean or the median, or fit with another vote."
             )
         return expert_weights("uncertainty", locations, abs(locations - y))
     if rule == "average" or log_scales is None:

@@ -1,4 +1,4 @@
-"""UVOTE (Jiang, Sainte Fare Garnot, Schindler and Wegner): experts for ever rarer labels. The surest answers."""
+"""UVOTE (Jiang, Sainte Fare Garnot, Schindler and Wegner): the least uncertain of several experts predicts."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -60,7 +60,7 @@ class UVOTE(HeadPlan):
 
     @property
     def min_progress(self) -> float:
-        # The weighted experts start with no gradient, and an untrained expert may well look the surest.
+        # The weighted experts start with no gradient, and an untrained expert can have the smallest scale.
         return 0.45 if self.schedule and self.n_heads > 1 else 0.0
 
     def tables(self, train: Observations) -> list[WeightTable]:
@@ -70,7 +70,7 @@ class UVOTE(HeadPlan):
             histogram = Histogram.fit(train.y, train.weight)
             counts = histogram.counts
         powers = np.linspace(0, 1, self.n_heads) * self.weighting
-        counts = limited(counts, 1)  # alike for all, so that each expert leans further than the last
+        counts = limited(counts, 1)  # alike for all, so that each expert favours rare labels more than the last
         return [WeightTable(histogram, counts**-power) for power in powers]
 
     def shares(self, progress: float) -> tuple[float, float]:
