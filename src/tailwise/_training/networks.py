@@ -34,6 +34,7 @@ from tailwise._training.optimism import checkpoint_optimism, parts_of_rows
 from tailwise._training.schedule import EFFORT_PRESETS, Regime, TrainingSchedule
 from tailwise._training.streaming.loader import SpoolLoader
 from tailwise._training.trainer import Trainer
+from tailwise._training.vote import align_experts
 from tailwise._utils import ProgressCallback
 from tailwise._utils.deadline import Deadline
 from tailwise._utils.devices import seeded
@@ -256,4 +257,7 @@ class _VariantTrainer:
         else:
             loader = SpoolLoader(in_memory, self.split, data, data.spool, encode)
         checkpoint = Checkpoint(Path(f"{data.checkpoint_prefix}-{name}{SUFFIX}")) if data.checkpoint_prefix else None
-        return Trainer(network, objective, loader, schedule, data, checkpoint, deadline).run(self.on_progress)
+        history = Trainer(network, objective, loader, schedule, data, checkpoint, deadline).run(self.on_progress)
+        if recipe.calibrate and recipe.heads.rule == "uncertainty" and recipe.heads.n_heads > 1:
+            align_experts(network, objective, loader, data.processes)
+        return history

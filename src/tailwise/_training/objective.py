@@ -107,6 +107,12 @@ class Objective:
             scores = family.score(raw.to(targets["y"].dtype), as_labels(targets), target).mean((0, 1))
         return torch.stack([(terms * targets["judge"]).double() for terms in (scores, errors, 1)])
 
+    def winners(self, raw: Tensor) -> Tensor:
+        """The expert with the smallest scale, as (members, rows)."""
+        log_scales = self._recipe.family.log_scale(raw)
+        assert log_scales is not None
+        return log_scales.argmin(-2)
+
     def in_nats(self, mean_score: float) -> float:
         return (log_error if self._recipe.heads.experts_differ else self._recipe.family.in_nats)(mean_score)
 
