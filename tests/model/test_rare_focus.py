@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from tailwise._data.observations import Observations
 from tailwise._data.target.histogram import Histogram
 from tailwise._model.rare_focus import FocusRule, focused_median
 from tailwise.distributions import Normal
@@ -37,3 +38,11 @@ def test_values_between_heaps_are_not_rare():
     counts = np.where(np.arange(100) % 5, 20.0, 600) * np.where(np.arange(100) < 80, 1, 0.1)
     weights = FocusRule().weights(counts, 0.5)
     assert weights[10:70].max() < 1.5 and weights[86:].min() > 3
+
+
+@pytest.mark.parametrize(("factor", "step"), [(1, 100), (3, 18.5), (9, 5.8)])
+def test_the_step_falls_as_the_rare_rows_error_grows(factor, step):
+    """With 5% of the rows rare, the overall error over theirs is 0.05 + 0.95 / factor."""
+    errors = np.where(HISTOGRAM.regions()[HISTOGRAM.bin(Y)] == "few", factor, 1)
+    rule = FocusRule.fit(Normal(Y + errors, 1), Observations.of(Y), HISTOGRAM)
+    assert rule.step == pytest.approx(step, rel=0.12)

@@ -2,16 +2,24 @@
 
 from dataclasses import dataclass
 from numbers import Real
+from typing import Self
 
 import numpy as np
 import scipy
 
+from tailwise._data.observations import Observations
 from tailwise._data.target.histogram import Histogram
 from tailwise._utils import InputError
 from tailwise.distributions import Distribution
 
 _FLOOR = 1e-2  # of the fullest bin
 _RARE_SHARE = 0.05
+_MAX_ROWS = 4000
+_PRIOR_ROWS = 5
+_USUAL_RATIO = 1 / 3
+_PRICE = (
+    9.0  # at a focus of 0.5, 1% off the rare rows' error is worth 0.45% (this times their share) on the overall one
+)
 CHUNK_SIZE = 20_000
 
 
@@ -34,6 +42,24 @@ class FocusRule:
     """The power of the frequency that divides the weight."""
     step: float = 16.0
     """The further weight of the emptiest bins that together hold about 5% of the rows."""
+
+    @classmethod
+    def fit(cls, distribution: Distribution, observations: Observations, histogram: Histogram) -> Self:
+        """Choose the step from validation rows, so that a focus trades the two errors at one rate in percent.
+
+        Where rare rows have far larger errors than the rest, one fixed step would give up much of the overall accuracy.
+        """
+        if not observations.is_fully_observed:
+            return cls()
+        some = observations[:_MAX_ROWS]
+        errors = np.abs(some.y - distribution[:_MAX_ROWS].median())
+        weight = some.weight / some.weight.mean()
+        overall = float(np.average(errors, weights=weight))
+        if not 0 < overall < np.inf:
+            return cls()
+        rare = weight * (histogram.regions()[histogram.bin(some.y)] == "few")
+        ratio = (rare.sum() + _PRIOR_ROWS) / (rare @ errors / overall + _PRIOR_ROWS / _USUAL_RATIO)
+        return cls(step=round((1 + _PRICE * min(float(ratio), 1.0)) ** 2, 1))
 
     def weights(self, counts: np.ndarray, power: float) -> np.ndarray:
         sigma = max(0.5, self.smoothing * len(counts))

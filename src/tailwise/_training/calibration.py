@@ -16,6 +16,7 @@ from tailwise._model.fitted import Model
 from tailwise._model.held_out import HeldOut
 from tailwise._model.novelty import Novelty
 from tailwise._model.output import EnsembleOutput
+from tailwise._model.rare_focus import FocusRule
 from tailwise._training.candidate import Candidate, HeldRows
 from tailwise._training.level import balance, drift, fit_level, level_error
 from tailwise._training.spread import (
@@ -102,6 +103,8 @@ class _Calibration:
         scored = slice(min(_MAX_SCORED, max(self.max_rows // 2, _PILOT_ROWS)))
         distribution = replace(predicted.held[scored], spread=model.spread).distribution
         scores = HeldOut.fit(distribution, observations[scored], model.target, validated.optimism)
+        whole = replace(predicted.held[:_MAX_HELD_OUT], spread=model.spread).distribution
+        model = replace(model, focus_rule=FocusRule.fit(whole, observations[:_MAX_HELD_OUT], model.target.histogram))
         return replace(model, held_out=replace(scores, balance=ratio), novelty=self._novelty(model, predicted, checked))
 
     def _spread(self, held: EnsembleOutput, observations: Observations) -> Recalibration:
