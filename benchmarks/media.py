@@ -2,7 +2,7 @@
 
 import argparse
 import time
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,9 @@ import pandas as pd
 
 import tailwise
 from benchmarks import peers
-from benchmarks.common import DataSet, over_seeds, show
+from benchmarks.common import GROUPS, DataSet, data_sets, over_seeds, show
 from benchmarks.coverage import inside
-from benchmarks.papers import DDPN_METHODS
+from benchmarks.papers import DDPN_METHODS, output
 from tailwise import metrics
 
 NEEDS_DATA = True
@@ -83,18 +83,48 @@ def kitchen_depth(folder: Path) -> None:
     )
 
 
-def rare_ages(folder: Path) -> None:
-    data = DataSet.read(folder.with_name("utkface_age"))
-    settings = {"image": "image", "files": folder.with_name("utkface_age") / "images.zip"}
-    fitted = cache(partial(_fit, data, settings))
+def _faces(folder: Path) -> tuple[DataSet, dict[str, Any]]:
+    faces = folder.with_name("utkface_age")
+    return DataSet.read(faces), {"image": "image", "files": faces / "images.zip"}
 
-    def score(method: str, focus: float | None, seed: int) -> dict[str, float]:
-        found = peers.scores(data, fitted(method, seed).predict(data.X_test, rare_focus=focus))
-        return {"all": found["mae"], "rare": found["rare_mae"]}
 
-    cases = [("l1", None), ("uvote", None), ("uvote", 0.5), *(("auto", focus) for focus in (None, 0, 0.5, 0.7, 1))]
-    rows = {f"{method}, rare focus {focus}": over_seeds(partial(score, method, focus), 2) for method, focus in cases}
-    _table("utkface_age: MAE", rows)
+def experts(folder: Path) -> None:
+    """UVOTE on a test set balanced as the paper's are, with at most 30 rows of each age."""
+    data, settings = _faces(folder)
+    balanced = np.flatnonzero(pd.Series(data.y_test).groupby(data.y_test).cumcount() < 30)
+    y = data.y_test[balanced]
+    region = metrics.regions(y, data.y, thresholds=(20, 100))
+    print(pd.Series(region).value_counts().to_dict())
+
+    def score(method: str, seed: int) -> dict[str, float]:
+        model = _fit(data, settings | {"n_members": 1}, method, seed)
+        found = output(model, data.X_test.iloc[balanced])
+        wins = 1 - found.shares()[0, 0, region == "few"].mean()
+        print(method, seed, f"the weighted experts win {wins:.0%} of the rare rows", flush=True)
+        return metrics.by_region(metrics.mae, region, y, found.vote())
+
+    methods = ["l1", "laplace", "uvote+uncalibrated", *(f"uvote(experts={count})" for count in range(1, 7))]
+    _table("utkface_age, balanced: MAE", {method: over_seeds(partial(score, method), 2) for method in methods})
+
+
+def rare_focus(folder: Path) -> None:
+    """`auto` with a focus of 0.5, over `l1`. The tables are in the folder `tables`, beside the media's."""
+    tables = [(data, {}) for data in data_sets(folder.parent.with_name("tables")) if data.kind == "continuous"]
+
+    def score(data: DataSet, settings: dict[str, Any], seed: int) -> dict[str, float]:
+        groups = data.X[GROUPS[data.name]] if data.name in GROUPS else None
+        found = []
+        for method, focus in (("l1", None), ("auto", 0.5)):
+            model = data.model(method, random_state=seed, **settings).fit(data.X, data.y, groups=groups)
+            errors = peers.scores(data, model.predict(data.X_test, rare_focus=focus))
+            found.append(pd.Series(errors | {"crps": metrics.crps(data.y_test, model.predict_dist(data.X_test))}))
+        return dict(found[1] / found[0])
+
+    rows = {}
+    for data, settings in [*sorted(tables, key=lambda table: len(table[0].y)), _faces(folder)]:
+        rows[data.name] = over_seeds(partial(score, data, settings))
+        print(data.name, rows[data.name], flush=True)
+    _table("auto with rare_focus=0.5, over l1", rows)
 
 
 def coverage(folder: Path) -> None:
@@ -141,7 +171,7 @@ def _depth_coverage(folder: Path) -> dict[str, Any]:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    every = (reviews, rare_ages, mall_count, kitchen_depth, coverage)
+    every = (reviews, experts, rare_focus, mall_count, kitchen_depth, coverage)
     parts = {part.__name__: part for part in every}
     for name in arguments.only or parts:
         start = time.perf_counter()

@@ -25,6 +25,7 @@ _BASELINES = ["l1", "ranksim", "rrt", "rrt+lds+fds", "rrt+ranksim", "sqinv", "sq
 _BASELINES += ["denseweight", "sqinv+lds+fds+heads"]
 _ABLATIONS = ["uvote", "laplace", "uvote(experts=3)", "uvote(uncertainty=false)", "uvote(weighting=false)"]
 _ABLATIONS += ["uvote(schedule=false)", "uvote(density=kde)"]
+_COMPARED = ["poisson", "negative_binomial", "gaussian", "beta_gaussian", "ddpn(beta=0)", "ddpn"]
 _BETAS = (0, 0.5, 1)
 _AS_PUBLISHED = "+uncalibrated+training(epochs={})"  # one round, and the spread that the loss learned
 
@@ -52,16 +53,19 @@ def scorings(found: EnsembleOutput) -> dict[str, Any]:
 
 
 def ddpn(folder: Path, _: Path) -> None:
-    def score(data: DataSet, method: str, n_members: int, seed: int) -> dict[str, float]:
-        model = data.model(method + _AS_PUBLISHED.format(8), n_members=n_members, random_state=seed).fit(data.X, data.y)
-        error = metrics.mae(data.y_test, model.predict(data.X_test))
-        size = "single" if n_members == 1 else "five"
-        return {f"{size}: MAE": error, f"{size}: CRPS": metrics.crps(data.y_test, model.predict_dist(data.X_test))}
+    data = _read(folder / "length_of_stay")
 
-    for data in (_read(folder / name) for name in ("length_of_stay", "bike_hourly")):
-        methods = [*DDPN_METHODS, "double_poisson"]
-        rows = {m: over_seeds(partial(score, data, m, 1)) | over_seeds(partial(score, data, m, 5)) for m in methods}
-        show(data.name, pd.DataFrame(rows).T.rename_axis("method"))
+    @cache
+    def fitted(method: str, seed: int) -> dict[str, Any]:
+        model = data.model(method + _AS_PUBLISHED.format(8), n_members=1, random_state=seed).fit(data.X, data.y)
+        return scorings(output(model, data.X_test))
+
+    def score(method: str, way: str, seed: int) -> dict[str, float]:
+        found = fitted(method, seed)[way]
+        return {"MAE": metrics.mae(data.y_test, found.mode()), "CRPS": metrics.crps(data.y_test, found)}
+
+    rows = {m + way: over_seeds(partial(score, m, way)) for m in _COMPARED for way in fitted(m, 0)}
+    show(data.name, pd.DataFrame(rows).T.rename_axis("method"))
 
 
 def _wave(x: np.ndarray) -> np.ndarray:
@@ -131,7 +135,7 @@ def beta(folder: Path, _: Path) -> None:
             "deviation, corrupted": found.std()[~clean].mean(),
         }
 
-    _by_beta("Held-out MAE of μ as training goes on, with AdamW", convergence)
+    _by_beta("Validation MAE of μ as training goes on, with AdamW", convergence)
     _by_beta("Loss attenuation: half the labels of a marked fifth of the rows are noise", corruption)
 
 
@@ -149,8 +153,8 @@ def _uvote_on(data: DataSet) -> None:
         return metrics.by_region(metrics.mae, region, data.y_test, point)
 
     def uce(method: str, against: str, seed: int) -> dict[str, float]:
-        asked = fitted(method, seed).predict(data.X_test), fitted(method, seed).predict_dist(data.X_test)
-        return metrics.by_region(metrics.uce, region, data.y_test, *asked, against=against)
+        predicted = fitted(method, seed).predict(data.X_test), fitted(method, seed).predict_dist(data.X_test)
+        return metrics.by_region(metrics.uce, region, data.y_test, *predicted, against=against)
 
     rows = {method: over_seeds(partial(error, method, None), 2) for method in _BASELINES + _ABLATIONS}
     for vote in ("average", "inverse_scale", "oracle"):
