@@ -39,7 +39,7 @@ def checked_exposure(exposure: np.ndarray) -> np.ndarray:
 class Head(torch.nn.Module):
     """The last layer of a network, for any method.
 
-    Its `state_dict` is complete: it holds the method and the labels' statistics, as tensors whose shapes do not depend on
+    Its `state_dict` holds the method and the labels' statistics, as tensors whose shapes do not depend on
     the labels. So a head that is built with none can be filled from any kind of checkpoint.
 
     Parameters
