@@ -32,7 +32,7 @@ def check_rare_focus(power: object) -> None:
 class FocusRule:
     """How much each value counts at a focus of 1. It is saved, so that a model keeps its predictions.
 
-    The least error on the rare rows, for a given error overall, comes from a weight that is constant except for a step up on
+    The least error on the rare rows, for a given error overall, comes from a constant weight with a step up on
     the rare values. A slope alone spends much of its cost on values that are only a little less common than the most.
     """
 

@@ -106,7 +106,7 @@ def draw_split(data: FitData, rng: np.random.Generator) -> Split:
 def _train(
     data: FitData, split: Split, rng: np.random.Generator, deadline: Deadline, on_progress: ProgressCallback
 ) -> tuple[Candidate, Candidate]:
-    """The model that is scored on the validation rows, and the final one: the same, or one trained again on every row."""
+    """The model that the validation rows score, and the final one: the same, or one trained again on every row."""
     first = deadline.share(0.5) if split.refit else deadline
     if (recipe := assemble(data.parts)).linear:
         if reason := obstacle(recipe, data):
