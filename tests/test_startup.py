@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 from importlib import metadata
@@ -113,6 +114,27 @@ def test_the_command_line_needs_no_scikit_learn_either(model, tmp_path, monkeypa
         assert ran.returncode == 0, ran.stderr
     np.testing.assert_allclose(pd.read_csv("predict.csv")["mean"], model.predict(X[:25], point="mean"), rtol=1e-5)
     assert len(pd.read_csv("forecast.csv")) == 3
+
+
+@pytest.mark.slow
+def test_it_answers_where_no_folder_can_be_written_to(model, tmp_path, monkeypatch):
+    """A file stands where each folder would go, since permissions do not stop root."""
+    monkeypatch.chdir(tmp_path)
+    model.save("m")
+    X[:25].to_csv("t.csv", index=False)
+    installed = tmp_path / "packages" / "tailwise"
+    shutil.copytree(Path(tailwise.__file__).parent, installed, ignore=shutil.ignore_patterns("__pycache__"))
+    for package in installed.rglob("__init__.py"):
+        package.with_name("__pycache__").touch()
+    Path("home").touch()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("PYTHONPATH", str(installed.parent))
+    for name in ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    words = ["-m", "tailwise", "predict", "m", "t.csv", "--out", "p.csv"]
+    ran = subprocess.run([sys.executable, *words], capture_output=True, text=True, check=True)
+    assert "Compiling" in ran.stderr and not list(tmp_path.rglob("*.nbi"))
+    np.testing.assert_allclose(pd.read_csv("p.csv")["mean"], model.predict(X[:25], point="mean"), rtol=1e-5)
 
 
 def test_threads_give_the_same_answers_and_change_no_setting(model, monkeypatch):

@@ -239,3 +239,8 @@ def test_many_draws_are_the_quantiles_of_the_same_uniforms(mu):
     for ours, theirs in [*cases, (d.NegativeBinomial(mu, 0.5), stats.nbinom(2, 2 / (2 + mu)))]:
         found, exact = theirs.cdf(ours.sample(1500, 0)), theirs.cdf(theirs.ppf(uniform))
         np.testing.assert_allclose(found, exact, rtol=0, atol=5e-4 if mu > 1e3 else 0)
+
+
+def test_values_that_do_not_fit_the_rows_are_refused_with_the_remedy():
+    with pytest.raises(InputError, match=r"shape \(2,\).*shape \(3,\).*a column"):
+        d.Poisson([1, 2, 3]).sf([1, 2])

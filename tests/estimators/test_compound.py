@@ -179,3 +179,24 @@ def test_a_limit_within_what_censored_claims_showed_needs_no_warning(cost):
         capped.predict(rows, limit=2000)
     with pytest.warns(TailwiseWarning, match="followed to"):
         capped.predict(rows)
+
+
+def test_claims_that_were_reported_over_a_deductible_give_the_whole_premium(tmp_path):
+    policies, rate, median = book(8000, 3)
+    policies["excess"] = np.where(policies["age"] > 50, 1500, np.where(policies["age"] > 35, 500, np.nan))
+    excess = policies["excess"].fillna(0).to_numpy()
+    owners, sizes = claims_of(rate, median, 3)
+    is_reported = sizes > excess[owners]
+    owners, sizes = owners[is_reported], sizes[is_reported]
+    counts = np.bincount(owners, minlength=len(policies))
+    frequency = CountRegressor("poisson+linear", exposure="years", random_state=0).fit(policies, counts)
+    severity = Regressor("log_normal", entry="excess", effort="low", random_state=0)
+    Compound(frequency, severity.fit(policies[["area", "excess"]].iloc[owners], sizes)).save(tmp_path / "m")
+    cost = tailwise.load(tmp_path / "m")
+    paid = (sizes - excess[owners]).sum()
+    assert cost.predict(policies, deductible="excess").sum() == pytest.approx(paid, rel=0.05)
+    assert cost.predict(policies).sum() == pytest.approx(sizes.sum(), rel=0.05)
+    low, high = cost.predict_total(policies, deductible="excess").interval()
+    assert 0.85 * paid < low < paid < high < 1.15 * paid
+    with pytest.raises(InputError, match="'excess'"):
+        cost.predict(policies.drop(columns="excess"))

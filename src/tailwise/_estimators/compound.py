@@ -29,7 +29,8 @@ class Compound(Predicting):
     frequency : CountRegressor
         A fitted model of how many there are in a row. Its exposure, if it has one, is the compound's.
     severity : Regressor or CountRegressor
-        A fitted model of the size of one, before any deductible or limit.
+        A fitted model of the size of one, before any deductible or limit. If it has an `entry`, the frequency counts
+        the claims that exceed that column, and the rows to predict need it.
 
     Examples
     --------

@@ -93,7 +93,7 @@ class CompoundModel:
                     f"{column.kind}{' in another time zone' * (own.kind == column.kind)}. Fit both to read it alike."
                 )
             columns[column.name] = replace(own, levels=list(dict.fromkeys([*own.levels, *column.levels])))
-        for name in (sizes.exposure, self.deductible, self.limit):
+        for name in (sizes.exposure, sizes.roles.entry, self.deductible, self.limit):
             if isinstance(name, str) and name != counts.exposure:
                 own = columns.setdefault(name, Column(name, "number"))
                 if own.kind != "number":
@@ -206,8 +206,10 @@ class CompoundModel:
 
     def output(self, rows: Rows) -> CompoundOutput:
         of_frequency, of_severity = self._rows_of_each(rows)
+        sizes = self.severity.schema
+        entry = np.full(rows.n, -np.inf) if sizes.roles.entry is None else sizes.entries(rows.values[sizes.roles.entry])
         return CompoundOutput(
-            self.frequency.output(of_frequency), self.severity.output(of_severity), *self._terms(rows)
+            self.frequency.output(of_frequency), self.severity.output(of_severity), *self._terms(rows), entry
         )
 
     def ood_score(self, rows: Rows, output: CompoundOutput) -> np.ndarray:

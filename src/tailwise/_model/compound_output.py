@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -23,18 +23,22 @@ class CompoundOutput:
     severity: EnsembleOutput
     deductible: np.ndarray
     limit: np.ndarray
+    entry: np.ndarray
+    """A claim is counted only if its size exceeds this."""
 
     support = (0.0, np.inf)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         models = [EnsembleOutput.joined([getattr(part, name) for part in parts]) for name in ("frequency", "severity")]
-        terms = [np.concatenate([getattr(part, name) for part in parts]) for name in ("deductible", "limit")]
-        return cls(models[0], models[1], terms[0], terms[1])
+        terms = [np.concatenate([getattr(part, name) for part in parts]) for name in ("deductible", "limit", "entry")]
+        return cls(models[0], models[1], *terms)
 
     @cached_property
     def claims(self) -> Claims:
-        return Claims(self.frequency.distribution, self.severity.distribution, self.deductible, self.limit)
+        sizes = self.severity.distribution
+        counted = sizes.given(above=self.entry) if np.isfinite(self.entry).any() else sizes
+        return Claims(self.frequency.distribution, counted, self.deductible, self.limit)
 
     @cached_property
     def distribution(self) -> Distribution:
@@ -78,7 +82,7 @@ class CompoundOutput:
     def body(self) -> Self:
         if not (self.frequency.spread.tails or self.severity.spread.tails):
             return self
-        return type(self)(self.frequency.body, self.severity.body, self.deductible, self.limit)
+        return replace(self, frequency=self.frequency.body, severity=self.severity.body)
 
     def point(self, point: Point, y: np.ndarray | None = None) -> np.ndarray:
         check_point(point)

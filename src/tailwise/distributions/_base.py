@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from tailwise._math import xp
 from tailwise._math.xp import Array
 from tailwise._utils.caching import cached_property
-from tailwise._utils.errors import warn
+from tailwise._utils.errors import InputError, warn
 from tailwise._utils.limits import CELLS_PER_BLOCK
 from tailwise.distributions._core import Core
 from tailwise.distributions._parameters import checked
@@ -456,7 +456,13 @@ class Distribution(Core):
     @xp.quiet
     def _apply(self, argument: np.ndarray, compute: Callable[[Core, Array], Array]) -> np.ndarray:
         """Run `compute` on (rows, points) blocks, and give the result the broadcast shape."""
-        shape = np.broadcast_shapes(argument.shape, self.shape)
+        try:
+            shape = np.broadcast_shapes(argument.shape, self.shape)
+        except ValueError:
+            raise InputError(
+                f"values of shape {argument.shape} do not broadcast against distributions of shape {self.shape}. "
+                "Give one value, one for each row, or a column such as [[1], [2]] to ask every row about each."
+            ) from None
         padded = (1,) * (len(shape) - len(self.shape)) + self.shape
         axes = sorted(range(len(shape)), key=lambda axis: padded[axis] == 1)  # the batch axes come first
         arranged = np.broadcast_to(argument, shape).transpose(axes)

@@ -148,10 +148,12 @@ class Schema:
 
     def complete(self, observations: Observations, rows: Rows) -> Observations:
         """With the rows' exposure, and without the entries that mean nothing."""
-        entry = observations.entry
-        if entry is not None and self.least_entry is not None:
-            entry = np.where(entry > self.least_entry, entry, -np.inf)
+        entry = None if observations.entry is None else self.entries(observations.entry)
         return replace(observations, exposure=self.exposure_of(rows), entry=entry)
+
+    def entries(self, given: np.ndarray) -> np.ndarray:
+        """With −inf for a blank, and for one that every label exceeds."""
+        return np.where(given > (-np.inf if self.least_entry is None else self.least_entry), given, -np.inf)
 
     def _read_exposure(self, frame: pd.DataFrame, hints: Hints) -> dict[str, np.ndarray]:
         if self.exposure is None:
