@@ -46,6 +46,15 @@ def test_real_claims_over_a_deductible_keep_their_layers(shared):
     assert found.expected_excess(10_000).mean() == pytest.approx((y - 10_000).clip(0).mean(), rel=0.25)
 
 
+@pytest.mark.slow
+def test_the_layers_of_real_claims_cost_about_what_the_claims_did(shared):
+    X = claims(shared, "bemtpl_severity")
+    y = X.pop("amount")
+    found = Regressor(random_state=0).fit(X, y).predict_dist(X[:2000])
+    for deductible, error in ((2000, 0.05), (10_000, 0.1), (30_000, 0.5)):
+        assert found.expected_excess(deductible).mean() == pytest.approx((y - deductible).clip(0).mean(), rel=error)
+
+
 def test_a_deductible_leaves_the_layers_over_it():
     rng = np.random.default_rng(0)
     y = rng.permutation(stats.lognorm(1.4, scale=600).ppf((np.arange(4000) + 0.5) / 4000))
@@ -205,7 +214,7 @@ def test_a_light_segments_total_owes_nothing_to_a_heavy_ones_tail():
     total = Regressor(**LOW).fit(X, y).predict_total(X, by="kind")["glass"]
     n = (X["kind"] == "glass").sum()
     assert total.mean() == pytest.approx(420 * n, rel=0.04)
-    assert 0.7 < (total.ppf(0.995) - total.mean()) / (2.576 * 70 * np.sqrt(6 * 2 * n)) < 2.5
+    assert 0.7 < (total.ppf(0.995) - total.mean()) / (2.576 * 70 * np.sqrt(6 * 2 * n)) < 2
 
 
 def test_three_claims_give_a_total_that_allows_them():

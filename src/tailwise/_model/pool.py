@@ -18,6 +18,10 @@ from tailwise._math.xp import Array
 from tailwise._methods.families.adaptive import Adaptive, Outputs
 from tailwise._methods.families.kernels import Kernel, UnboundedKernel
 
+TAIL_RATIO = 3.0  # between neighbouring tail components' distances
+_FURTHEST_TILT = 27.0  # deviations
+_SHARPNESS = 4.0  # of the soft maximum
+
 Parameters = dict[str, Array]
 """Each is (entries, 1, 1, 1), or has the rows on its last axis."""
 
@@ -165,14 +169,15 @@ class Pool:
         return xp.softmax(xp.concat([logits[:1] - penalty, logits[1:]]), 0) * parameters["root_slope"] ** 2
 
     def _tail_tilts(self, base: Array, parameters: Parameters, kernel: Kernel) -> Array:
-        """What a row's location and width add to the added components' logits. Each tail has its own slopes."""
+        """What a row's location and width add to the added components' logits: they change each tail's index."""
         clues = [
             base[0] - float(self.usual["locations"][0]),
             base[1] / kernel.widening - float(self.usual["widths"][0]),
         ]
         tilts = (xp.unflatten(parameters["tail_slopes"], 0, (2, 2)) * 2 * xp.tanh(xp.stack(clues) / 2)).sum(1)
-        sides = xp.sign(column([0.0] * len(parameters["offsets"]) + self.steps, base))
-        return (sides < 0) * tilts[0] + (sides > 0) * tilts[1]
+        steps = np.array([0.0] * len(parameters["offsets"]) + self.steps)
+        powers = np.log(np.abs(steps).clip(1, _FURTHEST_TILT)) / np.log(TAIL_RATIO)
+        return column((steps < 0) * powers, base) * tilts[0] + column((steps > 0) * powers, base) * tilts[1]
 
     def combine(self, evidence: Evidence, parameters: Parameters, family: Adaptive, target: TargetStats) -> Array:
         kernel = family.kernel
@@ -186,6 +191,7 @@ class Pool:
             parameters["network_width"],
             kernel,
         )
+        own = _with_wide_narrowed(own, evidence.summary, parameters["narrowing"], kernel, target)
         offsets = parameters["offsets"] * kernel.deviation(base, target)
         errors = _moved(base[:, None], offsets, parameters["widths"], kernel)
         parts = [own, self._centred_at(errors, kernel, target)]
@@ -229,3 +235,14 @@ def _moved(components: Array, location: Array, log_factor: Array, kernel: Kernel
     first = components[0] + location
     steps = zip(components[1:], (kernel.widening, *kernel.further_widening), strict=True)
     return xp.stack([first, *(x + step * log_factor + xp.zeros_like(first) for x, step in steps)])
+
+
+def _with_wide_narrowed(components: Array, summary: Array, logit: Array, kernel: Kernel, target: TargetStats) -> Array:
+    """The components that are wider than their whole mixture lose a share of the excess, and keep their centres.
+
+    A very wide one of small weight costs the network little likelihood, but sets the price of the top layer.
+    """
+    excess = xp.softplus(_SHARPNESS * (components[1] - summary[1]) / kernel.widening) / _SHARPNESS
+    narrowed = _moved(components, 0 * excess, -xp.sigmoid(logit) * excess, kernel)
+    first = narrowed[0] + kernel.centred_at(narrowed, target)[0] - kernel.centred_at(components, target)[0]
+    return xp.concat([first[None], narrowed[1:]])

@@ -22,7 +22,7 @@ from tailwise._methods.families.adaptive import Adaptive
 from tailwise._methods.families.base import Labels
 from tailwise._methods.families.kernels import UnboundedKernel
 from tailwise._methods.part import Recipe
-from tailwise._model.pool import Evidence, Pool
+from tailwise._model.pool import TAIL_RATIO, Evidence, Pool
 from tailwise._training.glm import HIDDEN_SHARE
 from tailwise._training.objective import Objective, as_labels
 from tailwise._training.tails import warn_of_no_mean
@@ -30,7 +30,6 @@ from tailwise._utils.deadline import Deadline
 
 _MAX_ROWS = 4000
 _SETTLED = 0.05  # nats
-_TAIL_RATIO = 3.0  # between neighbouring tail components' distances
 _TAIL_COUNT = 0.3  # the prior's labels in the nearest tail component
 _TAIL_DECAY = 6.0  # how many times fewer it has in the next. Over the ratio, so that the prior has a mean.
 _ONWARD_COUNT = 0.5  # the labels from which it decays beyond the labels' reach
@@ -138,6 +137,7 @@ def _priors(pool: Pool, evidence: Evidence, pace: float = 1.0) -> dict[str, Prio
         "intercept": Prior([0.0], 1.0),
         "follows": Prior([1.5], 1.5),
         "network_width": Prior([0.0], 0.3 * pace),
+        "narrowing": Prior([0.0], 2.0),
         "offsets": Prior([0.0] * n_errors, 0.5),
         "widths": Prior(list(_ERROR_WIDTHS), 0.5 * pace),
         "width_slopes": Prior([0.0, 0.6] + [0.3] * (len(evidence.widths) - 1), 0.3),
@@ -205,13 +205,13 @@ def _warn_if_no_mean(distances: np.ndarray) -> None:
         return
     furthest = np.sort(distances - np.median(distances))[-n_far - 1 :].clip(1e-9)
     index = 1 / (np.log(furthest[1:] / furthest[0]).mean() + 1e-9)
-    if index * (1 - n_far**-0.5) < 1 and furthest[0] > _TAIL_RATIO / 2:
+    if index * (1 - n_far**-0.5) < 1 and furthest[0] > TAIL_RATIO / 2:
         warn_of_no_mean(index)
 
 
 def _reach(distances: np.ndarray) -> float:
     """On few rows it is about the furthest label. Among many, a lone one may be a mistake, and shows no tail."""
-    return float(np.quantile(distances, 1 - _REACH_SHARE).clip(1, _TAIL_RATIO**_LAST_POWER))
+    return float(np.quantile(distances, 1 - _REACH_SHARE).clip(1, TAIL_RATIO**_LAST_POWER))
 
 
 def _tail_steps(distances: np.ndarray) -> list[float]:
@@ -221,10 +221,10 @@ def _tail_steps(distances: np.ndarray) -> list[float]:
     """
     steps = []
     for sign in (-1, 1):
-        powers = np.round(np.log(np.maximum(sign * distances, 1)) / math.log(_TAIL_RATIO)).clip(max=_LAST_POWER)
-        last = round(math.log(_reach(sign * distances), _TAIL_RATIO))
+        powers = np.round(np.log(np.maximum(sign * distances, 1)) / math.log(TAIL_RATIO)).clip(max=_LAST_POWER)
+        last = round(math.log(_reach(sign * distances), TAIL_RATIO))
         beyond = range(last + 1, last + 1 + min(2 * last - 1, _MOST_BEYOND))
-        steps += [sign * _TAIL_RATIO**power for power in sorted({1, 2, *powers, *powers + 1, *beyond} - {0})]
+        steps += [sign * TAIL_RATIO**power for power in sorted({1, 2, *powers, *powers + 1, *beyond} - {0})]
     return [float(step) for step in steps]
 
 
@@ -234,11 +234,11 @@ def _prior_counts(pool: Pool, family: Adaptive, distances: np.ndarray) -> np.nda
     A count cannot fall far, so its lower tail needs labels to show it.
     """
     steps = np.array(pool.steps)
-    of_tails = _TAIL_COUNT * _TAIL_DECAY ** (1 - np.log(np.abs(steps)) / math.log(_TAIL_RATIO))
+    of_tails = _TAIL_COUNT * _TAIL_DECAY ** (1 - np.log(np.abs(steps)) / math.log(TAIL_RATIO))
     for sign in (-1, 1):
         furthest = _reach(sign * distances)
-        gone = np.log(np.maximum(sign * steps, 1) / furthest) / math.log(_TAIL_RATIO)
-        of_tails += (gone > 0) * _ONWARD_COUNT * _TAIL_DECAY ** -gone.clip(0) * max(1 - _TAIL_RATIO / furthest, 0)
+        gone = np.log(np.maximum(sign * steps, 1) / furthest) / math.log(TAIL_RATIO)
+        of_tails += (gone > 0) * _ONWARD_COUNT * _TAIL_DECAY ** -gone.clip(0) * max(1 - TAIL_RATIO / furthest, 0)
     of_tails = of_tails * np.where((steps < 0) & family.support.discrete, 1e-4, 1)
     return np.array([2.0, *[1.0] * len(_ERROR_WIDTHS), *of_tails])
 
