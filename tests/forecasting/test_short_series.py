@@ -144,3 +144,14 @@ def test_a_misspelt_row_stays_in_its_series(steady, spelling):
     with warnings.catch_warnings(action="ignore"):
         found = model.forecast(table.assign(id=table["id"].mask(table.index == 0, spelling))).to_frame()
     pd.testing.assert_frame_equal(found, model.forecast(table).to_frame())
+
+
+@pytest.mark.parametrize(("n_decomposed", "usual"), [(1, "Caf\u00e9"), (45, "Cafe\u0301")])
+def test_composed_and_decomposed_accents_name_one_series(steady, n_decomposed, usual):
+    model, table = steady
+    table = table[table["t"].isin(table["t"].unique()[-60:])].replace({"id": {"s0": "Caf\u00e9"}})
+    mixed = table.assign(id=table["id"].mask(np.arange(len(table)) < n_decomposed, "Cafe\u0301"))
+    expected = model.forecast(table).total(by="id")["Caf\u00e9"].mean()
+    found = model.forecast(mixed).total(by="id")
+    assert len(found) == table["id"].nunique()
+    assert found[usual].mean() == expected
