@@ -91,6 +91,7 @@ def _from_format_2(node: Node) -> None:
         node["hours"] = []
     elif node["@"] == "feature_plan":
         node.update(trend_share=0.0, cycles=4.0, detrending=0.0, spike_ratio=1e300, days=[], coefficients=[], logged=[])
+        node.update(curves={"@": "map", "items": []}, max_regression_season=30, partials_out=False)
     elif node["@"] == "anchors":
         node["tail"] = 0.0
     elif node["@"] == "follow_up":

@@ -12,6 +12,9 @@ _CYCLES_REMEMBERED = 4.0
 _RIDGE = 4.0  # in rows of a column's usual spread
 _N_REWEIGHTINGS = 5
 _OUTLYING = 4.0  # mean absolute residuals
+_KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)  # quantiles
+_EVIDENCE_FOR_BEND = 15.0  # twice the log of a likelihood ratio, at the effective sample size
+_LEAST_GAIN = 0.015  # the share of the squared errors that a bend must remove
 _MAX_FOUND_SEASON = 120
 _CLEAR = 0.25  # a correlation between values a cycle apart
 
@@ -94,23 +97,30 @@ class Design(NamedTuple):
     """Those that the coefficients must keep, or 0."""
     usual: np.ndarray
     """The coefficients towards which each window's are shrunk."""
+    season: int
+    """The one that is taken out before the coefficients are estimated."""
+    partials_out: bool
+    """Whether it is taken out of the columns too, or else backfitted, which understates a seasonal column's effect."""
 
 
-def _short_season(seasons: list[int], length: int) -> int:
-    return max((season for season in seasons if 3 * season <= length and season <= 30), default=1)
-
-
-def _departures(x: np.ndarray, design: np.ndarray, season: int) -> tuple[np.ndarray, np.ndarray]:
-    """Of the windows and of the columns, from their local levels."""
+def _departures(x: np.ndarray, design: np.ndarray, season: int, partials_out: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Of the windows and of the columns, from their local levels and, if it is partialled out, from the season."""
+    length = x.shape[1]
     width = season * -(-26 // season) * (7 if season == 24 else 1)
+
+    def departure(rows: np.ndarray) -> np.ndarray:
+        rest = detrended(rows, width)
+        if partials_out and season > 1:
+            rest -= repeated(mean(by_phase(rest, season), axis=1), length)
+        return np.nan_to_num(rest)
+
     masked = np.where((x == x)[:, None], design, np.nan)
-    columns = np.nan_to_num(detrended(masked.reshape(-1, x.shape[1]), width)).reshape(design.shape)
-    return np.nan_to_num(detrended(x, width)), columns
+    return departure(x), departure(masked.reshape(-1, length)).reshape(design.shape)
 
 
-def _coefficients(x: np.ndarray, design: Design, season: int) -> np.ndarray:
+def _coefficients(x: np.ndarray, design: Design) -> np.ndarray:
     """A ridge regression for each window."""
-    residuals, columns = _departures(x, design.values, season)
+    residuals, columns = _departures(x, design.values, design.season, design.partials_out)
     gram = columns @ columns.swapaxes(1, 2) + _RIDGE * np.eye(len(design.usual))
     found = np.linalg.solve(gram, columns @ residuals[..., None] + _RIDGE * design.usual[:, None])[..., 0]
     return np.where(found * design.signs < 0, 0.0, found)
@@ -121,18 +131,61 @@ class Regression(NamedTuple):
     deviance: float
 
 
-def pooled_regression(x: np.ndarray, design: np.ndarray, seasons: list[int]) -> Regression:
-    """One regression for all windows, by the adaptive ridge: a clear effect is kept, and an uncertain one shrinks."""
-    residuals, columns = _departures(x, design, _short_season(seasons, x.shape[1]))
+def pooled_regression(x: np.ndarray, design: np.ndarray, season: int) -> Regression:
+    """One regression for all windows."""
+    return _adaptive_ridge(*_departures(x, design, season, partials_out=True), n_seen=(x == x).sum())
+
+
+def _adaptive_ridge(residuals: np.ndarray, columns: np.ndarray, n_seen: int) -> Regression:
+    """A clear effect is kept, and an uncertain one shrinks."""
     gram = np.einsum("wct,wdt->cd", columns, columns)
     moments = np.einsum("wct,wt->c", columns, residuals)
-    n_seen = (x == x).sum()
     ridge = np.full(len(gram), _RIDGE)
     for _ in range(_N_REWEIGHTINGS):
         found = np.linalg.solve(gram + np.diag(ridge), moments)
         noise = ((residuals - found @ columns) ** 2).sum() / max(n_seen - len(gram), 1)
         ridge = (noise / (found**2 + 1e-12)).clip(1e-3, 1e12)
     return Regression(found, n_seen * np.log(noise + 1e-300))
+
+
+def spline_basis(x: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """The value and its excess over each knot, on a new last axis."""
+    return np.concatenate([x[..., None], (x[..., None] - knots).clip(0)], -1)
+
+
+def _deviance_with_slopes(y: np.ndarray, others: np.ndarray, x: np.ndarray, n_seen: int) -> float:
+    """With a slope on x for each window."""
+    x = x[:, None]
+    stacked = np.concatenate([y[:, None], others], 1)
+    stacked -= x * (stacked * x).sum(2, keepdims=True) / ((x**2).sum(2, keepdims=True) + 1e-12)
+    return _adaptive_ridge(stacked[:, 0], stacked[:, 1:], n_seen).deviance
+
+
+def fit_spline(y: np.ndarray, x: np.ndarray, others: np.ndarray, season: int) -> list[list[float]] | None:
+    """The knots and the coefficients of x's effect, scaled to a deviation of 1, or None if a line does as well.
+
+    Each window has its own multiple of either, or series that differ in slope would look like one bend.
+    """
+    seen = x[(x == x) & (y == y)]
+    if len(np.unique(seen)) <= 2:
+        return None
+    knots = np.unique(np.quantile(seen, _KNOTS))
+    knots = knots[(knots > seen.min()) & (knots < seen.max())]
+    basis = spline_basis(x, knots).swapaxes(1, 2)
+    basis = np.nan_to_num(basis - mean(basis)[..., None])
+    residuals, columns = _departures(y, np.concatenate([others, basis], 1), season, partials_out=True)
+    n_seen = (y == y).sum()
+    pooled = _adaptive_ridge(residuals, columns, n_seen).coefficients
+    errors = residuals - pooled @ columns
+    autocorrelation = max((errors[:, 1:] * errors[:, :-1]).sum() / ((errors**2).sum() + 1e-300), 0)
+    rest, own = np.split(columns, [others.shape[1]], 1)
+    coefficients = pooled[others.shape[1] :]
+    line, bent = (_deviance_with_slopes(residuals, rest, one, n_seen) for one in (own[:, 0], coefficients @ own))
+    evidence = line - bent - len(knots)
+    if evidence * (1 - autocorrelation) / (1 + autocorrelation) < _EVIDENCE_FOR_BEND or evidence < _LEAST_GAIN * n_seen:
+        return None
+    deviation = np.sqrt(((coefficients @ basis) ** 2).sum() / (x == x).sum())
+    return [knots.tolist(), (coefficients / deviation).tolist()]
 
 
 class Decomposition(NamedTuple):
@@ -147,14 +200,11 @@ class Decomposition(NamedTuple):
 def decompose(x: np.ndarray, seasons: list[int], design: Design, cycles: float, detrending: float) -> Decomposition:
     coefficients = np.zeros(design.values.shape[:2])
     effects = np.zeros_like(x)
-    short = _short_season(seasons, x.shape[1])
-    for _ in range(2 if len(design.usual) else 0):
-        rest = x - effects
-        seasonal = repeated(seasonal_indices(rest, short)[0], x.shape[1]) if short > 1 else 0.0
-        coefficients = _coefficients(x - seasonal, design, short)
+    backfits = design.season > 1 and not design.partials_out
+    for _ in range(1 + backfits if len(design.usual) else 0):
+        seasonal = repeated(seasonal_indices(x - effects, design.season)[0], x.shape[1]) if backfits else 0.0
+        coefficients = _coefficients(x - seasonal, design)
         effects = (coefficients[:, None] @ design.values)[:, 0]
-        if short == 1:
-            break
     adjusted = x - effects
     indices = []
     shares = []

@@ -26,6 +26,8 @@ _LONGEST_READ = 3000
 MAX_SEASON = 700
 _CELLS_PER_CHUNK = 500_000
 _SERIES_FOR_SEASONS = 150
+_CELLS_READ = 60_000
+_MAX_MAIN_SEASON = 200
 _EVIDENCE_AGAINST_LOG = 4.0  # twice the log of a likelihood ratio
 
 
@@ -66,6 +68,11 @@ class FeaturePlan:
     """Of the regressors, over all series and times. Each window's own are shrunk towards them. Empty means zeros."""
     logged: list[str] = field(default_factory=list)
     """The known numbers whose effect is linear in their log, as a price's is under a constant elasticity."""
+    curves: dict[str, list[list[float]]] = field(default_factory=dict)
+    """For the known numbers whose effect bends, such as a temperature's, a linear spline's knots and coefficients."""
+    max_regression_season: int = _MAX_MAIN_SEASON
+    partials_out: bool = True
+    """Whether the regression's season is taken out of the regressors, as it is out of the labels."""
 
     @classmethod
     def fit(
@@ -81,7 +88,7 @@ class FeaturePlan:
         longest = int((last - first).max()) + 1
         some = np.argsort(first - last, kind="stable")[: max(len(panel) // 2, _SERIES_FOR_SEASONS)]
         some = some[last[some] >= 0]
-        some = some[:: -(-len(some) // min(_SERIES_FOR_SEASONS, max(60_000 // longest, 10)))]
+        some = some[:: -(-len(some) // min(_SERIES_FOR_SEASONS, max(_CELLS_READ // longest, 10)))]
 
         def windows(values: np.ndarray) -> np.ndarray:
             return panel.window(values, some, last[some], min(longest, _LONGEST_READ))
@@ -104,18 +111,35 @@ class FeaturePlan:
         deviations = {name: deviation(panel.columns[name]) for name in numbers}
         calendar = _calendar_parts(layout, int(last.max() - first.min()) + 1)
         plan = cls(horizon, length, seasons, calendar, is_count, is_signed, unit, deviations, signs)
-        whole = replace(plan, length=max(min(longest, _LONGEST_READ), length))
+        n_read = min(longest, max(_LONGEST_READ, _CELLS_READ // len(some)))
+        whole = replace(plan, length=max(n_read, length))
         with np.errstate(invalid="ignore", divide="ignore"):
             for name in [name for name in layout.known if layout.ranges.get(name, [0])[0] > 0]:
                 spreads = whole.deviations | {name: deviation(np.log(panel.columns[name]))}
                 logged = replace(whole, logged=[*whole.logged, name], deviations=spreads)
                 against = logged._deviance(panel, layout, some) - whole._deviance(panel, layout, some)
                 whole = logged if against < _EVIDENCE_AGAINST_LOG else whole
+            for name in [name for name in layout.known if name in deviations and name not in signs]:
+                whole = whole._with_curve(panel, layout, some, name)
             return replace(whole._with_effects(panel, layout, some), length=length)
 
     def scaled(self, layout: Layout, name: str, values: np.ndarray) -> np.ndarray:
         """A known number as a regressor."""
-        return (np.log(values.clip(layout.limits(name)[0])) if name in self.logged else values) / self.deviations[name]
+        x = (np.log(values.clip(layout.limits(name)[0])) if name in self.logged else values) / self.deviations[name]
+        if name not in self.curves:
+            return x
+        knots, coefficients = self.curves[name]
+        return decomposition.spline_basis(x, np.array(knots)) @ coefficients
+
+    def _with_curve(self, panel: Panel, layout: Layout, series: np.ndarray, name: str) -> Self:
+        windows = self._whole_histories(panel, layout, series)
+        x = self.scaled(layout, name, windows.window(panel.columns[name]))
+        is_own = windows.regressors.names == name
+        if not is_own.any():
+            return self
+        others = windows.regressors.past[:, ~is_own]
+        curve = decomposition.fit_spline(windows.standard[0], x, others, self.regression_season)
+        return self if curve is None else replace(self, curves=self.curves | {name: curve})
 
     def _whole_histories(self, panel: Panel, layout: Layout, series: np.ndarray) -> Windows:
         return Windows(self, panel, layout, Requests.next_steps(series, panel.span[1][series], self.length, 0))
@@ -137,7 +161,13 @@ class FeaturePlan:
     @property
     def main_season(self) -> int:
         """The one that a seasonal naive forecast repeats: a week of hours, but not a year of days."""
-        return max((season for season in self.seasons if season <= 200), default=1)
+        return max((season for season in self.seasons if season <= _MAX_MAIN_SEASON), default=1)
+
+    @property
+    def regression_season(self) -> int:
+        """The one that is taken out before effects are estimated, or a temperature would get the daily cycle's."""
+        longest = min(self.max_regression_season, self.length // 3)
+        return max((season for season in self.seasons if season <= longest), default=1)
 
     def known_coefficients(self, layout: Layout) -> list[tuple[str, int | None, float]]:
         """Each known column's name, a category's level or None, and the coefficient."""

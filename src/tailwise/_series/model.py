@@ -20,7 +20,6 @@ from tailwise.distributions import Clipped, Distribution, Mixture
 
 SCALE = "plain forecast"
 """The column of the smoothing forecast, by its name in saved models."""
-"""The column of the smoothing forecast, by its name in saved models."""
 _FURTHEST = 1.5  # nats
 
 

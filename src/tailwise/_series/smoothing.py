@@ -200,14 +200,20 @@ class Windows:
 
     @cached_property
     def parts(self) -> decomposition.Decomposition:
-        design = decomposition.Design(self.regressors.past, self.regressors.signs, self._usual_coefficients)
         plan = self.plan
+        design = decomposition.Design(
+            self.regressors.past,
+            self.regressors.signs,
+            self._usual_coefficients,
+            plan.regression_season,
+            plan.partials_out,
+        )
         return decomposition.decompose(self.standard[0], plan.seasons, design, plan.cycles, plan.detrending)
 
     def pooled_regression(self) -> decomposition.Regression:
         """Of all these windows, without their seasons."""
         rest = self.parts.adjusted + self.parts.effects
-        return decomposition.pooled_regression(rest, self.regressors.past, self.plan.seasons)
+        return decomposition.pooled_regression(rest, self.regressors.past, self.plan.regression_season)
 
     @cached_property
     def effects(self) -> np.ndarray:
