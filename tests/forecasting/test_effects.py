@@ -64,3 +64,10 @@ def test_a_column_with_a_daily_cycle_gets_its_own_effect(freq, day):
     truth = 20 * np.sin(phase + 1) + 3 * x
     table = long([rng.normal(truth, 0.3)], pd.date_range("2024-01-01", periods=len(x), freq=freq), x=x)
     assert smoothed(table, 3)[1] == pytest.approx(truth[-3:], abs=1)
+
+
+def test_a_yearly_event_may_come_a_week_later():
+    x = np.isin(np.arange(164), [5, 57, 109, 162]) * 1
+    truth = 200 * (1 + x) * (1 + 0.3 * np.sin(2 * np.pi * np.arange(164) / 52))
+    table = long([np.random.default_rng(0).normal(truth, 5)], pd.date_range("2020-01-01", periods=164, freq="W"), x=x)
+    assert smoothed(table, 3)[1] == pytest.approx(truth[-3:], rel=0.1)

@@ -70,7 +70,8 @@ class FeaturePlan:
     """The known numbers whose effect is linear in their log, as a price's is under a constant elasticity."""
     curves: dict[str, list[list[float]]] = field(default_factory=dict)
     """For the known numbers whose effect bends, such as a temperature's, a linear spline's knots and coefficients."""
-    max_regression_season: int = _MAX_MAIN_SEASON
+    max_regression_season: int = 30
+    """It is greater for steps within a day. A year of weeks is left in, or it would take a yearly event's effect."""
     partials_out: bool = True
     """Whether the regression's season is taken out of the regressors, as it is out of the labels."""
 
@@ -111,6 +112,8 @@ class FeaturePlan:
         deviations = {name: deviation(panel.columns[name]) for name in numbers}
         calendar = _calendar_parts(layout, int(last.max() - first.min()) + 1)
         plan = cls(horizon, length, seasons, calendar, is_count, is_signed, unit, deviations, signs)
+        if layout.clock.freq is not None and layout.clock.days < 1:
+            plan = replace(plan, max_regression_season=_MAX_MAIN_SEASON)
         n_read = min(longest, max(_LONGEST_READ, _CELLS_READ // len(some)))
         whole = replace(plan, length=max(n_read, length))
         with np.errstate(invalid="ignore", divide="ignore"):
