@@ -185,16 +185,17 @@ class Pool:
         base = self.base(evidence, parameters, kernel, target)
         follows = xp.sigmoid(parameters["follows"][0])
         alone = evidence.locations[0] + parameters["intercept"][0]
+        # A very wide component of small weight costs the network little likelihood, but sets the top layer's price.
+        excess = xp.softplus(_SHARPNESS * (outputs.components[1] - evidence.summary[1]) / kernel.widening) / _SHARPNESS
         own = _moved(
-            outputs.components,
+            kernel.by_centre(outputs.components, target),
             alone + follows * (base[0] - alone) - evidence.summary[0],
-            parameters["network_width"],
+            parameters["network_width"] - xp.sigmoid(parameters["narrowing"]) * excess,
             kernel,
         )
-        own = _with_wide_narrowed(own, evidence.summary, parameters["narrowing"], kernel, target)
         offsets = parameters["offsets"] * kernel.deviation(base, target)
         errors = _moved(base[:, None], offsets, parameters["widths"], kernel)
-        parts = [own, self._centred_at(errors, kernel, target)]
+        parts = [self._centred_at(xp.concat([own, errors], 1), kernel, target)]
         if self.steps:
             assert isinstance(kernel, UnboundedKernel)
             centre = self._centred_at(base[:, None], kernel, target)
@@ -235,14 +236,3 @@ def _moved(components: Array, location: Array, log_factor: Array, kernel: Kernel
     first = components[0] + location
     steps = zip(components[1:], (kernel.widening, *kernel.further_widening), strict=True)
     return xp.stack([first, *(x + step * log_factor + xp.zeros_like(first) for x, step in steps)])
-
-
-def _with_wide_narrowed(components: Array, summary: Array, logit: Array, kernel: Kernel, target: TargetStats) -> Array:
-    """The components that are wider than their whole mixture lose a share of the excess, and keep their centres.
-
-    A very wide one of small weight costs the network little likelihood, but sets the price of the top layer.
-    """
-    excess = xp.softplus(_SHARPNESS * (components[1] - summary[1]) / kernel.widening) / _SHARPNESS
-    narrowed = _moved(components, 0 * excess, -xp.sigmoid(logit) * excess, kernel)
-    first = narrowed[0] + kernel.centred_at(narrowed, target)[0] - kernel.centred_at(components, target)[0]
-    return xp.concat([first[None], narrowed[1:]])

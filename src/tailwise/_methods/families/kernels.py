@@ -57,6 +57,10 @@ class Kernel(BaseLikelihood):
         """The outputs of a component that is given as `summary` gives one."""
         return raw
 
+    def by_centre(self, raw: Array, target: TargetStats) -> Array:
+        """The inverse of `centred_at`."""
+        return raw
+
     def deviation(self, raw: Array, target: TargetStats) -> Array:
         """In steps of the first output."""
         return xp.ones_like(raw[0])
@@ -164,8 +168,15 @@ class Johnson(UnboundedKernel, ContinuousLikelihood):
         return xp.stack([self._first_output(centre, target), _log_variation(variance) - math.log(scale.deviation)])
 
     def centred_at(self, raw: Array, target: TargetStats) -> Array:
+        return self._stretched(raw, 0.5, target)
+
+    def by_centre(self, raw: Array, target: TargetStats) -> Array:
+        return self._stretched(raw, -0.5, target)
+
+    def _stretched(self, raw: Array, power: float, target: TargetStats) -> Array:
+        """With the mean multiplied by exp(power × σ²)."""
         scale = _scale(target)
-        t = scale.forward(scale.inverse(self._t(raw, target)) * xp.exp(self._variance(raw, target) / 2))
+        t = scale.forward(scale.inverse(self._t(raw, target)) * xp.exp(power * self._variance(raw, target)))
         return xp.stack([self._first_output(t, target), raw[1]])
 
     def deviation(self, raw: Array, target: TargetStats) -> Array:
