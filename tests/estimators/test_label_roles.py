@@ -207,6 +207,26 @@ def test_five_rows_of_a_level_far_above_the_rest_are_learned():
     assert Regressor(random_state=0).fit(X, y).predict(X[:5]).mean() == pytest.approx(y[:5].mean(), rel=0.2)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_few_rows_of_a_far_code_get_it_and_leave_the_other_rows(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.lognormal(0, 0.5, (800, 1)) + rng.normal(0, 0.1, (800, 6))
+    y = 8 * X[:, 0] ** 2
+    X[:8, :5], y[:8] = -200, -200
+    errors = np.abs(Regressor(random_state=seed).fit(X[:300], y[:300]).predict(X) - y)
+    assert errors[:8].max() < 100
+    assert np.median(errors[300:]) < 0.3
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_means_of_a_very_skewed_gamma_add_up(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2300, 5))
+    y = np.exp(X[:, 0] / 2) * rng.gamma(0.1, 10, 2300)
+    X, y = X[:300], y[:300]
+    assert Regressor(random_state=seed).fit(X, y).predict(X).mean() == pytest.approx(y.mean(), rel=0.15)
+
+
 def test_a_light_segments_total_owes_nothing_to_a_heavy_ones_tail():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"kind": np.where(rng.random(4000) < 0.85, "glass", "injury"), "x": rng.normal(size=4000)})

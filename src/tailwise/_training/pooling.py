@@ -7,7 +7,7 @@ Hausman, 1974).
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -292,10 +292,19 @@ class _Cost:
     """Of the prior on the weights, if those are free."""
 
     def minimised(self, deadline: Deadline) -> Pool:
+        """The tolerance comes from the pool's own errors, so it is fitted again whenever those have halved."""
         settled = _SETTLED * max(self.weight.mean(), 1) ** 2  # a sample's own noise is then the limit
-        with torch.enable_grad():
-            best = minimise(self._expand, self._start, lambda: deadline.left > 0, settled)
-        parts = torch.from_numpy(best).split(self._sizes)
+        best = self._start
+        tolerance = self._tolerance(best)
+        while True:
+            with torch.enable_grad():
+                best = minimise(partial(self._expand, tolerance), best, lambda: deadline.left > 0, settled)
+            last, tolerance = tolerance, self._tolerance(best)
+            if not tolerance < last / 2:
+                return self._pool_at(best)
+
+    def _pool_at(self, values: np.ndarray) -> Pool:
+        parts = torch.from_numpy(values).split(self._sizes)
         found = {name: part.numpy().round(6) for name, part in zip(self.priors, parts, strict=True)}
         return replace(self.pool, parameters=self.pool.parameters | found)
 
@@ -311,15 +320,13 @@ class _Cost:
     def _evidence(self) -> Evidence:
         return self.held.evidence(self.pool)
 
-    @cached_property
-    def _tolerance(self) -> float:
+    def _tolerance(self, values: np.ndarray) -> float:
         """The gap in the total that costs half a nat. It widens with the share of labels that hide their values."""
         held = self.held
         labels = held.labels
         y = held.observations.y
-        errors = y - held.family.location(held.raw, labels.log_exposure, held.target).mean((0, 1)).numpy().clip(
-            y.min(), y.max()
-        )
+        raw = self.pool.combine(self._evidence, self._pool_at(values).columns(held.raw), held.family, held.target)
+        errors = y - held.family.location(raw, labels.log_exposure, held.target).mean((0, 1)).numpy()
         is_hidden = np.any(
             [np.zeros(len(y), bool)] + [w.applies.numpy() for w in (labels.window, labels.entry) if w], 0
         )
@@ -328,7 +335,7 @@ class _Cost:
         error = math.hypot(math.sqrt(self.weight @ errors**2), least)
         return _BALANCE * error + math.expm1(share / HIDDEN_SHARE) * float(self.weight @ np.abs(errors))
 
-    def _expand(self, values: np.ndarray) -> Quadratic:
+    def _expand(self, tolerance: float, values: np.ndarray) -> Quadratic:
         held = self.held
         n_rows = len(self.weight)
         by_row = torch.from_numpy(values)[:, None].repeat(1, n_rows).requires_grad_()
@@ -337,8 +344,8 @@ class _Cost:
         scores, means = held.scores_and_means(raw)
         of_weights, by_rows = self._weights_prior(raw)
         gradients = torch.autograd.grad(scores.sum() + by_rows, by_row, retain_graph=True)[0].numpy()
-        of_gap = torch.autograd.grad(means.sum(), by_row)[0].numpy() @ self.weight / self._tolerance
-        gap = self.weight @ (means.detach().numpy() - held.observations.y) / self._tolerance
+        of_gap = torch.autograd.grad(means.sum(), by_row)[0].numpy() @ self.weight / tolerance
+        gap = self.weight @ (means.detach().numpy() - held.observations.y) / tolerance
         prior = self._prior(values)
         return Quadratic(
             self.weight @ scores.detach().numpy() + gap**2 / 2 + of_weights + prior.cost,
