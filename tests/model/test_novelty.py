@@ -4,7 +4,7 @@ import pytest
 from tables import QUICK
 
 from tailwise import Regressor, evaluate, metrics
-from tailwise._model.novelty import Novelty, too_many_strange
+from tailwise._model.novelty import Novelty, TailRank, too_many_strange
 
 
 def related_columns(n, seed):
@@ -71,3 +71,10 @@ def test_noise_in_the_last_digits_moves_no_score_of_a_repeated_row(seed, roundin
     scores = novelty.score(*repeated(0))
     assert np.ptp(scores) > 0.8
     np.testing.assert_allclose(novelty.score(*repeated(1e-6)), scores, atol=1e-3)
+
+
+def test_a_sign_that_barely_varies_does_not_magnify_rounding_errors():
+    reference = 1e-3 + 1e-4 * np.random.default_rng(0).random(500)
+    rank = TailRank.fit(reference, 0.15)
+    assert np.abs(rank(reference + 1e-5) - rank(reference)).max() < 2e-3
+    assert rank(np.array([0.5])) > 10
