@@ -173,7 +173,7 @@ def test_suspect_columns_and_rows_are_warned_of():
         (X.assign(tax=np.exp(y).round(3)), y, "'tax' gives the target away"),
         (X.assign(band=(y > 0).astype(str)).replace({"True": "hi", "False": "lo"}), 1.0 * (y > 0), "'band' gives"),
         (X.assign(b=X["b"].mask(X["a"] > 0.8, -999)), y, "--missing -999"),
-        (X, np.sin(np.arange(300) / 9), "--group"),
+        (X, np.sin(np.arange(300) / 9), "whole stretches of consecutive rows"),
     ]
     for table, labels, message in suspects:
         with pytest.warns(TailwiseWarning, match=message):
