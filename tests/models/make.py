@@ -21,7 +21,7 @@ from pictures import clouds, image_encoder, squares, text_encoder, texts
 from series import sales
 from tables import amounts, counts
 
-from tailwise import CountRegressor, Forecaster, Regressor, load, nn
+from tailwise import Compound, CountRegressor, Forecaster, Regressor, load, nn
 from tailwise._persistence.integrity import checksum
 
 FOLDER = Path(__file__).parent
@@ -117,6 +117,13 @@ def cases(number):
         "c"
     )
     yield "neighbours", Regressor(), neighbours, rng.normal(size=650).repeat(2) + 0.1 * rng.normal(size=1300)
+    if number < 3:
+        return
+    yield "constrained", Regressor(increasing="a"), Z, (z * (Z["b"] > -0.5)).mask(Z["b"] > 0.8, 2.0)
+    limited = Z.assign(ended=z < 3, excess=0.2 * z.clip(max=1))
+    yield "limited", Regressor(event="ended", entry="excess"), limited, z.clip(max=3)
+    yield "signed", Regressor(), Z, z - 2
+    yield "updated", CountRegressor(), X, y
 
 
 def forecasters():
@@ -135,6 +142,12 @@ def forecasters():
 
 def forecast_answers(model, table):
     return model.forecast(table).to_frame([0.001, 0.999]).select_dtypes("number").to_numpy()
+
+
+def compound_answers(model, X):
+    terms = {"deductible": 0.2, "limit": 4}
+    total = model.predict_total(X, **terms)
+    return np.r_[model.predict(X), model.predict(X, **terms), model.predict_dist(X, **terms).sf(1), total.ppf(0.995)]
 
 
 def file_name(method):
@@ -218,6 +231,8 @@ def main():
         model.set_params(encoder=own_encoder(name) or model.encoder).fit(X, y)
         if name in ("continuous", "rating", "monotone"):
             model.calibrate(X, y, by="kind")
+        if name == "updated":
+            model.update(X, 2 * y)
         model.save(path)
         shrink(path)
         model = load(path, encoder=own_encoder(name))
@@ -229,6 +244,10 @@ def main():
             kept = {"table": table.to_json()}
             model.fit(as_given(kept), "y").save(path)
             np.savez_compressed(path.with_suffix(".npz"), answers=forecast_answers(load(path), as_given(kept)), **kept)
+    if number >= 3 and not (path := FOLDER / f"{number}-compound.tailwise").exists():
+        Compound(*(load(FOLDER / f"{number}-{name}.tailwise") for name in ("count", "gamma"))).save(path)
+        kept = {"table": rich(counts(200)[0])[:8].assign(ended=True, seats=40).to_json()}
+        np.savez_compressed(path.with_suffix(".npz"), answers=compound_answers(load(path), as_given(kept)), **kept)
     if not (FOLDER / f"links-{number}.npz").exists():
         np.savez_compressed(FOLDER / f"links-{number}.npz", **link_answers())
 

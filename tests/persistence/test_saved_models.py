@@ -6,7 +6,17 @@ from importlib.metadata import version
 
 import numpy as np
 import pytest
-from models.make import FOLDER, answers, as_given, cases, forecast_answers, link_answers, more_answers, own_encoder
+from models.make import (
+    FOLDER,
+    answers,
+    as_given,
+    cases,
+    compound_answers,
+    forecast_answers,
+    link_answers,
+    more_answers,
+    own_encoder,
+)
 
 import tailwise
 from tailwise._methods.families.base import Family
@@ -15,8 +25,6 @@ from tailwise._persistence import codec
 from tailwise._persistence.migrations import FORMAT
 
 MODELS = sorted(FOLDER.glob("*.tailwise"))
-UNRELEASED = {"compound", "asinh_scale", "pool", "linear_learner", "profile", "bins"}
-"""Families and tags that no saved model holds yet."""
 FORECASTERS = [path for path in MODELS if "forecast" in path.stem]
 TUNABLE = ("count", "continuous", "uvote", "wide", "hurdle", "negative_binomial")
 TUNED = {
@@ -54,10 +62,16 @@ def in_the_same_gap(distribution, found, pinned):
 
 def assert_answers_as_it_did(model, path):
     kept = arrays_in(path.with_suffix(".npz"))
+    least = 1e-6 if path.stem[0] in "12" else 1e-4  # from format 3, every network runs in float32
     if path in FORECASTERS:
-        return np.testing.assert_allclose(forecast_answers(model, as_given(kept)), kept["answers"], 1e-5, 1e-5)
+        tolerance = max(least, 1e-5)
+        return np.testing.assert_allclose(
+            forecast_answers(model, as_given(kept)), kept["answers"], tolerance, tolerance
+        )
+    if path.stem.endswith("compound"):
+        return np.testing.assert_allclose(compound_answers(model, as_given(kept)), kept["answers"], least)
     has_backbone = any(column.sources for column in model._model.schema.used)
-    tolerance = 2e-3 if has_backbone else 1e-6  # backbones run in float32
+    tolerance = 2e-3 if has_backbone else least  # backbones run in float32
     if model._model.target.kind == "count":  # formats 1 and 2 solved for a Double Poisson's mean to about 3e-6
         tolerance = max(tolerance, 1e-5)
     pinned = kept["answers"]
@@ -119,8 +133,8 @@ def test_the_models_cover_every_tag_and_every_released_family():
         model = opened(path)._fitted if path in FORECASTERS else opened(path)._model
         tags |= set(re.findall(r'"@": "(\w+)"', json.dumps(codec.encode(model, {}))))
         methods += f" {getattr(model, 'method', '')}"
-    assert tags - {"array", "map", "float"} == set(codec._classes(True)) - UNRELEASED - {
+    assert tags - {"array", "map", "float"} == set(codec._classes(True)) - {
         "guide"
     }  # whose fields output_names.txt pins
-    released = {name for name, part in PARTS.items() if issubclass(part, Family)} - UNRELEASED
+    released = {name for name, part in PARTS.items() if issubclass(part, Family)}
     assert released | {"mixture", "zero_inflated", "heads", "uvote"} <= set(re.findall(r"\w+", methods))
