@@ -19,7 +19,7 @@ _MIN_CLUSTER = 5
 _ROUNDING = 1e-9  # where columns repeat each other, the axes span them all, and what is left over is no sign
 _TIE = 1e-6  # values this close are ranked as equal
 _RAMP = 2e-3  # the distance past a tie over which the surprise may rise by a few nats
-_LEAST_STRIDE = 0.01  # of a sign for each nat, or one that barely varies would magnify rounding errors
+_LEAST_STRIDE = 0.01  # of a sign for each nat on average, or one that barely varies would magnify rounding errors
 _HANDICAPS = (0.0, 0.0, 0.0, 2.5)  # noisy rows are ordinary too, so the variance must be rare indeed to count
 
 
@@ -43,7 +43,8 @@ class TailRank:
         shares = np.geomspace(1, 1 / len(ordered), 100)
         values = np.unique(ordered[np.round((1 - shares) * len(ordered)).astype(int)])
         surprises = -np.log((len(ordered) - np.searchsorted(ordered, values) + 0.5) / (len(ordered) + 0.5))
-        values = _LEAST_STRIDE * surprises + np.maximum.accumulate(values - _LEAST_STRIDE * surprises)
+        if len(values) > 1:
+            values += (values - values[0]) * max(_LEAST_STRIDE * surprises[-1] / np.ptp(values) - 1, 0)
         start = len(values) // 2
         stride = (values[-1] - values[start]) / (surprises[-1] - surprises[start]) if len(values) > 2 else usual_stride
         return cls(values, surprises, float(min(stride, usual_stride)))
