@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from tables import BRIEF, QUICK, amounts, configured
 from tailwise import Regressor
 
 FIT = ["fit", "t.csv", "--target", "y", "--method", "auto+training(epochs=20,batch=32)", "--members", "2"]
+HEED_INTERRUPTS = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores them
 
 
 def forked(work, *arguments):
@@ -50,7 +52,7 @@ def test_a_killed_fit_resumes_to_the_same_model(run):
     with subprocess.Popen(
         [sys.executable, "-m", "tailwise", *resuming],
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=HEED_INTERRUPTS,
     ) as interrupted:
         wait_for_a_checkpoint(lambda: interrupted.poll() is None)
         interrupted.send_signal(signal.SIGINT)
