@@ -29,6 +29,17 @@ def test_a_policy_limit_leaves_the_mean(share):
     assert found.limited_mean(limit).mean() == pytest.approx(np.minimum(y, limit).mean(), rel=0.03)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_labels_near_zero_do_not_inflate_the_mean_beyond_a_limit(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"x": rng.normal(size=600)})
+    truth = np.exp(X["x"] / 2)
+    y = truth * rng.gamma(0.2, 5, 600)
+    limit = np.quantile(y, 0.9)
+    model = Regressor(censored="cut", random_state=seed).fit(X.assign(cut=y >= limit), np.minimum(y, limit))
+    assert 0.7 < model.predict(X).mean() / truth.mean() < 4
+
+
 @pytest.mark.slow
 def test_real_claims_under_a_limit_keep_their_limited_mean(shared):
     X = claims(shared, "bemtpl_severity")

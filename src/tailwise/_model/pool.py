@@ -186,7 +186,8 @@ class Pool:
         follows = xp.sigmoid(parameters["follows"][0])
         alone = evidence.locations[0] + parameters["intercept"][0]
         # A very wide component of small weight costs the network little likelihood, but sets the top layer's price.
-        excess = xp.softplus(_SHARPNESS * (outputs.components[1] - evidence.summary[1]) / kernel.widening) / _SHARPNESS
+        whole = (evidence.summary[1] / kernel.widening).clip(max=kernel.widest(target))
+        excess = xp.softplus(_SHARPNESS * (outputs.components[1] / kernel.widening - whole)) / _SHARPNESS
         own = _moved(
             kernel.by_centre(outputs.components, target),
             alone + follows * (base[0] - alone) - evidence.summary[0],

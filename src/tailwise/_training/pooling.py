@@ -159,6 +159,7 @@ def _width_pace(evidence: Evidence, held: HeldPredictions) -> float:
     if not isinstance(kernel, UnboundedKernel):
         return 1.0
     usual = evidence.summary.flatten(1).mean(1)
+    usual[1] = kernel.widening * (usual[1] / kernel.widening).clip(max=kernel.widest(held.target))
     wider = usual + torch.tensor([0, 0.1 * kernel.widening])
     rise = (kernel.deviation(wider, held.target) / kernel.deviation(usual, held.target)).log()
     return 0.1 / max(float(rise), 0.01)

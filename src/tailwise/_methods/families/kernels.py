@@ -27,6 +27,7 @@ from tailwise.distributions._core import Core, Grid
 from tailwise.distributions._johnson import JohnsonSU
 
 _N_HARMONICS = 12
+_WIDEST_SIGMA = 2.0
 _TAIL_WIDTH = 0.6  # a tail component's deviation over its distance, at which neighbours join without a dip
 
 
@@ -134,8 +135,8 @@ class Johnson(UnboundedKernel, ContinuousLikelihood):
         return not _scale(target).is_log
 
     def widest(self, target: TargetStats) -> float:
-        """A little over the labels' own deviation."""
-        variance = min((1.2 * self.nats(target)) ** 2, 100)
+        """A little over the labels' own deviation, unless that is huge: labels near 0 say nothing of the upper tail."""
+        variance = min(1.2 * self.nats(target), _WIDEST_SIGMA) ** 2
         return math.log(math.expm1(variance)) / 2 - math.log(self.nats(target))
 
     def encode(self, observations: Observations, target: TargetStats) -> np.ndarray:
