@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-CONVERSION_ERRORS = (ValueError, TypeError, OverflowError, NotImplementedError)
+CONVERSION_ERRORS = (ValueError, TypeError, OverflowError, NotImplementedError, KeyError)
 _ROW_IDS: ContextVar[np.ndarray | None] = ContextVar("row_ids", default=None)
 
 
