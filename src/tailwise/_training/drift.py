@@ -26,7 +26,7 @@ def warn_of_drift(candidate: Candidate, split: Split) -> None:
     if clock is None or data.given_folds is not None or data.stretches is not None or not split.members_hold_folds:
         return
     times = data.rows.values[clock.name]
-    known = np.flatnonzero(~np.isnan(times))
+    known = np.flatnonzero(~np.isnan(times) & split.val_mask.any(0))
     if len(known) < _MIN_ROWS:
         return
     picked = np.random.default_rng(0).permutation(known)[:_MAX_ROWS]
