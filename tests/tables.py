@@ -36,6 +36,13 @@ def noisy_line(n, seed=0):
     return X, 3 * X["a"].to_numpy() + noise
 
 
+def surface(n, seed=0):
+    """Smooth, with little noise, so that trees fit it poorly and `auto` keeps its experts."""
+    rng = np.random.default_rng([seed, 2])
+    X = features(n, seed).assign(c=rng.normal(size=n), d=rng.normal(size=n))
+    return X, (20 + 6 * np.sin(X["a"] + X["c"] - X["d"]) + 2 * X["b"] * X["c"]).to_numpy() + 0.1 * rng.normal(size=n)
+
+
 def configured(estimator, **changes):
     """The estimator, with fields of its FitConfig that no parameter sets. An unknown field is an error."""
     config = replace(estimator._config(), **changes)

@@ -9,7 +9,7 @@ from tailwise import CountRegressor, Regressor
 from tailwise._compiled.dense import Dense
 from tailwise._compiled.tracing import Program
 from tailwise._encoders.table.scales import NumericScaler, Scalers
-from tailwise._export.writing import _network
+from tailwise._export.writing import Networks
 from tailwise._math import xp
 from tailwise.distributions._double_poisson import _solutions, _true_means
 
@@ -29,7 +29,7 @@ def test_the_compiled_network_and_pool_are_the_trained_ones(fitted):
     model = estimator._model
     inputs = model.inputs(model.schema.read(X))
     tensors = {name: x.double() if x.is_floating_point() else x for name, x in xp.as_tensors(inputs).items()}
-    expected = model.pooled(_network(model)(tensors), tensors)
+    expected = model.pooled(Networks(model)(tensors), tensors)
     np.testing.assert_allclose(model.raw(inputs), expected, rtol=2e-5, atol=2e-5)
 
 

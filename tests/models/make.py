@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from pictures import clouds, image_encoder, squares, text_encoder, texts
 from series import sales
-from tables import amounts, counts
+from tables import amounts, counts, surface
 
 from tailwise import Compound, CountRegressor, Forecaster, Regressor, load, nn
 from tailwise._persistence.integrity import checksum
@@ -124,6 +124,7 @@ def cases(number):
     yield "limited", Regressor(event="ended", entry="excess"), limited, z.clip(max=3)
     yield "signed", Regressor(), Z, z - 2
     yield "updated", CountRegressor(), X, y
+    yield "experts", Regressor(), *surface(300)
 
 
 def forecasters():
@@ -226,7 +227,8 @@ def main():
         path = FOLDER / f"{number}-{name}.tailwise"
         if path.exists():
             continue
-        method = model.method if "linear" in model.method else f"{model.method}+training(width=8,epochs=12)"
+        takes_no_settings = "linear" in model.method or name == "experts"
+        method = model.method if takes_no_settings else f"{model.method}+training(width=8,epochs=12)"
         model.set_params(method=method, n_members=2, random_state=0, n_threads=1)
         model.set_params(encoder=own_encoder(name) or model.encoder).fit(X, y)
         if name in ("continuous", "rating", "monotone"):

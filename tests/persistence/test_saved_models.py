@@ -26,7 +26,7 @@ from tailwise._persistence.migrations import FORMAT
 
 MODELS = sorted(FOLDER.glob("*.tailwise"))
 FORECASTERS = [path for path in MODELS if "forecast" in path.stem]
-TUNABLE = ("count", "continuous", "uvote", "wide", "hurdle", "negative_binomial")
+TUNABLE = ("count", "continuous", "uvote", "wide", "hurdle", "negative_binomial", "experts")
 TUNED = {
     "_model.architecture._DEPTH": 5,
     "_model.novelty._HANDICAPS": (1.0, 1.0, 1.0, 1.0),

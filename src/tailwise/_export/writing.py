@@ -13,12 +13,15 @@ import torch
 from torch import Tensor
 
 from tailwise._data.target.stats import Bounds
+from tailwise._encoders.base import Inputs
 from tailwise._encoders.table.encoder import TableEncoder
 from tailwise._export import features
 from tailwise._export.levels import OPSET, level_nodes
 from tailwise._export.mixture import flat_outputs
 from tailwise._export.operators import InFloat64
 from tailwise._export.trees import tree_attributes
+from tailwise._methods.part import Recipe
+from tailwise._model.experts import RECIPE, Experts, joined
 from tailwise._model.fitted import Model
 from tailwise._model.network import Head, Network, shift_of
 from tailwise._model.output import EnsembleOutput
@@ -34,7 +37,7 @@ class _Graph(torch.nn.Module):
         self._model = model
         self._encoder = encoder
         self._names = names
-        self.network = _network(model)
+        self.network = Networks(model)
         self._note = note
 
     def forward(self, columns: list[Tensor]) -> list[Tensor]:
@@ -65,12 +68,25 @@ def bounds_of(model: Model) -> Bounds:
     return low, high
 
 
-def _network(model: Model) -> Network:
+class Networks(torch.nn.Module):
+    """A model's network and any experts, in float64."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.main = _network(model, model, model.recipe)
+        self.experts = None if model.experts is None else _network(model, model.experts, RECIPE)
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        raw = self.main(inputs)
+        return raw if self.experts is None else joined(raw, self.experts(inputs))
+
+
+def _network(model: Model, trained: Model | Experts, recipe: Recipe) -> Network:
     embeddings = [encoder.embedding(model.n_members, training=False) for encoder in model.encoders]
     generator = torch.Generator()
-    head = Head(model.n_members, model.architecture, model.recipe, generator)
-    network = Network(embeddings, model.architecture, head, generator, shift_of(model.encoders, head))
-    network.load_state_dict({name: torch.tensor(array) for name, array in model.weights.items()})
+    head = Head(model.n_members, trained.architecture, recipe, generator)
+    network = Network(embeddings, trained.architecture, head, generator, shift_of(model.encoders, head))
+    network.load_state_dict({name: torch.tensor(array) for name, array in trained.weights.items()})
     return network.double().requires_grad_(False)
 
 

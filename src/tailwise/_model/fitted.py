@@ -21,6 +21,7 @@ from tailwise._methods.part import Recipe
 from tailwise._methods.recipe import assemble, name_of
 from tailwise._model.architecture import Architecture
 from tailwise._model.conformal import Conformal
+from tailwise._model.experts import RECIPE, Experts, joined
 from tailwise._model.groups import GroupTotals
 from tailwise._model.held_out import HeldOut
 from tailwise._model.history import History
@@ -59,6 +60,7 @@ class Model:
     usual_values: dict[str, float] = field(default_factory=dict)
     """What `ood_score` reads in place of these columns. To come later than the training rows is not strange."""
     pool: Pool | None = None
+    experts: Experts | None = None
     profile: Profile | None = None
     n_since_update: float | None = None
     """After an update, it stands in for `n_effective` in the error of the labels' overall mean."""
@@ -87,10 +89,23 @@ class Model:
     def _network(self) -> TrainedNetwork:
         return TrainedNetwork.of(self.encoders, self.architecture, self.weights, self.n_members, self.recipe)
 
+    @cached_property
+    def _experts(self) -> TrainedNetwork | None:
+        if self.experts is None:
+            return None
+        return TrainedNetwork.of(self.encoders, self.experts.architecture, self.experts.weights, self.n_members, RECIPE)
+
+    def _unpooled(self, inputs: Inputs) -> np.ndarray:
+        raw = self._network(inputs)
+        return raw if self._experts is None else joined(raw, self._experts(inputs))
+
     def check(self) -> None:
         """Run one row through, so that a model whose parts do not fit together fails when it is opened."""
-        if self.architecture.depth > len(self.weights) or not all(np.isfinite(x).all() for x in self.weights.values()):
-            raise ValueError("some weights are missing or not finite")
+        for one in (self, self.experts or self):
+            if one.architecture.depth > len(one.weights) or not all(np.isfinite(x).all() for x in one.weights.values()):
+                raise ValueError("some weights are missing or not finite")
+        if (self.experts is not None) != (self.pool is not None and self.pool.has_experts):
+            raise ValueError("its pool does not fit its learners")
         rows = self.blank_row()
         output = self.output(rows)
         answers = [self.ood_score(rows, output), output.distribution.median()]
@@ -119,7 +134,7 @@ class Model:
         return inputs if self.pool is None else inputs | self.pool.inputs(rows.values, ArrayOps(rows.n))
 
     def pooled(self, raw: Array, inputs: Inputs) -> Array:
-        """The outputs of the whole model, from the network's."""
+        """The outputs of the whole model, from its networks'."""
         if self.pool is None:
             return raw
         assert isinstance(self.recipe.family, Adaptive)
@@ -151,7 +166,7 @@ class Model:
         """The inputs may be training's tensors."""
         pieces = zip(*(xp.runs(xp.to_numpy(x), _ROWS_PER_PASS) for x in inputs.values()), strict=True)
         parts = [dict(zip(inputs, piece, strict=True)) for piece in pieces]
-        return _side_by_side([self._pooled_quickly(self._network(part), part) for part in parts])
+        return _side_by_side([self._pooled_quickly(self._unpooled(part), part) for part in parts])
 
     def output_of(self, raw: np.ndarray, rows: Rows) -> EnsembleOutput:
         exposure = self.schema.exposure_of(rows)

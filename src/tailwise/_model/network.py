@@ -101,6 +101,8 @@ class Head(Module):
 
 
 class Network(Module):
+    is_read: Tensor | None
+
     def __init__(
         self,
         embeddings: Sequence[Embedding],
@@ -112,11 +114,19 @@ class Network(Module):
         super().__init__()
         widths = [sum(embedding.d_out for embedding in embeddings)] + [sizes.width] * sizes.depth
         self.embeddings = ModuleList(embeddings)
+        self._embeddings = list(embeddings)
         self.layers = ModuleList(Layer(len(head.weight), d_in, sizes.width, generator) for d_in in widths[:-1])
         self.head = head
         self.shift = shift
         self.rows_per_pass = min(embedding.rows_per_pass for embedding in embeddings)
         self._backbones = [embedding for embedding in embeddings if embedding.backbone_rate]
+        self.register_buffer("is_read", None, persistent=False)
+
+    def ignore_trees(self) -> None:
+        """The embeddings' features that come from trees' predictions count as 0."""
+        parts = [~np.isin(np.arange(embedding.d_out), embedding.from_trees) for embedding in self._embeddings]
+        if not (is_read := np.concatenate(parts)).all():
+            self.is_read = torch.from_numpy(is_read).to(self.head.weight)
 
     def trained_parameters(self, rate: float | None) -> Iterator[TrainedParameter]:
         """Backbones learn at their own rates, here as shares of this one. With none, they learn as the rest does."""
@@ -132,8 +142,11 @@ class Network(Module):
         return {name: buffer for name, buffer in self.named_buffers() if name.endswith(("running_mean", "running_var"))}
 
     def trunk_weights(self) -> dict[str, np.ndarray]:
-        """Without the backbones, whose encoders keep them."""
-        return {name: x.cpu().numpy().copy() for name, x in self.state_dict().items() if ".backbone." not in name}
+        """Without the backbones, whose encoders keep them. A feature that is not read has weights of 0."""
+        weights = self.state_dict()
+        if self.is_read is not None:
+            weights["layers.0.matrix"] = weights["layers.0.matrix"] * self.is_read[:, None]
+        return {name: x.cpu().numpy().copy() for name, x in weights.items() if ".backbone." not in name}
 
     @contextmanager
     def backbones_resting(self) -> Iterator[None]:
@@ -164,6 +177,7 @@ class Network(Module):
     def features(self, inputs: Inputs, members: slice = EVERY, dropout: float = 0.0) -> Tensor:
         parts = [embedding(inputs, members) for embedding in self.embeddings]
         x = parts[0] if len(parts) == 1 else torch.cat(parts, -1)
+        x = x if self.is_read is None else x * self.is_read
         for layer in self.layers:
             x = layer(x, members)
             x = x * (torch.rand_like(x[:1]) > dropout).div(1 - dropout) if dropout else x

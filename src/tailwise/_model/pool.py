@@ -1,4 +1,4 @@
-"""The pool: from the network's outputs and the linear models' predictions to one larger mixture of the same family.
+"""The pool: from the network's outputs and the other learners' predictions to one larger mixture of the same family.
 
 The learners' locations are averaged. The network's components follow that average. Beside them stand components that
 have the shape of the held-out errors, and components ever further out in the tails. docs/model.md has the formulas.
@@ -17,6 +17,7 @@ from tailwise._math import xp
 from tailwise._math.xp import Array
 from tailwise._methods.families.adaptive import Adaptive, Outputs
 from tailwise._methods.families.kernels import Kernel, UnboundedKernel
+from tailwise._model import experts
 
 TAIL_RATIO = 3.0  # between neighbouring tail components' distances
 _FURTHEST_TILT = 27.0  # deviations
@@ -53,11 +54,13 @@ class Evidence(NamedTuple):
     summary: Array
     """The network's mixture as one component."""
     locations: Array
-    """(learners, …), the network first."""
+    """(learners, …), the network first and any experts last."""
     shifts: Array
-    """What the constrained columns add to each linear model's location."""
+    """What the constrained columns add to each other learner's location."""
     widths: Array
-    """The network's dispersion, then the linear models' log deviations."""
+    """The network's dispersion, then the other learners' log deviations."""
+    width_of: list[int]
+    """For each location, which of those is its own. The linear models share one."""
     zeros: Array
     """The logits of a zero, the network's first."""
 
@@ -65,6 +68,8 @@ class Evidence(NamedTuple):
 @dataclass(frozen=True)
 class Pool:
     learners: list[LinearLearner]
+    has_experts: bool = False
+    """Then their outputs follow the network's."""
     ranges: dict[str, np.ndarray] = field(default_factory=dict)
     """The least and the greatest in training, as (2, entries): of the network's components' locations, the evidence's
     locations and widths, and the labels. Past them a mean grows as a line and not as an exponential."""
@@ -104,9 +109,12 @@ class Pool:
     def columns(self, like: Array) -> Parameters:
         return {name: column(x, like) for name, x in self.parameters.items()}
 
+    def of_network(self, raw: Array) -> Array:
+        return raw[: -experts.N_OUTPUTS] if self.has_experts else raw
+
     def evidence(self, raw: Array, inputs: Inputs, family: Adaptive, target: TargetStats) -> Evidence:
         kernel = family.kernel
-        outputs = family.split(raw, target)
+        outputs = family.split(self.of_network(raw), target)
         first, *others = outputs.components
         outputs = outputs._replace(components=xp.stack([self._slowed(first, "components", kernel, target), *others]))
         summary = kernel.summary(outputs.components, xp.softmax(outputs.logits, 0), target)
@@ -123,10 +131,17 @@ class Pool:
             else:
                 pairs.append(predicted[:2])
                 widths.append(predicted[2] / 2)
+        width_of = [0] + [1] * (len(pairs) - 1)
+        if self.has_experts:
+            assert isinstance(kernel, UnboundedKernel)
+            location, width = experts.vote(raw[-experts.N_OUTPUTS :], kernel, target)
+            pairs.append(xp.stack([location, location]))
+            width_of.append(len(widths))
+            widths.append(width)
         free, whole = (self._slowed(x, "locations", kernel, target) for x in xp.stack(pairs, 1))
         least, most = self._range("widths", raw)
         held_in = xp.minimum(xp.maximum(xp.stack(widths), least), most)
-        return Evidence(outputs, summary, free, (whole - free)[1:], held_in, xp.stack(zeros or [0 * raw[0]]))
+        return Evidence(outputs, summary, free, (whole - free)[1:], held_in, width_of, xp.stack(zeros or [0 * raw[0]]))
 
     def _range(self, name: str, like: Array) -> tuple[Array, Array]:
         least, most = self.ranges.get(name, ([-1e30], [1e30]))
@@ -146,9 +161,8 @@ class Pool:
         least, most = (end[0] - usual["locations"][0] for end in self._range("locations", moved))
         clues = xp.concat([xp.minimum(xp.maximum(moved, least), most)[None], evidence.widths - usual["widths"]])
         width = usual["widths"][0] + (parameters["width_slopes"] * clues).sum(0)
-        width = width.clip(max=kernel.widest(target))
         location = usual["locations"][0] + parameters["intercept"][0] + moved
-        return xp.concat([xp.stack([location, kernel.widening * width]), evidence.summary[2:]])
+        return xp.concat([xp.stack([location, kernel.capped(kernel.widening * width, target)]), evidence.summary[2:]])
 
     def _centred_at(self, summary: Array, kernel: Kernel, target: TargetStats) -> Array:
         """A component's width alone takes its mean no further than the labels go."""
@@ -159,14 +173,13 @@ class Pool:
         )
 
     def _weights(self, evidence: Evidence, parameters: Parameters) -> Array:
-        """The network counts for less in a row where it is the wider.
+        """A learner counts for less in a row where it is the less sure.
 
         None is negative, so constraints hold. With no signal all can be 0, and every row gets the same location.
         """
         widths = evidence.widths - column(self.usual["widths"], evidence.widths)
-        penalty = parameters["share_slope"] * (widths[0] - widths[-1])
-        logits = parameters["shares"] + xp.zeros_like(evidence.locations)
-        return xp.softmax(xp.concat([logits[:1] - penalty, logits[1:]]), 0) * parameters["root_slope"] ** 2
+        logits = parameters["shares"] - parameters["share_slope"] * widths[evidence.width_of]
+        return xp.softmax(logits, 0) * parameters["root_slope"] ** 2
 
     def _tail_tilts(self, base: Array, parameters: Parameters, kernel: Kernel) -> Array:
         """What a row's location and width add to the added components' logits: they change each tail's index."""
@@ -186,8 +199,8 @@ class Pool:
         follows = xp.sigmoid(parameters["follows"][0])
         alone = evidence.locations[0] + parameters["intercept"][0]
         # A very wide component of small weight costs the network little likelihood, but sets the top layer's price.
-        whole = (evidence.summary[1] / kernel.widening).clip(max=kernel.widest(target))
-        excess = xp.softplus(_SHARPNESS * (outputs.components[1] / kernel.widening - whole)) / _SHARPNESS
+        wider = (outputs.components[1] - kernel.capped(evidence.summary[1], target)) / kernel.widening
+        excess = xp.softplus(_SHARPNESS * wider) / _SHARPNESS
         own = _moved(
             kernel.by_centre(outputs.components, target),
             alone + follows * (base[0] - alone) - evidence.summary[0],

@@ -15,6 +15,7 @@ from tailwise._model.coefficients import Coefficients, coefficients
 from tailwise._model.compound import CompoundModel
 from tailwise._model.fitted import Model
 from tailwise._model.held_out import HeldOut
+from tailwise._model.pool import Pool
 from tailwise._series.model import SeriesModel
 from tailwise._utils import abridged, counted, figure, percent
 from tailwise._utils.formatting import without_nan
@@ -75,8 +76,7 @@ def outcome(model: Model) -> str:
         training = f"Trained {counted(model.n_members, 'member')} for {n_steps:,} steps, until {ending}"
     lines = [f"{training}.", f"On {counted(held.rows, 'held-out row')}: {_scores(held)}"]
     if model.pool is not None and len(model.pool.shares) > 1:
-        share = percent(model.pool.shares[0], 0)
-        lines.append(f"In a usual row the network has {share} of the weight, and linear models have the rest.")
+        lines.append(f"In a usual row {_shares(model.pool)}.")
     lines += [f"It is kept {word} in {names}." for word, names in _constraints(_signs(model)).items()]
     if held.balance is not None:
         lines.append(f"Balance: its means add up to {held.balance:.3f} of the training labels' total.")
@@ -86,6 +86,13 @@ def outcome(model: Model) -> str:
             f"Follow-up ends at the value {follow_up.end:,g}, with {share} of values still beyond it, by Kaplan–Meier."
         )
     return "\n".join(lines)
+
+
+def _shares(pool: Pool) -> str:
+    of_network = f"the network has {percent(pool.shares[0], 0)} of the weight"
+    others = [f"UVOTE's experts have {percent(pool.shares[-1], 0)}"] * pool.has_experts
+    *first, last = [of_network, *others, *["linear models have the rest"] * bool(pool.learners)]
+    return f"{', '.join(first)}, and {last}"
 
 
 def _scores(held: HeldOut) -> str:

@@ -78,7 +78,7 @@ def _from_format_1(node: Node) -> None:
 
 def _from_format_2(node: Node) -> None:
     if node["@"] == "model":
-        node.update(pool=None, profile=None, n_since_update=None)
+        node.update(pool=None, experts=None, profile=None, n_since_update=None)
     elif node["@"] == "architecture":
         node["precision"] = "float64"
     elif node["@"] == "target":

@@ -11,6 +11,7 @@ from tailwise._methods.families.calibration import ParetoTail, Recalibration, Wa
 from tailwise._model import (
     architecture,
     conformal,
+    experts,
     fitted,
     held_out,
     history,
@@ -59,6 +60,7 @@ CLASSES: dict[str, type] = {
     "asinh_scale": asinh.AsinhScale,
     "pool": pool.Pool,
     "linear_learner": pool.LinearLearner,
+    "experts": experts.Experts,
     "pretrained": hub.Pretrained,
     "series_model": SeriesModel,
     "layout": layout.Layout,

@@ -43,6 +43,8 @@ class Candidate(NamedTuple):
     """How many times larger its validation errors would be, had other rows chosen it."""
     runs: Mapping[Regime, list[History]] = MappingProxyType({})
     """The trainings that its members come from."""
+    experts: Model | None = None
+    """Trained on the same inputs, for a pool to take or leave."""
 
     @property
     def is_tuned(self) -> bool:

@@ -22,12 +22,14 @@ from tailwise._math import xp
 from tailwise._methods.families.location_scale import log_error
 from tailwise._methods.part import Part, Recipe
 from tailwise._methods.recipe import assemble, is_auto, name_of
+from tailwise._model.experts import PARTS as EXPERT_PARTS
 from tailwise._model.fitted import Model
 from tailwise._model.history import History
 from tailwise._model.network import Architecture, Head, Network, blend, shift_of
 from tailwise._training.candidate import Candidate, assemble_model
 from tailwise._training.checkpoint import SUFFIX, Checkpoint
 from tailwise._training.data import FitData
+from tailwise._training.experts import experts_regime
 from tailwise._training.loader import Batch, DataLoader, MemoryLoader
 from tailwise._training.objective import Objective
 from tailwise._training.optimism import checkpoint_optimism, parts_of_rows
@@ -50,6 +52,7 @@ def train_networks(
     data: FitData, split: Split, rng: np.random.Generator, deadline: Deadline, on_progress: ProgressCallback
 ) -> Candidate:
     """The best of the method's variants, from the best of the effort's regimes."""
+    start = time.monotonic()
     trainer = _trainer(data, split, rng, deadline, on_progress)
     variants = [list(parts) for parts in itertools.product(*(part.variants() for part in data.parts))]
     searches = [
@@ -62,9 +65,19 @@ def train_networks(
     optimism = checkpoint_optimism([model.histories[-1] for runs in searches for model in runs.values()])
     runs = {regime: model.histories for regime, model in kept.items()}
     is_whole = not split.members_hold_folds or split.shared
-    return Candidate(
-        _blend(list(kept.values())), trainer.data, trainer.inputs, variants[best], is_whole, optimism, runs
-    )
+    has_time = data.processes.run_on_rank_zero(lambda: deadline.left > time.monotonic() - start)
+    experts = _train_experts(trainer, "e", deadline) if has_time else None
+    model = _blend(list(kept.values()))
+    return Candidate(model, trainer.data, trainer.inputs, variants[best], is_whole, optimism, runs, experts)
+
+
+def _train_experts(
+    trainer: "_VariantTrainer", name: str, deadline: Deadline, replay: Sequence[History] = ()
+) -> Model | None:
+    if (regime := experts_regime(trainer.data)) is None:
+        return None
+    labelled = replace(trainer, on_progress=lambda stage, done: trainer.on_progress(f"{stage} (experts)", done))
+    return labelled.train(list(EXPERT_PARTS), regime, name, deadline, replay)
 
 
 def _search(trainer: "_VariantTrainer", parts: list[Part], number: int, deadline: Deadline) -> dict[Regime, Model]:
@@ -107,16 +120,15 @@ def retrain_networks(
     whole = Split.by_holdout(data.observations, every_row, len(split.members), rng)
     whole = replace(whole, refit=True)
     trainer = _trainer(replace(data, parts=validated.parts), whole, rng, deadline, on_progress)
+    experts = validated.experts and _train_experts(trainer, "alle", deadline.share(0.5), validated.experts.histories)
     models = [
         trainer.train(
             validated.parts, regime, f"all{number}", deadline.share(1 / (len(validated.runs) - number)), histories
         )
         for number, (regime, histories) in enumerate(validated.runs.items())
     ]
-    model = _blend(models)
-    return Candidate(
-        replace(model, histories=validated.model.histories), trainer.data, trainer.inputs, validated.parts, True
-    )
+    model = replace(_blend(models), histories=validated.model.histories)
+    return Candidate(model, trainer.data, trainer.inputs, validated.parts, True, experts=experts)
 
 
 def _trainer(
@@ -210,6 +222,8 @@ class _VariantTrainer:
             architecture = replace(architecture, width=sum(embedding.d_out for embedding in embeddings), depth=0)
         head = Head(n_members, architecture, recipe, generator)
         network = Network(embeddings, architecture, head, generator, shift_of(self.encoders, head)).to(data.device)
+        if not recipe.trees:
+            network.ignore_trees()
         first = replace(recipe, weighting=None) if recipe.retrain_head else recipe
         earlier = iter(replay)
         limit = deadline.share(0.7) if recipe.retrain_head else deadline

@@ -57,7 +57,7 @@ class HeldPredictions:
     """Some rows' labels, and the learners' predictions of them."""
 
     raw: Tensor
-    """The network's, by one member or by all."""
+    """The network's and any experts', by one member or by all."""
     inputs: Inputs
     """The linear models'."""
     observations: Observations
@@ -108,7 +108,7 @@ def fit_pool(
     shares = counts + np.array([weight.sum() / 2, *[weight.sum() / 2 / len(_ERROR_WIDTHS)] * len(_ERROR_WIDTHS), *seen])
     priors = _priors(pool, evidence, pace) | {"logits": Prior(np.log(shares / shares.sum()).tolist(), 10.0)}
     pool = replace(pool, parameters={name: np.array(prior.mean) for name, prior in priors.items()})
-    sample, weight = _sample(held, distances, rng)
+    sample, weight = _sample(pool, held, distances, rng)
     pool = _pruned(_Cost(pool, sample, weight, priors, counts).minimised(deadline), sample, weight)
     if held.target.positive is not None:
         _warn_if_no_mean(_distances(pool, held))
@@ -122,7 +122,7 @@ def refit_location(
     priors = _priors(pool, held.evidence(pool))
     free = ("shares", "root_slope", "intercept", "follows", "zero")
     priors = {name: Prior(pool.parameters[name].tolist(), priors[name].scale) for name in free}
-    sample, weight = _sample(held, _distances(pool, held), rng)
+    sample, weight = _sample(pool, held, _distances(pool, held), rng)
     weight = weight * min(worth / weight.sum(), 1)
     return _Cost(pool, sample, weight, priors, np.zeros(0)).minimised(deadline)
 
@@ -130,6 +130,7 @@ def refit_location(
 def _priors(pool: Pool, evidence: Evidence, pace: float = 1.0) -> dict[str, Prior]:
     outputs = evidence.outputs
     n_errors = len(_ERROR_WIDTHS)
+    n_others = len(evidence.widths) - 1
     n_zeros = len(evidence.zeros) * bool(len(outputs.zero))
     return {
         "shares": Prior([0.5] + [0.0] * (len(evidence.locations) - 1), 1.5),
@@ -140,7 +141,7 @@ def _priors(pool: Pool, evidence: Evidence, pace: float = 1.0) -> dict[str, Prio
         "narrowing": Prior([0.0], 2.0),
         "offsets": Prior([0.0] * n_errors, 0.5),
         "widths": Prior(list(_ERROR_WIDTHS), 0.5 * pace),
-        "width_slopes": Prior([0.0, 0.6] + [0.3] * (len(evidence.widths) - 1), 0.3),
+        "width_slopes": Prior([0.0, 0.6] + [0.3 / max(n_others, 1)] * n_others, 0.3),
         "tail_slopes": Prior([0.0] * 4, 0.6),
         "share_slope": Prior([1.0], 0.5),
         "growth": Prior([0.0] * (1 + n_errors + len(pool.steps)) * len(outputs.growth), 0.5),
@@ -159,7 +160,7 @@ def _width_pace(evidence: Evidence, held: HeldPredictions) -> float:
     if not isinstance(kernel, UnboundedKernel):
         return 1.0
     usual = evidence.summary.flatten(1).mean(1)
-    usual[1] = kernel.widening * (usual[1] / kernel.widening).clip(max=kernel.widest(held.target))
+    usual[1] = kernel.capped(usual[1], held.target)
     wider = usual + torch.tensor([0, 0.1 * kernel.widening])
     rise = (kernel.deviation(wider, held.target) / kernel.deviation(usual, held.target)).log()
     return 0.1 / max(float(rise), 0.01)
@@ -245,7 +246,7 @@ def _prior_counts(pool: Pool, family: Adaptive, distances: np.ndarray) -> np.nda
 
 
 def _sample(
-    held: HeldPredictions, distances: np.ndarray, rng: np.random.Generator
+    pool: Pool, held: HeldPredictions, distances: np.ndarray, rng: np.random.Generator
 ) -> tuple[HeldPredictions, np.ndarray]:
     """Of many rows, all that lie far out and a sample of the others, with weights that stand for the whole."""
     observed = held.observations
@@ -255,7 +256,9 @@ def _sample(
     errors = np.abs(observed.y - np.median(observed.y))
     interest = weight * (1 + np.minimum(np.abs(distances), 100) + errors / (errors.mean() + 1e-300))
     chances = np.minimum(_MAX_ROWS * interest / interest.sum(), 1)
-    predicted = held.family.location(held.raw, held.labels.log_exposure, held.target).mean((0, 1)).numpy()
+    predicted = (
+        held.family.location(pool.of_network(held.raw), held.labels.log_exposure, held.target).mean((0, 1)).numpy()
+    )
     # A systematic sample in the labels' order has nearly the whole's total. Ties are in their predictions' order.
     order = np.lexsort((predicted, observed.y))
     rows = order[np.diff(np.floor(rng.random() + np.append(0, chances[order].cumsum()))) > 0]

@@ -18,6 +18,9 @@ class Regime(NamedTuple):
     dropout: float = 0.0
     decay: float = 0.0
     """Added to the usual weight decay."""
+    width: float = 1.0
+    n_rounds: int | None = None
+    """In place of the effort's."""
 
 
 class EffortPreset(NamedTuple):
@@ -27,6 +30,8 @@ class EffortPreset(NamedTuple):
     n_rounds: int
     worthwhile: float
     """The gain, in nats, above which a round is followed by one of twice the length."""
+    expert_rounds: int = 0
+    """The most for `auto`'s experts. With 0 it has none."""
     regimes: tuple[Regime, ...] = (Regime(),)
     """Each is tried, and the best share the members."""
     derived_regime: Regime = Regime(1.0, 0.15, 1.0)
@@ -38,7 +43,13 @@ class EffortPreset(NamedTuple):
 EFFORT_PRESETS: dict[Effort, EffortPreset] = {
     "low": EffortPreset(width=48, steps=0.35, trees=0.2, n_rounds=2, worthwhile=0.2),
     "medium": EffortPreset(
-        width=64, steps=1.0, trees=1.0, n_rounds=4, worthwhile=0.04, embedding_regimes=(Regime(2, 0.2, 1.0),)
+        width=64,
+        steps=1.0,
+        trees=1.0,
+        n_rounds=4,
+        worthwhile=0.04,
+        expert_rounds=3,
+        embedding_regimes=(Regime(2, 0.2, 1.0),),
     ),
     "high": EffortPreset(
         width=64,
@@ -46,6 +57,7 @@ EFFORT_PRESETS: dict[Effort, EffortPreset] = {
         trees=3.0,
         n_rounds=5,
         worthwhile=0.035,
+        expert_rounds=5,
         regimes=(Regime(steps=0.625), Regime(steps=1.5, dropout=0.1), Regime(steps=1.25, decay=0.4)),
         embedding_regimes=(Regime(1.25, 0.2, 1.0),),
     ),
@@ -87,7 +99,9 @@ class TrainingSchedule:
 
     def under(self, regime: Regime) -> Self:
         n_steps = math.ceil(self.n_steps * regime.steps)
-        return replace(self, n_steps=n_steps, dropout=regime.dropout, decay=self.decay + regime.decay)
+        n_rounds = regime.n_rounds or self.n_rounds
+        sized = replace(self, width=round(self.width * regime.width), n_steps=n_steps, n_rounds=n_rounds)
+        return replace(sized, dropout=regime.dropout, decay=self.decay + regime.decay)
 
     @classmethod
     def choose(

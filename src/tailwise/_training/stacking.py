@@ -1,4 +1,4 @@
-"""Giving a trained network its pool: the linear models, and the recalibration that held-out rows choose."""
+"""Giving a trained network its pool: the other learners, and the recalibration that held-out rows choose."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,13 +9,16 @@ import torch
 from tailwise._data.splitters import Split
 from tailwise._methods.families.adaptive import Adaptive
 from tailwise._methods.families.kernels import UnboundedKernel
+from tailwise._model.experts import Experts
 from tailwise._model.pool import Pool
 from tailwise._training.candidate import Candidate
+from tailwise._training.experts import experts_help
 from tailwise._training.learners import Learners, fit_learners
 from tailwise._training.pooling import HeldPredictions, fit_pool, refit_location
 from tailwise._utils.deadline import Deadline
 
 _MAX_ROWS = 60_000
+_MAX_TRIED = 10_000  # rows
 _MAX_TUNED = 2000  # rows, each of which costs a pass through a backbone
 _IN_SAMPLE_WORTH = 100  # rows: enough to show what only some learners have learned, and too few to show overfitting
 
@@ -27,15 +30,24 @@ def stack(
     family = validated.model.recipe.family
     assert isinstance(family, Adaptive)
     learners = fit_learners(validated.data, split, family, deadline.share(0.3))
-    whole = _predictions(validated, learners, np.flatnonzero(split.val_mask.any(0)), split, rng)
+    held_out = np.flatnonzero(split.val_mask.any(0))
+    pool = Pool(learners.fitted)
+    if validated.experts is not None:
+        tried = _predictions(_with_experts(validated), learners, rng.permutation(held_out)[:_MAX_TRIED], split, rng)
+        pool = replace(pool, has_experts=True)
+        pool = replace(pool, has_experts=experts_help(_limited(pool, tried.whole), tried.held))
+    is_final = final is validated
+    if pool.has_experts:
+        validated, final = map(_with_experts, (validated, final))
+    whole = _predictions(validated, learners, held_out, split, rng)
     held = whole.held
     never_held = np.flatnonzero(~split.val_mask.any(0))
     others = _predictions(validated, learners, never_held, split, rng) if len(never_held) else None
     known = whole if others is None or split.members_hold_folds else others
-    pool = _limited(Pool(learners.fitted), known.whole)
+    pool = _limited(pool, known.whole)
     pool = fit_pool(pool, held, others and others.held, rng, deadline.share(0.4))
-    pool = replace(pool, n_effective=_effective_rows(pool, held, validated.data.n_all_rows, final is not validated))
-    if final is validated:
+    pool = replace(pool, n_effective=_effective_rows(pool, held, validated.data.n_all_rows, not is_final))
+    if is_final:
         pooled = _with_pool(validated, pool, learners)
         return pooled, pooled
     earlier = refit_location(pool, known.whole, _IN_SAMPLE_WORTH, rng, deadline.share(0.2))
@@ -44,6 +56,12 @@ def stack(
     later = _limited(replace(pool, learners=refitted.fitted), every)
     later = refit_location(later, every, _IN_SAMPLE_WORTH, rng, deadline.share(0.3))
     return _with_pool(validated, earlier, learners), _with_pool(final, later, refitted)
+
+
+def _with_experts(candidate: Candidate) -> Candidate:
+    assert candidate.experts is not None
+    experts = Experts(candidate.experts.architecture, candidate.experts.weights)
+    return candidate._replace(model=replace(candidate.model, experts=experts))
 
 
 class _Predictions(NamedTuple):

@@ -181,7 +181,19 @@ class TableEncoder(Encoder):
     def embedding(self, n_members: int, training: bool) -> "Embedding":
         from tailwise._encoders.table.modules import TableEmbedding
 
-        return TableEmbedding(n_members, *self._input_sizes, self.sizes)
+        embedding = TableEmbedding(n_members, *self._input_sizes, self.sizes)
+        embedding.from_trees = self._from_trees
+        return embedding
+
+    @property
+    def _from_trees(self) -> list[int]:
+        """Trees' predictions are the last of the numbers, both as they are and embedded."""
+        n_plain, n_bins, _ = self._input_sizes
+        of_trees = self.oof_scales[self.ridge is not None :]
+        n_embedded = self.sizes.d_number * sum(len(scale.knots) > 2 for scale in of_trees)
+        plain_end = 1 + len(self._input_scalers[0].each)
+        embedded_end = n_plain + self.sizes.d_number * len(n_bins)
+        return [*range(plain_end - len(of_trees), plain_end), *range(embedded_end - n_embedded, embedded_end)]
 
     def embedder(self, n_members: int, weights: Weights) -> Embed:
         return EmbeddingTables.of(weights, n_members, *self._input_sizes[1:], self.sizes)

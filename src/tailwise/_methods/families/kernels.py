@@ -46,9 +46,9 @@ class Kernel(BaseLikelihood):
     def is_signed(self, target: TargetStats) -> bool:
         return False
 
-    def widest(self, target: TargetStats) -> float:
-        """The limit of the pool's second output over `widening`, where a wider component has a larger mean."""
-        return 1e30
+    def capped(self, second: Array, target: TargetStats) -> Array:
+        """The pool's second output, limited where a wider component has a larger mean."""
+        return second
 
     def summary(self, raw: Array, weights: Array, target: TargetStats) -> Array:
         """One component in place of those on the second axis, with the centre of its bulk as its first output."""
@@ -134,10 +134,10 @@ class Johnson(UnboundedKernel, ContinuousLikelihood):
     def is_signed(self, target: TargetStats) -> bool:
         return not _scale(target).is_log
 
-    def widest(self, target: TargetStats) -> float:
+    def capped(self, second: Array, target: TargetStats) -> Array:
         """A little over the labels' own deviation, unless that is huge: labels near 0 say nothing of the upper tail."""
         variance = min(1.2 * self.nats(target), _WIDEST_SIGMA) ** 2
-        return math.log(math.expm1(variance)) / 2 - math.log(self.nats(target))
+        return second.clip(max=math.log(math.expm1(variance)) / 2 - math.log(self.nats(target)))
 
     def encode(self, observations: Observations, target: TargetStats) -> np.ndarray:
         return observations.y / _scale(target).unit
@@ -161,12 +161,11 @@ class Johnson(UnboundedKernel, ContinuousLikelihood):
         return xp.softplus(2 * log_variation) + _scale(target).least_deviation ** 2
 
     def summary(self, raw: Array, weights: Array, target: TargetStats) -> Array:
-        scale = _scale(target)
-        variances = self._variance(raw, target)
-        centres = scale.forward(scale.inverse(self._t(raw, target)) * xp.exp(-variances / 2))
+        nats = self.nats(target)
+        centres = self.by_centre(raw, target)[0]
         centre = (weights * centres).sum(0)
-        variance = (weights * (variances + (centres - centre) ** 2)).sum(0)
-        return xp.stack([self._first_output(centre, target), _log_variation(variance) - math.log(scale.deviation)])
+        variance = (weights * (self._variance(raw, target) + (nats * (centres - centre)) ** 2)).sum(0)
+        return xp.stack([centre, _log_variation(variance) - math.log(nats)])
 
     def centred_at(self, raw: Array, target: TargetStats) -> Array:
         return self._stretched(raw, 0.5, target)
