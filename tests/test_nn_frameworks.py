@@ -30,8 +30,6 @@ def test_a_transformers_trainer(tmp_path, monkeypatch):
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 16}
     transformers.BertModel(transformers.BertConfig(vocab_size=10, **sizes)).save_pretrained(tmp_path / "body")
     stale = nn.Head(16, [0, 1, 2], "ddpn", "count").state
-    if transformers.__version__.startswith("4."):  # it hands over unfilled memory just as it does a checkpoint's
-        stale = torch.full_like(stale, 9)
     with monkeypatch.context() as patch:  # what unfilled memory may hold at worst
         patch.setattr(
             torch,

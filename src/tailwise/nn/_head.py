@@ -115,6 +115,9 @@ class Head(torch.nn.Module):
 
     def _load_from_state_dict(self, given: dict[str, Tensor], prefix: str, *others: Any) -> None:
         weight = given.get(f"{prefix}linear.weight")
+        if self.state.is_meta and list(given) == ["state"] and not getattr(self, "_is_hf_initialized", False):
+            # Transformers 4 loads one tensor at a time, and hands over unfilled memory before it marks the module.
+            given["state"] = torch.zeros_like(given["state"])
         if f"{prefix}state" in given:
             self._state = unpacked(as_bytes(given[f"{prefix}state"])) or self._state
             new = self._new_linear(torch.Generator()).to(self.linear.weight)
