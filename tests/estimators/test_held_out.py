@@ -11,6 +11,7 @@ import sklearn
 from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from tables import surface
 
 from tailwise import CountRegressor, InputError, Regressor, TailwiseWarning, compare, load, metrics
 from tailwise._model.history import History
@@ -104,6 +105,14 @@ def test_a_date_that_matters_points_to_time_and_one_that_does_not_is_let_be(recw
     assert not recwarn.list
     with pytest.warns(TailwiseWarning, match="--time date"):
         CountRegressor(**QUICK).fit(X, y)
+
+
+def test_a_date_that_was_learned_by_heart_is_no_drift(recwarn):
+    """With two members, most rows are held out by neither."""
+    X, y = surface(400)
+    dates = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.random.default_rng(0).integers(900, size=400), "D")
+    Regressor("l2", n_members=2, random_state=0).fit(X.assign(date=dates), y)
+    assert not recwarn.list
 
 
 def test_the_command_line_takes_a_time_and_the_validation_rows_weights(run):

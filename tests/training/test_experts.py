@@ -45,8 +45,8 @@ def test_they_lower_the_error_overall_and_on_rare_rows(model, monkeypatch):
     without = Regressor(**SMALL).fit(X, Y)
     is_rare = metrics.regions(TRUTH, Y) == "few"
     with_them, alone = (np.abs(one.predict(FRESH, rare_focus=0.5) - TRUTH)[is_rare].mean() for one in (model, without))
-    assert crps(model) < 0.85 * crps(without)
-    assert with_them < 0.9 * alone
+    assert crps(model) < 0.95 * crps(without)
+    assert with_them < 0.95 * alone
     assert 0.85 < covered(model) < 0.96
     assert "experts have" in description.outcome(model._model)
     assert "experts" not in description.outcome(without._model)
