@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import torch
 from scipy import special, stats
-from tables import QUICK, counts, signal
+from tables import QUICK, counts, signal, surface
 
 from tailwise import CountRegressor, Regressor, distributions
 from tailwise._data.columns.column import Column
@@ -187,6 +187,17 @@ def test_the_graph_gives_what_python_does(run, tmp_path, monkeypatch, method, la
     (tmp_path / "rows.json").write_text(json.dumps(raw.to_dict("list")))
     family = subprocess.check_output([sys.executable, "-c", RUN_WITHOUT_TORCH], text=True).strip()
     assert_is_the_distribution(np.load("found.npz"), family, model.predict_dist(fresh), label, method)
+
+
+@pytest.mark.slow
+def test_the_graph_has_the_experts(run):
+    model, fresh = Regressor(n_members=2, random_state=0).fit(*surface(300)), surface(200, 1)[0]
+    model.save("m")
+    assert model._model.pool.has_experts and run("export", "m", "--out", "m.onnx")[0] == 0
+    feed = {name: column.to_numpy(object if name == "kind" else float) for name, column in fresh.items()}
+    mean, variance = onnxruntime.InferenceSession("m.onnx").run(["mean", "variance"], feed)
+    np.testing.assert_allclose(mean, model.predict(fresh), rtol=1e-4)
+    np.testing.assert_allclose(variance, model.predict_dist(fresh).var(), rtol=1e-3)
 
 
 def session_of(nodes, source, target):
