@@ -40,6 +40,39 @@ def test_unchanged_rows_cost_little(model, n_rows):
     assert model.update(*amounts(n_rows, 1)).predict_dist(X).crps(y).mean() < 1.005 * before
 
 
+def nearly_exact(n, seed):
+    X = features(n, seed)
+    return X, 10 + 3 * X["a"].to_numpy() + 0.05 * np.random.default_rng([seed, 1]).normal(size=n)
+
+
+@pytest.fixture(scope="module")
+def precise():
+    return Regressor(**QUICK).fit(*nearly_exact(1000, 0))
+
+
+@pytest.mark.parametrize(("n_rows", "factor"), [(50, 1.3), (1500, 1.3), (200, 0.6)])
+def test_a_change_of_many_deviations_is_followed_in_full(precise, n_rows, factor):
+    X, y = nearly_exact(n_rows, 1)
+    fresh, truth = nearly_exact(1000, 2)
+    lower, upper = copy.copy(precise).update(X, factor * y).predict_interval(fresh).T
+    assert 0.8 < np.mean((lower <= factor * truth) & (factor * truth <= upper)) < 0.97
+    assert np.mean(upper - lower) == pytest.approx(factor * 3.29 * 0.05, rel=0.3)
+
+
+def test_one_wild_label_proves_no_change(model):
+    X, y = amounts(20, 1)
+    assert model.update(X, y * np.r_[1000, np.ones(19)]).update_.credibility == pytest.approx(20 / 220, abs=0.01)
+
+
+@pytest.mark.parametrize("n_rows", [6, 500])
+def test_a_change_that_it_cannot_follow_is_told(n_rows):
+    """A named method's mean only shifts, and here the slope has doubled too."""
+    model = Regressor("laplace", **QUICK).fit(*nearly_exact(1000, 0))
+    X, y = nearly_exact(n_rows, 1)
+    with pytest.warns(TailwiseWarning, match="still miss"):
+        model.update(X, 2 * y)
+
+
 def test_a_wider_spread(model):
     X = features(6000, 3)
     y = np.exp(signal(X) + 0.45 * np.random.default_rng(0).normal(size=6000))

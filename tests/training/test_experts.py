@@ -112,7 +112,7 @@ def test_an_update_follows_a_rise(model):
     later = Regressor(**SMALL)
     vars(later).update(vars(model))
     later.update(FRESH, 1.2 * TRUTH)
-    assert later.predict(X).sum() / model.predict(X).sum() == pytest.approx(1.18, abs=0.02)
+    assert later.predict(X).sum() / model.predict(X).sum() == pytest.approx(1.2, abs=0.01)
 
 
 def test_a_pool_and_its_experts_go_together(model):

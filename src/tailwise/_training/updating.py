@@ -3,7 +3,7 @@
 The cost is the log score of the labels as they were observed, a penalty on the gap between their total and that of the
 means, and a prior that holds the distribution's shape to the old one, as 400 rows would. The mean is left free, since
 the shape would otherwise bend to make up for it. The parameters then move n / (n + 200) of the way to that minimum,
-by Bühlmann's credibility.
+by Bühlmann's credibility, or all the way if the new rows leave no doubt that the old model is wrong.
 """
 
 import math
@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import scipy
 import torch
 
 from tailwise._data.columns.schema import Rows
@@ -25,10 +26,13 @@ from tailwise._model.fitted import Model
 from tailwise._model.predictor import PredictionBatch
 from tailwise._training.pooling import HeldPredictions
 from tailwise._utils import InputError, counted, figure, numbered, percent, warn
-from tailwise.metrics._inexact import log_likelihoods
+from tailwise.metrics._inexact import log_likelihoods, pit_range
 
 _OLD_WORTH = 200  # rows
 _SHAPE_WORTH = 400
+_CHANGE_POINT = 40.0  # nats: a shift of nine standard errors
+_MOST_EVIDENCE = 3.0  # nats a row
+_MAX_SHIFTS = 6
 _LEAST_PRECISION = 4.0  # of a parameter that few labels bear on, such as a far component's weight
 _MAX_ROWS = 20_000
 _DRAWN_ROWS = 2000
@@ -178,7 +182,6 @@ def updated(model: Model, batches: Iterable[PredictionBatch]) -> tuple[Model, Ch
         _check_labels(model, batch.observations, least)
         reservoir.add(_Sample(batch.rows, batch.observations))
     sample = reservoir.sample()
-    credibility = len(sample) / (len(sample) + _OLD_WORTH)
     kind = HeadParameters if model.pool is None else PoolParameters
     parameters = kind(model, sample.rows, sample.observations)
     drawn = kind(model, *_drawn(model, sample.rows))
@@ -186,7 +189,8 @@ def updated(model: Model, batches: Iterable[PredictionBatch]) -> tuple[Model, Ch
     along = drawn.of_mean @ information
     of_shape = information - along.T @ np.linalg.pinv(along @ drawn.of_mean.T) @ along
     precision = _SHAPE_WORTH * of_shape + _LEAST_PRECISION * np.eye(drawn.size)
-    changes = _best(parameters, precision, _exact_labels(model, sample.observations))
+    changes = _best(parameters, precision, sample.observations.y, _has_total(model, sample.observations))
+    credibility = _credibility(parameters, changes)
     new = parameters.model(credibility * changes, credibility)
     n_effective = 1 / (credibility**2 / len(sample) + (1 - credibility) ** 2 / model.n_for_mean)
     level_sd = model.spread.level_sd and model.spread.level_sd * math.sqrt(model.n_for_mean / n_effective)
@@ -197,6 +201,7 @@ def updated(model: Model, batches: Iterable[PredictionBatch]) -> tuple[Model, Ch
         new = replace(new, novelty=model.novelty.with_variances(*variances))
     if model.conformal is not None:
         warn("the conformal calibration held for the old model, and is dropped. Calibrate again, on other new rows.")
+    _warn_if_missed(new, sample.take(np.random.default_rng(0).permutation(len(sample))[:_SHOWN_ROWS]))
     return new, _changes(model, new, sample.rows, credibility)
 
 
@@ -211,10 +216,17 @@ def _check_labels(model: Model, observations: Observations, least: float) -> Non
         )
 
 
-def _exact_labels(model: Model, observations: Observations) -> np.ndarray | None:
-    """None where their total says little of the means', since some labels stand for more than themselves."""
+def _has_total(model: Model, observations: Observations) -> bool:
+    """The labels' total says little of the means' if some labels stand for more than themselves."""
     ends = [end for end in model.target.bounds if end]
-    return observations.y if observations.is_fully_observed and not np.isin(observations.y, ends).any() else None
+    return observations.is_fully_observed and not np.isin(observations.y, ends).any()
+
+
+def _credibility(parameters: Parameters, changes: np.ndarray) -> float:
+    """Bühlmann's, but for the chance of a change point. Each row's evidence of one is capped, so outliers prove none."""
+    gains = parameters.scores(0 * changes).costs - parameters.scores(changes).costs
+    no_change_point = scipy.special.expit(_CHANGE_POINT - gains.clip(-_MOST_EVIDENCE, _MOST_EVIDENCE).sum())
+    return float(1 - no_change_point * _OLD_WORTH / (len(gains) + _OLD_WORTH))
 
 
 def _drawn(model: Model, rows: Rows) -> tuple[Rows, Observations]:
@@ -225,15 +237,30 @@ def _drawn(model: Model, rows: Rows) -> tuple[Rows, Observations]:
     return rows, model.schema.complete(Observations.of(y), rows)
 
 
-def _best(parameters: Parameters, precision: np.ndarray, y: np.ndarray | None) -> np.ndarray:
-    start = parameters.scores(np.zeros(parameters.size))
-    errors = 0 * start.means if y is None else y - start.means
-    wanted = start.means.sum() + errors.sum()
-    tolerance = math.sqrt(errors @ errors) or math.inf
+def _start(parameters: Parameters, y: np.ndarray) -> tuple[np.ndarray, Scores]:
+    """Labels that have moved by many deviations lie in a tail, where the likelihood would only widen that tail.
+
+    So the means are first shifted to the labels, by Newton's method.
+    """
+    changes = np.zeros(parameters.size)
+    at = unchanged = parameters.scores(changes)
+    for _ in range(_MAX_SHIFTS):
+        errors = y - at.means
+        slope = parameters.of_mean[0] @ at.of_means.mean(1)
+        if not (abs(errors.mean()) > errors.std() and slope):
+            break
+        changes = changes + parameters.of_mean[0] * errors.mean() / slope
+        at = parameters.scores(changes)
+    return (changes, at) if at.costs.sum() < unchanged.costs.sum() else (0 * changes, unchanged)
+
+
+def _best(parameters: Parameters, precision: np.ndarray, y: np.ndarray, has_total: bool) -> np.ndarray:
+    first, start = _start(parameters, y)
+    tolerance = has_total * float(np.linalg.norm(y - start.means)) or math.inf
 
     def expand(changes: np.ndarray) -> Quadratic:
-        at = parameters.scores(changes) if changes.any() else start
-        gap = (at.means.sum() - wanted) / tolerance
+        at = start if changes is first else parameters.scores(changes)
+        gap = (at.means.sum() - y.sum()) / tolerance
         of_gap = at.of_means.sum(1) / tolerance
         centred = at.gradients - at.gradients.mean(1, keepdims=True)
         return Quadratic(
@@ -242,7 +269,19 @@ def _best(parameters: Parameters, precision: np.ndarray, y: np.ndarray | None) -
             centred @ centred.T + np.outer(of_gap, of_gap) + precision,
         )
 
-    return minimise(expand, np.zeros(parameters.size), lambda: True, _SETTLED)
+    return minimise(expand, first, lambda: True, _SETTLED)
+
+
+def _warn_if_missed(model: Model, sample: _Sample) -> None:
+    """If its 90% intervals clearly miss over a fifth of the labels that it was updated on."""
+    output = model.output(sample.rows)
+    least, most = pit_range(sample.observations, output.distribution, output.target.resolution)
+    missed = (most < 0.05) | (least > 0.95)
+    if scipy.stats.binom.sf(missed.sum() - 1, len(missed), 0.2) < 1e-3:
+        warn(
+            f"after the update, the 90% intervals still miss {percent(missed.mean(), 0)} of the new labels. They are "
+            "too few for so large a change, or the columns' effects have changed. Give more rows, or fit again."
+        )
 
 
 def _changes(old: Model, new: Model, rows: Rows, credibility: float) -> Changes:
