@@ -58,6 +58,10 @@ def test_they_are_left_out_where_a_line_is_right():
     assert Regressor(**SMALL).fit(table, y)._model.experts is None
 
 
+def test_they_are_not_judged_on_their_own_training_rows():
+    assert Regressor(**SMALL).fit(X[:8], Y[:8])._model.experts is None
+
+
 @pytest.mark.parametrize("n_noise", [0, 60])
 def test_they_read_all_but_the_trees(model, n_noise, monkeypatch):
     """A wide table has a ridge regression's prediction just before the trees'."""

@@ -101,7 +101,7 @@ class Model:
 
     def check(self) -> None:
         """Run one row through, so that a model whose parts do not fit together fails when it is opened."""
-        for one in (self, self.experts or self):
+        for one in (self,) if self.experts is None else (self, self.experts):
             if one.architecture.depth > len(one.weights) or not all(np.isfinite(x).all() for x in one.weights.values()):
                 raise ValueError("some weights are missing or not finite")
         if (self.experts is not None) != (self.pool is not None and self.pool.has_experts):
@@ -145,11 +145,11 @@ class Model:
         if self.pool is None:
             return raw
         names = self.pool.names
-        joined = np.empty((len(raw) + 3 * len(names), *raw.shape[1:]))
-        joined[: len(raw)] = raw
-        for start, name in zip(range(len(raw), len(joined), 3), names, strict=True):
-            joined[start : start + 3] = inputs[name].T[:, :, None]
-        lanes = joined.reshape(len(joined), 1, 1, -1)
+        stacked = np.empty((len(raw) + 3 * len(names), *raw.shape[1:]))
+        stacked[: len(raw)] = raw
+        for start, name in zip(range(len(raw), len(stacked), 3), names, strict=True):
+            stacked[start : start + 3] = inputs[name].T[:, :, None]
+        lanes = stacked.reshape(len(stacked), 1, 1, -1)
 
         def pooled(traced: Array) -> list[Array]:
             of_network, *predicted = xp.split(traced, [len(raw), *[3] * len(names)])

@@ -69,7 +69,7 @@ class Evidence(NamedTuple):
 class Pool:
     learners: list[LinearLearner]
     has_experts: bool = False
-    """Then their outputs follow the network's."""
+    """If so, the experts' outputs come after the network's in what the pool reads."""
     ranges: dict[str, np.ndarray] = field(default_factory=dict)
     """The least and the greatest in training, as (2, entries): of the network's components' locations, the evidence's
     locations and widths, and the labels. Past them a mean grows as a line and not as an exponential."""

@@ -89,10 +89,13 @@ def outcome(model: Model) -> str:
 
 
 def _shares(pool: Pool) -> str:
-    of_network = f"the network has {percent(pool.shares[0], 0)} of the weight"
-    others = [f"UVOTE's experts have {percent(pool.shares[-1], 0)}"] * pool.has_experts
-    *first, last = [of_network, *others, *["linear models have the rest"] * bool(pool.learners)]
-    return f"{', '.join(first)}, and {last}"
+    of_experts = pool.shares[-1] * pool.has_experts
+    shares = [f"the network has {percent(pool.shares[0], 0)} of the weight"]
+    if pool.has_experts:
+        shares.append(f"UVOTE's experts have {percent(of_experts, 0)}")
+    if pool.learners:
+        shares.append(f"linear models have {percent(pool.shares[1:].sum() - of_experts, 0)}")
+    return f"{', '.join(shares[:-1])}, and {shares[-1]}"
 
 
 def _scores(held: HeldOut) -> str:

@@ -7,6 +7,7 @@ little noise has far more to give.
 import numpy as np
 import scipy
 
+from tailwise._data.splitters import MIN_ROWS
 from tailwise._methods.families.kernels import UnboundedKernel
 from tailwise._methods.recipe import assemble
 from tailwise._model.pool import Pool
@@ -23,7 +24,7 @@ _N_REWEIGHTINGS = 20
 def experts_regime(data: FitData) -> Regime | None:
     """None if there are to be no experts. Few rows need less width, and with many the last round is slow."""
     n_rounds = EFFORT_PRESETS[data.config.effort].expert_rounds
-    if not (n_rounds and _suit_labels(data) and _suit_fit(data)):
+    if data.n_all_rows < MIN_ROWS or not (n_rounds and _suit_labels(data) and _suit_fit(data)):
         return None
     return Regime(n_rounds=n_rounds - 1) if data.n_all_rows > _MANY_ROWS else Regime(n_rounds=n_rounds, width=0.5)
 

@@ -66,7 +66,7 @@ def train_networks(
     runs = {regime: model.histories for regime, model in kept.items()}
     is_whole = not split.members_hold_folds or split.shared
     has_time = data.processes.run_on_rank_zero(lambda: deadline.left > time.monotonic() - start)
-    experts = _train_experts(trainer, "e", deadline) if has_time else None
+    experts = _train_experts(trainer, "experts", deadline) if has_time else None
     model = _blend(list(kept.values()))
     return Candidate(model, trainer.data, trainer.inputs, variants[best], is_whole, optimism, runs, experts)
 
@@ -120,7 +120,9 @@ def retrain_networks(
     whole = Split.by_holdout(data.observations, every_row, len(split.members), rng)
     whole = replace(whole, refit=True)
     trainer = _trainer(replace(data, parts=validated.parts), whole, rng, deadline, on_progress)
-    experts = validated.experts and _train_experts(trainer, "alle", deadline.share(0.5), validated.experts.histories)
+    experts = validated.experts
+    if experts is not None:
+        experts = _train_experts(trainer, "allexperts", deadline.share(0.5), experts.histories)
     models = [
         trainer.train(
             validated.parts, regime, f"all{number}", deadline.share(1 / (len(validated.runs) - number)), histories

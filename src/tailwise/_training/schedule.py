@@ -19,6 +19,7 @@ class Regime(NamedTuple):
     decay: float = 0.0
     """Added to the usual weight decay."""
     width: float = 1.0
+    """A factor on the effort's."""
     n_rounds: int | None = None
     """In place of the effort's."""
 

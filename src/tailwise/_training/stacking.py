@@ -34,8 +34,9 @@ def stack(
     pool = Pool(learners.fitted)
     if validated.experts is not None:
         tried = _predictions(_with_experts(validated), learners, rng.permutation(held_out)[:_MAX_TRIED], split, rng)
-        pool = replace(pool, has_experts=True)
-        pool = replace(pool, has_experts=experts_help(_limited(pool, tried.whole), tried.held))
+        with_experts = Pool(learners.fitted, has_experts=True)
+        if experts_help(_limited(with_experts, tried.whole), tried.held):
+            pool = with_experts
     is_final = final is validated
     if pool.has_experts:
         validated, final = map(_with_experts, (validated, final))

@@ -223,7 +223,7 @@ def _has_total(model: Model, observations: Observations) -> bool:
 
 
 def _credibility(parameters: Parameters, changes: np.ndarray) -> float:
-    """Bühlmann's, but for the chance of a change point. Each row's evidence of one is capped, so outliers prove none."""
+    """Bühlmann's, but for the chance of a change point. A row's evidence is capped, so outliers prove none."""
     gains = parameters.scores(0 * changes).costs - parameters.scores(changes).costs
     no_change_point = scipy.special.expit(_CHANGE_POINT - gains.clip(-_MOST_EVIDENCE, _MOST_EVIDENCE).sum())
     return float(1 - no_change_point * _OLD_WORTH / (len(gains) + _OLD_WORTH))
