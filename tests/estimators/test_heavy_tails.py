@@ -98,12 +98,14 @@ def test_both_tails_of_signed_labels():
     assert chances.min() > 0.0003 and chances.max() < 0.0025
 
 
-def test_a_second_mode_is_not_taken_for_a_tail():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_second_mode_is_not_taken_for_a_tail(seed):
+    """The true quantile is about 27,400."""
+    rng = np.random.default_rng(seed)
     x = rng.uniform(size=1500)
     y = 3000 + 9000 * x + rng.normal(0, 30, 1500) + (rng.random(1500) < 0.1) * rng.uniform(8000, 20_000, 1500)
     far = Regressor(random_state=0).fit(x[:, None], y).predict_quantiles(x[:200, None], [0.999])
-    assert 20_000 < np.median(far) < 2 * y.max()
+    assert 20_000 < np.median(far) < 1.7 * y.max()
 
 
 @pytest.mark.parametrize("method", ["hurdle", "auto"])

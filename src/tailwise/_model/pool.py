@@ -221,7 +221,9 @@ class Pool:
         of_added = added + parameters["logits"][1:]
         if self.steps:
             of_added = of_added + self._tail_tilts(base, parameters, kernel)
-        logits = xp.concat([xp.log_softmax(outputs.logits, 0) + parameters["logits"][:1], of_added])
+        # The errors' components may stand in for the network's bulk, and a second mode must then keep its weight.
+        flattened = outputs.logits - parameters["flattening"] * xp.softmax(outputs.logits, 0)
+        logits = xp.concat([xp.log_softmax(flattened, 0) + parameters["logits"][:1], of_added])
         growth = added[None][:0] if not len(outputs.growth) else (added + parameters["growth"][1:])[None]
         growth = xp.concat([outputs.growth + parameters["growth"][:1].sum(0), growth], 1)
         shifts = outputs.shifts

@@ -139,6 +139,7 @@ def _priors(pool: Pool, evidence: Evidence, pace: float = 1.0) -> dict[str, Prio
         "follows": Prior([1.5], 1.5),
         "network_width": Prior([0.0], 0.3 * pace),
         "narrowing": Prior([0.0], 2.0),
+        "flattening": Prior([0.0], 0.5),
         "offsets": Prior([0.0] * n_errors, 0.5),
         "widths": Prior(list(_ERROR_WIDTHS), 0.5 * pace),
         "width_slopes": Prior([0.0, 0.6] + [0.3 / max(n_others, 1)] * n_others, 0.3),
