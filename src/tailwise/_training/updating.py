@@ -23,6 +23,7 @@ from tailwise._math import xp
 from tailwise._math.newton import Quadratic, minimise
 from tailwise._methods.families.calibration import ParetoTail
 from tailwise._model.fitted import Model
+from tailwise._model.output import EnsembleOutput
 from tailwise._model.predictor import PredictionBatch
 from tailwise._training.pooling import HeldPredictions
 from tailwise._utils import InputError, counted, figure, numbered, percent, warn
@@ -201,8 +202,11 @@ def updated(model: Model, batches: Iterable[PredictionBatch]) -> tuple[Model, Ch
         new = replace(new, novelty=model.novelty.with_variances(*variances))
     if model.conformal is not None:
         warn("the conformal calibration held for the old model, and is dropped. Calibrate again, on other new rows.")
-    _warn_if_missed(new, sample.take(np.random.default_rng(0).permutation(len(sample))[:_SHOWN_ROWS]))
-    return new, _changes(model, new, sample.rows, credibility)
+    shown = sample.take(np.random.default_rng(0).permutation(len(sample))[:_SHOWN_ROWS])
+    before, after = (one.output(shown.rows) for one in (model, new))
+    _warn_if_missed(after, shown.observations)
+    mean, width, quantile = zip(_figures(before), _figures(after), strict=True)
+    return new, Changes(len(sample), credibility, mean, width, quantile, _network_shares(model, new))
 
 
 def _check_labels(model: Model, observations: Observations, least: float) -> None:
@@ -272,10 +276,9 @@ def _best(parameters: Parameters, precision: np.ndarray, y: np.ndarray, has_tota
     return minimise(expand, first, lambda: True, _SETTLED)
 
 
-def _warn_if_missed(model: Model, sample: _Sample) -> None:
+def _warn_if_missed(output: EnsembleOutput, observations: Observations) -> None:
     """If its 90% intervals clearly miss over a fifth of the labels that it was updated on."""
-    output = model.output(sample.rows)
-    least, most = pit_range(sample.observations, output.distribution, output.target.resolution)
+    least, most = pit_range(observations, output.distribution, output.target.resolution)
     missed = (most < 0.05) | (least > 0.95)
     if scipy.stats.binom.sf(missed.sum() - 1, len(missed), 0.2) < 1e-3:
         warn(
@@ -284,13 +287,11 @@ def _warn_if_missed(model: Model, sample: _Sample) -> None:
         )
 
 
-def _changes(old: Model, new: Model, rows: Rows, credibility: float) -> Changes:
-    some = rows[np.random.default_rng(0).permutation(rows.n)[:_SHOWN_ROWS]]
-    found = []
-    for model in (old, new):
-        output = model.output(some)
-        lower, upper, far = output.distribution.ppf([[0.05], [0.95], [0.995]]).mean(1).tolist()
-        found.append([float(output.point("mean").mean()), upper - lower, far])
-    mean, width, quantile = zip(*found, strict=True)
-    shares = None if old.pool is None or new.pool is None else (float(old.pool.shares[0]), float(new.pool.shares[0]))
-    return Changes(rows.n, credibility, mean, width, quantile, shares)
+def _figures(output: EnsembleOutput) -> tuple[float, float, float]:
+    """The mean, the 90% interval's width and the 99.5% quantile, averaged over rows."""
+    lower, upper, far = output.distribution.ppf([[0.05], [0.95], [0.995]]).mean(1).tolist()
+    return float(output.point("mean").mean()), upper - lower, far
+
+
+def _network_shares(old: Model, new: Model) -> tuple[float, float] | None:
+    return None if old.pool is None or new.pool is None else (float(old.pool.shares[0]), float(new.pool.shares[0]))
